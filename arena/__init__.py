@@ -7,8 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getattr__`.
-    from arena.boards import leaderboard as leaderboard
-    from arena.comparison import compare as compare
+    from arena.agreement.results import Comparison as Comparison, Comparisons as Comparisons
     from arena.core.content import Output as Output, Prompt as Prompt
     from arena.core.errors import (
         ArenaError as ArenaError,
@@ -18,47 +17,48 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     )
     from arena.core.media import Media as Media
     from arena.core.verdicts import Verdict as Verdict
-    from arena.engine import run as run, run_async as run_async
-    from arena.judges.loading import load_judge as load_judge
-    from arena.judges.protocol import Judge as Judge
-    from arena.ranking.contrast import Comparison as Comparison, Comparisons as Comparisons
-    from arena.ranking.results import (
-        HeadToHead as HeadToHead,
-        Leaderboard as Leaderboard,
-        Standing as Standing,
-    )
-    from arena.selection.best import (
+    from arena.jobs.best.best import (
         best_of as best_of,
         best_of_async as best_of_async,
         best_of_batch as best_of_batch,
         best_of_batch_async as best_of_batch_async,
     )
-    from arena.selection.results import Selection as Selection
-    from arena.selection.rewards import GraspReward as GraspReward, PairwiseReward as PairwiseReward
-    from arena.selection.stream import (
+    from arena.jobs.best.results import Selection as Selection
+    from arena.jobs.best.rewards import GraspReward as GraspReward, PairwiseReward as PairwiseReward
+    from arena.jobs.best.stream import (
         best_of_stream as best_of_stream,
         best_of_stream_async as best_of_stream_async,
+    )
+    from arena.jobs.compare import compare as compare
+    from arena.jobs.leaderboard import leaderboard as leaderboard
+    from arena.jobs.run import run as run, run_async as run_async
+    from arena.judges.loading import load_judge as load_judge
+    from arena.judges.protocol import Judge as Judge
+    from arena.ranking.results import (
+        HeadToHead as HeadToHead,
+        Leaderboard as Leaderboard,
+        Standing as Standing,
     )
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `import arena` and `arena --help` stay instant.
 _HOMES = {
-    "arena.boards": ["leaderboard"],
-    "arena.comparison": ["compare"],
+    "arena.jobs.leaderboard": ["leaderboard"],
+    "arena.jobs.compare": ["compare"],
     "arena.core.content": ["Output", "Prompt"],
     "arena.core.errors": ["ArenaError", "InputError", "JudgeError", "VerdictError"],
     "arena.core.media": ["Media"],
     "arena.core.verdicts": ["Verdict"],
-    "arena.engine": ["run", "run_async"],
+    "arena.jobs.run": ["run", "run_async"],
     "arena.judges.loading": ["load_judge"],
     "arena.judges.protocol": ["Judge"],
-    "arena.ranking.contrast": ["Comparison", "Comparisons"],
+    "arena.agreement.results": ["Comparison", "Comparisons"],
     "arena.ranking.results": ["HeadToHead", "Leaderboard", "Standing"],
-    "arena.selection.best": ["best_of", "best_of_async", "best_of_batch", "best_of_batch_async"],
-    "arena.selection.results": ["Selection"],
-    "arena.selection.rewards": ["GraspReward", "PairwiseReward"],
-    "arena.selection.stream": ["best_of_stream", "best_of_stream_async"],
+    "arena.jobs.best.best": ["best_of", "best_of_async", "best_of_batch", "best_of_batch_async"],
+    "arena.jobs.best.results": ["Selection"],
+    "arena.jobs.best.rewards": ["GraspReward", "PairwiseReward"],
+    "arena.jobs.best.stream": ["best_of_stream", "best_of_stream_async"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from arena.boards import leaderboard, rank
+from arena.jobs.leaderboard import leaderboard, rank
 from arena.ranking.fit import MEAN_RATING, POINTS, design_of
 from arena.ranking.solve import solve
 from benchmarks.voters import World, errors, evidence

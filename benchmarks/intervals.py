@@ -7,8 +7,8 @@ import argparse
 
 import numpy as np
 
-from arena.boards import rank
-from arena.ranking import agreement
+from arena.agreement import estimates as agreement
+from arena.jobs.leaderboard import rank
 from benchmarks.voters import World, errors, evidence
 
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from arena import engine
-from arena.judges.rubric import PROTOCOLS
-from arena.ranking.agreement import pair_accuracy
+from arena.agreement.estimates import pair_accuracy
+from arena.jobs import run as engine
+from arena.judges.vlm.rubric import PROTOCOLS
 from arena.storage.battles import load_evidence
 from benchmarks.rated_images import RatedImages
 

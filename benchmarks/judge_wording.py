@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from arena.core.blocking import wait_for
-from arena.judges import embedded
-from arena.judges.local import local_chat
-from arena.judges.rubric import Form, Rubric
+from arena.judges.backends.local import local_chat
 from arena.judges.spec import JudgeSpec
-from arena.judges.vlm import vlm_judge
+from arena.judges.vlm import embedded
+from arena.judges.vlm.judge import vlm_judge
+from arena.judges.vlm.rubric import Form, Rubric
 from benchmarks.rated_images import RatedImages
 
 YES = ("Yes", "No")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from arena import sources
+from arena.jobs import sources
 
 
 def cpu_seconds(read, path):

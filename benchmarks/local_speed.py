@@ -16,12 +16,12 @@ from PIL import Image
 from arena.core.content import Output, Prompt
 from arena.core.images import encode
 from arena.core.media import media_from_bytes
-from arena.demo.scenes import SCENES
-from arena.judges import embedded
-from arena.judges.chat import Question
-from arena.judges.local.model import LocalModel
-from arena.judges.rubric import load_rubric
-from arena.judges.vlm import show
+from arena.jobs.demo.scenes import SCENES
+from arena.judges.backends.local.model import LocalModel
+from arena.judges.vlm import embedded
+from arena.judges.vlm.chat import Question
+from arena.judges.vlm.judge import show
+from arena.judges.vlm.rubric import load_rubric
 
 
 def questions(rubric_name: str) -> tuple[Question, list[Question]]:

@@ -17,9 +17,9 @@ import pandas as pd
 from scipy.stats import rankdata
 
 import arena
-from arena import sources
 from arena.core.blocking import wait_for
-from arena.mesh.scoring import Job, score
+from arena.jobs import sources
+from arena.suites.mpie.scoring import Job, score
 
 ROUNDS = 2000
 

@@ -19,9 +19,9 @@ from PIL import Image
 
 from arena.core.images import load_image
 from arena.core.media import media_from_bytes
-from arena.mesh import formulas
-from arena.mesh.measure import measure
-from tests.mesh.posed import FUSED, bodies
+from arena.suites.mpie import formulas
+from arena.suites.mpie.measure import measure
+from tests.mpie.posed import FUSED, bodies
 
 SIZE = (1024, 1024)
 
@@ -46,7 +46,7 @@ def main() -> None:
     image.resize(SIZE, Image.Resampling.BICUBIC).save(file, "PNG")
     media, found = media_from_bytes(file.getvalue()), bodies(*FUSED, size=SIZE)
     ours, inside = timed(media, found, 9)
-    with mock.patch("arena.mesh.contact.contains", trimesh_contains):
+    with mock.patch("arena.suites.mpie.contact.contains", trimesh_contains):
         theirs, their_inside = timed(media, found, 3)
     print(f"arena: {ours:.3f} CPU s an image (share inside {inside:.4f})")
     print(f"with trimesh's ray test: {theirs:.3f} CPU s ({their_inside:.4f})")

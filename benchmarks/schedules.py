@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from arena import boards
 from arena.core.evidence import Evidence
+from arena.jobs import leaderboard as boards
 from arena.matchmaking.interface import Goal, Stop
 from arena.matchmaking.schedules import NAMES, make_schedule
 from arena.storage.battles import load_evidence

@@ -27,11 +27,11 @@ from PIL import Image
 
 from arena.core.evidence import Evidence
 from arena.core.media import FileIndex
-from arena.report.findings import Inquiry
+from arena.report.findings import ReportOptions
 from arena.report.references import Reference
-from arena.report.viewer.server import Viewer
 from arena.storage.database import writing
 from arena.storage.files import save_file_index
+from arena.viewer.server import Viewer
 
 MODELS = 16
 REPEATS = 7
@@ -154,7 +154,7 @@ def browse(db: Path, prompts: int) -> None:
     scores = outputs.assign(prompt="p" + outputs["p"].astype(str), score=score)
     reference = Reference("scores", Evidence("scores", scores=scores[["prompt", "model", "score"]]))
     started = time.perf_counter(), time.process_time()
-    viewer = Viewer(db, Inquiry([reference]), port=0)
+    viewer = Viewer(db, ReportOptions([reference]), port=0)
     print(
         f"{2 * MODELS * prompts:,} verdicts. Start: {time.perf_counter() - started[0]:.1f} s, "
         f"{time.process_time() - started[1]:.1f} CPU s.\n"

@@ -46,8 +46,8 @@ def command(
     json: Json = False,
 ) -> None:
     """Measure a judge against people's choices: accuracy, bias and calibration."""
-    from arena.auditing.job import Job, audit
     from arena.core.blocking import wait_for
+    from arena.jobs.audit.job import Job, audit
     from arena.report.audits import print_audit
 
     job = Job(

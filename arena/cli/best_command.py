@@ -63,8 +63,8 @@ def command(
 ) -> None:
     """Pick the best of several candidates, or the best sample of each prompt in a folder."""
     from arena.core.blocking import wait_for
+    from arena.jobs.best import picks, samples
     from arena.report.selections import print_pick, print_picks
-    from arena.selection import picks, samples
 
     picks.check_tables(out, pairs)
     is_folder = len(files) == 1 and prompt is None and id_ is None and samples.holds_many(files[0])

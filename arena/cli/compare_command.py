@@ -37,7 +37,7 @@ def command(
     json: Json = False,
 ) -> None:
     """Measure how far rankings agree: a judge's with people's, a metric's or another judge's."""
-    from arena.comparison import compare
+    from arena.jobs.compare import compare
     from arena.report.comparisons import print_comparisons
 
     found = compare(*sources, by=by, cluster=cluster, aliases=aliases)

@@ -28,10 +28,10 @@ def command(
 
     The embedded model judges it unless --judge names another, whatever OPENAI_BASE_URL says.
     """
-    from arena import engine
     from arena.core.blocking import wait_for
-    from arena.demo import synthetic
-    from arena.tournament import Rules
+    from arena.jobs import run as engine
+    from arena.jobs.demo import synthetic
+    from arena.jobs.tournament import Rules
 
     synthetic.write_set(out)
     warn(f"The pictures in {out} are synthetic: drawn by code, then spoilt on purpose.", None)
@@ -50,7 +50,7 @@ def command(
 
 
 def _print_beside_truth(board: "Leaderboard", faults: dict[str, str]) -> None:
-    from arena.demo.synthetic import pairs_in_order
+    from arena.jobs.demo.synthetic import pairs_in_order
     from arena.report.terminal import print_leaderboard, say, table
 
     print_leaderboard(board, console())

@@ -25,7 +25,7 @@ def command(
     seed: Seed = 0,
 ) -> None:
     """Write a database's battles, verdicts, failures or human votes to a file."""
-    from arena.exporting import export
+    from arena.jobs.export import export
 
     export(database, out, table=table, sample=sample, judge=judge, seed=seed)
     warn(f"Wrote {out}.", style=None)

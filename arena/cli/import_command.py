@@ -21,7 +21,7 @@ def command(
     json: Json = False,
 ) -> None:
     """Bring a GenArena arena's battles into a database, with its failures kept apart."""
-    from arena.importing import import_genarena
+    from arena.suites.genarena.importing import import_genarena
 
     results = import_genarena(source, db, prompts)
     if json:

@@ -59,7 +59,7 @@ def command(
     json: Json = False,
 ) -> None:
     """Rate the models of a stored run, a vote log or a table of scores. No judge is called."""
-    from arena.boards import leaderboard
+    from arena.jobs.leaderboard import leaderboard
 
     if candidate and baseline is None:
         raise InputError("--candidate needs --baseline, the model to check it against.")

@@ -66,11 +66,11 @@ def command(
     Count and Instruction are asked of a VLM only if --judge names one.
     """
     from arena.core.blocking import wait_for
-    from arena.formats.mpie_records import is_summary
-    from arena.mesh import front_ends, scoring
-    from arena.mesh.means import published_means, sheet_means
-    from arena.mesh.measure import TRACKS
     from arena.report.mesh import print_means
+    from arena.suites.mpie import front_ends, scoring
+    from arena.suites.mpie.means import published_means, sheet_means
+    from arena.suites.mpie.measure import TRACKS
+    from arena.suites.mpie.records import is_summary
 
     if (track or "A").upper() not in TRACKS:
         raise InputError(f"--track is {track!r}. Use A or B.")

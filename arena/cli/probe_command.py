@@ -29,7 +29,7 @@ def command(
     """
     from arena.core.blocking import wait_for
     from arena.report.selections import print_probe
-    from arena.selection.probe import probe
+    from arena.suites.grasp.probe import probe
 
     with progress_bar("questions") as progress:
         result = wait_for(probe(questions, spec, limit=limit, seed=seed, progress=progress))

@@ -55,13 +55,13 @@ def command(
 ) -> None:
     """Write a self-contained page to share, or a table or figure for a paper."""
     from arena.report.document import Layout, check_names, write_reports
-    from arena.report.findings import Inquiry
+    from arena.report.findings import ReportOptions
     from arena.report.references import read_aliases, read_references
 
     layout = Layout(title, gallery, figure, seed)
     check_names(out, [source, *(against or ()), *([human] if human else [])], layout)
     references, names = read_references(against or ()), read_aliases(aliases)
-    inquiry = Inquiry(references, names, by, judge, ties, cluster, anchor, control or ())
+    inquiry = ReportOptions(references, names, by, judge, ties, cluster, anchor, control or ())
     evidence = write_reports(source, out, inquiry, layout, human)
     for path in out:
         warn(f"Wrote {path}.", style=None)

@@ -44,10 +44,10 @@ def command(
     json: Json = False,
 ) -> None:
     """Judge models' outputs against each other and rank the models."""
-    from arena import engine
     from arena.core.blocking import wait_for
+    from arena.jobs import run as engine
+    from arena.jobs.tournament import Rules
     from arena.report.terminal import print_leaderboard
-    from arena.tournament import Rules
 
     rules = Rules(schedule, budget, precision, top, baseline, votes, seed)
     job = engine.Job(outputs, prompts, spec, rules, db)

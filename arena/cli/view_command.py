@@ -43,12 +43,12 @@ def command(
     import webbrowser
     from threading import Thread
 
-    from arena.report.findings import Inquiry
+    from arena.report.findings import ReportOptions
     from arena.report.references import read_aliases, read_references
-    from arena.report.viewer.server import Viewer
+    from arena.viewer.server import Viewer
 
     references, names = read_references(against or ()), read_aliases(aliases)
-    inquiry = Inquiry(references, names, by, judge, ties, cluster)
+    inquiry = ReportOptions(references, names, by, judge, ties, cluster)
     token = os.environ.get("ARENA_VIEW_TOKEN")
     viewer = Viewer(database, inquiry, host=host, port=port, names=allow_host or (), token=token)
     warn(f"Showing {database}. Ctrl-C stops the viewer; votes are saved as they are cast.", None)

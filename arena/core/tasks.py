@@ -20,7 +20,7 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
         raise
 
 
-async def in_turns(
+async def map_concurrently(
     work: Callable[[T], Awaitable[R]],
     items: Sequence[T],
     at_once: int,

@@ -15,9 +15,10 @@ from arena.core.errors import InputError
 from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from arena.core.preferences import Choice, Judgement, Opinion, Pair, Piece, Side
 from arena.core.verdicts import Verdict
-from arena.formats import mmrb2, names
+from arena.formats import names
 from arena.formats.columns import find_column, is_blank, need_column, texts, where
 from arena.formats.votes import side_named
+from arena.suites.mmrb2 import files as mmrb2
 
 _ID = ("pair_id", *names.ROW_ID)
 _TEXT = ("prompt_text", "text", *names.PROMPT_TEXT, "instruct_prompt")

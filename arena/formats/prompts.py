@@ -10,13 +10,13 @@ import pandas as pd
 from arena.core.content import Part, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media import FileIndex
-from arena.formats import grasp
 from arena.formats.cells import Places, json_of, media_of, names_media, prose_of
 from arena.formats.columns import find_column, need_column, source_of, texts, where
 from arena.formats.files import suffix_of
 from arena.formats.ids import PromptIds
 from arena.formats.names import INPUTS, ITEM, KEY, PROMPT_ID, PROMPT_TEXT, ROW_ID, VALUE, key
 from arena.formats.tables import SUFFIXES, as_table, read_table
+from arena.suites.grasp import files as grasp
 
 log = logging.getLogger(__name__)
 

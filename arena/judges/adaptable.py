@@ -4,12 +4,12 @@ from typing import get_args
 
 from arena.core.content import Output, Prompt, Task
 from arena.core.verdicts import Verdict
-from arena.judges import embedded
-from arena.judges.chat import Chat
 from arena.judges.protocol import BaseJudge, Judge
-from arena.judges.rubric import load_rubric, task_of
 from arena.judges.spec import JudgeSpec
-from arena.judges.vlm import VlmJudge, vlm_judge
+from arena.judges.vlm import embedded
+from arena.judges.vlm.chat import Chat
+from arena.judges.vlm.judge import VlmJudge, vlm_judge
+from arena.judges.vlm.rubric import load_rubric, task_of
 
 
 class Adaptable(BaseJudge):

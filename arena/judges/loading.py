@@ -11,14 +11,14 @@ from typing import Any
 
 from arena.core.content import Task
 from arena.core.errors import InputError
-from arena.judges import embedded
 from arena.judges.adaptable import AnyTaskJudge, for_task
-from arena.judges.chat import Chat
 from arena.judges.panel import Panel
 from arena.judges.protocol import BaseJudge, Judge
-from arena.judges.rubric import PROTOCOLS, load_rubric
 from arena.judges.spec import JudgeSpec
-from arena.judges.vlm import vlm_judge
+from arena.judges.vlm import embedded
+from arena.judges.vlm.chat import Chat
+from arena.judges.vlm.judge import vlm_judge
+from arena.judges.vlm.rubric import PROTOCOLS, load_rubric
 
 log = logging.getLogger(__name__)
 
@@ -98,16 +98,16 @@ def open_chat(spec: JudgeSpec) -> Chat:
     if spec.panel or kind not in ("server", "vllm", "local"):
         raise InputError("This needs one VLM as its judge: a URL, vllm:MODEL or local:MODEL.")
     if kind == "server":
-        from arena.judges.server.client import ServerChat
+        from arena.judges.backends.server.client import ServerChat
 
         return ServerChat.connect(spec)
     if rest and spec.model not in (None, rest):
         raise InputError(f"{kind}:{rest} and --model {spec.model} name two models. Give one.")
     if kind == "vllm":
-        from arena.judges.server.launch import VllmChat
+        from arena.judges.backends.server.launch import VllmChat
 
         return VllmChat(rest or spec.model, spec)
-    from arena.judges.local import local_chat
+    from arena.judges.backends.local import local_chat
 
     return local_chat(rest or spec.model or embedded.MODEL, device=spec.device, ray=spec.ray)
 
@@ -123,11 +123,11 @@ def open_judge(spec: JudgeSpec) -> BaseJudge:
 
         return ScoresJudge(rest)
     if kind == "mesh":
-        from arena.mesh.judge import MeshJudge
+        from arena.suites.mpie.judge import MeshJudge
 
         return MeshJudge(rest, spec)
     if kind == "grasp":
-        from arena.judges.grasp import GraspJudge
+        from arena.suites.grasp.judge import GraspJudge
 
         return GraspJudge()
     return _open_vlm(spec)

@@ -6,8 +6,8 @@ from pathlib import Path
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError, listed
 from arena.core.verdicts import Verdict
-from arena.formats.evidence import read_evidence, split_reference
 from arena.formats.ids import PromptIds
+from arena.formats.sources import read_evidence, split_reference
 from arena.judges.protocol import PointwiseJudge
 from arena.ranking.naming import spelling
 

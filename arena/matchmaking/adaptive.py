@@ -6,13 +6,13 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from arena.core.verdicts import Battle
-from arena.matchmaking.aims import aims_of
 from arena.matchmaking.budget import SPENT, allowance
-from arena.matchmaking.card import NO_MATCHES, Card, Mask
+from arena.matchmaking.forecast import Outlook
 from arena.matchmaking.interface import Field, Goal, Match, Stop
-from arena.matchmaking.outlook import Outlook
 from arena.matchmaking.pairing import Pairer
+from arena.matchmaking.played import NO_MATCHES, Mask, PlayedPairs
 from arena.matchmaking.ring import PLAYS
+from arena.matchmaking.stopping import aims_of
 from arena.ranking.design import Ints
 
 # No goal is tested on fewer prompts than this, where there are as many: intervals need them.
@@ -53,7 +53,7 @@ class Adaptive:
 
     def __init__(self, field: Field, goal: Goal, *, play_all: bool = False) -> None:
         rng, past = np.random.default_rng(goal.seed), field.history
-        self._goal, self._card = goal, Card(field)
+        self._goal, self._card = goal, PlayedPairs(field)
         card = self._card
         self._order, self._pairer = rng.permutation(card.n_prompts), Pairer(card, rng)
         group = connected_components(card.present.T.astype(float) @ card.present > 0)[1]

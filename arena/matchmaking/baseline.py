@@ -6,16 +6,16 @@ import numpy as np
 
 from arena.core.errors import InputError
 from arena.matchmaking.budget import quotas
-from arena.matchmaking.card import Card
 from arena.matchmaking.fixed import Fixed, each
 from arena.matchmaking.interface import Field, Goal, Match, Schedule
+from arena.matchmaking.played import PlayedPairs
 
 
 def baseline(field: Field, goal: Goal) -> Schedule:
     reference = goal.baseline
     if reference is None:
         raise InputError("The baseline schedule needs a reference. Name it with --baseline MODEL.")
-    rng, card = np.random.default_rng(goal.seed), Card(field)
+    rng, card = np.random.default_rng(goal.seed), PlayedPairs(field)
     order = rng.permutation(card.n_prompts)
     wants = card.room()[order, reference]
     shares = quotas(wants, goal.matches)

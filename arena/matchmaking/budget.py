@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from arena.matchmaking.card import Card
 from arena.matchmaking.interface import Goal, Stop
+from arena.matchmaking.played import PlayedPairs
 from arena.ranking.design import Ints
 
 SPENT = Stop("budget", "The budget is spent.")
 COMPLETE = Stop("complete", "Every match of the schedule is played.")
 
 
-def allowance(card: Card, goal: Goal) -> int:
+def allowance(card: PlayedPairs, goal: Goal) -> int:
     """The matches that are both still to be had and paid for."""
     left = int(card.room().sum()) // 2
     return left if goal.matches is None else min(left, goal.matches)

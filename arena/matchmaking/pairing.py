@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from arena.matchmaking.card import NO_MATCHES, Card, Mask
+from arena.matchmaking.played import NO_MATCHES, Mask, PlayedPairs
 from arena.ranking.design import Floats, Ints
 
 # What counts against an opponent. Each outweighs all that follow it.
@@ -18,7 +18,7 @@ class Pairer:
     Both designs return rows of (prompt, a, b), a prompt's together, and never more than `limit`.
     """
 
-    def __init__(self, card: Card, rng: np.random.Generator) -> None:
+    def __init__(self, card: PlayedPairs, rng: np.random.Generator) -> None:
         self.card, self._rng = card, rng
         self._booked = 0
         self._group = np.arange(card.n_models)  # Models that its matches link share a label.

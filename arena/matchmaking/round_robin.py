@@ -5,15 +5,15 @@ from itertools import chain
 import numpy as np
 
 from arena.matchmaking.budget import allowance
-from arena.matchmaking.card import Card
 from arena.matchmaking.fixed import Fixed, each
 from arena.matchmaking.interface import Field, Goal, Schedule
 from arena.matchmaking.pairing import Pairer
+from arena.matchmaking.played import PlayedPairs
 from arena.ranking.filling import blocks_of
 
 
 def round_robin(field: Field, goal: Goal) -> Schedule:
-    rng, card = np.random.default_rng(goal.seed), Card(field)
+    rng, card = np.random.default_rng(goal.seed), PlayedPairs(field)
     order, count = rng.permutation(card.n_prompts), allowance(card, goal)
     if count < card.room().sum() // 2:
         everyone = np.ones(card.n_models, dtype=bool)

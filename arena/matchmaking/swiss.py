@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from arena.matchmaking.card import Card
 from arena.matchmaking.interface import Field, Goal, Schedule
+from arena.matchmaking.played import PlayedPairs
 from arena.matchmaking.rounds import Pair, Rounds, Table
 
 
 def swiss(field: Field, goal: Goal) -> Schedule:
-    card = Card(field)
+    card = PlayedPairs(field)
     sizes = card.present.sum(axis=1)
     rounds = np.array([_rounds(size) for size in sizes.tolist()], dtype=np.int64)
     owed = np.maximum(rounds[:, None] - card.plays, 0) * card.fresh

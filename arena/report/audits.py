@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
-from arena.auditing.job import Audit, JudgeAudit
-from arena.ranking.agreement import Estimate
-from arena.ranking.audit import Accuracy, Findings
+from arena.agreement.audit import Accuracy, Findings
+from arena.agreement.estimates import Estimate
+from arena.jobs.audit.job import Audit, JudgeAudit
 from arena.report.terminal import print_notes, say, table
 
 

@@ -2,8 +2,8 @@
 
 from rich.console import Console
 
+from arena.agreement.results import SURE, Comparison, Comparisons, Interval
 from arena.core.errors import listed
-from arena.ranking.contrast import SURE, Comparison, Comparisons, Interval
 from arena.report.terminal import print_notes, say, table
 
 _SHOWN = 5

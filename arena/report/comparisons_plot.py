@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
+from arena.agreement.results import Comparison, Interval, Placing
 from arena.core.errors import InputError
 from arena.core.text import printable
 from arena.formats.writing import replacing
-from arena.ranking.contrast import Comparison, Interval, Placing
 from arena.ranking.design import Floats
 from arena.report.comparisons import correlation_text
 from arena.report.figures import BLUE, GREY, render

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from arena import boards, sources
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.formats.evidence import split_reference
+from arena.formats.sources import split_reference
 from arena.formats.writing import replacing
+from arena.jobs import leaderboard as boards, sources
 from arena.ranking.results import Leaderboard
 from arena.report import papers
 from arena.report.exhibits import Shown
-from arena.report.findings import Inquiry, find
+from arena.report.findings import ReportOptions, find
 from arena.report.gallery import MOST_BYTES, Entry, gallery
 from arena.report.references import short_name
 from arena.report.rendering import STATIC, render
@@ -56,7 +56,11 @@ def check_names(outs: Sequence[Path], inputs: Sequence[str], layout: Layout) -> 
 
 
 def write_reports(
-    source: str, outs: Sequence[Path], inquiry: Inquiry, layout: Layout, human: str | None = None
+    source: str,
+    outs: Sequence[Path],
+    inquiry: ReportOptions,
+    layout: Layout,
+    human: str | None = None,
 ) -> Evidence:
     """Write each of `outs`, whole or not at all. Returns the evidence that they show.
 
@@ -104,7 +108,7 @@ def _titled(board: Leaderboard) -> dict[str, Leaderboard]:
     return {"Overall" if parts else "": board, **parts}
 
 
-def _page(source: str, evidence: Evidence, inquiry: Inquiry, layout: Layout) -> str:
+def _page(source: str, evidence: Evidence, inquiry: ReportOptions, layout: Layout) -> str:
     path = split_reference(source)[0]
     db = path if evidence.scheduled and sources.is_database(path) else None
     findings = find(evidence, inquiry, db)

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from arena import boards
+from arena.agreement.sides import Side, side_of
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
+from arena.jobs import leaderboard as boards
 from arena.ranking.naming import Aliases
 from arena.ranking.results import Leaderboard
-from arena.ranking.sides import Side, side_of
 from arena.report.charts import Matrix, matrix_of
 from arena.report.references import (
     Agreement,
@@ -29,7 +29,7 @@ _MOST_CATEGORIES = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Inquiry:
+class ReportOptions:
     """What was asked for. See `boards.leaderboard` for the options that it has too."""
 
     against: Sequence[Reference] = ()
@@ -95,7 +95,7 @@ class Findings:
         return {"Evidence": run, "Ratings": self.board.method, "Judge": judge}
 
 
-def find(evidence: Evidence, inquiry: Inquiry, db: Path | None) -> Findings:
+def find(evidence: Evidence, inquiry: ReportOptions, db: Path | None) -> Findings:
     """With `db`, the database that the evidence is from, its scores and votes are used too."""
     columns = [inquiry.by] if inquiry.by else _category_columns(evidence)
     split = {column: inquiry.rank(evidence, column) for column in columns}
@@ -112,7 +112,7 @@ def find(evidence: Evidence, inquiry: Inquiry, db: Path | None) -> Findings:
     return findings if db is None else with_votes(findings, db, inquiry)
 
 
-def with_votes(findings: Findings, db: Path, inquiry: Inquiry) -> Findings:
+def with_votes(findings: Findings, db: Path, inquiry: ReportOptions) -> Findings:
     """The same findings, with the human votes that the database holds now."""
     evidence = findings.evidence
     votes = load_human_votes(db, evidence.settings["fingerprint"])

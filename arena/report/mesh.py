@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from arena.formats.mpie_records import AXES
-from arena.mesh.means import ROUNDS, Mean, Means, ModelMeans
 from arena.report.terminal import print_notes, say, table
+from arena.suites.mpie.means import ROUNDS, Mean, Means, ModelMeans
+from arena.suites.mpie.records import AXES
 
 _HEADINGS = dict(
     zip(AXES, ("Count", "ID", "Anatomy", "Interact", "Instruct", "Quality"), strict=True)

@@ -17,8 +17,8 @@ from arena.core.errors import MediaError
 from arena.core.extras import require
 from arena.core.images import load_image
 from arena.core.media import Media
-from arena.mesh.overlay import stored_overlay
 from arena.storage.browse import Catalog
+from arena.suites.mpie.overlay import stored_overlay
 
 _FRAMES_A_SECOND = 30
 _CACHE_BYTES = 128 << 20

@@ -7,19 +7,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from arena import sources
+from arena.agreement.compare import Terms, contrast
+from arena.agreement.estimates import Estimate
+from arena.agreement.matches import pair_up
+from arena.agreement.results import Comparison, Interval
+from arena.agreement.sides import Side, side_of
 from arena.core.errors import listed
 from arena.core.evidence import Evidence
 from arena.formats import aliases as alias_files
-from arena.formats.evidence import split_reference
-from arena.mesh import evidence as mesh
-from arena.ranking.agreement import Estimate
-from arena.ranking.comparing import Terms, contrast
-from arena.ranking.contrast import Comparison, Interval
-from arena.ranking.matches import pair_up
+from arena.formats.sources import split_reference
+from arena.jobs import sources
 from arena.ranking.naming import Aliases, match_models, match_prompts
-from arena.ranking.sides import Side, side_of
 from arena.storage.browse import load_other_scores
+from arena.suites.mpie import source as mesh
 
 _MESH_AXES = ("anatomy", "interaction")
 

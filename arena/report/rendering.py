@@ -12,8 +12,8 @@ from markupsafe import Markup
 
 import arena
 from arena.core.text import printable
-from arena.mesh.overlay import LEGEND
 from arena.report import charts, prose
+from arena.suites.mpie.overlay import LEGEND
 
 STATIC = Path(__file__).with_name("static")
 

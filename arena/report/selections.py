@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from arena.jobs.best.picks import Pick
 from arena.report.terminal import print_notes, say, table
-from arena.selection.picks import Pick
 
 if TYPE_CHECKING:
-    from arena.selection.probe import Probe
+    from arena.suites.grasp.probe import Probe
 
 _SCORES = {"pointwise": "Score", "round-robin": "Win rate", "knockout": "Log-odds to the best"}
 _LEFT_OUT = {

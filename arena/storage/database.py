@@ -17,7 +17,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from arena.core.errors import InputError
 from arena.storage import schema
-from arena.storage.turns import is_database, turn
+from arena.storage.locks import is_database, turn
 
 Connection = duckdb.DuckDBPyConnection
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from arena.core.media import FileEntry, FileIndex, Kind, Media
 from arena.storage.database import exists, reading, writing
-from arena.storage.rows import lend
+from arena.storage.rows import register_rows
 
 
 @contextmanager
@@ -36,6 +36,6 @@ def save_file_index(path: Path, index: FileIndex) -> None:
     ]
     if rows:
         with writing(path) as connection:
-            lend(connection, "fresh", "path stamp digest kind width height", rows)
+            register_rows(connection, "fresh", "path stamp digest kind width height", rows)
             connection.execute("DELETE FROM files WHERE path IN (SELECT path FROM fresh)")
             connection.execute("INSERT INTO files BY NAME FROM fresh")

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol, Self
 from arena.core.errors import VerdictError
 from arena.core.verdicts import Verdict, VerdictKey
 from arena.storage.database import BusyError, Connection, exists, reading, writing
-from arena.storage.rows import lend, now
+from arena.storage.rows import now, register_rows
 
 log = logging.getLogger(__name__)
 
@@ -164,14 +164,16 @@ class StoredLedger:
             register_judge(connection, self._judge)
             if verdicts:
                 usage = "prompt_tokens completion_tokens seconds"
-                lend(connection, "batch", f"{_KEY} log_odds soft reply {usage} created", verdicts)
+                register_rows(
+                    connection, "batch", f"{_KEY} log_odds soft reply {usage} created", verdicts
+                )
                 connection.execute(_INSERT_NEW_VERDICTS, judge)
             for table, columns, rows in (
                 ("failures", f"{_KEY} cause reply created", failures),
                 ("matches", " ".join(PlayedMatch._fields), matches),
             ):
                 if rows:
-                    lend(connection, "batch", columns, rows)
+                    register_rows(connection, "batch", columns, rows)
                     connection.execute(
                         f"INSERT INTO {table} BY NAME SELECT ? AS judge, * FROM batch", judge
                     )

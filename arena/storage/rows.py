@@ -13,7 +13,9 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-def lend(connection: Connection, name: str, columns: str, rows: Sequence[Sequence[object]]) -> None:
+def register_rows(
+    connection: Connection, name: str, columns: str, rows: Sequence[Sequence[object]]
+) -> None:
     """Let SQL see `rows`, at least one, as the table `name`. `columns` is space-separated."""
     names = columns.split()
     arrays = [_array([row[index] for row in rows]) for index in range(len(names))]

@@ -14,7 +14,7 @@ from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.hashing import digest_json
 from arena.storage.database import Connection, writing
 from arena.storage.ledger import Fingerprinted, register_judge
-from arena.storage.rows import lend, now
+from arena.storage.rows import now, register_rows
 
 _SAME_OUTPUT = """outputs.prompt_id = roster.prompt_id AND outputs.model = roster.model
     AND outputs.prompt = roster.prompt AND outputs.key = roster.key"""
@@ -128,7 +128,7 @@ def _lend_roster(
     digest = ""
     while chunk := list(islice(rows, 20_000)):
         digest = digest_json([digest, [row[2:6] for row in chunk]])
-        lend(connection, "chunk", names, chunk)
+        register_rows(connection, "chunk", names, chunk)
         connection.execute("INSERT INTO roster BY NAME FROM chunk")
     return digest
 
@@ -202,7 +202,7 @@ def _store_roster(connection: Connection, judge: str, dataset: Dataset) -> None:
         (p.id, p.digest, p.text, _parts_json(p.parts), json.dumps(dict(p.columns), default=str))
         for p in dataset.prompts
     ]
-    lend(connection, "chunk", "prompt_id prompt text parts columns", prompts)
+    register_rows(connection, "chunk", "prompt_id prompt text parts columns", prompts)
     connection.execute("DELETE FROM prompts WHERE judge = ?", [judge])
     connection.execute("INSERT INTO prompts BY NAME SELECT ? AS judge, * FROM chunk", [judge])
 

@@ -1,7 +1,7 @@
 import pytest
 
-from arena.auditing import job as auditing
 from arena.core.blocking import wait_for
+from arena.jobs.audit import job as auditing
 from arena.judges.spec import JudgeSpec
 
 

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import arena
-from arena.auditing.benchmarks import load_pairs
 from arena.core.media import FileIndex
+from arena.jobs.audit.benchmarks import load_pairs
 from arena.judges.panel import Panel
 from tests.fake_server import FakeServer
 from tests.fakes import FakeJudge, FakeScorer, quality, write_outputs
@@ -168,7 +168,7 @@ def test_plain_pair_tables(tmp_path, audit, table):
 
 
 def test_a_filled_in_voting_sheet_is_a_benchmark(rated, audit, tmp_path):
-    from arena.exporting import export
+    from arena.jobs.export import export
 
     db, sheet = tmp_path / "arena.duckdb", tmp_path / "sheet.csv"
     arena.run(rated, judge=FakeJudge(), schedule="round-robin", db=db)

@@ -6,11 +6,11 @@ import shutil
 import pandas as pd
 import pytest
 
-from arena import sources
 from arena.core.errors import InputError
-from arena.formats.datasets import load_dataset
-from arena.importing import import_genarena
+from arena.formats.layouts.registry import load_dataset
+from arena.jobs import sources
 from arena.storage.database import reading
+from arena.suites.genarena.importing import import_genarena
 from tests.fake_server import FakeServer
 
 MODELS, LOGS = "arena/basic/models/base_20260101", "arena/basic/pk_logs/base_20260101"

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import arena
-from arena import sources
 from arena.core.errors import InputError
 from arena.formats.votes import side_named
+from arena.jobs import sources
 
 
 @pytest.fixture

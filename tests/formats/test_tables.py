@@ -12,13 +12,13 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
-from arena import sources
 from arena.core.errors import InputError
 from arena.formats import delimited, files, tables
 from arena.formats.columns import numbers, text_of, texts
 from arena.formats.prompts import load_prompts
 from arena.formats.tables import as_table, read_table
 from arena.formats.writing import write_table
+from arena.jobs import sources
 
 CLEAN = "id,model,score\n007,NA,1.5\n007,Café,-2\n8,NA,1200.25\n"
 reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 import arena
-from arena.judges.server import client
+from arena.judges.backends.server import client
 from tests.fake_server import FakeServer
 from tests.fakes import ratings, write_outputs
 from tests.judges.serving import PROMPT, hang, scenes, until, verdict, verdicts

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import assume, given, strategies as st
 
 from arena.core.errors import VerdictError
-from arena.judges.chat import Reply
-from arena.judges.replies import read_logprobs, read_text
-from arena.judges.server import wire
+from arena.judges.backends.server import wire
+from arena.judges.vlm.chat import Reply
+from arena.judges.vlm.replies import read_logprobs, read_text
 
 AB = ("A", "B")
 

@@ -11,8 +11,8 @@ from aiohttp import web
 import arena
 from arena.core.content import Output
 from arena.core.hashing import digest_bytes
-from arena.judges.server import client
-from arena.judges.server.address import Address
+from arena.judges.backends.server import client
+from arena.judges.backends.server.address import Address
 from tests.fake_server import STANDARD_FIELDS, FakeServer, completion, error
 from tests.judges.serving import LOG_ODDS, grey, hang, scenes, verdict, verdicts
 

@@ -14,7 +14,7 @@ from aiohttp import web
 from PIL import Image
 
 import arena
-from arena.judges.server import client
+from arena.judges.backends.server import client
 from arena.storage.status import load_status
 from tests.fake_server import FakeServer, completion, error
 from tests.fakes import ratings, write_outputs

@@ -18,13 +18,13 @@ from arena.core.errors import JudgeError
 from arena.core.images import Picture, picture
 from arena.core.media import media_from_file
 from arena.core.verdicts import combine
-from arena.judges.chat import Question
+from arena.judges.backends.server import wire
 from arena.judges.loading import open_chat
 from arena.judges.referee import Referee
-from arena.judges.rubric import load_rubric
-from arena.judges.server import wire
 from arena.judges.spec import JudgeSpec
-from arena.judges.vlm import harmless, vlm_judge
+from arena.judges.vlm.chat import Question
+from arena.judges.vlm.judge import harmless, vlm_judge
+from arena.judges.vlm.rubric import load_rubric
 from arena.storage.battles import load_evidence
 from benchmarks.real_server import counters
 

@@ -12,15 +12,15 @@ from typing import get_args
 
 import pytest
 
-from arena import engine
 from arena.core.content import Task
 from arena.core.errors import InputError, JudgeError
-from arena.judges import embedded
+from arena.jobs import run as engine
 from arena.judges.adaptable import for_task
-from arena.judges.chat import Question, Reply
+from arena.judges.backends.local import chats, local_chat
 from arena.judges.loading import load_judge
-from arena.judges.local import chats, local_chat
-from arena.judges.rubric import PROTOCOLS, load_rubric
+from arena.judges.vlm import embedded
+from arena.judges.vlm.chat import Question, Reply
+from arena.judges.vlm.rubric import PROTOCOLS, load_rubric
 from tests.fakes import write_outputs
 from tests.tiny_models import write_rubric
 

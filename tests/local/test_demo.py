@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 
 from arena.cli import app
 from arena.core.errors import InputError
-from arena.demo import synthetic
-from arena.formats.datasets import load_dataset
+from arena.formats.layouts.registry import load_dataset
+from arena.jobs.demo import synthetic
 from tests.fake_server import FakeServer
 
 

@@ -10,9 +10,9 @@ import pytest
 
 from arena.core.blocking import wait_for
 from arena.core.errors import InputError, JudgeError, VerdictError
-from arena.judges.chat import Question
-from arena.judges.local import local_chat, reuse, tiles, weights
-from arena.judges.local.model import LocalModel
+from arena.judges.backends.local import local_chat, reuse, tiles, weights
+from arena.judges.backends.local.model import LocalModel
+from arena.judges.vlm.chat import Question
 from tests.ray_cluster import two_nodes
 from tests.tiny_models import BUILDERS, CONTEXT, noise_picture
 

@@ -8,13 +8,13 @@ from contextlib import closing
 
 import pytest
 
-from arena import engine
 from arena.core.blocking import wait_for
 from arena.core.errors import InputError, JudgeError, VerdictError
-from arena.judges import actors
-from arena.judges.actors import ActorPool
+from arena.jobs import run as engine
+from arena.jobs.tournament import Rules
+from arena.judges.backends import actors
+from arena.judges.backends.actors import ActorPool
 from arena.judges.spec import JudgeSpec
-from arena.tournament import Rules
 from tests.fakes import write_outputs
 from tests.ray_cluster import Probe, two_nodes
 from tests.tiny_models import write_rubric
@@ -87,7 +87,7 @@ DEATHS = """
 import pathlib, sys
 from arena.core.blocking import wait_for
 from arena.core.errors import VerdictError
-from arena.judges.actors import ActorPool
+from arena.judges.backends.actors import ActorPool
 from tests.ray_cluster import Probe
 
 pool = ActorPool(sys.argv[1], Probe, ())

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from arena.core.verdicts import Battle
-from arena.matchmaking import aims
+from arena.matchmaking import stopping as aims
 from arena.matchmaking.adaptive import MATCHES_PER_OUTPUT, Adaptive
 from arena.matchmaking.interface import Goal
 from arena.matchmaking.schedules import make_schedule

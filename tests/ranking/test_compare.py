@@ -8,7 +8,7 @@ import pytest
 
 import arena
 from arena import InputError
-from arena.mesh.sheet import Sheet, save_sheet
+from arena.suites.mpie.sheet import Sheet, save_sheet
 from tests.fakes import FakeJudge, write_outputs
 from tests.ranking.logs import noted, record, votes
 

@@ -6,8 +6,8 @@ import pytest
 
 import arena
 from arena import InputError
-from arena.boards import rank
-from arena.exporting import export
+from arena.jobs.export import export
+from arena.jobs.leaderboard import rank
 from benchmarks.human_votes import measure
 from benchmarks.voters import World, evidence
 from tests.fakes import FakeJudge, ratings, write_outputs

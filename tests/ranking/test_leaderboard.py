@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import arena
-from arena import InputError, sources
+from arena import InputError
+from arena.jobs import sources
 from benchmarks.intervals import rating_coverage
 from tests.ranking.logs import noted, record, rows, votes
 

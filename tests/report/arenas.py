@@ -119,7 +119,7 @@ def video_arena(home):
 
 def mesh_arena(home):
     """Real body meshes, measured. The judge prefers fused to sound, and the mesh does not."""
-    from tests.mesh.posed import write_scenes
+    from tests.mpie.posed import write_scenes
 
     class Fooled(BaseJudge):
         name = "fooled"

@@ -4,9 +4,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from arena.report.findings import Inquiry
+from arena.report.findings import ReportOptions
 from arena.report.references import read_references
-from arena.report.viewer.server import Viewer
+from arena.viewer.server import Viewer
 from tests.report.arenas import Client, quirky_arena, write_ratings
 
 
@@ -45,7 +45,7 @@ def viewers():
     started = []
 
     def start(db, *, against=(), token=None, names=(), **asked):
-        inquiry = Inquiry(read_references(list(map(str, against))), **asked)
+        inquiry = ReportOptions(read_references(list(map(str, against))), **asked)
         viewer = Viewer(db, inquiry, port=0, token=token, names=names)
         thread = threading.Thread(target=viewer.serve, daemon=True)
         thread.start()

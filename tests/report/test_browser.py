@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import arena
 from arena.report.document import Layout, write_reports
-from arena.report.findings import Inquiry
+from arena.report.findings import ReportOptions
 from arena.storage.human_votes import load_human_votes
 from tests.fakes import FakeJudge, write_outputs
 from tests.report.arenas import MARKUP, MODELS, ODD_MODEL, markup_arena, mesh_arena, video_arena
@@ -58,7 +58,7 @@ def tab(browser):
 
 
 def report_of(db, folder):
-    write_reports(str(db), [folder / "report.html"], Inquiry(), Layout())
+    write_reports(str(db), [folder / "report.html"], ReportOptions(), Layout())
     return (folder / "report.html").as_uri()
 
 

@@ -8,10 +8,10 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from arena.core.errors import InputError
-from arena.report.findings import Inquiry
-from arena.report.viewer.guards import access_for
-from arena.report.viewer.server import Viewer
+from arena.report.findings import ReportOptions
 from arena.storage.human_votes import load_human_votes
+from arena.viewer.guards import access_for
+from arena.viewer.server import Viewer
 from tests.report.arenas import Client
 
 
@@ -70,7 +70,7 @@ def test_with_a_host_name_nothing_is_served_without_the_token(serve, quirky_db):
 def test_a_taken_port_and_a_wrong_setting_are_errors_at_the_start(serve, quirky_db, ratings_file):
     port = urlsplit(serve(quirky_db).url).port
     with pytest.raises(InputError, match="another --port"):
-        Viewer(quirky_db, Inquiry(), port=port)
+        Viewer(quirky_db, ReportOptions(), port=port)
     with pytest.raises(InputError, match="no column 'size'"):
         serve(quirky_db, by="size")
     with pytest.raises(InputError, match="arena report"):

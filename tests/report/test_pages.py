@@ -61,7 +61,7 @@ def test_filters_and_searches_find_exactly_their_battles(client):
 
 
 def test_a_long_search_answers_at_once_and_fills_in(serve, quirky_db, monkeypatch):
-    monkeypatch.setattr("arena.report.viewer.snapshot._QUICK_SEARCH", 0)
+    monkeypatch.setattr("arena.viewer.snapshot._QUICK_SEARCH", 0)
     client, query = serve(quirky_db), {"q": "lighthouse", "in": "rationales"}
     with reading(quirky_db):  # The search waits its turn.
         answer = client.get("/battles", **query)

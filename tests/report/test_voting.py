@@ -8,10 +8,10 @@ from scipy.stats import binomtest, chisquare
 
 import arena
 from arena.core.hashing import digest_bytes
-from arena.report.findings import Inquiry
-from arena.report.viewer.booth import Booth
-from arena.report.viewer.snapshot import take_snapshot
+from arena.report.findings import ReportOptions
 from arena.storage.human_votes import load_human_votes
+from arena.viewer.ballots import Ballots
+from arena.viewer.snapshot import take_snapshot
 from tests.fakes import FakeJudge, write_outputs
 from tests.report.arenas import (
     Client,
@@ -61,10 +61,10 @@ def test_videos_on_a_ballot_lose_their_format_and_title(serve, tmp_path):
 
 
 def test_the_draw_is_uniform_over_judged_matches_and_sides(quirky_db, monkeypatch):
-    snapshot = take_snapshot(quirky_db, Inquiry(), None, [])
+    snapshot = take_snapshot(quirky_db, ReportOptions(), None, [])
     votes = load_human_votes(quirky_db)
-    monkeypatch.setattr("arena.report.viewer.booth.load_human_votes", lambda *_: votes)
-    booth = Booth(quirky_db, seed=0)
+    monkeypatch.setattr("arena.viewer.ballots.load_human_votes", lambda *_: votes)
+    booth = Ballots(quirky_db, seed=0)
     drawn = [booth.desk(snapshot, f"voter {n}").ballot.vote for n in range(255)]
     counts = Counter((vote.prompt_id, vote.a, vote.b) for vote in drawn)
     battles = snapshot.findings.evidence.battles[["prompt", "a", "b"]]

@@ -1,0 +1,1 @@
+"""How far judges, people and rankings agree. Pure: no HTTP, SQL or files."""

@@ -1,0 +1,189 @@
+"""Two sides in, what they agree on out."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from arena.agreement.estimates import Estimate, kendall, spearman
+from arena.agreement.matches import Matches, Paired, pair_up
+from arena.agreement.results import SURE, Comparison, Dispute, Interval, Placing
+from arena.agreement.sides import Side
+from arena.core.errors import listed
+from arena.ranking.battles import BLANK
+from arena.ranking.naming import Aliases, match_models, suggest
+from arena.ranking.results import Standing, rounded
+
+_FEW_MODELS = 10
+_MOST_DISPUTES = 100
+
+
+@dataclass(frozen=True)
+class Terms:
+    """See `comparison.compare`."""
+
+    by: str | None = None
+    cluster: str | None = None
+    aliases: Aliases = ()
+
+
+def contrast(a: Side, b: Side, terms: Terms) -> list[Comparison]:
+    """One comparison, or where battles leave the models in unlinked sets, one for each set."""
+    partners = match_models(a.standings, b.standings, terms.aliases)
+    only_a = tuple(name for name in a.standings if name not in partners)
+    taken = set(partners.values())
+    only_b = tuple(name for name in b.standings if name not in taken)
+    usual = (side.battles.usual_cluster for side in (a, b) if side.battles is not None)
+    terms = replace(terms, cluster=terms.cluster or next(filter(None, usual), None))
+    for column in filter(None, (terms.by, terms.cluster)):
+        a, b = a.labelled_like(b, column), b.labelled_like(a, column)
+    sets = _linked_sets(a, b, partners)
+    found = []
+    for number, shared in enumerate(sets, 1):
+        whole = _measure(a, b, shared, terms)
+        notes = [*_model_notes(whole), *_match_notes(a, b, whole)]
+        if apart := [name for name in partners if name not in shared]:
+            notes.append(f"No battles link these models with the rest: {listed(apart)}.")
+        categories: dict[str, Comparison] = {}
+        if terms.by is not None:
+            categories, more = _categories(a, b, shared, terms, terms.by)
+            notes += more
+        found.append(
+            replace(
+                whole,
+                group=number if len(sets) > 1 else None,
+                unmatched=only_a + only_b,
+                only_a=only_a,
+                only_b=only_b,
+                suggestions=suggest(only_a, only_b),
+                categories=categories,
+                notes=tuple(notes),
+            )
+        )
+    return found
+
+
+def _linked_sets(a: Side, b: Side, partners: dict[str, str]) -> list[dict[str, str]]:
+    """Ratings compare only inside a group. The largest set comes first, and there is always one."""
+    sets: dict[tuple[int, int], dict[str, str]] = defaultdict(dict)
+    for x, y in partners.items():
+        if x in a.standings and y in b.standings:
+            sets[a.standings[x].group, b.standings[y].group][x] = y
+    largest = sorted(sets.values(), key=len, reverse=True) or [{}]
+    return [shared for shared in largest if len(shared) > 1] or largest[:1]
+
+
+def _measure(a: Side, b: Side, shared: dict[str, str], terms: Terms) -> Comparison:
+    rows = [(a.standings[x], b.standings[y]) for x, y in shared.items()]
+    ratings = pd.DataFrame([(x.rating, y.rating) for x, y in rows], columns=["a", "b"], dtype=float)
+    ranks = ratings.rank(ascending=False).to_numpy().tolist()
+    placings = [
+        Placing(x.model, y.model, x.rating, y.rating, _bounds(x), _bounds(y), rank_a, rank_b)
+        for (x, y), (rank_a, rank_b) in zip(rows, ranks, strict=True)
+    ]
+    placings.sort(key=lambda placing: (-abs(placing.rank_a - placing.rank_b), placing.rank_a))
+    found = _fields("spearman", spearman(ratings["a"], ratings["b"]))
+    found |= _fields("kendall", kendall(ratings["a"], ratings["b"]))
+    if a.matches and b.matches:
+        paired = pair_up(a.matches, b.matches, terms.aliases)
+        inside = a.matches.battles.names.isin(shared)
+        paired = paired.take(inside[paired.a] & inside[paired.b])
+        column = terms.cluster
+        units = a.cluster_of_prompts(column) if column and a.has(column) else None
+        if accuracy := paired.accuracy(units):
+            found |= _fields("pair_accuracy", accuracy)
+            found |= {"pairs": accuracy.n, "reference_ties": len(paired.a) - accuracy.n}
+            found |= _disagreements(paired.take(paired.reference != 0), a.matches, b.matches)
+    return Comparison(a.name, b.name, len(rows), models=tuple(placings), **found)
+
+
+def _disagreements(paired: Paired, a: Matches, b: Matches) -> dict[str, Any]:
+    ours, reference = paired.ours, paired.reference
+    opposed = np.sign(ours) == -np.sign(reference)
+    found: dict[str, Any] = {}
+    sureness = np.abs(ours)
+    if not a.scored:
+        # Past this lead a judge's confidence says little more, and the other side's decides.
+        enough = 2 * SURE - 1 - 1e-9
+        sureness, sure = np.minimum(sureness, enough), sureness >= enough
+        found = {"sure": int(sure.sum()), "sure_disputed": int((sure & opposed).sum())}
+    rows = np.flatnonzero(opposed)
+    rows = rows[np.lexsort((-np.abs(reference[rows]), -sureness[rows]))][:_MOST_DISPUTES]
+    disputes = []
+    for row in rows:
+        step = 1 if ours[row] > 0 else -1
+        preferred, other = a.battles.names[[paired.a[row], paired.b[row]][::step]]
+        mine, theirs = paired.opinions[row, :, ::step].tolist()
+        disputes.append(
+            Dispute(
+                a.battles.prompts[paired.prompt[row]],
+                preferred,
+                other,
+                *_share_or_scores(a, mine),
+                *_share_or_scores(b, theirs),
+            )
+        )
+    return found | {"disputes": tuple(disputes)}
+
+
+def _categories(
+    a: Side, b: Side, shared: dict[str, str], terms: Terms, column: str
+) -> tuple[dict[str, Comparison], list[str]]:
+    left, right = (side.split(column) if side.has(column) else None for side in (a, b))
+    if left is None and right is None:
+        return {}, []
+    notes = [
+        f"{side.name} cannot be split by {column}, so its overall ranking stands in each."
+        for side, parts in ((a, left), (b, right))
+        if parts is None
+    ]
+    left = dict.fromkeys(right or (), a) if left is None else left
+    right = dict.fromkeys(left, b) if right is None else right
+    found = {}
+    for value in left:
+        if value in right:
+            x, y = left[value], right[value]
+            found[value] = _measure(x, y, _linked_sets(x, y, shared)[0], terms)
+    if lone := sorted((left.keys() ^ right.keys()) - {BLANK}):
+        notes.append(f"Only one side has battles with this {column}: {listed(lone)}.")
+    return found, notes
+
+
+def _model_notes(found: Comparison) -> list[str]:
+    if found.n < 2:
+        return ["They share fewer than two models, so there is no order to compare."]
+    if found.spearman is None:
+        return ["One side rates all the shared models the same, so it has no order to compare."]
+    if found.n < _FEW_MODELS:
+        return [
+            f"The correlations rest on only {found.n} models, and other models could give quite "
+            "different ones. Quote them with their intervals."
+        ]
+    return []
+
+
+def _match_notes(a: Side, b: Side, found: Comparison) -> list[str]:
+    if not (a.matches and b.matches) or found.pairs or found.n < 2:
+        return []
+    ids = [listed(list(matches.battles.prompts), 3) for matches in (a.matches, b.matches)]
+    return [
+        f"No pair accuracy: {b.name} decides none of the matches in {a.name}. "
+        f"Check that they use the same prompt ids ({ids[0]}; against {ids[1]})."
+    ]
+
+
+def _fields(name: str, estimate: Estimate | None) -> dict[str, Any]:
+    if estimate is None:
+        return {}
+    value, low, high = (round(number, 12) + 0.0 for number in estimate[:3])
+    return {name: value, f"{name}_interval": (low, high)}
+
+
+def _bounds(row: Standing) -> Interval | None:
+    return None if row.low is None or row.high is None else (row.low, row.high)
+
+
+def _share_or_scores(side: Matches, both: list[float]) -> tuple[float | None, Interval | None]:
+    return (None, (both[0], both[1])) if side.scored else (rounded(max(both)), None)

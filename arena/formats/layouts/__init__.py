@@ -1,0 +1,1 @@
+"""The ways that outputs are arranged on disk."""

@@ -1,0 +1,76 @@
+"""Verdicts that were given earlier: in MMRB2's format, in a table, or in a database."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from arena.core.errors import InputError, VerdictError, listed
+from arena.core.preferences import Judgement, Opinion, Pair
+from arena.core.verdicts import Verdict
+from arena.formats import pairs
+from arena.formats.files import read_json, suffix_of
+from arena.formats.sources import split_reference
+from arena.formats.tables import read_table
+from arena.judges.vlm.replies import read_text
+from arena.storage.battles import load_evidence
+from arena.storage.locks import is_database
+from arena.suites.mmrb2 import files as mmrb2
+
+
+def load_opinions(references: Sequence[str], benchmark: Sequence[Pair]) -> list[Opinion]:
+    """An opinion per judge. Files of one judge on different pairs, such as tasks, are joined."""
+    opinions: list[Opinion] = []
+    known = {pair.id for pair in benchmark}
+    for reference in references:
+        new = _load(reference, benchmark)
+        if known.isdisjoint(new.judgements):
+            raise InputError(
+                f"{reference} has a verdict on none of the benchmark's pairs. Its ids are: "
+                f"{listed(list(new.judgements), 2)}. The benchmark's: {listed(sorted(known), 2)}."
+            )
+        for index, old in enumerate(opinions):
+            if old.judge == new.judge and old.judgements.keys().isdisjoint(new.judgements):
+                opinions[index] = replace(old, judgements={**old.judgements, **new.judgements})
+                break
+        else:
+            taken = any(old.judge == new.judge for old in opinions)
+            opinions.append(replace(new, judge=reference) if taken else new)
+    return opinions
+
+
+def _load(reference: str, benchmark: Sequence[Pair]) -> Opinion:
+    path, selector = split_reference(reference)
+    if is_database(path):
+        return _from_database(path, selector, benchmark)
+    if suffix_of(path) == ".json" and mmrb2.is_judgement_file(value := read_json(path)):
+        return mmrb2.read_judgements(value, path, _read)
+    name = f"{path.name}#{selector}" if selector else path.name
+    return pairs.read_judgements(read_table(path, embedded="skip"), name, selector, _read)
+
+
+def _from_database(path: Path, judge: str | None, benchmark: Sequence[Pair]) -> Opinion:
+    evidence = load_evidence(path, judge=judge)
+    assert evidence.battles is not None
+    found = {}
+    columns = ["prompt", "a", "b", "forward", "reverse", "margin"]
+    for prompt, a, b, *said, margin in evidence.battles[columns].itertuples(index=False):
+        # Identical outputs tie without a verdict.
+        votes = [(Verdict(0.0 if math.isnan(x) else x, not math.isnan(margin)),) for x in said]
+        found[prompt, a, b] = Judgement(votes[0], votes[1])
+        found[prompt, b, a] = Judgement(votes[1], votes[0])
+    keys = {pair.id: (pair.prompt_id, pair.a.model, pair.b.model) for pair in benchmark}
+    judgements = {pair: found[key] for pair, key in keys.items() if key in found}
+    if not judgements:
+        raise InputError(
+            f"The run in {path} played none of the benchmark's pairs, which are matched by prompt "
+            "id and model names. Audit the judge itself, with --judge."
+        )
+    return Opinion(evidence.settings["judge"], judgements, evidence.settings["pointwise"])
+
+
+def _read(reply: str) -> Verdict | None:
+    try:
+        return Verdict(read_text(reply), soft=False)
+    except VerdictError:
+        return None

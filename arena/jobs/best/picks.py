@@ -1,0 +1,207 @@
+"""`arena best`: the best sample of each prompt, and chosen and rejected pairs for DPO."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+from arena.core.content import Output, Task
+from arena.core.errors import InputError, listed
+from arena.core.tasks import map_concurrently
+from arena.jobs.best.best import Method, select
+from arena.jobs.best.candidates import Entry, task_of_entries
+from arena.jobs.best.contest import Contest, OnFailure, check_choice
+from arena.jobs.best.judging import JudgeLike, judging_with
+from arena.jobs.best.results import Selection
+from arena.judges.protocol import BaseJudge, Judge
+
+logger = logging.getLogger(__name__)
+
+_TABLES = (".jsonl", ".csv", ".tsv", ".parquet")
+
+
+@dataclass(frozen=True)
+class Pick:
+    """One prompt's selection. If a verdict is missing, `error` says why and nothing is picked."""
+
+    entry: Entry
+    selection: Selection[Any]
+    error: str | None = None
+
+    def name(self, index: int) -> str:
+        return _name(self.entry, index)
+
+    @property
+    def rejected(self) -> int | None:
+        """The worst candidate that the verdicts, and no lot, put behind the winner."""
+        order, scores = self.selection.order, self.selection.scores
+        best = scores[order[0]]
+        if best is not None:
+            behind = {i for i in order if (score := scores[i]) is not None and score < best}
+        else:
+            wins = (match for match in self.selection.bracket if match.winner == order[0])
+            behind = {match.loser for match in wins if match.decided}
+        return next((index for index in reversed(order) if index in behind), None)
+
+    def to_dict(self) -> dict[str, Any]:
+        result, name = self.selection, self.name
+        if self.error:
+            return {"best": None, "ranking": [], "calls": result.calls, "error": self.error}
+        shown = result.to_dict()
+        for match in shown["bracket"]:
+            match.update({side: name(match[side]) for side in ("a", "b", "winner")})
+        return {
+            "best": name(result.index),
+            "ranking": [name(index) for index in result.order],
+            "calls": result.calls,
+            "tied": result.tied,
+            "scores": [result.scores[index] for index in result.order],
+            "terms": [shown["terms"][index] for index in result.order],
+            "bracket": shown["bracket"],
+            "settings": shown["settings"],
+        }
+
+
+async def pick(
+    entries: Sequence[Entry],
+    judge: JudgeLike,
+    *,
+    task: Task | None = None,
+    method: str = "knockout",
+    top: int = 1,
+    on_failure: OnFailure = "skip",
+    seed: int = 0,
+    db: Path | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> list[Pick]:
+    """With "skip", a failure costs its own prompt's pick, and the other prompts go on."""
+    check_choice("--method", method, get_args(Method))
+    prompts = [entry.prompt for entry in entries]
+    async with judging_with(judge, task or task_of_entries(entries), prompts, db) as judging:
+
+        async def settle(entry: Entry) -> Pick:
+            contest = Contest(judging, entry.prompt, on_failure, seed, partial(_name, entry))
+            selection = await select(contest, entry, method, top)
+            return Pick(entry, selection, next(iter(contest.errors), None))
+
+        if on_failure == "skip":
+            entries = _covered(entries, judging.referee.judge)
+        return await map_concurrently(settle, entries, judging.referee.concurrency, progress)
+
+
+def to_dict(picks: Sequence[Pick]) -> dict[str, Any]:
+    return {
+        "picks": [{"id": pick.entry.prompt.id, **pick.to_dict()} for pick in picks],
+        "calls": sum(pick.selection.calls for pick in picks),
+        "failed": sum(bool(pick.error) for pick in picks),
+    }
+
+
+def check_tables(winners: Path | None, pairs: Path | None) -> None:
+    """Find a mistyped name before the calls are paid for."""
+    if winners and winners == pairs:
+        raise InputError(f"--out and --pairs both name {pairs}. Give each its own file.")
+    for path in filter(None, (winners, pairs)):
+        if path.suffix.lower() not in _TABLES:
+            raise InputError(f"{path} names no format. End it with one of: {', '.join(_TABLES)}.")
+
+
+def write_tables(picks: Sequence[Pick], winners: Path | None, pairs: Path | None) -> None:
+    """Prompts without a pick are left out of both."""
+    made = [pick for pick in picks if not pick.error]
+    for path, rows_of in ((winners, _winner_rows), (pairs, _pair_rows)):
+        if path is None:
+            continue
+        if not (rows := rows_of(made)):
+            logger.warning("%s is not written: the judge preferred no sample to another.", path)
+            continue
+        import pandas as pd
+
+        from arena.formats.writing import write_table
+
+        table = pd.DataFrame(rows)
+        if not table["input_images"].map(len).any():
+            del table["input_images"]
+        write_table(table, path)
+        logger.info("Wrote %s, with %s of %s prompts.", path, f"{len(rows):,}", f"{len(picks):,}")
+
+
+def _winner_rows(picks: Sequence[Pick]) -> list[dict[str, Any]]:
+    cell = _cells(picks)
+    return [
+        {
+            **_prompt_cells(pick),
+            "output": cell(pick.entry.outputs[pick.selection.index]),
+            "name": pick.name(pick.selection.index),
+            "candidates": len(pick.entry.outputs),
+            **pick.selection.terms[pick.selection.index],
+        }
+        for pick in picks
+    ]
+
+
+def _pair_rows(picks: Sequence[Pick]) -> list[dict[str, Any]]:
+    """A row per prompt on which the judge preferred the winner to some candidate."""
+    cell, rows = _cells(picks), []
+    for pick in picks:
+        chosen, rejected = pick.selection.index, pick.rejected
+        if rejected is not None:
+            high, low = pick.selection.scores[chosen], pick.selection.scores[rejected]
+            rows.append(
+                {
+                    **_prompt_cells(pick),
+                    "chosen": cell(pick.entry.outputs[chosen]),
+                    "rejected": cell(pick.entry.outputs[rejected]),
+                    "chosen_name": pick.name(chosen),
+                    "rejected_name": pick.name(rejected),
+                    "gap": None if high is None or low is None else high - low,
+                }
+            )
+    return rows
+
+
+def _name(entry: Entry, index: int) -> str:
+    """The file as the user gave it, else its path, else MODEL/ID."""
+    given, output = entry.candidates[index], entry.outputs[index]
+    if isinstance(given, str):
+        return given
+    path = output.media[0].path if output.media and len(output.parts) == 1 else None
+    id_, model = given
+    # In a folder per prompt, what stands for the model is the sample's file name.
+    return path or (f"{id_}/{model}" if model.endswith((".txt", ".md")) else f"{model}/{id_}")
+
+
+def _prompt_cells(pick: Pick) -> dict[str, Any]:
+    prompt = pick.entry.prompt
+    return {"id": prompt.id, "prompt": prompt.text, "input_images": [m.path for m in prompt.media]}
+
+
+def _cells(picks: Sequence[Pick]) -> Callable[[Output], Any]:
+    """An output as its text or path. A column has one type: lists, if any output has parts."""
+    single = all(len(output.parts) == 1 for pick in picks for output in pick.entry.outputs)
+
+    def cell(output: Output) -> Any:
+        parts = [part if isinstance(part, str) else part.path for part in output.parts]
+        return parts[0] if single else parts
+
+    return cell
+
+
+def _covered(entries: Sequence[Entry], judge: Judge) -> list[Entry]:
+    """Leave out what the judge can say nothing of, as a run does."""
+    if not isinstance(judge, BaseJudge):
+        return list(entries)
+    kept, unknown = [], []
+    for entry in entries:
+        prompt, candidates, outputs = entry
+        known = [n for n, output in enumerate(outputs) if judge.covers(prompt, output)]
+        unknown += [_name(entry, n) for n in range(len(outputs)) if n not in known]
+        if known:
+            kept.append(Entry(prompt, [candidates[n] for n in known], [outputs[n] for n in known]))
+    if not kept:
+        raise InputError(f"{judge.name} has nothing on any sample: {listed(unknown, 5)}.")
+    if unknown:
+        logger.warning("Left out, since %s has nothing on them: %s.", judge.name, listed(unknown))
+    return kept

@@ -1,0 +1,195 @@
+"""Best-of-N while the candidates are still being made: a champion against each newcomer."""
+
+import asyncio
+import inspect
+import math
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from arena.core.blocking import wait_for
+from arena.core.convert import to_prompt
+from arena.core.errors import InputError
+from arena.jobs.best.candidates import read_candidate
+from arena.jobs.best.contest import Contest, OnFailure, check_choice, check_count
+from arena.jobs.best.judging import JudgeLike, judging_with
+from arena.jobs.best.results import Match, Selection
+from arena.jobs.best.tournaments import behind_champion
+from arena.judges.vlm.rubric import task_of
+
+_END = object()
+
+
+def best_of_stream(
+    prompt: object,
+    generate: Callable[[], Any] | Iterable[Any],
+    *,
+    judge: JudgeLike = None,
+    limit: int | None = None,
+    patience: int | None = None,
+    budget: int | None = None,
+    on_failure: OnFailure = "raise",
+    seed: int = 0,
+    db: str | Path | None = None,
+) -> Selection[Any]:
+    """Judge each new candidate against the best so far, while the next one is being made.
+
+    generate: a function that returns one candidate a call, a generator function, or an iterable.
+        It runs in the caller's thread, so `torch.no_grad()` and the like still hold.
+    limit: stop after this many candidates.
+    patience: stop once this many newcomers in a row have not beaten the champion.
+    budget: stop before the judge calls could exceed this.
+
+    The rest is as in `best_of`. No candidate is made that will not be judged.
+    """
+    ladder = _Ladder(prompt, judge, limit, patience, budget, on_failure, seed, db)
+    candidates = _candidates(generate, ladder)
+    if inspect.iscoroutinefunction(generate) or not isinstance(candidates, Iterator):
+        raise InputError("generate is async. Await best_of_stream_async instead.")
+    try:
+        for candidate in candidates:
+            if not wait_for(ladder.offer(candidate)):
+                break
+        return wait_for(ladder.finish())
+    finally:
+        wait_for(ladder.close())
+
+
+async def best_of_stream_async(
+    prompt: object,
+    generate: Callable[[], Any] | Iterable[Any] | AsyncIterable[Any],
+    *,
+    judge: JudgeLike = None,
+    limit: int | None = None,
+    patience: int | None = None,
+    budget: int | None = None,
+    on_failure: OnFailure = "raise",
+    seed: int = 0,
+    db: str | Path | None = None,
+) -> Selection[Any]:
+    """`best_of_stream`, to await. `generate` may be async; if it is not, it runs in a thread."""
+    ladder = _Ladder(prompt, judge, limit, patience, budget, on_failure, seed, db)
+    candidates = _candidates(generate, ladder)
+
+    async def following() -> Any:
+        if isinstance(candidates, AsyncIterator):
+            return await anext(candidates, _END)
+        made = await asyncio.to_thread(next, candidates, _END)
+        return await made if inspect.isawaitable(made) else made
+
+    try:
+        while (candidate := await following()) is not _END and await ladder.offer(candidate):
+            pass
+        return await ladder.finish()
+    finally:
+        await ladder.close()
+
+
+def _candidates(generate: Any, ladder: "_Ladder") -> Iterator[Any] | AsyncIterator[Any]:
+    if inspect.isgeneratorfunction(generate) or inspect.isasyncgenfunction(generate):
+        generate = generate()
+    if isinstance(generate, AsyncIterable):
+        return aiter(generate)
+    if isinstance(generate, Iterable) and not isinstance(generate, str | bytes):
+        return iter(generate)
+    if not callable(generate):
+        raise InputError(f"generate is of type {type(generate).__name__}. Give a function.")
+    if ladder.limit is ladder.patience is ladder.budget is None:
+        raise InputError("generate could be called for ever. Give limit, patience or budget.")
+    return _results(generate)
+
+
+def _results(generate: Callable[[], Any]) -> Iterator[Any]:
+    made = generate()
+    if inspect.isgenerator(made):  # A lambda or a decorator around a generator function.
+        yield from made
+        return
+    while True:
+        yield made
+        made = generate()
+
+
+@dataclass
+class _Ladder:
+    """Holds two candidates at most. One match runs in the background between two offers."""
+
+    prompt: object
+    judge: JudgeLike
+    limit: int | None
+    patience: int | None
+    budget: int | None
+    on_failure: OnFailure
+    seed: int
+    db: str | Path | None
+    _opened: AsyncExitStack = field(default_factory=AsyncExitStack)
+    _held: dict[int, Any] = field(default_factory=dict)
+    _contest: Contest = field(init=False)
+    _playing: asyncio.Task[Match] | None = None
+    _champion: int = 0
+    _misses: int = 0
+    _calls: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("on_failure", self.on_failure, get_args(OnFailure))
+        check_count("limit", self.limit, optional=True)
+        check_count("patience", self.patience, optional=True)
+        check_count("budget", self.budget, least=2, optional=True)
+
+    async def offer(self, candidate: Any) -> bool:
+        """Start this candidate's match, and say whether another is wanted."""
+        index = len(self._contest.keys) if self._held else 0
+        output = await asyncio.to_thread(read_candidate, candidate, f"Candidate {index}")
+        if not self._held:
+            prompt = await asyncio.to_thread(to_prompt, self.prompt)
+            opening = judging_with(self.judge, task_of([prompt], [output]), [prompt], self.db)
+            judging = await self._opened.enter_async_context(opening)
+            self._contest = Contest(judging, prompt, self.on_failure, self.seed)
+        await self._settle()
+        self._held[index] = candidate
+        self._contest.enter(output)
+        if index:
+            match = self._contest.play(self._champion, index, index, on_tie=self._champion)
+            self._playing = asyncio.create_task(match)
+        if self._reason_to_stop():
+            await self._settle()
+        return not self._reason_to_stop()
+
+    async def finish(self) -> Selection[Any]:
+        if not self._held:
+            raise InputError("generate gave no candidate. Give at least one.")
+        await self._settle()
+        order, scores = behind_champion(self._champion, self._contest.matches.values())
+        by_index = [scores.get(index) for index in range(len(order))]
+        stopped = self._reason_to_stop() or "exhausted"
+        best = [self._held[self._champion]]
+        self._contest.warn_of_failures()
+        return self._contest.selection(best, order, by_index, method="stream", stopped=stopped)
+
+    async def close(self) -> None:
+        if self._playing:
+            self._playing.cancel()
+            await asyncio.gather(self._playing, return_exceptions=True)
+        await self._opened.aclose()
+
+    async def _settle(self) -> None:
+        if self._playing:
+            match = await self._playing
+            self._playing, self._calls = None, self._contest.calls
+            dethroned = match.decided and match.winner != self._champion
+            self._champion, self._misses = match.winner, 0 if dethroned else self._misses + 1
+            del self._held[match.loser], self._contest.outputs[match.loser]
+
+    def _reason_to_stop(self) -> str | None:
+        """Assumes the worst of a match still being played."""
+        made, playing = len(self._contest.keys), int(self._playing is not None)
+        judging = self._contest.judging
+        verdicts = 1 if judging.pointwise and self._contest.matches else 2
+        calls = self._calls + (playing + 1) * verdicts * judging.referee.calls_per_verdict
+        if made >= (self.limit or math.inf):
+            return "limit"
+        if self._misses + playing >= (self.patience or math.inf):
+            return "patience"
+        # Repeats cost no call, so a generator that repeats itself would never spend the budget.
+        return "budget" if max(calls, made + 1) > (self.budget or math.inf) else None

@@ -1,0 +1,114 @@
+"""Agreement between rankings from any sources."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations, product
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from arena.agreement.compare import Terms, contrast
+from arena.agreement.results import Comparison, Comparisons
+from arena.agreement.sides import Side, side_of
+from arena.core.errors import InputError, listed
+from arena.formats.aliases import read_aliases
+from arena.formats.sources import split_reference
+from arena.jobs.sources import load
+from arena.ranking.results import Leaderboard
+from arena.suites.mpie.records import is_mesh_source
+
+Source: TypeAlias = str | Path | pd.DataFrame | Leaderboard
+
+
+def compare(
+    *sources: Source,
+    by: str | None = None,
+    cluster: str | None = None,
+    aliases: str | Path | Mapping[str, str | Sequence[str]] | None = None,
+) -> Comparisons:
+    """Set each source against each later one, which serves as its reference.
+
+    A source is a database, a vote log, per-output scores or a leaderboard. A pack of mesh scores,
+    or "DATABASE#mesh", stands for each of its axes.
+
+    by: a column of either side; each of its values gets a comparison in `categories`.
+    cluster: a column whose values, not the prompts, are the units of the pair accuracy's interval.
+    aliases: names of one model that differ by more than spelling, as a file or a map.
+    """
+    if len(sources) < 2:
+        raise InputError("A comparison needs two sources or more. Name another.")
+    terms = Terms(by, cluster, () if aliases is None else read_aliases(aliases))
+    notes: list[str] = []
+    read = [list(_sides(source, number, notes)) for number, source in enumerate(sources, 1)]
+    _check_columns([side for sides in read for side in sides], terms)
+    found = [
+        comparison
+        for first, second in combinations(read, 2)
+        for a, b in product(first, second)
+        if a.name != b.name or len(first) == len(second) == 1  # No axis against itself.
+        for comparison in contrast(a, b, terms)
+    ]
+    _check_shared(found)
+    return Comparisons(tuple(found), by, tuple(dict.fromkeys(notes)))
+
+
+def _sides(source: Source, number: int, notes: list[str]) -> Iterator[Side]:
+    if isinstance(source, Leaderboard):
+        yield Side(f"Leaderboard {number}", None, source.models)
+        return
+    if not isinstance(source, str | Path | pd.DataFrame):
+        raise InputError(
+            f"Source {number} is a {type(source).__name__}. Give each source as its own argument: "
+            "a path, a DataFrame or a Leaderboard."
+        )
+    for each in _axes(source):
+        evidence = load(each)
+        if isinstance(source, pd.DataFrame):
+            evidence = replace(evidence, name=f"DataFrame {number}")
+        side = side_of(evidence)
+        if not side.standings:
+            raise InputError(
+                f"{side.name} has no battle between two different models, so it has no ranking. "
+                "Votes need two models; scores need two models on one prompt."
+            )
+        failed = [f"{evidence.failed:,} matches failed, and are left out."] * bool(evidence.failed)
+        own = side.battles.notes if side.battles is not None else ()
+        notes += [f"{side.name}: {note}" for note in (*evidence.notes, *own, *failed)]
+        yield side
+
+
+def _axes(source: str | Path | pd.DataFrame) -> Sequence[str | Path | pd.DataFrame]:
+    """Each axis of a pack that is named without one, or of `DATABASE#mesh`; else the source."""
+    if not isinstance(source, pd.DataFrame):
+        path, selector = split_reference(source)
+        if path.exists() and (selector == "mesh" or (not selector and is_mesh_source(path, None))):
+            from arena.suites.mpie.source import axes
+
+            return [f"{path}#{axis}" for axis in axes(path)] or [source]
+    return [source]
+
+
+def _check_columns(sides: Sequence[Side], terms: Terms) -> None:
+    for column in (terms.by, terms.cluster):
+        if column is not None and not any(side.has(column) for side in sides):
+            offered = [c for side in sides if side.battles for c in side.battles.columns]
+            raise InputError(
+                f"No source has a column {column!r} for its prompts or votes. They have: "
+                f"{listed(list(dict.fromkeys(offered)), 30) or 'none'}."
+            )
+
+
+def _check_shared(found: Sequence[Comparison]) -> None:
+    if any(comparison.n > 1 for comparison in found):
+        return
+    first = found[0]
+    alike = [f"\n  {name},{others[0]}" for name, others in first.suggestions.items()]
+    lines = [
+        f"{first.a} and {first.b} rank no two models in common.",
+        f"Only the first has: {listed(first.only_a)}." * bool(first.only_a),
+        f"Only the second has: {listed(first.only_b)}." * bool(first.only_b),
+        "Write the names of each model on one row of a file, and give it as --aliases."
+        + f" These look alike; check them:{listed(alike, 30, '')}" * bool(alike),
+    ]
+    raise InputError("\n".join(filter(None, lines)))

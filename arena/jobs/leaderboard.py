@@ -1,0 +1,161 @@
+"""Leaderboards from any source."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from arena.core.errors import InputError, listed
+from arena.core.evidence import Evidence
+from arena.ranking.battles import Battles, battles_of
+from arena.ranking.human import in_our_names
+from arena.ranking.rating import Options, rate
+from arena.ranking.results import Leaderboard
+from arena.ranking.standings import parse_anchor, published_standings
+
+FEWEST_ROUNDS = 50
+
+
+def leaderboard(
+    source: str | Path | pd.DataFrame = "arena.duckdb",
+    *,
+    by: str | None = None,
+    anchor: str | None = None,
+    cluster: str | None = None,
+    control: str | Sequence[str] = (),
+    bootstrap: int | None = None,
+    human: str | Path | pd.DataFrame | None = None,
+    judge: str | None = None,
+    ties: str = "margin",
+    seed: int = 0,
+) -> Leaderboard:
+    """Rate the models in a database, a vote log, per-output scores or a published leaderboard.
+
+    by: a column; each of its values gets a leaderboard in `categories`.
+    anchor: "MODEL" or "MODEL=RATING". Intervals are then those of the gap to that model.
+    cluster: a column whose values are the independent units, in place of the prompts.
+    control: covariates to hold equal, such as "length".
+    bootstrap: the rounds of a bootstrap, seeded by `seed`, in place of the sandwich.
+    human: votes on a random sample of the judged matches, or a database that holds some. The
+        ratings are then estimates of what people would give.
+    judge: in a database of several judges, a name or the start of a fingerprint.
+    ties: "both-orders" counts a stored battle as a tie unless one model won in both orders.
+    """
+    from arena.jobs import sources
+
+    evidence = sources.load(source, judge=judge, ties=ties)
+    board = rank(
+        evidence,
+        by=by,
+        anchor=anchor,
+        cluster=cluster,
+        control=control,
+        bootstrap=bootstrap,
+        human=None if human is None else human_votes(human, evidence),
+        seed=seed,
+    )
+    if not board.models and not evidence.scheduled:
+        raise InputError(
+            f"{evidence.name} has no battle between two different models, so there is nothing to "
+            "rank. Votes need two models; scores need two models on one prompt."
+        )
+    return board
+
+
+def rank(
+    evidence: Evidence,
+    *,
+    by: str | None = None,
+    anchor: str | None = None,
+    cluster: str | None = None,
+    control: str | Sequence[str] = (),
+    bootstrap: int | None = None,
+    human: pd.DataFrame | None = None,
+    seed: int = 0,
+) -> Leaderboard:
+    """`leaderboard`, for evidence and human votes (prompt, a, b, share) that are already read."""
+    control = [control] if isinstance(control, str) else list(control)
+    options = Options(None, cluster, control, bootstrap, human, seed)
+    _check(options)
+    if evidence.battles is None and evidence.scores is None and evidence.board is not None:
+        if by or anchor or cluster or control or bootstrap or human is not None:
+            raise InputError(
+                f"{evidence.name} is a finished leaderboard, with no battles to fit again. "
+                "Show it without options, or give the votes behind it."
+            )
+        board = Leaderboard(published_standings(evidence.board), 0, method={"fit": "published"})
+    else:
+        board = _rank_battles(battles_of(evidence, seed), options, by, anchor)
+    return replace(
+        board,
+        failed=evidence.failed,
+        health=evidence.health,
+        settings=evidence.settings,
+        notes=(*evidence.notes, *board.notes),
+    )
+
+
+def _check(options: Options) -> None:
+    if options.bootstrap is not None and options.bootstrap < FEWEST_ROUNDS:
+        raise InputError(
+            f"A bootstrap of {options.bootstrap} rounds is too rough. Give {FEWEST_ROUNDS} or more."
+        )
+    if options.seed < 0:
+        raise InputError(f"The seed is {options.seed}. Give 0 or more.")
+    if options.control and options.human is not None:
+        raise InputError(
+            "Human votes already set what the ratings mean. Use a control or human votes, not both."
+        )
+
+
+def _rank_battles(
+    battles: Battles, options: Options, by: str | None, anchor: str | None
+) -> Leaderboard:
+    if anchor is not None:
+        options = replace(options, anchor=parse_anchor(anchor, list(battles.names)))
+    if options.human is not None:
+        options = replace(options, human=in_our_names(battles, options.human))
+    board = _rate(battles, options)
+    categories, skipped = {}, []
+    for name, part in battles.split(by) if by is not None else ():
+        try:
+            categories[name] = _rate(part, _within(options, part))
+        except InputError as error:
+            skipped.append(f"No leaderboard for {by} {name}: {error}")
+    notes = (*battles.notes, *board.notes, *([listed(skipped, 5, " ")] if skipped else []))
+    return replace(board, categories=categories, notes=notes, method={**board.method, "by": by})
+
+
+def _rate(battles: Battles, options: Options) -> Leaderboard:
+    if options.anchor is not None:
+        pinned = battles.names.get_loc(options.anchor.model)
+        if not np.any((battles.a == pinned) | (battles.b == pinned)):
+            raise InputError(f"The anchor {options.anchor.model} has no battles. Name another.")
+    return rate(battles, options)
+
+
+def _within(options: Options, part: Battles) -> Options:
+    """A category's options: the votes on other categories' prompts are not strays."""
+    if options.human is None:
+        return options
+    prompts = part.prompts[np.unique(part.prompt)]
+    return replace(options, human=options.human[options.human["prompt"].isin(prompts)])
+
+
+def human_votes(source: str | Path | pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
+    """The votes in a log, or those cast in the viewer on a database's outputs."""
+    from arena.jobs import sources
+
+    if not isinstance(source, pd.DataFrame) and sources.is_database(Path(source)):
+        from arena.storage.human_votes import load_human_votes
+
+        own = Path(evidence.name).exists() and Path(source).samefile(evidence.name)
+        return load_human_votes(Path(source), evidence.settings.get("fingerprint") if own else None)
+    votes = sources.load(source)
+    if votes.battles is None:
+        raise InputError(
+            f"{votes.name} is not a vote log. Human votes need a prompt, two models and a winner."
+        )
+    return votes.battles

@@ -1,0 +1,1 @@
+"""What runs a judge's model: a server, transformers or a Ray cluster."""

@@ -1,0 +1,270 @@
+"""A `Chat` over one or more replicas. All network policy is here: limits, retries, failover."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import os
+import random
+import threading
+import time
+import weakref
+from collections.abc import Coroutine, Mapping
+from concurrent.futures import Future
+from typing import Any, Self, TypeVar
+
+from cachetools import LRUCache
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
+
+from arena.core.blocking import background_loop
+from arena.core.errors import InputError, JudgeError, VerdictError
+from arena.judges.backends.server.address import Address, addresses
+from arena.judges.backends.server.faults import (
+    RateLimitError,
+    RefusedError,
+    SilentError,
+    TransientError,
+    UnreachableError,
+)
+from arena.judges.backends.server.replica import Replica, Served
+from arena.judges.spec import JudgeSpec
+from arena.judges.vlm.chat import Question, Reply
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+CALLS_PER_REPLICA = 64
+TIMEOUT = 600.0
+# Seconds that a call spends waiting between tries before it gives up.
+PATIENCE = 30.0
+RATE_LIMIT_PATIENCE = 120.0  # Quotas are renewed by the minute.
+FIRST_CONTACT_PATIENCE = 1.0  # A server that never answered is more likely a wrong address.
+_SUSPICIOUS_REFUSALS = 8
+_CHECK_SECONDS = 30.0
+# A call is taken to be stuck after this long, if that is far longer than any reply has taken.
+STALL_SECONDS, _STALL_FACTOR = 60.0, 10
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 4.0
+_MOST_TRIES = 200
+
+
+class ServerChat:
+    """Its requests all run on one private loop, so callers may come from any loop or thread."""
+
+    def __init__(self, model: str, spec: JudgeSpec) -> None:
+        self.model = model
+        self.settings: Mapping[str, Any] = {}
+        limit = spec.concurrency or CALLS_PER_REPLICA * len(spec.judges)
+        # The callers beyond the limit prepare their images while the server is kept full.
+        self.concurrency = limit + limit // 2
+        self._limit = limit
+        self._slots = asyncio.Semaphore(limit)
+        self._timeout = spec.timeout or TIMEOUT
+        self._served = Served(model, model)
+        self._replicas: list[Replica] = []
+        self._homes: LRUCache[str, Replica] = LRUCache(4096)
+        self._contacted = False
+        self._last_reply = -math.inf
+        self._slowest: float | None = None
+        self._told_of_wait = False
+        self._refusals = 0
+        self._answerable = Question(("Hello",), max_tokens=16)
+        self._check: asyncio.Task[bool] | None = None
+        self._pid = os.getpid()
+        self._release = weakref.finalize(self, _close_all, self._replicas, self._pid)
+
+    @classmethod
+    def connect(cls, spec: JudgeSpec) -> Self:
+        """The chat of the servers at `spec.judges`. Blocks while it asks them their model."""
+        found = addresses(spec.judges)
+        names = {address.model or spec.model for address in found}
+        if len(names) > 1:
+            raise InputError("The URLs name different models. For several judges, add --panel.")
+        (named,) = names
+        chat = cls(named or "", spec)
+        for address in found:
+            chat._add(address)
+        identified = _submit(chat._identify(named))
+        try:
+            identified.result()
+        except BaseException:
+            identified.cancel()
+            chat.close()
+            raise
+        return chat
+
+    async def ask(self, question: Question) -> Reply:
+        if self._pid != os.getpid():
+            raise JudgeError("This judge was loaded before a fork. Load it in each process.")
+        return await asyncio.wrap_future(_submit(self._ask(question)))
+
+    def close(self) -> None:
+        self._release()
+
+    def _add(self, address: Address) -> Replica:
+        self._replicas.append(Replica(address, self._timeout))
+        return self._replicas[-1]
+
+    async def _ready(self) -> None:
+        """Awaited before every try."""
+        if not self._release.alive:
+            raise JudgeError("This judge was closed. Load it again.")
+
+    async def _identify(self, named: str | None) -> None:
+        """Learn the model from whichever replicas answer. The rest are checked when they do."""
+        try:
+            self._served = await self._retrying()(self._survey, named)
+        except TransientError as error:
+            # With the model's name known, stored verdicts can be used while the server is off.
+            if not (named and isinstance(error, UnreachableError)):
+                raise JudgeError(f"{error} Check that the server is running.") from None
+        self.model = self._served.model
+        if self._served.weights != self.model:
+            self.settings = {"weights": self._served.weights}
+
+    async def _survey(self, named: str | None) -> Served:
+        asked = (replica.identify(named) for replica in self._replicas)
+        results = await asyncio.gather(*asked, return_exceptions=True)
+        errors = [result for result in results if isinstance(result, BaseException)]
+        if grave := [error for error in errors if not isinstance(error, TransientError)]:
+            raise grave[0]
+        served = sorted({result for result in results if isinstance(result, Served)})
+        if not served:
+            raise min(errors, key=lambda error: isinstance(error, UnreachableError))
+        if len(served) > 1:
+            raise InputError(
+                f"The replicas serve different models: {', '.join(map(str, served))}. "
+                "Serve the same one on each, or add --panel."
+            )
+        for replica, result in zip(self._replicas, results, strict=True):
+            if isinstance(result, TransientError):
+                replica.rest(result)
+        self._contacted = True
+        return served[0]
+
+    async def _ask(self, question: Question) -> Reply:
+        async with self._slots:
+            began = time.monotonic()
+            try:
+                async for attempt in self._retrying():
+                    with attempt:
+                        reply = await self._try(question, attempt.retry_state.attempt_number)
+            except (TransientError, RefusedError) as error:
+                if not await self._is_down(error, began):
+                    raise VerdictError(str(error)) from None
+                raise JudgeError(
+                    f"{error} No call is succeeding. Check the server, then run again."
+                ) from None
+        return reply
+
+    async def _try(self, question: Question, number: int) -> Reply:
+        await self._ready()
+        replica = self._choose(question.affinity)
+        async with replica.turn():
+            reply = await self._watched(replica, question, impatient=number == 1)
+        self._contacted, self._last_reply, self._refusals = True, time.monotonic(), 0
+        self._answerable = question
+        return reply
+
+    async def _watched(self, replica: Replica, question: Question, *, impatient: bool) -> Reply:
+        """A hung replica holds a first try up for a minute or so, not for the whole timeout."""
+        began = time.monotonic()
+        asking = asyncio.create_task(replica.ask(question, self._served))
+        try:
+            while not (await asyncio.wait([asking], timeout=STALL_SECONDS))[0]:
+                waited = time.monotonic() - began
+                silence = f"{replica.address} gave no reply in {waited:.0f} s."
+                if self._slowest is None:
+                    if not self._told_of_wait:
+                        self._told_of_wait = True
+                        log.warning("%s Waiting up to --timeout, %g s.", silence, self._timeout)
+                # On a CPU, a batch of calls takes about as long as each of them in turn.
+                elif impatient and waited > (_STALL_FACTOR + replica.load) * self._slowest:
+                    raise SilentError(silence)
+        finally:
+            if not asking.cancel() and not asking.cancelled():
+                asking.exception()  # Else asyncio would log it, were we cancelled just now.
+        reply = asking.result()
+        self._slowest = max(self._slowest or 0.0, time.monotonic() - began)
+        return reply
+
+    def _choose(self, affinity: str) -> Replica:
+        """A prompt goes to the least busy replica and stays there, where its images are cached."""
+        awake = self._awake() or [min(self._replicas, key=lambda each: each.resting_until)]
+        idlest = min(awake, key=lambda each: (each.load, random.random()))
+        home = self._homes.get(affinity)
+        if home is None or home not in awake:
+            if affinity:
+                self._homes[affinity] = idlest
+            return idlest
+        # One prompt of many models has more calls than one replica has room for.
+        share = self._limit / len(awake)
+        crowded = home.load >= share and home.load - idlest.load > share / 2
+        return idlest if crowded else home
+
+    def _awake(self) -> list[Replica]:
+        now = time.monotonic()
+        return [replica for replica in self._replicas if replica.resting_until <= now]
+
+    def _retrying(self) -> AsyncRetrying:
+        retry = retry_if_exception_type(TransientError)
+        return AsyncRetrying(retry=retry, wait=self._pause, stop=self._gives_up, reraise=True)
+
+    def _pause(self, state: RetryCallState) -> float:
+        if self._contacted and self._awake():
+            return 0.0
+        backoff = min(_FIRST_BACKOFF * 2.0 ** (state.attempt_number - 1), _LONGEST_BACKOFF)
+        return _error_of(state).retry_after + random.uniform(backoff / 2, backoff)
+
+    def _gives_up(self, state: RetryCallState) -> bool:
+        error = _error_of(state)
+        spent = state.seconds_since_start or 0.0
+        if not self._contacted and isinstance(error, UnreachableError | SilentError):
+            return spent >= FIRST_CONTACT_PATIENCE
+        if isinstance(error, SilentError):
+            return spent >= PATIENCE and state.attempt_number > len(self._replicas)
+        patience = RATE_LIMIT_PATIENCE if isinstance(error, RateLimitError) else PATIENCE
+        return state.idle_for >= patience or state.attempt_number >= _MOST_TRIES
+
+    async def _is_down(self, error: Exception, began: float) -> bool:
+        """Whether the server is at fault for a call that gave up, and not the call's content."""
+        if isinstance(error, UnreachableError):
+            return True
+        if self._last_reply > (began + time.monotonic()) / 2:
+            return False
+        if isinstance(error, RefusedError):
+            self._refusals += 1
+            if self._refusals < _SUSPICIOUS_REFUSALS:
+                return False
+        # One prompt that the server chokes on can fill every slot, and must not end every run.
+        if self._check is None or self._check.done():
+            self._check = asyncio.create_task(self._answers())
+        return not await asyncio.shield(self._check)
+
+    async def _answers(self) -> bool:
+        try:
+            await asyncio.wait_for(self._try(self._answerable, 1), _CHECK_SECONDS)
+        except (TransientError, JudgeError, TimeoutError):
+            return False
+        return True
+
+
+def _error_of(state: RetryCallState) -> TransientError:
+    error = state.outcome.exception() if state.outcome else None
+    assert isinstance(error, TransientError)
+    return error
+
+
+def _close_all(replicas: list[Replica], pid: int) -> None:
+    if pid != os.getpid():
+        return
+    for replica in replicas:
+        closed = _submit(replica.close())
+        if threading.current_thread().name != __name__:  # The collector may run on any thread.
+            with contextlib.suppress(TimeoutError):
+                closed.result(1)
+
+
+def _submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Not on the loop of `wait_for`, which must be able to wait for `connect`."""
+    return asyncio.run_coroutine_threadsafe(work, background_loop(__name__))

@@ -1,5 +1,0 @@
-"""The `local:MODEL` back end: transformers in this process, or in the actors of a Ray cluster."""
-
-from arena.judges.local.chats import local_chat
-
-__all__ = ["local_chat"]

@@ -1,0 +1,74 @@
+"""How wide the leaderboard's intervals are now, and how wide more matches would leave them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from arena.matchmaking.played import Mask, PlayedPairs
+from arena.ranking.design import Floats, Ints, gap_variances, laplacian, win_chances
+from arena.ranking.filling import blocks_of, noise_ratio, pair_weights, slopes_of
+from arena.ranking.fit import POINTS, fit
+from arena.ranking.intervals import gap_half_widths, half_widths
+from arena.ranking.target import toward_round_robin
+
+_MOST_SAMPLED = 1000  # A forecast from so many prompts is as good as one from all.
+
+
+@dataclass(frozen=True, eq=False)
+class Widths:
+    """Half-widths in points: of each rating, and of all the gaps together, as in rank ranges."""
+
+    own: Floats
+    gaps: Floats
+
+
+class Outlook:
+    """The ratings and intervals that the leaderboard would print for these battles.
+
+    `battles` are rows of (prompt, a, b). `order` is that in which the prompts are taken up.
+    """
+
+    def __init__(self, card: PlayedPairs, order: Ints, battles: Ints, share: Floats) -> None:
+        prompt, a, b = battles.T
+        rows = toward_round_robin(prompt, a, b, share, card.present)
+        found = fit(
+            *(rows.a, rows.b, rows.share),
+            n_models=card.n_models,
+            weight=rows.weight,
+            cluster=rows.prompt,
+        )
+        self.ratings, self.group = POINTS * found.strengths, found.group
+        gaps = gap_half_widths(found, simultaneous=True)
+        self.now = Widths(POINTS * half_widths(found), POINTS * gaps)
+        self.judged = card.holding(battles)
+        self._order, self.slopes = order, slopes_of(win_chances(found.strengths))
+        self._ratio = noise_ratio(rows.additivity, self.slopes[a, b])
+        self._variances = self._forecast(self.judged.met, self.judged.plays.sum(axis=1) > 0)
+
+    def after(self, pairs: Callable[[Ints], Mask], used: Mask) -> Widths:
+        """The widths if exactly `pairs(prompts)` were judged on the `used` prompts.
+
+        The model of `filling` gives the factor by which they would change; their size stays that
+        which the prompts themselves show.
+        """
+        (own, gaps), (own_now, gaps_now) = self._forecast(pairs, used), self._variances
+        return Widths(
+            self.now.own * np.sqrt(own / own_now), self.now.gaps * np.sqrt(gaps / gaps_now)
+        )
+
+    def _forecast(self, pairs: Callable[[Ints], Mask], used: Mask) -> tuple[Floats, Floats]:
+        n, prompts = len(self.slopes), self._order[used[self._order]]
+        sample = prompts[:: math.ceil(len(prompts) / _MOST_SAMPLED)]
+        links = np.zeros((n, n))
+        for block in blocks_of(sample, n):
+            links += pair_weights(pairs(block) * self.slopes, self._ratio).sum(axis=0)
+        # The ridge keeps what no battle links finite, though huge.
+        covariance = np.linalg.inv(laplacian(links * len(prompts) / len(sample)) + 1e-6 * np.eye(n))
+        gaps = gap_variances(np.asarray(covariance, dtype=float))
+        linked = self.group[:, None] == self.group
+        size = linked.sum(axis=1)
+        mean = (gaps * linked).sum(axis=1) / size
+        own = mean - linked @ mean / size / 2
+        return np.maximum(own, 1e-12), np.maximum(gaps, 1e-12)

@@ -1,0 +1,1 @@
+"""A folder for each published system, with its files, scores and judge."""

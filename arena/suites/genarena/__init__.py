@@ -1,0 +1,1 @@
+"""GenArena: its folders, and its battle logs."""

@@ -1,0 +1,186 @@
+"""A GenArena arena into our database: its verdicts as verdicts, and its failures as failures."""
+
+import logging
+from collections import Counter
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from arena.core.blocking import wait_for
+from arena.core.content import Dataset, Output, Prompt
+from arena.core.errors import InputError, VerdictError, listed
+from arena.core.media import FileIndex
+from arena.core.verdicts import Verdict, VerdictKey
+from arena.formats.prompts import FaultsError
+from arena.judges.protocol import BaseJudge
+from arena.judges.referee import output_key
+from arena.judges.vlm.replies import read_text
+from arena.matchmaking.interface import Stop
+from arena.storage.database import sole_run
+from arena.storage.files import file_index
+from arena.storage.ledger import PlayedMatch, StoredLedger
+from arena.storage.runs import begin_run, finish_run
+from arena.suites.genarena import layout as genarena
+from arena.suites.genarena.logs import Call, LoggedBattle, LoggedJudge, LoggedMatch, read_logs
+
+log = logging.getLogger(__name__)
+
+Battles = dict[LoggedMatch, list[LoggedBattle]]
+
+
+@dataclass(frozen=True)
+class Imported:
+    """One judge's battles on one subset. `failed` matches have no battle; `new` were not stored."""
+
+    judge: str
+    models: int
+    battles: int
+    failed: int
+    new: int
+    notes: tuple[str, ...]
+
+
+class _PastJudge(BaseJudge):
+    """The judge of the logs. It is never called, and no live judge shares its fingerprint."""
+
+    def __init__(self, subset: str, logged: LoggedJudge) -> None:
+        self.name = f"genarena:{subset}:{logged.model}"
+        self.settings = {"judge": "genarena", "subset": subset, **logged._asdict()}
+
+    def annotation(self, prompt: Prompt, output: Output) -> str:
+        """GenArena knows a battle by its names, so equal images may have unequal verdicts."""
+        return f"{prompt.id} {output.model}"
+
+
+def import_genarena(source: Path, db: Path, prompts: Path | None = None) -> list[Imported]:
+    """Import every subset under `source`. Each subset and judge gets a ranking of its own."""
+    if not source.exists():
+        raise InputError(f"There is no folder {source}. Check the path.")
+    if prompts is not None and not prompts.exists():
+        raise InputError(f"There is no file or folder {prompts}. Check --prompts.")
+    found = {subset: read_logs(subset) for subset in genarena.subsets(source)}
+    found = {subset: logs for subset, logs in found.items() if logs.battles}
+    if not found:
+        raise InputError(
+            f"{source} holds no GenArena battle log (SUBSET/pk_logs/EXPERIMENT/*.jsonl). Name the "
+            "arena's folder, and unpack any zip files. Votes and scores need no import: "
+            "`arena leaderboard FILE` reads them."
+        )
+    if prompts and len(found) > 1 and not all((prompts / s.name).is_dir() for s in found):
+        raise InputError(
+            f"--prompts must hold a folder for each subset: {listed([s.name for s in found])}. "
+            "Give GenArena's data_dir, or import one subset at a time."
+        )
+    results = []
+    with sole_run(db):
+        with file_index(db) as files:
+            contents = {subset: _contents(subset, prompts, files) for subset in found}
+        for subset, logs in found.items():
+            for logged, battles in logs.battles.items():
+                judge = _PastJudge(subset.resolve().name, logged)
+                notes = logs.notes.copy()
+                if len(logs.battles) > 1:
+                    notes.append(
+                        "GenArena pooled the battles of several judges in this subset. Here each "
+                        "has a ranking of its own."
+                    )
+                dataset = _played(contents[subset], battles, notes)
+                results.append(wait_for(_store(db, judge, dataset, battles, subset, notes)))
+    return results
+
+
+def _contents(subset: Path, given: Path | None, files: FileIndex) -> Dataset:
+    """The prompts and images, as far as they are at hand: the logs are enough for a ranking."""
+    source = genarena.find_prompts(subset, given)
+    if source is None:
+        log.warning("The prompts of %s were not found. To see them, give --prompts.", subset)
+        return Dataset((), (), {})
+    prompts, faults = genarena.read_prompts(source, files)
+    if faults:
+        raise FaultsError(faults)
+    try:
+        dataset = genarena.read_models(subset, prompts, files, [])
+    except FaultsError as error:
+        log.warning("The images of %s are not imported. %s", subset, error)
+        return Dataset(prompts, (), {})
+    return Dataset(prompts, dataset.models, dataset.outputs)
+
+
+def _played(contents: Dataset, battles: Battles, notes: list[str]) -> Dataset:
+    """What the logs name, with a line of text in place of whatever is not at hand."""
+    known = {prompt.id: prompt for prompt in contents.prompts}
+    keys = sorted({(match.prompt, model) for match in battles for model in (match.a, match.b)})
+    prompts = {
+        index: known.get(index) or Prompt((f"(Prompt {index} was not imported.)",), index)
+        for index, _ in keys
+    }
+    outputs = {
+        key: contents.outputs.get(key) or Output(("(This image was not imported.)",), key[1])
+        for key in keys
+    }
+    if lacking := sum(key not in contents.outputs for key in keys):
+        notes.append(f"{lacking:,} of {len(keys):,} images are not at hand. Their battles count.")
+    return Dataset(tuple(prompts.values()), tuple(sorted({model for _, model in keys})), outputs)
+
+
+async def _store(
+    db: Path, judge: _PastJudge, dataset: Dataset, battles: Battles, subset: Path, notes: list[str]
+) -> Imported:
+    key_of = partial(output_key, judge)
+    settings = {"schedule": "imported"}
+    run = begin_run(db, judge, dataset, key_of, source=str(subset), settings=settings)
+    prompts, models = {prompt.id: prompt for prompt in dataset.prompts}, dataset.models
+    stored = {(dataset.prompts[p].id, models[a], models[b]) for p, a, b in run.history.tolist()}
+    counts: Counter[str] = Counter()
+    async with StoredLedger(db, judge) as ledger:
+        for match, lines in battles.items():
+            line, results = _best_of(lines)
+            prompt = prompts[match.prompt]
+            a, b = (key_of(prompt, dataset.outputs[match.prompt, m]) for m in (match.a, match.b))
+            keys = VerdictKey(prompt.digest, a, b, 0), VerdictKey(prompt.digest, b, a, 0)
+            for key, result in zip(keys, results, strict=True):
+                if isinstance(result, VerdictError):
+                    if match not in stored:
+                        ledger.fail(key, result)
+                elif not ledger.get(key):
+                    ledger.put(key, result)
+            if match not in stored:
+                ledger.played(PlayedMatch(run.number, *match, prompt.digest, a, b))
+            counts.update(
+                new=match not in stored,
+                failed=not all(map(ledger.get, keys)),
+                doubtful=line.doubtful,
+                repeated=len(lines) - 1,
+            )
+    notes += _remarks(counts)
+    stop = Stop("complete", "These battles were imported from GenArena.")
+    finish_run(db, run.number, asdict(stop), tuple(notes))
+    done, failed = len(battles) - counts["failed"], counts["failed"]
+    return Imported(judge.name, len(models), done, failed, counts["new"], tuple(notes))
+
+
+def _best_of(lines: list[LoggedBattle]) -> tuple[LoggedBattle, list[Verdict | VerdictError]]:
+    """Of a match that was logged several times, the first line that is surely a battle."""
+    read = [(line, [_verdict(line.forward), _verdict(line.reverse)]) for line in lines]
+    return min(read, key=lambda r: (sum(isinstance(v, VerdictError) for v in r[1]), r[0].doubtful))
+
+
+def _verdict(call: Call) -> Verdict | VerdictError:
+    if call.failure:
+        return VerdictError(call.failure, call.reply)
+    try:
+        return Verdict(float(read_text(call.choice)), soft=False, reply=call.reply)
+    except VerdictError:
+        return VerdictError(f"The judge's choice is {call.choice!r}: neither A nor B.", call.reply)
+
+
+def _remarks(counts: Counter[str]) -> list[str]:
+    remarks = {
+        "failed": "Matches with a failed call, which GenArena scored and arena leaves out: {:,}.",
+        "doubtful": (
+            "Ties that have no line in raw_outputs/: {:,}. They may hide failed calls, and the "
+            "judge's order consistency counts them as consistent."
+        ),
+        "repeated": "Log lines that repeat a match, and are not counted again: {:,}.",
+    }
+    return [remark.format(counts[name]) for name, remark in remarks.items() if counts[name]]

@@ -1,0 +1,123 @@
+"""GenArena's folders: subsets, their Parquet prompts, and models in dated experiments."""
+
+import os
+import re
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from arena.core.content import Dataset, Prompt
+from arena.core.errors import InputError, listed
+from arena.core.media import IMAGE_SUFFIXES, FileIndex
+from arena.formats.columns import find_column, texts
+from arena.formats.files import read_json
+from arena.formats.ids import PromptIds
+from arena.formats.layouts.folders import assemble, scan, subfolders
+from arena.formats.prompts import FaultsError, prompt_table, prompts_from
+
+
+def subsets(path: Path) -> list[Path]:
+    """The subsets that `path` is or holds: it may be one, the arena, or the arena's parent."""
+    if not path.is_dir():
+        return []
+    if _is_subset(path):
+        return [path]
+    inner = [home for home in subfolders(path) if _is_subset(home)]
+    return inner or (subsets(path / "arena") if path.name != "arena" else [])
+
+
+def experiments(folder: Path) -> list[Path]:
+    """The dated folders inside `models` or `pk_logs`, oldest first."""
+    homes = subfolders(folder) if folder.is_dir() else []
+    dated = [home for home in homes if re.search(r"_\d{8}$", home.name)]
+    return sorted(dated, key=lambda home: (home.name[-8:], home.name))
+
+
+def config_of(logs: Path) -> dict[str, Any]:
+    """The settings of an experiment's latest run; empty where it left none."""
+    config = read_json(logs / "config.json") if (logs / "config.json").is_file() else {}
+    return config if isinstance(config, dict) else {}
+
+
+def load_subset(subset: Path, prompts: Path | pd.DataFrame | None, files: FileIndex) -> Dataset:
+    source = find_prompts(subset, prompts)
+    if source is None:
+        raise InputError(
+            f"The prompts of the GenArena subset {subset} were not found. Give its data_dir, "
+            "which holds SUBSET/data-*.parquet, as --prompts."
+        )
+    known, faults = read_prompts(source, files)
+    return read_models(subset, known, files, faults)
+
+
+def find_prompts(subset: Path, given: Path | pd.DataFrame | None) -> Path | pd.DataFrame | None:
+    """What was given, or else where the runs' settings say, or else `data` beside the arena."""
+    subset = subset.resolve()
+    if given is not None:
+        is_data_dir = isinstance(given, Path) and (given / subset.name).is_dir()
+        return given / subset.name if is_data_dir else given
+    stated = [config_of(logs).get("data_dir") for logs in experiments(subset / "pk_logs")]
+    for name in [*filter(None, reversed(stated)), "data"]:
+        for start in (*subset.parents[1:2], Path()):
+            with suppress(OSError):  # The path may be another machine's.
+                if any((folder := start / str(name) / subset.name).glob("*.parquet")):
+                    return folder
+    return None
+
+
+def read_prompts(
+    source: Path | pd.DataFrame, files: FileIndex
+) -> tuple[tuple[Prompt, ...], list[str]]:
+    """The id is `index`, or else the row's number from 0."""
+    table = prompt_table(source)
+    column = find_column(table, ["index"])
+    if column is None and not (isinstance(source, Path) and source.is_dir()):
+        column = find_column(table, ["id"])
+    ids = texts(table, column) if column else [str(row) for row in range(len(table))]
+    homes = [source if source.is_dir() else source.parent] if isinstance(source, Path) else []
+    return prompts_from(table, ids, files, homes, used={column})
+
+
+def read_models(
+    subset: Path, prompts: tuple[Prompt, ...], files: FileIndex, faults: list[str]
+) -> Dataset:
+    """Every experiment's models. A file's leading digits are its prompt, and PNG is preferred."""
+    ids = PromptIds(prompt.id for prompt in prompts)
+    homes: dict[str, str] = {}
+    listing: dict[tuple[str, str], list[str]] = {}
+    problems = []
+    for experiment in experiments(subset / "models"):
+        for model, folder in scan(experiment).items():
+            if homes.setdefault(model, folder.path) != folder.path:
+                faults.append(f"{homes[model]} and {folder.path} have one name. Rename either.")
+                continue
+            found: defaultdict[str | None, list[str]] = defaultdict(list)
+            for file in folder.files:
+                if os.path.splitext(file)[1].lower() in IMAGE_SUFFIXES and "/" not in file:
+                    digits = re.match(r"\d+", file)
+                    found[ids.find(digits[0]) if digits else None].append(file)
+            for id_, names in found.items():
+                best = [name for name in names if name.lower().endswith(".png")] or names
+                if id_ is None:
+                    problems.append(f"{model}: no prompt has the id of {listed(names, 5)}.")
+                elif len(best) > 1:
+                    faults.append(
+                        f"{folder.path} has several outputs for the prompt {id_}: "
+                        f"{listed(best, 5)}. Keep one."
+                    )
+                else:
+                    listing[id_, model] = [f"{folder.path}/{best[0]}"]
+    if not listing:
+        fault = f"{subset / 'models'} has no EXPERIMENT/MODEL/INDEX.png. Unpack any zip files."
+        raise FaultsError([*faults, fault, *problems])
+    return assemble(prompts, listing, files, faults, problems)
+
+
+def _is_subset(path: Path) -> bool:
+    with suppress(InputError, OSError):
+        models = experiments(path / "models")
+        return bool(experiments(path / "pk_logs")) or any(map(subfolders, models))
+    return False

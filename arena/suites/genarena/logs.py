@@ -1,0 +1,140 @@
+"""GenArena's battle logs, joined with the audit logs that tell a failure from a tie."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from arena.formats.columns import text_of
+from arena.formats.files import read_json, read_text
+from arena.suites.genarena.layout import config_of, experiments
+
+
+class Call(NamedTuple):
+    """One order. `choice` is the judge's own word for the better position, or else `failure`."""
+
+    reply: str
+    choice: str = ""
+    failure: str = ""
+
+
+class LoggedMatch(NamedTuple):
+    """`a` comes before `b` in code-point order."""
+
+    prompt: str
+    a: str
+    b: str
+
+
+class LoggedBattle(NamedTuple):
+    """The calls with a, then b, shown first. `doubtful`: a tie that may be a failure."""
+
+    forward: Call
+    reverse: Call
+    doubtful: bool = False
+
+
+class LoggedJudge(NamedTuple):
+    """As far as an experiment's settings tell."""
+
+    model: str
+    rubric: str
+    temperature: str
+
+
+@dataclass
+class Logs:
+    """A subset's battles by judge, with every line that was logged for each, oldest first."""
+
+    battles: dict[LoggedJudge, dict[LoggedMatch, list[LoggedBattle]]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_logs(subset: Path) -> Logs:
+    logs = Logs()
+    skipped: Counter[Path] = Counter()
+    for experiment in experiments(subset / "pk_logs"):
+        judge = _judge(config_of(experiment))
+        if earlier := _earlier_judges(experiment) - {judge}:
+            logs.notes.append(
+                f"{experiment.name} was also run with other judge settings "
+                f"({', '.join(sorted({other.model for other in earlier}))}). Its log does not say "
+                "which battles those made, so they are mixed in."
+            )
+        audits: dict[LoggedMatch, list[LoggedBattle]] = {}
+        for match, record in _records(experiment / "raw_outputs", skipped):
+            if audited := _audited(match, record):
+                audits.setdefault(match, []).append(audited)
+        for match, record in _records(experiment, skipped):
+            lines = logs.battles.setdefault(judge, {}).setdefault(match, [])
+            lines.append(audits[match].pop(0) if audits.get(match) else _unaudited(match, record))
+    if skipped:
+        logs.notes.append(
+            f"Left out: {skipped.total():,} log lines that are no battle, the first of them in "
+            f"{next(iter(skipped))}."
+        )
+    return logs
+
+
+def _judge(config: dict[str, Any]) -> LoggedJudge:
+    model = text_of(config.get("judge_model")) or "an unknown judge"
+    return LoggedJudge(model, text_of(config.get("prompt")), text_of(config.get("temperature")))
+
+
+def _earlier_judges(experiment: Path) -> set[LoggedJudge]:
+    path = experiment / "config_history.json"
+    history = read_json(path) if path.is_file() else []
+    configs = history if isinstance(history, list) else []
+    return {_judge(c) for c in configs if isinstance(c, dict) and c.get("judge_model")}
+
+
+def _records(folder: Path, skipped: Counter[Path]) -> Iterator[tuple[LoggedMatch, dict[str, Any]]]:
+    """A killed run leaves half a line, which GenArena skips too."""
+    for path in sorted(folder.glob("[!.]*.jsonl")):
+        for line in filter(str.strip, read_text(path).split("\n")):
+            try:
+                record = json.loads(line)
+                a, b = sorted(text_of(record[side]) for side in ("model_a", "model_b"))
+                match = LoggedMatch(text_of(record["sample_index"]), a, b)
+            except (ValueError, KeyError, TypeError, RecursionError):
+                match = None
+            if match and all(match) and match.a != match.b:
+                yield match, record
+            else:
+                skipped[path] += 1
+
+
+def _audited(match: LoggedMatch, record: dict[str, Any]) -> LoggedBattle | None:
+    calls = [record.get("original_call"), record.get("swapped_call")]
+    if text_of(record["model_a"]) != match.a:
+        calls.reverse()
+    read = [_call(call) for call in calls if isinstance(call, dict)]
+    return LoggedBattle(read[0], read[1]) if len(read) == 2 else None
+
+
+def _call(call: dict[str, Any]) -> Call:
+    reply, parsed = text_of(call.get("raw_response")), call.get("parsed_result")
+    if not call.get("parse_success") or not isinstance(parsed, dict):
+        return Call(reply, failure=text_of(call.get("parse_error")) or "The call failed.")
+    # GenArena's `winner` is A for any word with an a in it: `Image B`, `equal` and `N/A`.
+    said = parsed.get("raw_response")
+    own = isinstance(said, dict) and "better_response" in said
+    return Call(reply, text_of(said["better_response"] if own and said else parsed.get("winner")))
+
+
+def _unaudited(match: LoggedMatch, record: dict[str, Any]) -> LoggedBattle:
+    """A win took both orders, so it says what each call chose."""
+    winner, a, b = text_of(record.get("final_winner")), match.a, match.b
+    reply = f"(No reply was kept. The battle log's winner is {winner or 'missing'}.)"
+    if winner not in (a, b):
+        winner, a, b = winner.casefold(), a.casefold(), b.casefold()
+    if winner in (a, b) and a != b:
+        first, second = "AB" if winner == a else "BA"
+        return LoggedBattle(Call(reply, first), Call(reply, second))
+    if winner == "tie":
+        tie = Call(reply, "tie")
+        return LoggedBattle(tie, tie, doubtful=not record.get("is_consistent"))
+    failed = Call(reply, failure="The logged winner is neither of the two models.")
+    return LoggedBattle(failed, failed)

@@ -1,0 +1,1 @@
+"""GRASP: its questions, its reward and its ID-corruption probe."""

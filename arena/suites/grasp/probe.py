@@ -1,0 +1,237 @@
+"""GRASP's ID-corruption test: a model that ties IDs to the people on screen should get worse.
+
+The people in the question and its options are relabelled; the video and the right letter stay.
+"""
+
+import asyncio
+import logging
+import math
+import random
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from scipy.special import stdtrit
+
+from arena.core.content import Part, Prompt
+from arena.core.errors import InputError, MediaError, VerdictError
+from arena.core.tasks import map_concurrently
+from arena.judges.loading import open_chat
+from arena.judges.spec import JudgeSpec
+from arena.judges.vlm.chat import Chat, Question
+from arena.judges.vlm.judge import show
+from arena.judges.vlm.rubric import load_rubric
+from arena.suites.grasp import files as grasp
+from arena.suites.grasp.judge import PERSON, people
+
+logger = logging.getLogger(__name__)
+
+# What each protocol adds to a question, and how many tokens the reply may take.
+_REQUESTS = {
+    "direct": ("Reply with the letter of the right option and nothing else.", 16),
+    "reasoned": (
+        "First note who looks at whom in <gaze> tags and who gestures to whom in <gesture> tags. "
+        "Then give the letter of the right option in <answer> tags.",
+        2048,
+    ),
+}
+_OPTION = re.compile(r"^\(?([A-Z])[).:]\s", re.MULTILINE)
+# A bare "A" before a word is the article.
+_LETTER = re.compile(
+    r"\W*(?i:(?:the )?(?:\w+ )?(?:answer|option)(?: is)?\W*)?([A-Z])(?:[).:*\n]|$)"
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`letter` is None if the reply names no option, or if the call failed with `error`."""
+
+    reply: str
+    letter: str | None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One question, asked as written and with `relabelling` (old ID to new) applied."""
+
+    id: str
+    video: str
+    right: str
+    relabelling: dict[int, int]
+    original: Answer
+    relabelled: Answer
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Accuracies and their drop, from 0 to 1, over the `pairs` with two readable answers.
+
+    `low` and `high` bound the drop at 95%. All five figures are NaN without a pair.
+    """
+
+    model: str
+    pairs: int
+    original: float
+    relabelled: float
+    drop: float
+    low: float
+    high: float
+    unreadable: dict[str, int]
+    failed: int
+    left_out: dict[str, int]
+    calls: int
+    settings: dict[str, Any]
+    trials: tuple[Trial, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+async def probe(
+    path: Path,
+    spec: JudgeSpec,
+    *,
+    limit: int | None = None,
+    seed: int = 0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Probe:
+    """Ask the model of `spec` each question twice, or a random `limit` of them."""
+    if spec.rubric or spec.protocol not in (None, "reasoned"):
+        raise InputError("The probe takes no --rubric, and no --protocol other than reasoned.")
+    video = load_rubric("video")
+    settings = {
+        "protocol": spec.protocol or "direct",
+        "frames": spec.frames or video.frames,
+        "max_side": spec.max_side or video.max_side,
+        "temperature": spec.temperature or 0.0,
+        "seed": seed,
+    }
+    prompts, left_out = await asyncio.to_thread(_prompts, path, limit, seed)
+    with closing(await asyncio.to_thread(open_chat, spec)) as chat:
+        trials = await map_concurrently(
+            lambda prompt: _trial(chat, prompt, settings), prompts, chat.concurrency, progress
+        )
+    return _summary(chat.model, trials, left_out, settings)
+
+
+def relabel(text: str, rng: random.Random) -> tuple[str, dict[int, int]]:
+    """Move every ID one seat round a shuffled circle of those named, so that none stays put."""
+    seats = sorted(people(text))
+    if len(seats) == 1:
+        seats.append(1 if seats[0] == 0 else seats[0] - 1)  # IDs count from 0, so this one exists.
+    rng.shuffle(seats)
+    new = {old: seats[seat - 1] for seat, old in enumerate(seats)}
+    return PERSON.sub(lambda found: f"{found[1]}{new[int(found[2])]}", text), new
+
+
+def read_letter(reply: str, options: Sequence[str]) -> str | None:
+    """The option that a reply chooses, in its answer tag or its first words."""
+    conclusion = reply.rpartition("</think>")[2]
+    found = _LETTER.match((grasp.first_answer(conclusion) or conclusion).strip())
+    return found[1] if found and found[1] in options else None
+
+
+def drop_interval(changes: Sequence[int], videos: Sequence[str]) -> tuple[float, float]:
+    """95% bounds on the mean of paired changes, each 1, 0 or -1.
+
+    Agresti and Min's interval, which keeps a width when few answers change, widened where the
+    questions on one video move together.
+    """
+    n, mean = len(changes), fmean(changes)
+    residuals: dict[str, float] = defaultdict(float)
+    for change, video in zip(changes, videos, strict=True):
+        residuals[video] += change - mean
+    groups = len(residuals)
+    if groups < 2:
+        return -1.0, 1.0
+    centre = sum(changes) / (n + 2)
+    independent = ((sum(map(abs, changes)) + 1) / (n + 2) - centre**2) / (n + 2)
+    clustered = sum(r * r for r in residuals.values()) / n**2 * groups / (groups - 1)
+    half = float(stdtrit(groups - 1, 0.975)) * math.sqrt(max(independent, clustered))
+    return max(-1.0, centre - half), min(1.0, centre + half)
+
+
+def _prompts(path: Path, limit: int | None, seed: int) -> tuple[list[Prompt], dict[str, int]]:
+    questions = grasp.read_questions(path)
+    choices = [q for q in questions if q.columns["answer"] in _OPTION.findall(q.text)]
+    named = [question for question in choices if people(question.text)]
+    drawn = random.Random(seed).sample(named, limit) if limit and limit < len(named) else named
+    prompts = [prompt for prompt in grasp.to_prompts(drawn) if prompt.media]
+    left_out = {
+        "not_multiple_choice": len(questions) - len(choices),
+        "no_person_id": len(choices) - len(named),
+        "no_video": len(drawn) - len(prompts),
+    }
+    if not prompts:
+        raise InputError(
+            f"{path} has no multiple-choice question with a person ID (such as Person 2) and a "
+            "readable video. Keep the folder video/ beside json/."
+        )
+    if any(prompt.columns.get("start_seconds") for prompt in prompts):
+        logger.warning("Some questions are about part of a video, but the whole video is shown.")
+    return prompts, left_out
+
+
+async def _trial(chat: Chat, prompt: Prompt, settings: dict[str, Any]) -> Trial:
+    text, new = relabel(prompt.text, random.Random(f"{settings['seed']} {prompt.id}"))
+    original = await _ask(chat, prompt, settings)
+    relabelled = await _ask(chat, replace(prompt, parts=(*prompt.media, text)), settings)
+    video = prompt.media[0].digest
+    return Trial(prompt.id, video, prompt.columns["answer"], new, original, relabelled)
+
+
+async def _ask(chat: Chat, prompt: Prompt, settings: dict[str, Any]) -> Answer:
+    request, max_tokens = _REQUESTS[settings["protocol"]]
+    parts: tuple[Part, ...] = (*prompt.media, f"{prompt.text}\n{request}")
+    try:
+        content = await asyncio.to_thread(
+            show, parts, max_side=settings["max_side"], frames=settings["frames"]
+        )
+        question = Question(
+            content,
+            max_tokens=max_tokens,
+            temperature=settings["temperature"],
+            affinity=prompt.media[0].digest,
+        )
+        reply = await chat.ask(question)
+    except (VerdictError, MediaError) as error:
+        return Answer("", None, str(error))
+    return Answer(reply.text, read_letter(reply.text, _OPTION.findall(prompt.text)))
+
+
+def _summary(
+    model: str, trials: Sequence[Trial], left_out: dict[str, int], settings: dict[str, Any]
+) -> Probe:
+    pairs = [trial for trial in trials if trial.original.letter and trial.relabelled.letter]
+    before = [trial.original.letter == trial.right for trial in pairs]
+    after = [trial.relabelled.letter == trial.right for trial in pairs]
+    changes = [was - now for was, now in zip(before, after, strict=True)]
+    low, high = drop_interval(changes, [t.video for t in pairs]) if pairs else (math.nan, math.nan)
+    answers = {
+        "original": [trial.original for trial in trials],
+        "relabelled": [trial.relabelled for trial in trials],
+    }
+    return Probe(
+        model=model,
+        pairs=len(pairs),
+        original=fmean(before or [math.nan]),
+        relabelled=fmean(after or [math.nan]),
+        drop=fmean(changes or [math.nan]),
+        low=low,
+        high=high,
+        unreadable={
+            side: sum(not (answer.letter or answer.error) for answer in own)
+            for side, own in answers.items()
+        },
+        failed=sum(bool(answer.error) for own in answers.values() for answer in own),
+        left_out=left_out,
+        calls=2 * len(trials),
+        settings=settings,
+        trials=tuple(trials),
+    )

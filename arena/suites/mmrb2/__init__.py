@@ -1,0 +1,1 @@
+"""MMRB2: its benchmark pairs and judgement files."""

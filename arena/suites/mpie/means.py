@@ -1,0 +1,167 @@
+"""Each model's mean on each axis, with intervals that resample whole scenes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from arena.core.errors import InputError, listed
+from arena.formats.columns import text_of
+from arena.formats.names import key
+from arena.suites.mpie import formulas
+from arena.suites.mpie.records import AXES, read_summary
+from arena.suites.mpie.sheet import Sheet
+
+ROUNDS = 2000
+_SCENE_COLUMNS = ("scene", "anchor")
+_FEW_SCENES = 10
+
+
+@dataclass(frozen=True)
+class Mean:
+    """The mean of `n` images. There is no interval from one scene, or from scenes all alike.
+
+    `partial` says that fewer were scored than MPIE-Eval asks for before it shows an axis.
+    """
+
+    score: float
+    low: float | None = None
+    high: float | None = None
+    n: int | None = None
+    partial: bool = False
+
+
+@dataclass(frozen=True)
+class ModelMeans:
+    model: str
+    images: int | None
+    axes: Mapping[str, Mean]
+
+
+@dataclass(frozen=True)
+class Means:
+    """`models` is in the order of Anatomy, best first. `scenes` is None for a published table."""
+
+    models: Sequence[ModelMeans]
+    basis: Mapping[str, str]
+    version: str = formulas.VERSION
+    samples: int | None = None
+    scenes: int | None = None
+    notes: Sequence[str] = ()
+    categories: Mapping[str, Sequence[ModelMeans]] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        def flat(rows: Sequence[ModelMeans]) -> list[dict[str, Any]]:
+            return [
+                {"model": row.model, "images": row.images, **dict.fromkeys(AXES)}
+                | {axis: asdict(mean) for axis, mean in row.axes.items()}
+                for row in rows
+            ]
+
+        categories = {name: flat(rows) for name, rows in self.categories.items()}
+        return {**asdict(self), "models": flat(self.models), "categories": categories}
+
+
+def sheet_means(
+    sheet: Sheet, *, cluster: str | None = None, by: str | None = None, seed: int = 0
+) -> Means:
+    """A scene is a value of `cluster`, else of a `scene` or `anchor` column, else one sample."""
+    scenes = _scenes(sheet, cluster)
+    groups: dict[str, dict[str, str]] = {}
+    for sample_id, name in (column_values(sheet.samples, by) if by else {}).items():
+        groups.setdefault(name or "(blank)", {})[sample_id] = scenes[sample_id]
+    count = len(set(scenes.values()))
+    few = [f"With only {count} scenes the intervals are rough."] * (1 < count < _FEW_SCENES)
+    return Means(
+        _models(sheet, scenes, seed),
+        {axis: sheet.basis[axis] for axis in AXES if axis in sheet.basis},
+        samples=len(sheet.samples),
+        scenes=count,
+        notes=(*sheet.notes, *few),
+        categories={name: _models(sheet, groups[name], seed) for name in sorted(groups)},
+    )
+
+
+def published_means(path: Path) -> Means:
+    """A summary has no measurements, so its numbers are shown as they are."""
+    summary = read_summary(path)
+    models = [
+        ModelMeans(
+            model,
+            None if (images := row["images"]) is None else int(images),
+            {axis: Mean(score) for axis in AXES if (score := row.get(axis)) is not None},
+        )
+        for model, row in summary.models.items()
+    ]
+    basis = {axis: "as published" for axis in AXES if any(axis in row.axes for row in models)}
+    version = "the older v3 formulas, not the paper's" if summary.v3 else formulas.PAPER
+    basis |= {a: f"as published, by {version}" for a in ("anatomy", "interaction") if a in basis}
+    notes = ["A summary gives no intervals and cannot be computed again; the pack's records can."]
+    if summary.mesh_data_source:
+        notes.append(f"Its mesh_data_source is: {summary.mesh_data_source}.")
+    return Means(_ordered(models), basis, "v3" if summary.v3 else formulas.VERSION, notes=notes)
+
+
+def scene_mean(scores: Sequence[float], scenes: Sequence[str], seed: int = 0) -> Mean:
+    """A percentile bootstrap, at percentiles moved out to make up for its narrowness on few scenes.
+
+    That is the expanded percentile interval, which takes Student's t in place of the normal.
+    """
+    _, scene = np.unique(scenes, return_inverse=True)
+    sums, sizes = np.bincount(scene, scores), np.bincount(scene)
+    score, count = float(sums.sum() / sizes.sum()), len(sums)
+    if np.ptp(sums / sizes) < 1e-12:
+        return Mean(score, n=len(scores))
+    rng = np.random.default_rng(seed)
+    draws = (rng.integers(count, size=(ROUNDS // 20, count)) for _ in range(20))
+    means = np.concatenate([sums[drawn].sum(1) / sizes[drawn].sum(1) for drawn in draws])
+    tail = special.ndtr(np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.025))
+    low, high = np.quantile(means, [tail, 1 - tail]).tolist()
+    return Mean(score, low, high, len(scores))
+
+
+def column_values(samples: Mapping[str, Mapping[str, Any]], name: str) -> dict[str, str]:
+    """Each sample's value in the column of this name, whatever its case."""
+    columns = list(dict.fromkeys(column for row in samples.values() for column in row))
+    found = next((column for column in columns if key(column) == key(name)), None)
+    if found is None:
+        raise InputError(
+            f"The prompts have no column {name!r}. They have: {listed(columns, 30) or 'none'}."
+        )
+    return {sample_id: text_of(row.get(found)) for sample_id, row in samples.items()}
+
+
+def scene_column(samples: Mapping[str, Mapping[str, Any]]) -> str | None:
+    known = {key(column): column for row in samples.values() for column in row}
+    return next((known[name] for name in _SCENE_COLUMNS if name in known), None)
+
+
+def _scenes(sheet: Sheet, cluster: str | None) -> dict[str, str]:
+    column = cluster or scene_column(sheet.samples)
+    given = column_values(sheet.samples, column) if column else {}
+    return {s: f"scene {given[s]}" if given.get(s) else f"sample {s}" for s in sheet.samples}
+
+
+def _models(sheet: Sheet, scenes: Mapping[str, str], seed: int) -> list[ModelMeans]:
+    """The means over the samples in `scenes`."""
+    rows: dict[str, list[tuple[str, Mapping[str, Any]]]] = {}
+    for sample_id, scene in scenes.items():
+        for model, row in sheet.rows.get(sample_id, {}).items():
+            rows.setdefault(model, []).append((scene, row))
+    found = []
+    for model, own in rows.items():
+        axes = {}
+        for axis in AXES:
+            if scored := [(row[axis], scene) for scene, row in own if row.get(axis) is not None]:
+                mean = scene_mean([score for score, _ in scored], [s for _, s in scored], seed)
+                enough = (0.8 if len(scored) == len(own) else 0.9) * len(scenes)
+                axes[axis] = Mean(mean.score, mean.low, mean.high, mean.n, len(scored) < enough)
+        found.append(ModelMeans(model, len(own), axes))
+    return _ordered(found)
+
+
+def _ordered(models: list[ModelMeans]) -> list[ModelMeans]:
+    return sorted(models, key=lambda row: (-row.axes.get("anatomy", Mean(-1)).score, row.model))

@@ -1,0 +1,161 @@
+"""An MPIE-Bench pack: its manifest, references, outputs and frozen questions."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from arena.core.content import Dataset, Prompt
+from arena.core.errors import InputError, MediaError
+from arena.core.media import FileIndex
+from arena.formats.columns import text_of
+from arena.formats.files import parse_json, read_json, read_text
+from arena.formats.layouts import folders
+
+KINDS = ("mesh_v3", "mesh_anat_exp", "mesh_v31", "vlm_judge_v1", "instr_v2", "arcface_v1", "hpsv2")
+
+_NOT_COLUMNS = ("sample_id", "prompt", "ref_relpaths", "gt_relpath", "target_file")
+PORTRAIT = re.compile(r"\bR\d+\b")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A row of the manifest. `references` maps each portrait that counts, by name, to its file."""
+
+    id: str
+    instruction: str
+    references: dict[str, str]
+    columns: dict[str, Any]
+
+    @property
+    def text(self) -> str:
+        """The instruction speaks of R3 and R4, so a judge must be told which picture is which."""
+        if not self.references or not all(map(PORTRAIT.fullmatch, self.references)):
+            return self.instruction
+        return f"{self.instruction}\nThe portraits, in order: {', '.join(self.references)}."
+
+
+def is_pack(path: Path) -> bool:
+    """Whether this is a pack's folder, or a manifest in it: the whole or a subset, by any name."""
+    if any((path / "judgments" / kind).is_dir() for kind in KINDS):
+        return True
+    manifest = manifest_of(path)
+    return manifest.suffix.lower() == ".jsonl" and b'"ref_relpaths"' in head(manifest)
+
+
+def pack_folder(path: Path) -> Path:
+    return path if path.is_dir() else path.parent
+
+
+def manifest_of(path: Path) -> Path:
+    return path / "manifest.jsonl" if path.is_dir() else path
+
+
+def head(path: Path) -> bytes:
+    """Enough of a JSON file to see its keys in, even as UTF-16. Empty if it is no plain file."""
+    try:
+        if not path.is_file():  # A pipe can be read only once.
+            return b""
+        with path.open("rb") as file:
+            return file.read(1 << 16).replace(b"\0", b"")
+    except OSError:
+        return b""
+
+
+def load_pack(path: Path, files: FileIndex, *, references: bool = True) -> Dataset:
+    """The pack's prompts and outputs. With `references` off, the portraits need not be there."""
+    home = pack_folder(path)
+    prompts, problems = [], {}
+    for sample in read_manifest(path):
+        try:
+            names = sample.references.values() if references else ()
+            portraits = [files.media(home / name) for name in names]
+        except MediaError as error:
+            problems[sample.id] = f"Sample {sample.id}: {error}"
+        else:
+            prompts.append(Prompt((sample.text, *portraits), sample.id, sample.columns))
+    if not prompts:
+        first = next(iter(problems.values()), "")
+        raise InputError(
+            f"No sample of {home} has its portraits. {first} Download the pack's images/ folder."
+        )
+    models = folders.scan(home / "outputs") if (home / "outputs").is_dir() else {}
+    if not models:
+        raise InputError(f"{home} has no images. Put them at outputs/MODEL/SAMPLE_ID.png.")
+    for model in models.values():  # Or they would be reported again, as files of no prompt.
+        model.files[:] = [name for name in model.files if Path(name).stem not in problems]
+    dataset = folders.read_outputs(models, prompts, files)
+    return replace(dataset, problems=(*problems.values(), *dataset.problems), task="anatomy")
+
+
+def read_manifest(path: Path) -> list[Sample]:
+    samples: dict[str, Sample] = {}
+    for place, row in json_records(manifest_of(path)):
+        sample_id, instruction = text_of(row.get("sample_id")), text_of(row.get("prompt"))
+        portraits = row.get("ref_relpaths") or []
+        if not sample_id or not instruction:
+            raise InputError(f"{place} lacks its sample_id or its prompt. Correct it.")
+        if not isinstance(portraits, list) or not all(isinstance(p, str) for p in portraits):
+            raise InputError(f"{place}: ref_relpaths must be a list of paths. Correct it.")
+        if sample_id in samples:
+            raise InputError(f"{place} repeats the sample {sample_id}. Keep one.")
+        columns = {key: value for key, value in row.items() if key not in _NOT_COLUMNS}
+        columns = {**columns_of(sample_id), **columns, "n_references": len(portraits)}
+        samples[sample_id] = Sample(sample_id, instruction, _named(portraits, instruction), columns)
+    return list(samples.values())
+
+
+def columns_of(sample_id: str) -> dict[str, Any]:
+    """The category and the scene, which an id of the form `<cat>__<anchor>__<target>` holds."""
+    parts = sample_id.rsplit("__", 2)
+    return {"cat": parts[0], "anchor": parts[1]} if len(parts) == 3 else {}
+
+
+def read_questions(home: Path, sample_id: str) -> Any:
+    """The sample's frozen questions as they are stored, or None if it has none."""
+    path = home / "instr_qa_v2" / f"{sample_id}.json"
+    if not os.path.isfile(path):
+        return None
+    stored = read_json(path)
+    return stored.get("questions") if isinstance(stored, dict) else stored
+
+
+def json_records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each object in a JSON or JSON Lines file, after its place for messages."""
+    value, lines = parse_json(read_text(path), path)
+    if not isinstance(value, list):
+        value, places = [value], [str(path)]
+    elif lines:
+        places = [f"{path}, line {line}" for line in lines]
+    else:
+        places = [f"{path}, record {number + 1}" for number in range(len(value))]
+    for place, record in zip(places, value, strict=True):
+        if not isinstance(record, dict):
+            raise InputError(f"{place} is not a JSON object. Correct it.")
+        yield place, record
+
+
+def model_folders(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if path.is_dir()]
+
+
+def entries(folder: Path) -> list[Path]:
+    """A name that starts with `_` is a summary, a log or the real photographs."""
+    try:
+        return sorted(path for path in folder.iterdir() if path.name[0] not in "._")
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
+
+
+def _named(paths: list[str], instruction: str) -> dict[str, str]:
+    """The manifest lists everyone in the scene; the instruction may ask for two of them."""
+    names = [PurePosixPath(path.replace("\\", "/")).stem.partition("_")[0] for path in paths]
+    if len(set(names)) < len(names):
+        return {path: path for path in paths}
+    every = dict(zip(names, (path.replace("\\", "/") for path in paths), strict=True))
+    wanted = set(PORTRAIT.findall(instruction))
+    return {name: path for name, path in every.items() if name in wanted} or every

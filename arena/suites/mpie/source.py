@@ -1,0 +1,127 @@
+"""One axis as a source for leaderboards, comparisons, reports and the viewer."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from arena.core.content import Output
+from arena.core.errors import InputError, listed
+from arena.core.evidence import Evidence
+from arena.storage.browse import load_catalog, load_revision
+from arena.storage.locks import is_database
+from arena.suites.mpie import pack as mpie, records as mpie_records
+from arena.suites.mpie.means import published_means, scene_column
+from arena.suites.mpie.records import AXES
+from arena.suites.mpie.sheet import Sheet, load_sheet
+from arena.suites.mpie.stored import read_sheet
+
+
+def load(path: Path, selector: str | None) -> Evidence | None:
+    """The axis that `selector` names, or None if this is some other kind of source."""
+    axis = mpie_records.axis_named(selector)
+    if is_database(path):
+        if axis is None:
+            return None
+        if (sheet := load_sheet(path)) is None:
+            raise InputError(
+                f"{path} holds no scores of `arena mesh`. Run `arena mesh OUTPUTS --db {path}`."
+            )
+        return _evidence(_current(sheet, path), axis, path)
+    if selector and not axis and not path.is_dir():
+        return None  # One of the file's own columns, such as a stored score.
+    summary = mpie_records.is_summary(path)
+    if not (summary or mpie.is_pack(path) or mpie_records.holds_records(path)):
+        return None
+    if axis is None:
+        raise InputError(
+            f"{path} has axes that are never merged. Pick one, as in {path}#anatomy: "
+            f"{', '.join(AXES)}."
+        )
+    if summary:
+        return _published(path, axis)
+    return _evidence(read_sheet(path), axis, path)
+
+
+def stored(db: Path) -> dict[str, Evidence]:
+    """Every axis that `arena mesh` last scored in this database."""
+    sheet = _current(load_sheet(db) or Sheet(), db)
+    return {axis: _evidence(sheet, axis, db) for axis in AXES if sheet.scores(axis)}
+
+
+def axes(path: Path) -> list[str]:
+    """The axes that `load` finds in a database, a pack, a file of records or a summary."""
+    if is_database(path):
+        basis = (load_sheet(path) or Sheet()).basis
+    elif mpie_records.is_summary(path):
+        basis = dict(published_means(path).basis)
+    elif mpie.is_pack(path) or mpie_records.holds_records(path):
+        basis = read_sheet(path).basis
+    else:
+        return []
+    return [axis for axis in AXES if axis in basis]
+
+
+def _current(sheet: Sheet, db: Path) -> Sheet:
+    """Scores meet battles by prompt and model, so those of an image not judged must go."""
+    runs = load_revision(db)[1] if sheet.rows else []
+    if not runs:
+        return sheet
+    catalog = load_catalog(db, runs[0].fingerprint)
+    for sample_id, rows in sheet.rows.items():
+        for model, judged in catalog.outputs(sample_id).items():
+            scored = rows.get(model, {}).get("image_digest")
+            if scored and [media.digest for media in Output(judged.parts).media] != [scored]:
+                del rows[model]
+                sheet.changed.append(f"{model}/{sample_id}")
+    return sheet
+
+
+def _changed_note(sheet: Sheet) -> list[str]:
+    return [
+        f"Left out, since the latest run judged other images: {listed(sheet.changed, 3)}. "
+        "Repeat `arena mesh` or `arena run`, whichever saw the old ones."
+    ] * bool(sheet.changed)
+
+
+def _evidence(sheet: Sheet, axis: str, path: Path) -> Evidence:
+    scores = sheet.scores(axis)
+    if not scores and sheet.changed:
+        raise InputError(f"{path} has no {axis} scores. {_changed_note(sheet)[0]}")
+    if not scores:
+        raise _lacking(path, axis, list(sheet.basis))
+    failed = [f"{len(sheet.failures):,} failed when they were scored, and are left out."]
+    return Evidence(
+        f"{path}#{axis}",
+        scores=pd.DataFrame(scores, columns=["prompt", "model", "score"]),
+        prompts=pd.DataFrame(
+            list(sheet.samples.values()), index=pd.Index(list(sheet.samples), name="prompt")
+        ),
+        settings={
+            "column": axis,
+            "basis": sheet.basis[axis],
+            "cluster": scene_column(sheet.samples),
+        },
+        notes=(
+            f"{axis.capitalize()}: {sheet.basis[axis]}.",
+            *(failed if sheet.failures else ()),
+            *_changed_note(sheet),
+        ),
+    )
+
+
+def _published(path: Path, axis: str) -> Evidence:
+    means = published_means(path)
+    rows = [(row.model, row.axes[axis].score) for row in means.models if axis in row.axes]
+    if not rows:
+        raise _lacking(path, axis, list(means.basis))
+    return Evidence(
+        f"{path}#{axis}",
+        board=pd.DataFrame(rows, columns=["model", "score"]),
+        settings={"column": axis, "basis": means.basis[axis]},
+        notes=(f"{axis.capitalize()}: {means.basis[axis]}.", *means.notes),
+    )
+
+
+def _lacking(path: Path, axis: str, axes: list[str]) -> InputError:
+    advice = f"It has: {listed(axes)}." if axes else "Score the images with `arena mesh`."
+    return InputError(f"{path} has no {axis} scores. {advice}")

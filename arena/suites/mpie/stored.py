@@ -1,0 +1,128 @@
+"""Scores from MPIE-Eval's stored records. Anatomy and Interaction are computed again."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from statistics import fmean
+from typing import Any, get_args
+
+from arena.core.content import Prompt
+from arena.core.errors import InputError, listed
+from arena.suites.mpie import formulas, pack as mpie
+from arena.suites.mpie.expectations import stated_intent
+from arena.suites.mpie.formulas import ANSWERS, Intent, Measurements
+from arena.suites.mpie.records import Record, read_records
+from arena.suites.mpie.sheet import Row, Sheet
+
+_OVERCOUNT = "anat_scene.structure_overcount"
+# Where older records keep what later ones have at the top.
+_ALSO_AT = {
+    "anat_leftover_frac": f"{_OVERCOUNT}.leftover_frac",
+    "anat_n_leftover_blobs": f"{_OVERCOUNT}.n_leftover_blobs",
+    "anat_orphan_frac": f"{_OVERCOUNT}.orphan_frac",
+}
+_ALWAYS_STORED = ("anat_leftover_frac", "min_surf_dist")
+_FLAGS = ("under_detect", "recon_fail")
+_NUMBERS = [field.name for field in fields(Measurements) if field.name not in _FLAGS]
+_CHECKS = ("semantic", "contact_points", "no_pathological_penetration")
+
+
+def read_sheet(path: Path) -> Sheet:
+    """A pack, or files of records. The sheet is empty if the pack has stored nothing."""
+    sheet, manifest = Sheet(), {}
+    if mpie.is_pack(path) and mpie.manifest_of(path).is_file():
+        manifest = {s.id: Prompt((s.text,), s.id, s.columns) for s in mpie.read_manifest(path)}
+        sheet.samples = {sample_id: dict(p.columns) for sample_id, p in manifest.items()}
+    records = read_records(path)
+    if manifest and (strays := sorted({r.sample_id for r in records} - set(manifest))):
+        sheet.notes.append(f"Left out, since the manifest lacks them: {listed(strays, 3)}.")
+        records = [record for record in records if record.sample_id in manifest]
+    usable = [record for record in records if record.flag("ok") is not False]
+    if len(usable) < len(records):
+        failed = Counter(r.model_id for r in records if r.flag("ok") is False)
+        counts = listed([f"{count:,} of {model}" for model, count in failed.items()])
+        sheet.notes.append(f"Stored records that say ok: false are left out: {counts}.")
+    for record in usable:
+        sheet.samples.setdefault(record.sample_id, mpie.columns_of(record.sample_id))
+        if record.kind == "mesh":
+            prompt, measured = manifest.get(record.sample_id), measurements(record)
+            intent = (prompt and stated_intent(prompt)) or _intent(record)
+            found = formulas.scored(measured, intent)
+        else:
+            found = _READERS[record.kind](record)
+        sheet.row(record.sample_id, record.model_id).update(found)
+    _describe(sheet, usable)
+    return sheet
+
+
+def measurements(record: Record) -> Measurements:
+    values: dict[str, Any] = {name: bool(record.flag(name)) for name in _FLAGS}
+    for name in _NUMBERS:
+        value = record.number(name)
+        if value is None and name in _ALSO_AT:
+            value = record.number(_ALSO_AT[name])
+        if value is not None:
+            values[name] = int(value) if name.startswith("n_") else value
+    # A null measurement costs nothing, so a record that was cut down to its scores would get 1.
+    missing = [name for name in ("n_expected", "n_detected_raw") if name not in values]
+    missing += [name for name in _ALWAYS_STORED if name not in {*values, *record.fields}]
+    if missing and not values["recon_fail"]:
+        raise InputError(
+            f"{record.place} lacks {listed(missing)}, so its scores cannot be computed. Give the "
+            "whole record, or measure the images again with --reconstruct."
+        )
+    found = Measurements(**{"n_expected": 1, "n_detected_raw": 0, **values})
+    if not (found.vol_ok < found.vol_bad and found.d_good < found.d_fail):
+        raise InputError(f"{record.place}: vol_ok must be below vol_bad, and d_good below d_fail.")
+    return found
+
+
+def _intent(record: Record) -> Intent:
+    known: tuple[Intent, ...] = get_args(Intent)
+    given = record.get("contact_intent")
+    if found := next((intent for intent in known if intent == str(given).strip().lower()), None):
+        return found
+    if record.flag("recon_fail"):
+        return "unspecified"
+    raise InputError(f"{record.place}: contact_intent is {given!r}. Use {', '.join(known)}.")
+
+
+def _checklist(record: Record) -> Row:
+    row: Row = {}
+    passed, errors = record.flag("count_pass"), record.get("anat_errors")
+    if passed is not None and str(record.get("confidence")).lower() != "low":
+        row["count"] = float(passed)
+    if isinstance(errors, list):
+        row["vlm_anatomy"] = 1 - min(1, 0.25 * len(errors))
+    answers = [str(record.get(f"inter.{check}")).lower() for check in _CHECKS]
+    if all(answer in ANSWERS for answer in answers):
+        row["vlm_interaction"] = fmean(ANSWERS[answer] for answer in answers)
+    return row
+
+
+_READERS: dict[str, Callable[[Record], Row]] = {
+    "vlm_judge_v1": _checklist,
+    "instr_v2": lambda record: {"instruction": record.number("S_instr")},
+    "arcface_v1": lambda record: {"identity": record.number("S_id")},
+    "hpsv2": lambda record: {"quality": record.number("hpsv2")},
+}
+
+
+def _describe(sheet: Sheet, records: list[Record]) -> None:
+    def makers(kind: str, path: str) -> str:
+        names = sorted({str(r.get(path)) for r in records if r.kind == kind and r.get(path)})
+        if len(names) > 1:
+            sheet.notes.append(f"The stored {kind} records mix {listed(names)}.")
+        return f" of {listed(names)}" if names else ""
+
+    mesh = f"{formulas.PAPER}, from the stored measurements{makers('mesh', 'backend_model')}"
+    checklist = f"stored answers{makers('vlm_judge_v1', '_meta.judge_model')}"
+    basis = {
+        **dict.fromkeys(("anatomy", "interaction"), mesh),
+        **dict.fromkeys(("count", "vlm_anatomy", "vlm_interaction"), checklist),
+        "instruction": f"stored answers{makers('instr_v2', '_meta.judge_model')}",
+        "identity": "stored face similarities",
+        "quality": "stored HPSv2 scores",
+    }
+    sheet.basis = {axis: text for axis, text in basis.items() if sheet.scores(axis)}

@@ -1,0 +1,69 @@
+"""Images and videos over HTTP. An address holds a hash or a ballot's id, never a path."""
+
+import re
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+
+from arena.core.media import Media
+from arena.report import previews
+from arena.viewer.ballots import Ballots
+from arena.viewer.visit import snapshot_for
+
+_SIDES = {"small": 400, "large": 1024}
+_LARGEST_BALLOT = {"image": 2048, "video": 1024}
+_CLIP_FRAMES = 300
+_FOR_GOOD = {"Cache-Control": "private, max-age=31536000, immutable"}
+
+
+def media(request: Request) -> Response:
+    """A file that the database names, in one of its forms."""
+    snapshot, form = snapshot_for(request), request.path_params["form"]
+    found = previews.locate(snapshot.catalog, request.path_params["digest"])
+    if found is None:
+        raise HTTPException(404, "The database names no such file, or it has moved or changed.")
+    if form in _SIDES:
+        return _sent(request, previews.still(found, _SIDES[form]))
+    if form == "original":
+        if mime := previews.browser_type(found):
+            return FileResponse(str(found.path), headers=_FOR_GOOD, media_type=mime)
+        return _sent(request, previews.lossless(found))
+    if form == "clip" and found.kind == "video":
+        side = min(_SIDES["large"], max(found.width, found.height))
+        return _sent(request, previews.clip(found, side, _CLIP_FRAMES))
+    if form == "overlay" and found.kind == "image":
+        return _sent(request, previews.overlay(snapshot.db, found), {})
+    raise HTTPException(404, f"This file has no form {form!r}.")
+
+
+def ballot_media(request: Request) -> Response:
+    """Drawn afresh, both sides at one size: format, metadata and size could name a model."""
+    booth: Ballots = request.app.state.booth
+    ballot = booth.ballot(request.path_params["ballot"])
+    section, place = request.path_params["section"], request.path_params["place"]
+    sections = ballot.sections if ballot else ()
+    exists = section < len(sections) and place < len(sections[section])
+    part = sections[section][place] if exists else None
+    if not isinstance(part, Media):
+        raise HTTPException(404, "No open ballot has this picture.")
+    beside = [each for parts in sections[1:] for each in parts] if section else [part]
+    longest = max(max(each.width, each.height) for each in beside if isinstance(each, Media))
+    side = min(longest, _LARGEST_BALLOT[part.kind])
+    if part.kind == "video":
+        return _sent(request, previews.clip(part, side, _CLIP_FRAMES))
+    return _sent(request, previews.still(part, side, True))
+
+
+def _sent(
+    request: Request, preview: previews.Preview, headers: dict[str, str] = _FOR_GOOD
+) -> Response:
+    """With ranges, without which browsers cannot seek in a video, and some cannot play it."""
+    data, headers = preview.data, {**headers, "Accept-Ranges": "bytes"}
+    asked = re.fullmatch(r"bytes=(\d{1,12})-(\d{0,12})", request.headers.get("range", ""))
+    if asked:
+        first, last = int(asked[1]), min(int(asked[2] or len(data)), len(data) - 1)
+        if first <= last:
+            headers["Content-Range"] = f"bytes {first}-{last}/{len(data)}"
+            return Response(data[first : last + 1], 206, headers, preview.mime)
+    return Response(data, 200, headers, preview.mime)

@@ -1,0 +1,170 @@
+"""The pages that only read: boards, battles and prompts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from arena.report.exhibits import Shown, exhibits, shown_parts
+from arena.storage.browse import Call, Order, StoredOutput, StoredPrompt, load_calls
+from arena.viewer.matches import Mask, Match
+from arena.viewer.visit import Visit
+
+_CARDS = 24
+_BOARDS = 12
+_STRIP = 4
+
+
+@dataclass(frozen=True)
+class PlayedPairs:
+    """A match with what it takes to show it. `opinions` has each reference's figure per side."""
+
+    match: Match
+    prompt: StoredPrompt
+    inputs: list[str | Shown]
+    a: list[str | Shown]
+    b: list[str | Shown]
+    opinions: list[tuple[str, float, float]]
+
+
+def leaderboard(visit: Visit) -> Response:
+    return visit.answer("leaderboard")
+
+
+def agreement(visit: Visit) -> Response:
+    return visit.answer("agreement")
+
+
+def method(visit: Visit) -> Response:
+    return visit.answer("method")
+
+
+def categories(visit: Visit) -> Response:
+    every = visit.snapshot.findings.categories
+    column = visit.given("by") or next(iter(every), "")
+    if column and column not in every:
+        raise HTTPException(404, f"There are no boards by {column!r}. Start the viewer with --by.")
+    boards = list(every.get(column, {}).items())
+    page = visit.page(len(boards), _BOARDS)
+    return visit.answer("categories", column=column, boards=boards[page.span], page=page)
+
+
+def battles(visit: Visit) -> Response:
+    snapshot, name = visit.snapshot, visit.given("filter") or "all"
+    if name not in snapshot.filters:
+        known = ", ".join(snapshot.filters)
+        raise HTTPException(404, f"There is no filter {name!r}. The filters are: {known}.")
+    wanted = _wanted(visit)
+    if wanted is None:
+        searching = visit.answer("searching")
+        searching.headers["Refresh"] = "1"
+        return searching
+    found = {key: each.rows[wanted[each.rows]] for key, each in snapshot.filters.items()}
+    page = visit.page(len(found[name]), _CARDS)
+    return visit.answer(
+        "battles",
+        chosen=name,
+        counts={key: len(rows) for key, rows in found.items()},
+        cards=[_card(visit, row, small=True) for row in found[name][page.span]],
+        page=page,
+    )
+
+
+def battle(visit: Visit) -> Response:
+    prompt, a, b = (visit.given(name) for name in ("prompt", "a", "b"))
+    row = visit.snapshot.matches.find(prompt, a, b)
+    if row is None:
+        raise HTTPException(404, f"{a!r} and {b!r} have no battle on the prompt {prompt!r}.")
+    card = _card(visit, row, small=False)
+    outputs = visit.snapshot.catalog.outputs(prompt)
+    identical = outputs[a].key == outputs[b].key
+    calls = [[], []] if identical else _calls(visit, card.prompt, outputs[a].key, outputs[b].key)
+    return visit.answer("battle", card=card, calls=calls, identical=identical)
+
+
+def prompts(visit: Visit) -> Response:
+    catalog = visit.snapshot.catalog
+    found = catalog.prompts.index[visit.snapshot.prompts_with(visit.given("q"))]
+    page = visit.page(len(found), _CARDS)
+    cards = []
+    for prompt_id in found[page.span]:
+        prompt, outputs = catalog.prompt(prompt_id), list(catalog.outputs(prompt_id).values())
+        assert prompt is not None
+        inputs = shown_parts(prompt.media, visit.thumbnail)
+        firsts = [shown for output in outputs[:_STRIP] for shown in _glimpse(visit, output)]
+        cards.append((prompt, inputs, len(outputs), firsts))
+    return visit.answer("prompts", cards=cards, page=page)
+
+
+def prompt(visit: Visit) -> Response:
+    catalog, prompt_id = visit.snapshot.catalog, visit.given("id")
+    found = catalog.prompt(prompt_id)
+    if found is None:
+        raise HTTPException(404, f"No prompt has the id {prompt_id!r}.")
+    ids = catalog.prompts.index
+    place = ids.get_loc(prompt_id)
+    return visit.answer(
+        "prompt",
+        prompt=found,
+        inputs=shown_parts(found.media, visit.in_full),
+        exhibits=exhibits(visit.snapshot.findings, catalog, prompt_id, visit.in_full),
+        before=ids[place - 1] if place else None,
+        after=ids[place + 1] if place + 1 < len(ids) else None,
+    )
+
+
+def _wanted(visit: Visit) -> Mask | None:
+    """Which matches the models, the prompt and the search leave. None while the search runs."""
+    snapshot, matches = visit.snapshot, visit.snapshot.matches
+    wanted = np.ones(len(matches.share), dtype=bool)
+    for model in filter(None, (visit.given("a"), visit.given("b"))):
+        if model not in matches.models:
+            raise HTTPException(404, f"No model is called {model!r}.")
+        wanted &= matches.involving(model)
+    if prompt_id := visit.given("prompt"):
+        wanted &= (matches.prompts == prompt_id)[matches.prompt]
+    if words := visit.given("q").strip():
+        if visit.given("in") == "rationales":
+            saying = snapshot.matches_saying(words)
+            return None if saying is None else wanted & saying
+        wanted &= snapshot.prompts_with(words)[matches.prompt]
+    return wanted
+
+
+def _card(visit: Visit, row: int, *, small: bool) -> PlayedPairs:
+    """The model that the address names first goes on the left."""
+    snapshot = visit.snapshot
+    match = snapshot.matches[row]
+    turned = match.b == visit.given("a") or match.a == visit.given("b")
+    match = match.mirrored() if turned else match
+    opinions = [
+        (
+            each.reference.name,
+            *((each.b[row], each.a[row]) if turned else (each.a[row], each.b[row])),
+        )
+        for each in snapshot.opinions
+        if not np.isnan(each.a[row] + each.b[row])
+    ]
+    prompt, outputs = snapshot.catalog.prompt(match.prompt), snapshot.catalog.outputs(match.prompt)
+    assert prompt is not None  # Matches holds only those of the catalog.
+    sides = (outputs[match.a], outputs[match.b])
+    a, b = (_glimpse(visit, s) if small else shown_parts(s.parts, visit.in_full) for s in sides)
+    inputs = shown_parts(prompt.media, visit.thumbnail if small else visit.in_full)
+    return PlayedPairs(match, prompt, inputs, a, b, opinions)
+
+
+def _glimpse(visit: Visit, output: StoredOutput) -> list[str | Shown]:
+    """Of an output with several parts, a picture says more in a list than its text."""
+    return shown_parts((output.media or output.parts)[:1], visit.thumbnail)
+
+
+def _calls(visit: Visit, prompt: StoredPrompt, a: str, b: str) -> list[list[Call]]:
+    """What the judge said with `a` first, and with `b` first."""
+    arena = visit.snapshot.arena
+    orders = [
+        Order(prompt.digest, first, "" if arena.pointwise else second)
+        for first, second in ((a, b), (b, a))
+    ]
+    calls = load_calls(visit.snapshot.db, arena, orders)
+    return [calls.get(order, []) for order in orders]

@@ -1,0 +1,110 @@
+"""One request for a page: its snapshot, the addresses it links to, and its answer."""
+
+import math
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from arena.core.media import Media
+from arena.report.exhibits import Shown, is_wide
+from arena.report.previews import is_animation, locate
+from arena.report.rendering import render
+from arena.viewer.live import Live
+from arena.viewer.snapshot import Snapshot
+
+# Choices that follow the visitor from page to page.
+_CARRIED = ("judge", "overlay")
+
+
+class NoRunYetError(Exception):
+    """The database holds nothing to show so far."""
+
+
+class Page(NamedTuple):
+    """Page `number`, from 1 to `last`; it shows `span` of the `total` items."""
+
+    number: int
+    last: int
+    total: int
+    span: slice
+
+
+def snapshot_for(request: Request) -> Snapshot:
+    """The arena that the request's `judge` names, or else the default one."""
+    live: Live = request.app.state.live
+    snapshot = live.snapshot()
+    if snapshot is not None and (wanted := request.query_params.get("judge")):
+        named = [arena for arena in snapshot.arenas if arena.fingerprint.startswith(wanted)]
+        if len(named) != 1:
+            raise HTTPException(404, f"This database has no judge with the code {wanted!r}.")
+        if named[0].fingerprint != snapshot.arena.fingerprint:
+            snapshot = live.snapshot(named[0].fingerprint)
+    if snapshot is None:
+        raise NoRunYetError
+    return snapshot
+
+
+class Visit:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.snapshot = snapshot_for(request)
+        self._carried = {name: self.given(name) for name in _CARRIED}
+
+    def given(self, name: str) -> str:
+        return self.request.query_params.get(name, "")
+
+    def url(self, path: str, **query: object) -> str:
+        """An address within this judge's arena. Empty values are left out."""
+        kept = {name: value for name, value in (self._carried | query).items() if value}
+        return f"{path}?{urlencode(kept)}" if kept else path
+
+    def here(self, **changes: object) -> str:
+        """This view with some choices changed."""
+        return self.url(self.request.url.path, **{**self.request.query_params, **changes})
+
+    def page(self, total: int, size: int) -> Page:
+        """A page past the end gives the last one, since lists shrink as well as grow."""
+        asked = self.given("page") or "1"
+        if not (asked.isdecimal() and len(asked) < 10):
+            raise HTTPException(400, f"The page is {asked!r}. Give a whole number.")
+        last = max(1, math.ceil(total / size))
+        number = min(last, max(1, int(asked)))
+        return Page(number, last, total, slice((number - 1) * size, number * size))
+
+    def thumbnail(self, media: Media) -> Shown:
+        """For lists: no file is touched until the browser asks for it."""
+        if media.kind == "video":
+            return Shown("poster", self._address(media, "small"), "", is_wide(media))
+        return self._image(media, "small")
+
+    def in_full(self, media: Media) -> Shown:
+        found = locate(self.snapshot.catalog, media.digest)
+        if found is None:
+            return Shown("lost")
+        if media.kind == "image":
+            return self._image(media, "large")
+        original = self._address(media, "original")
+        if is_animation(found):
+            return Shown("image", original, original, is_wide(media))
+        return Shown("video", original, self._address(media, "clip"), is_wide(media))
+
+    def answer(self, template: str, **values: Any) -> Response:
+        snapshot = self.snapshot
+        shared = {"visit": self, "snapshot": snapshot, "findings": snapshot.findings}
+        return HTMLResponse(render(f"viewer/{template}.html", **shared, **values))
+
+    def redirect(self, path: str) -> Response:
+        return RedirectResponse(self.url(path), 303)
+
+    def _image(self, media: Media, size: str) -> Shown:
+        if self.given("overlay") and media.digest in self.snapshot.overlaid:
+            overlay = self._address(media, "overlay")
+            return Shown("image", overlay, overlay, is_wide(media))
+        address, original = self._address(media, size), self._address(media, "original")
+        return Shown("image", address, original, is_wide(media))
+
+    def _address(self, media: Media, form: str) -> str:
+        return f"/media/{media.digest}/{form}"

@@ -1,0 +1,160 @@
+import json
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+from arena.core.blocking import wait_for
+from arena.core.errors import InputError
+from arena.jobs.best import picks, samples
+from tests.fake_server import FakeServer, completion
+from tests.fakes import FakeJudge, write_outputs
+
+
+@pytest.fixture
+def server():
+    with FakeServer() as running:
+        yield running
+
+
+def grey(path, level):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (16, 16), (level,) * 3).save(path)
+
+
+def write_prompts(folder, *ids, **columns):
+    table = pd.DataFrame({"id": ids, "prompt": [f"scene {id_}" for id_ in ids]} | columns)
+    table.to_json(folder / "prompts.jsonl", orient="records", lines=True)
+
+
+def picked(folder, judge=None, layout=None, by=None, per_model=False, **options):
+    entries, task = samples.read_folder(folder, None, None, layout, by, per_model)
+    return wait_for(picks.pick(entries, judge or FakeJudge(), task=task, **options))
+
+
+def winners(made):
+    return [(pick.entry.prompt.id, pick.selection.best) for pick in made]
+
+
+def test_files_are_ranked_under_their_given_names(cli, command, server, tmp_path):
+    for name, level in {"a.png": 90, "[b].png": 200, "c.jpg": 20, "source.png": 0}.items():
+        grey(tmp_path / name, level)
+    before = set(tmp_path.iterdir())
+    line = "best", "a.png", "[b].png", "c.jpg", "--prompt", "Brighten", "--judge", server.url
+    result = json.loads(cli(*line, "--input", "source.png", "--json").stdout)
+    assert (result["best"], result["ranking"]) == ("[b].png", ["[b].png", "a.png", "c.jpg"])
+    assert result["calls"] == len(server.calls) == 4
+    assert len(server.calls[0].images) == 3
+    assert "Best: [b].png" in command(*line).stdout
+    assert set(tmp_path.iterdir()) == before
+
+    server.script = lambda call: completion("I cannot say.")
+    failed = command(*line, "--json")
+    assert (failed.returncode, failed.stdout) == (3, "")
+    assert "no verdict on" in failed.stderr and ".png" in failed.stderr
+
+
+def test_a_folder_gives_picks_and_pairs_and_a_failure_costs_only_its_prompt(
+    command, server, tmp_path
+):
+    for id_ in "xyz":
+        for model, text in {"s0": "Fair.", "s1": "The longest, so the best.", "s2": "No"}.items():
+            (tmp_path / "in" / model).mkdir(parents=True, exist_ok=True)
+            (tmp_path / "in" / model / f"{id_}.txt").write_text(text)
+    write_prompts(tmp_path / "in", *"xyz")
+    line = "best", "in", "--judge", server.url, "--pairs", "dpo.jsonl", "--db", "v.duckdb"
+    server.script = lambda call: completion("No idea") if "scene y" in call.text else None
+    partial = command(*line, "--json")
+    assert partial.returncode == 3
+    assert [pick["best"] for pick in json.loads(partial.stdout)["picks"]] == ["s1/x", None, "s1/z"]
+    assert list(pd.read_json(tmp_path / "dpo.jsonl", lines=True).id) == ["x", "z"]
+
+    server.script = None
+    whole = command(*line, "--out", "best.csv")
+    assert whole.returncode == 0 and "4 calls" in whole.stdout
+    pairs = pd.read_json(tmp_path / "dpo.jsonl", lines=True)
+    assert pairs[["prompt", "chosen", "rejected"]].to_numpy().tolist() == [
+        [f"scene {id_}", "The longest, so the best.", "No"] for id_ in "xyz"
+    ]
+    assert list(pd.read_csv(tmp_path / "best.csv").name) == ["s1/x", "s1/y", "s1/z"]
+
+
+@pytest.mark.parametrize("soft", [True, False])
+@pytest.mark.parametrize("method", ["knockout", "round-robin"])
+def test_a_pair_is_never_the_work_of_a_lot(tmp_path, soft, method):
+    write_outputs(tmp_path, models="abcde", prompts=12, text=True)
+    pairs = tmp_path / "pairs.parquet"
+    picks.write_tables(picked(tmp_path, FakeJudge(soft=soft), method=method), None, pairs)
+    table = pd.read_parquet(pairs)
+    assert len(table) == 12
+    assert (table.chosen.astype(float) > table.rejected.astype(float)).all()
+
+    pairs.unlink()
+    picks.write_tables(picked(tmp_path, FakeJudge(soft=False, bias=99), method=method), None, pairs)
+    assert not pairs.exists()
+
+
+def test_a_folder_per_prompt(tmp_path, caplog):
+    for id_, best in (("00007", 1), ("00008", 0)):
+        for n in range(2):
+            grey(tmp_path / id_ / "samples" / f"{n:04}.png", 200 if n == best else 20)
+        (tmp_path / id_ / "caption.txt").write_text("words")
+    (tmp_path / "00007/samples/0002.png").write_bytes(b"")
+    write_prompts(tmp_path, "7", "8", "9")
+    assert winners(picked(tmp_path)) == [
+        ("7", ("7", "samples/0001.png")),
+        ("8", ("8", "samples/0000.png")),
+    ]
+    assert "0002.png is empty" in caplog.text and "no sample: 9" in caplog.text
+
+
+@pytest.mark.parametrize("prompts", [2, 5])
+def test_numbered_folders_of_numbered_files_are_not_guessed_at(tmp_path, prompts):
+    for name, level in {"0/0": 10, "0/1": 50, "1/0": 90, "1/1": 20}.items():
+        grey(tmp_path / f"{name}.png", level)
+    write_prompts(tmp_path, *range(prompts))
+    with pytest.raises(InputError, match="--layout MODEL/ID or --layout ID/SAMPLE"):
+        picked(tmp_path)
+    assert [best[1] for _, best in winners(picked(tmp_path, layout="model/id"))] == ["1", "0"]
+    by_prompt = winners(picked(tmp_path, layout="ID/SAMPLE"))
+    assert [best[1] for _, best in by_prompt] == ["1.png", "0.png"]
+
+
+def test_rows_that_are_samples_of_one_prompt_are_pooled(tmp_path):
+    for name, level in {"m/a1": 10, "m/a2": 50, "n/a1": 90, "n/a2": 20}.items():
+        grey(tmp_path / f"{name}.png", level)
+    write_prompts(tmp_path, "a1", "a2", prompt=["cat"] * 2, group=["a"] * 2)
+    assert winners(picked(tmp_path, by="group")) == [("a", ("a1", "n"))]
+    apart = picked(tmp_path, by="group", per_model=True)
+    assert winners(apart) == [("a", ("a2", "m")), ("a", ("a1", "n"))]
+    with pytest.raises(InputError, match="No prompt has two samples"):
+        picked(tmp_path, per_model=True)
+    with pytest.raises(InputError, match=r"no column 'set'.*group"):
+        picked(tmp_path, by="set")
+    write_prompts(tmp_path, "a1", "a2", group=["a"] * 2)
+    with pytest.raises(InputError, match="different prompts"):
+        picked(tmp_path, by="group")
+
+
+def test_the_human_scores_as_judge_pick_the_fewest_errors(data):
+    folder = data / "anatomy-t2i"
+    made = picked(folder, f"scores:{folder}/human.csv#mean", by="group", per_model=True)
+    errors = pd.read_csv(folder / "human.csv").set_index(["id", "model"]).error_mean
+    assert {len(pick.entry.outputs) for pick in made} == {8}
+    for pick in made:
+        assert errors[pick.selection.best] == errors[list(pick.entry.candidates)].min()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("a.png a.png", "--prompt TEXT"),
+        ("a.png gone.png --prompt x", "gone.png cannot be read"),
+        ("a.png --prompt x --pairs pairs.xls", "names no format"),
+    ],
+)
+def test_bad_input_exits_with_2(command, server, tmp_path, arguments, message):
+    grey(tmp_path / "a.png", 0)
+    done = command("best", *arguments.split(), "--judge", server.url)
+    assert (done.returncode, server.calls) == (2, [])
+    assert message in done.stderr

@@ -1,0 +1,93 @@
+"""Real TRL trainers on a tiny policy."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import arena
+from tests.best.tiny import save_policy
+from tests.fake_server import FakeServer
+
+pytestmark = pytest.mark.real
+
+ON_CPU = {"use_cpu": True, "bf16": False, "report_to": "none", "save_strategy": "no"}
+
+
+@pytest.fixture(scope="module")
+def policy(tmp_path_factory):
+    return save_policy(tmp_path_factory.mktemp("policy"))
+
+
+def test_grpo_takes_the_sync_the_async_and_the_grasp_reward(policy, tmp_path):
+    from datasets import Dataset
+    from trl import GRPOConfig, GRPOTrainer
+
+    events = [{"source": "gaze", "persons": [1]}]
+    truth = {"answer": "A", "question_text": "Who?", "gt_events": events}
+    rows = [{"prompt": [{"role": "user", "content": text}], **truth} for text in ("one", "two")]
+    config = GRPOConfig(
+        output_dir=tmp_path, num_generations=4, per_device_train_batch_size=8, max_steps=2,
+        max_completion_length=40, logging_steps=1, **ON_CPU,
+    )  # fmt: skip
+    with FakeServer() as server:
+        reward = arena.PairwiseReward(server.url)
+        functions = [reward, reward.call_async, arena.GraspReward(length_penalty=None)]
+        trainer = GRPOTrainer(policy, functions, args=config, train_dataset=Dataset.from_list(rows))
+        trainer.train()
+    steps = trainer.state.log_history[:2]
+    assert 2 * sum(step["pairwise/calls"] for step in steps) == len(server.calls) > 0
+    for step in steps:
+        assert step["rewards/pairwise/mean"] == pytest.approx(0.5)
+        assert step["rewards/pairwise/std"] == step["rewards/call_async/std"] > 0
+        assert step["grad_norm"] > 0
+        assert step["rewards/grasp/mean"] == step["grasp/precision"] == 0
+
+
+def test_a_group_split_between_two_processes_is_ranked_whole(policy, tmp_path):
+    script = Path(__file__).with_name("split_group.py")
+    shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1"}
+    shared |= {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    workers = [
+        subprocess.Popen(
+            [sys.executable, script, policy, tmp_path, rank],
+            env={**os.environ, **shared, "RANK": rank, "LOCAL_RANK": rank, "OMP_NUM_THREADS": "1"},
+        )
+        for rank in "01"
+    ]
+    try:
+        assert [worker.wait(800) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    one, other = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01")
+    assert len(one["seen"]) == 2
+    for halves in zip(one["seen"], other["seen"], strict=True):
+        assert [len(half) for half in halves] == [2, 2]
+        rewards = [reward for _, reward in sorted(halves[0] + halves[1])]
+        assert rewards == pytest.approx([0, 1 / 3, 2 / 3, 1])
+    assert one["calls"] + other["calls"] == 2 * 12
+    assert one["error"] == f"In process 1: {other['error']}"
+
+
+def test_dpo_trains_on_the_pairs_as_written(policy, command, tmp_path):
+    from datasets import Dataset
+    from trl import DPOConfig, DPOTrainer
+
+    for id_ in ("cat", "dog"):
+        (tmp_path / "samples" / id_).mkdir(parents=True)
+        for n, text in enumerate(("no", "a fine long reply")):
+            (tmp_path / "samples" / id_ / f"{n}.txt").write_text(text)
+    (tmp_path / "samples/prompts.csv").write_text("id,prompt\ncat,a cat\ndog,a dog\n")
+    with FakeServer() as server:
+        command("best", "samples", "--judge", server.url, "--pairs", "pairs.jsonl")
+    pairs = Dataset.from_json("pairs.jsonl", cache_dir=str(tmp_path / "cache"))
+    config = DPOConfig(
+        output_dir=tmp_path, max_steps=3, learning_rate=0.01, logging_steps=1, **ON_CPU
+    )
+    trainer = DPOTrainer(policy, args=config, train_dataset=pairs)
+    trainer.train()
+    assert trainer.state.log_history[2]["rewards/margins"] > 0

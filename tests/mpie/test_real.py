@@ -1,0 +1,70 @@
+"""The open front end, in the environment that arena sets up, on real generated people."""
+
+import shutil
+
+import pytest
+from PIL import Image
+
+from arena.core.blocking import wait_for
+from arena.suites.mpie.scoring import Job, score
+from tests.mpie.posed import write_lines
+from tests.ray_cluster import two_nodes
+
+pytestmark = [pytest.mark.real, pytest.mark.timeout(2400)]
+
+PROMPTS = {"couple_hugging_01": "couple hugging", "person_jogging_01": "person jogging"}
+
+
+@pytest.fixture(scope="module")
+def people(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("people")
+    write_lines(folder / "prompts.jsonl", [{"id": i, "prompt": p} for i, p in PROMPTS.items()])
+    for model in ("blank", "dall-e3", "sdxl"):
+        (folder / model).mkdir()
+    Image.new("RGB", (256, 256), "grey").save(folder / "blank" / "couple_hugging_01.png")
+    for model in ("dall-e3", "sdxl"):
+        for name in PROMPTS:
+            shutil.copy(data / "anatomy-t2i" / "outputs" / model / f"{name}.jpg", folder / model)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def alone(people):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")  # As on a node of one CPU, so that sums agree.
+        yield wait_for(score(Job(people, people / "alone.duckdb")))
+
+
+def test_people_are_found_where_they_are(alone):
+    assert not alone.failures
+    hug, jog = alone.rows["couple_hugging_01"], alone.rows["person_jogging_01"]
+    assert hug["blank"]["measurements"]["recon_fail"] and hug["blank"]["anatomy"] == 0
+    for model in ("dall-e3", "sdxl"):
+        assert hug[model]["measurements"]["n_detected_raw"] == 2
+        assert hug[model]["measurements"]["min_surf_dist"] < 0.2
+        assert jog[model]["measurements"]["n_expected"] == 1 and jog[model]["anatomy"] > 0.5
+
+
+def test_the_judge_reuses_the_bodies(alone, people, cli):
+    offline = {"XDG_CACHE_HOME": str(people / "prompts.jsonl")}  # No front end could start here.
+    done = cli(
+        "run", people, "--judge", "mesh:anatomy", "--db", people / "alone.duckdb", env=offline
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.index("blank") > max(map(done.stdout.index, ("dall-e3", "sdxl")))
+
+
+def test_a_ray_cluster_gives_the_same_scores_although_a_node_dies(alone, people, caplog):
+    pytest.importorskip("ray")
+    with two_nodes() as cluster:
+        killed = []
+
+        def kill_after_the_first(done, total):
+            if not killed:
+                killed.append(done)
+                cluster.kill_worker_node()
+
+        job = Job(people, people / "ray.duckdb", ray=cluster.address)
+        spread = wait_for(score(job, kill_after_the_first))
+    assert "Lost a Ray actor" in caplog.text
+    assert not spread.failures and spread.rows == alone.rows

@@ -1,0 +1,208 @@
+"""From folders of images to scores, and on into judges and comparisons."""
+
+import io
+import threading
+from contextlib import closing
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import arena
+from arena.core.errors import InputError, JudgeError, VerdictError
+from arena.core.media import media_from_file
+from arena.suites.mpie import environment, front_ends, overlay, source as evidence
+from arena.suites.mpie.bodies import unpack
+from tests.fakes import FakeJudge, ratings
+from tests.mpie import stand_in
+from tests.mpie.posed import bodies, record, store, write_lines, write_pack, write_scenes
+
+
+@pytest.fixture
+def scenes(tmp_path):
+    return write_scenes(tmp_path / "set")
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    return tmp_path / "hmr"
+
+
+def order(path, colour):
+    image = Image.open(path)
+    image.putpixel((0, 0), colour)
+    image.save(path)
+
+
+def by_name(found, field):
+    return {f"{r['model_id']}/{r['sample_id']}": r.get(field) for r in found["records"]}
+
+
+def test_given_bodies_become_scores_overlays_and_sources(mesh, scenes, tmp_path):
+    found = mesh(scenes, "--bodies", scenes / "outputs", "--overlays", "drawn")
+    scores = by_name(found, "interaction")
+    assert scores["sound/p0"] == 1 and scores["fused/p0"] < 0.7
+    assert [row["model"] for row in found["models"]] == ["sound", "fused"]
+    assert len(list(tmp_path.glob("drawn/*/p?.overlay.jpg"))) == 4
+
+    db, image = tmp_path / "arena.duckdb", media_from_file(scenes / "outputs/fused/p1.png")
+    assert list(evidence.stored(db)) == ["anatomy", "interaction"]
+    assert list(ratings(arena.leaderboard(f"{db}#interaction"))) == ["sound", "fused"]
+    assert overlay.with_overlay(db, [image.digest, "other"]) == {image.digest}
+    assert overlay.stored_overlay(db, image).size == (768, 768)
+
+
+def test_a_sure_judge_is_set_against_the_mesh(mesh, tmp_path):
+    prompts = [{"id": kind, "prompt": "two people shaking hands", "kind": kind} for kind in "ab"]
+    scenes = write_scenes(tmp_path / "set", prompts)
+
+    class Fooled(FakeJudge):
+        async def compare(self, prompt, first, second):
+            return arena.Verdict(4.0 if first.model == "fused" else -4.0)
+
+    arena.run(scenes, judge=Fooled())
+    mesh(scenes, "--bodies", scenes / "outputs")
+    found = arena.compare("arena.duckdb", "arena.duckdb#interaction", by="kind").to_dict()
+    (comparison,) = found["comparisons"]
+    assert comparison["spearman"] == pytest.approx(-1) and comparison["pair_accuracy"] == 0
+    assert list(comparison["categories"]) == ["a", "b"]
+    assert {match["prompt"] for match in comparison["disputes"]} == {"a", "b"}
+
+    order(scenes / "outputs/fused/a.png", (1, 2, 3))
+    arena.run(scenes, judge=Fooled())
+    found = arena.compare("arena.duckdb", "arena.duckdb#interaction")
+    assert found[0].pairs == 1 and "other images: fused/a." in " ".join(found.notes)
+
+
+def test_missing_bodies_are_a_failure_and_changed_ones_are_measured_again(mesh, scenes):
+    home = scenes / "outputs"
+    mesh(scenes, "--bodies", home)
+    (home / "sound/p0.npz").replace(home / "fused/p0.npz")
+    found = mesh(scenes, "--bodies", home, code=3)
+    scores = by_name(found, "interaction")
+    assert (scores["fused/p0"], scores["sound/p0"]) == (1, None)
+    assert found["failures"] == [f"sound/p0: {home / 'sound/p0.npz'} is missing."]
+
+
+def test_a_crash_is_a_failure_and_nobody_is_0(mesh, scenes, checkout):
+    options = *stand_in.write_checkout(checkout), "--suppress-duplicates"
+    order(scenes / "outputs/fused/p0.png", stand_in.CRASH)
+    order(scenes / "outputs/fused/p1.png", stand_in.NOBODY)
+    found = mesh(scenes, *options, code=3)
+    expected = {"fused/p0": None, "fused/p1": 0, "sound/p0": 1, "sound/p1": 1}
+    assert by_name(found, "interaction") == expected
+    assert found["failures"] == ["fused/p0: The front end crashed (exit status 9)."]
+
+    (checkout / "mended").touch()
+    (scenes / "outputs/sound").rename(scenes / "outputs/renamed")
+    assert by_name(mesh(scenes, *options), "interaction")["fused/p0"] == 1
+    assert stand_in.calls(checkout) == 4 + 1
+
+
+def test_the_cache_is_by_front_end_and_track_but_not_by_prompt(mesh, tmp_path, checkout):
+    scenes = write_scenes(tmp_path / "set", [{"id": "p", "prompt": "R1 and R2, not touching"}])
+    options = stand_in.write_checkout(checkout)
+
+    def first(*more):
+        return mesh(scenes, *options, *more)["records"][0], stand_in.calls(checkout)
+
+    twice, calls = first()
+    assert twice["measurements"]["pen_inside_ratio"] > 0.3 and calls == 2
+    assert twice["contact_intent"] == "forbidden"
+    theirs, calls = first("--as-reference")
+    assert (theirs["contact_intent"], calls) == ("required", 2)
+    once, calls = first("--suppress-duplicates")
+    assert once["measurements"]["n_detected_raw"] == 2 and calls == 4
+    assert first("--track", "b")[1] == 6
+
+
+def test_reconstruct_replaces_a_packs_mesh_scores_and_keeps_the_rest(mesh, tmp_path, checkout):
+    pack = write_pack(tmp_path / "pack", ["m"], ["hug__s1__T1"])
+    store(pack, "mesh_v3", record())
+    store(pack, "mesh_v3", record(model_id="without-images"))
+    store(pack, "hpsv2", {"ok": True, "hpsv2": 0.25}, "m", "hug__s1__T1")
+    found = mesh(pack, *stand_in.write_checkout(checkout))
+    anatomy = by_name(found, "anatomy")
+    assert anatomy["m/hug__s1__T1"] < 1 and anatomy["without-images/hug__s1__T1"] is None
+    assert by_name(found, "quality")["m/hug__s1__T1"] == 0.25
+
+
+def test_multi_hmrs_canvas_is_undone_and_a_hang_or_a_bug_fails_one_image(checkout):
+    stand_in.write_checkout(checkout)
+    front_end = front_ends.multi_hmr(checkout, suppress_duplicates=True, device="cpu")
+
+    def file(colour):
+        saved = io.BytesIO()
+        Image.new("RGB", (300, 500), colour).save(saved, "PNG")
+        return saved.getvalue()
+
+    with closing(front_ends.Worker(front_end)) as worker:
+        with pytest.raises(VerdictError, match="ValueError: a bug"):
+            worker.reconstruct(file(stand_in.RAISE), "A")
+        found = unpack(*worker.reconstruct(file("white"), "A"))
+    assert np.allclose(found.joint_pixels, bodies(-0.55, 0.55, size=(300, 500)).joint_pixels)
+    hasty = front_ends.Worker(front_end, 0.3)
+    with closing(hasty), pytest.raises(VerdictError, match=r"no answer in 0.3 s"):
+        hasty.reconstruct(file(stand_in.HANG), "A")
+
+
+def test_a_front_end_that_cannot_start_stops_the_run(mesh, scenes, checkout):
+    options = stand_in.write_checkout(checkout)
+    (checkout / "demo.py").write_text("import pyrender_not_there")
+    with pytest.raises(JudgeError, match=r"(?s)did not start.*pyrender_not_there"):
+        mesh(scenes, *options)
+    (checkout / "models/smplx/SMPLX_NEUTRAL.npz").unlink()
+    with pytest.raises(InputError, match=r"lacks models/smplx/SMPLX_NEUTRAL.npz"):
+        mesh(scenes, *options)
+
+
+def test_a_failed_set_up_is_never_taken_for_a_finished_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(environment, "user_cache_path", lambda name: tmp_path)
+    monkeypatch.setattr(environment, "_base_python", lambda: "false")
+    for _ in range(2):
+        with pytest.raises(JudgeError, match="Setting up the mesh front end failed"):
+            environment.prepare(threading.Event())
+    assert len(list(tmp_path.glob("*/env-*"))) == 1
+
+
+def test_the_mesh_judges_share_bodies_and_follow_the_prompts_columns(scenes, checkout, monkeypatch):
+    stand_in.write_checkout(checkout)
+    front_end = front_ends.multi_hmr(checkout, suppress_duplicates=True, device="cpu")
+    monkeypatch.setattr("arena.suites.mpie.judge.OPEN", front_end)
+    for name in ("p0", "p1"):
+        order(scenes / f"outputs/fused/{name}.png", stand_in.NOBODY)
+    db = scenes / "arena.duckdb"
+    for judge in ("mesh:anatomy", "mesh:interaction"):
+        assert list(ratings(arena.run(scenes, judge=judge, db=db))) == ["sound", "fused"]
+    assert arena.run(scenes, judge="mesh:interaction", db=db).calls == 0
+    rows = [{"id": f"p{n}", "prompt": "two people shaking hands", "n_people": 3} for n in range(2)]
+    write_lines(scenes / "prompts.jsonl", rows)
+    assert arena.run(scenes, judge="mesh:interaction", db=db).calls == 3
+    assert stand_in.calls(checkout) == 3
+    with pytest.raises(InputError, match="Use mesh:anatomy or mesh:interaction"):
+        arena.load_judge("mesh:count")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--track", "C"], "Use A or B"),
+        (["--suppress-duplicates"], "Add --multi-hmr"),
+        (["--max-side", "512"], "Add --judge"),
+        (["--bodies", "nowhere"], "holds no bodies"),
+        (["--judge", "mesh:anatomy"], "needs one VLM"),
+        (["--cluster", "nothing"], "no column 'nothing'"),
+    ],
+)
+def test_wrong_options_are_refused_before_any_work(mesh, scenes, options, message):
+    with pytest.raises(InputError, match=message):
+        mesh(scenes, *options)
+
+
+def test_an_overlay_stays_in_its_folder(mesh, scenes, tmp_path):
+    image = scenes / "outputs/sound/p0.png"
+    row = {"prompt_id": "../../x", "prompt": "two people", "model": "..", "file": str(image)}
+    options = stand_in.write_checkout(tmp_path / "hmr")
+    mesh(write_lines(tmp_path / "table.jsonl", [row]), *options, "--overlays", "drawn")
+    (path,) = tmp_path.rglob("*.overlay.jpg")
+    assert path.relative_to(tmp_path).parts == ("drawn", "%2E.", "%2E.%2F..%2Fx.overlay.jpg")

@@ -1,0 +1,69 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+import arena
+from arena.jobs.export import export
+from tests.fakes import FakeJudge, ratings
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_exported_battles_give_the_same_ratings(run, db, tmp_path, suffix):
+    board, out = run(schedule="round-robin"), tmp_path / f"battles.{suffix}"
+    export(db, out)
+    assert ratings(arena.leaderboard(out)) == pytest.approx(ratings(board))
+
+
+def test_verdicts_and_failures_carry_names_and_replies(run, db, tmp_path):
+    run(FakeJudge(fails=lambda prompt, first, second: (prompt.id, first.model) == ("p1", "good")))
+    export(db, tmp_path / "v.parquet", table="verdicts")
+    export(db, tmp_path / "f.csv", table="failures")
+    verdicts, failures = pd.read_parquet(tmp_path / "v.parquet"), pd.read_csv(tmp_path / "f.csv")
+    assert len(verdicts) == 78
+    assert set(verdicts.query("first == 'best' and second == 'worst'")["reply"]) == {"A"}
+    assert failures[["prompt", "first", "reply"]].to_numpy().tolist() == 2 * [
+        ["p1", "good", "I cannot help with that."]
+    ]
+
+
+@pytest.mark.parametrize("table", ["failures", "votes"])
+def test_an_empty_table_still_has_its_header(run, db, tmp_path, table):
+    run()
+    export(db, tmp_path / "empty.csv", table=table)
+    assert "prompt" in pd.read_csv(tmp_path / "empty.csv").columns
+
+
+def test_a_name_is_no_formula_in_a_spreadsheet(run, folder, db, tmp_path):
+    shutil.move(folder / "outputs/best", folder / "outputs/=1+1")
+    run()
+    export(db, tmp_path / "battles.csv")
+    assert not pd.read_csv(tmp_path / "battles.csv")["a"].str.startswith("=").any()
+    assert "=1+1" in ratings(arena.leaderboard(tmp_path / "battles.csv"))
+
+
+def test_a_voting_sheet_hides_the_verdict_and_reads_back(run, db, tmp_path):
+    board, out = run(), tmp_path / "sheet.csv"
+    export(db, out, sample=36)
+    sheet = pd.read_csv(out)
+    assert not {"share", "margin"} & set(sheet)
+    assert 0 < (sheet["model_a"] < sheet["model_b"]).mean() < 1
+    assert all(
+        row.output_a.endswith(f"{row.model_a}/{row.prompt}.png") for row in sheet.itertuples()
+    )
+    better = sheet["model_a"].map(ratings(board)) > sheet["model_b"].map(ratings(board))
+    sheet.assign(winner=better.map({True: "a", False: "b"})).to_csv(out, index=False)
+    assert next(iter(ratings(arena.leaderboard(out)))) == "best"
+    with pytest.raises(arena.InputError, match="has 40 battles"):
+        export(db, out, sample=41)
+
+
+def test_status_and_export_from_the_command_line(run, db, cli):
+    run(FakeJudge("\x1b[31m[bold]judge", fails=lambda prompt, *_: prompt.id == "p0"))
+    shown = cli("status").stdout
+    assert r"\x1b[31m[bold]judge" in shown
+    assert "10 x The reply names no winner." in shown
+    assert json.loads(cli("status", db, "--json").stdout)["judges"][0]["verdicts"] == 70
+    refused = cli("export", "--out", "battles.docx")
+    assert (refused.returncode, "battles.docx" in refused.stderr) == (2, True)

@@ -1,0 +1,142 @@
+"""Runs that end badly, each in a process of its own: `python -m tests.run.victim JOB DIR`.
+
+The victims are forked from one parent, so that fifty of them cost one start-up.
+"""
+
+import asyncio
+import os
+import random
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+import arena.jobs.run
+from arena.storage import database, ledger, schema
+from tests.fakes import FakeJudge
+
+# A victim dies after this many more DuckDB calls, or else inside a migration.
+DOOM = {"steps": None, "migrating": False, "commits": 0}
+
+
+class PacedJudge(FakeJudge):
+    """Gives 20 verdicts a commit, so that kills fall mid-run on a machine of any speed."""
+
+    async def compare(self, prompt, first, second):
+        while len(self.calls) >= 20 * DOOM["commits"]:
+            await asyncio.sleep(0.01)
+        return await super().compare(prompt, first, second)
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Doomed:
+    """A DuckDB connection that counts down, and notes what each commit made durable."""
+
+    def __init__(self, connection, committed):
+        self.connection, self.committed = connection, committed
+
+    def __getattr__(self, name):
+        return getattr(self.connection, name)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.step()
+        self.connection.close()
+
+    def step(self):
+        DOOM["steps"] -= 1
+        if DOOM["steps"] == 0:
+            # An alarm's default action kills as bluntly as SIGKILL, and lands inside the call.
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 0.004))
+
+    def execute(self, query, *values):
+        self.step()
+        result = self.connection.execute(query, *values)
+        if DOOM["migrating"] and query in schema.MIGRATIONS:
+            die()
+        return result
+
+    def commit(self):
+        self.step()
+        self.connection.commit()
+        DOOM["commits"] += 1
+        (count,) = self.connection.execute("SELECT count(*) FROM verdicts").fetchone()
+        with self.committed.open("a") as file:
+            file.write(f"{count}\n")
+
+
+def forked(work):
+    """The exit code of `work` in a child; negative if a signal ended it."""
+    if pid := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    try:
+        work()
+    except BaseException:  # noqa: BLE001 - a child must never return into its parent's loop
+        sys.excepthook(*sys.exc_info())
+        os._exit(1)
+    os._exit(0)
+
+
+def check(db, committed):
+    """It opens, holds every committed verdict, and holds nothing twice."""
+    promised = max(map(int, committed.read_text().split() or [0]))
+    if not db.exists():
+        assert promised == 0
+        return
+    with database.reading(db) as connection:
+        stored, distinct = connection.execute(
+            "SELECT count(*), count(DISTINCT (prompt, first, second, vote)) FROM verdicts"
+        ).fetchone()
+        doubled = connection.execute(
+            "SELECT prompt_id, a, b FROM matches GROUP BY ALL HAVING count(*) > 1"
+        ).fetchall()
+    assert promised <= stored == distinct, (promised, stored, distinct)
+    assert not doubled
+
+
+def kills(folder):
+    """Kill runs at 50 seeded moments, five to a database, printing the verdicts then committed."""
+    ledger._LEAST_PAUSE = ledger._MOST_PAUSE = 0.01
+    rng, connect = random.Random(0), database.duckdb.connect
+    for kill in range(50):
+        db, committed = folder / f"{kill // 5}.duckdb", folder / f"{kill // 5}.committed"
+        committed.touch()
+        migrating = kill in (0, 5, 12, 27)
+
+        def victim(db=db, committed=committed, migrating=migrating, kill=kill):
+            random.seed(kill)
+            database.duckdb.connect = lambda *a, **k: Doomed(connect(*a, **k), committed)
+            if migrating:
+                schema.MIGRATIONS.append("ALTER TABLE verdicts ADD COLUMN later TEXT")
+            arena.run(folder, judge=PacedJudge(delay=0.002), db=db)
+            time.sleep(0.01)
+            die()
+
+        DOOM.update(steps=-1 if migrating else rng.randrange(1, 75), migrating=migrating)
+        assert forked(victim) in (-signal.SIGKILL, -signal.SIGALRM)
+        assert forked(lambda db=db, committed=committed: check(db, committed)) == 0, kill
+        print(max(map(int, committed.read_text().split() or [0])), flush=True)
+
+
+def full_disk(folder):
+    """A run whose files may not grow, which DuckDB meets as it would a full disk."""
+    db = folder / "arena.duckdb"
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+
+    def fill(*_):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
+
+    try:
+        arena.run(folder, judge=FakeJudge(fails=fill), schedule="round-robin", db=db)
+    except arena.InputError as error:
+        print(error)
+
+
+if __name__ == "__main__":
+    {"kills": kills, "full_disk": full_disk}[sys.argv[1]](Path(sys.argv[2]))
