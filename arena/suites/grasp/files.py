@@ -51,6 +51,18 @@ def first_answer(text: str) -> str | None:
     return None
 
 
+def read_layout(path: Path, prompts: object, files: FileIndex) -> Dataset | None:
+    """The predictions in a folder with a file per model. None for any other layout."""
+    return load_predictions(path, files) if is_predictions(path) else None
+
+
+def read_prompt_file(
+    path: Path, files: FileIndex, names: Collection[str] = ()
+) -> tuple[Prompt, ...] | None:
+    """The questions of the benchmark or of a training file. None for any other prompt file."""
+    return to_prompts(read_questions(path, names), files) if is_grasp(path) else None
+
+
 def is_grasp(path: Path) -> bool:
     """Whether this is the benchmark's folder, one of its questions, or a training file."""
     if path.is_dir():
