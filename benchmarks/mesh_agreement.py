@@ -19,13 +19,13 @@ from scipy.stats import rankdata
 import arena
 from arena.core.blocking import wait_for
 from arena.jobs import sources
-from arena.suites.mpie.scoring import Job, score
+from arena.suites.mpie.scoring import MeshOptions, score
 
 ROUNDS = 2000
 
 
 def mesh_scores(folder: Path, db: Path, *, as_reference: bool) -> pd.Series:
-    sheet = wait_for(score(Job(folder, db, as_reference=as_reference)))
+    sheet = wait_for(score(MeshOptions(folder, db, as_reference=as_reference)))
     assert not sheet.failures, sheet.failures
     return pd.DataFrame(sheet.records()).set_index(["sample_id", "model_id"])["anatomy"]
 

@@ -18,7 +18,7 @@ import trimesh
 from PIL import Image
 
 from arena.core.images import load_image
-from arena.core.media import media_from_bytes
+from arena.core.media_files import media_from_bytes
 from arena.suites.mpie import formulas
 from arena.suites.mpie.measure import measure
 from tests.mpie.posed import FUSED, bodies

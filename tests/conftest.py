@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 import subprocess
@@ -43,3 +44,24 @@ def cli(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Like `cli`, but in this process, which saves two seconds of imports a call."""
+    from arena.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *handler: None)
+    logger = logging.getLogger("arena")
+    for name in ("handlers", "propagate"):
+        monkeypatch.setattr(logger, name, getattr(logger, name))
+
+    def run(*args):
+        monkeypatch.setattr(sys, "argv", ["arena", *map(str, args)])
+        with pytest.raises(SystemExit) as leaving:
+            main()
+        return subprocess.CompletedProcess(args, leaving.value.code, *capsys.readouterr())
+
+    yield run
+    logger.setLevel(logging.NOTSET)

@@ -65,8 +65,8 @@ def command(
 
     Count and Instruction are asked of a VLM only if --judge names one.
     """
+    from arena.cli.mesh_table import print_means
     from arena.core.blocking import wait_for
-    from arena.report.mesh import print_means
     from arena.suites.mpie import front_ends, scoring
     from arena.suites.mpie.means import published_means, sheet_means
     from arena.suites.mpie.measure import TRACKS
@@ -87,7 +87,7 @@ def command(
         )
     elif multi_hmr_model or multi_hmr_python or suppress_duplicates:
         raise InputError("That option is for Multi-HMR. Add --multi-hmr CHECKOUT, or leave it out.")
-    job = scoring.Job(
+    job = scoring.MeshOptions(
         path,
         db,
         prompts,
@@ -104,7 +104,7 @@ def command(
     )
     records, failures = [], []
     if is_summary(path):
-        if job != scoring.Job(path, db):
+        if job != scoring.MeshOptions(path, db):
             raise InputError(f"{path} is a finished summary. Show it without options.")
         means = published_means(path)
     else:

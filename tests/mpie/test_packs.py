@@ -10,7 +10,7 @@ import arena
 from arena.core.errors import InputError
 from arena.formats.layouts.registry import load_dataset
 from arena.jobs import sources
-from arena.suites.mpie import source as evidence
+from arena.suites.mpie import source
 from arena.suites.mpie.means import scene_mean
 from tests.fakes import FakeJudge, ratings
 from tests.mpie.posed import record, store, write_lines, write_pack
@@ -49,7 +49,7 @@ def test_a_pack_gives_all_six_axes(mesh, data, tmp_path):
         "instruction": 0.90196078, "quality": 0.251953, "vlm_anatomy": 1, "vlm_interaction": 1,
     }  # fmt: skip
     assert {axis: found[axis] for axis in expected} == pytest.approx(expected)
-    assert evidence.axes(pack) == list(expected)[:6]
+    assert source.axes(pack) == list(expected)[:6]
 
 
 def test_a_summary_is_shown_as_the_old_version(mesh, data):

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from arena.core.blocking import wait_for
-from arena.suites.mpie.scoring import Job, score
+from arena.suites.mpie.scoring import MeshOptions, score
 from tests.mpie.posed import write_lines
 from tests.ray_cluster import two_nodes
 
@@ -32,7 +32,7 @@ def people(data, tmp_path_factory):
 def alone(people):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OMP_NUM_THREADS", "1")  # As on a node of one CPU, so that sums agree.
-        yield wait_for(score(Job(people, people / "alone.duckdb")))
+        yield wait_for(score(MeshOptions(people, people / "alone.duckdb")))
 
 
 def test_people_are_found_where_they_are(alone):
@@ -64,7 +64,7 @@ def test_a_ray_cluster_gives_the_same_scores_although_a_node_dies(alone, people,
                 killed.append(done)
                 cluster.kill_worker_node()
 
-        job = Job(people, people / "ray.duckdb", ray=cluster.address)
+        job = MeshOptions(people, people / "ray.duckdb", ray=cluster.address)
         spread = wait_for(score(job, kill_after_the_first))
     assert "Lost a Ray actor" in caplog.text
     assert not spread.failures and spread.rows == alone.rows

@@ -10,8 +10,8 @@ from PIL import Image
 
 import arena
 from arena.core.errors import InputError, JudgeError, VerdictError
-from arena.core.media import media_from_file
-from arena.suites.mpie import environment, front_ends, overlay, source as evidence
+from arena.core.media_files import media_from_file
+from arena.suites.mpie import environment, front_ends, overlay, source
 from arena.suites.mpie.bodies import unpack
 from tests.fakes import FakeJudge, ratings
 from tests.mpie import stand_in
@@ -46,7 +46,7 @@ def test_given_bodies_become_scores_overlays_and_sources(mesh, scenes, tmp_path)
     assert len(list(tmp_path.glob("drawn/*/p?.overlay.jpg"))) == 4
 
     db, image = tmp_path / "arena.duckdb", media_from_file(scenes / "outputs/fused/p1.png")
-    assert list(evidence.stored(db)) == ["anatomy", "interaction"]
+    assert list(source.stored(db)) == ["mesh:anatomy", "mesh:interaction"]
     assert list(ratings(arena.leaderboard(f"{db}#interaction"))) == ["sound", "fused"]
     assert overlay.with_overlay(db, [image.digest, "other"]) == {image.digest}
     assert overlay.stored_overlay(db, image).size == (768, 768)

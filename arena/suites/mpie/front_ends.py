@@ -18,7 +18,7 @@ import numpy as np
 
 from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.core.images import load_image
-from arena.core.media import media_from_bytes
+from arena.core.media_files import media_from_bytes
 from arena.suites.mpie import environment
 from arena.suites.mpie.bodies import from_arrays, pack
 from arena.suites.mpie.measure import on_track

@@ -13,15 +13,14 @@ from arena.suites.mpie.expectations import expectation, uncounted_note
 from arena.suites.mpie.front_ends import OPEN
 from arena.suites.mpie.measure import METHOD
 from arena.suites.mpie.measurer import Measurer, image_of
-
-_AXES = ("anatomy", "interaction")
+from arena.suites.mpie.records import MESH_AXES
 
 
 class MeshJudge(PointwiseJudge):
     """The higher score wins. A score is not log-odds, so a battle has no margin."""
 
     def __init__(self, axis: str, spec: JudgeSpec) -> None:
-        if axis not in _AXES:
+        if axis not in MESH_AXES:
             raise InputError(f"mesh:{axis} is not a judge. Use mesh:anatomy or mesh:interaction.")
         self._axis = axis
         self._measurer = Measurer(Cache(spec.db), OPEN, ray=spec.ray)

@@ -9,7 +9,7 @@ from typing import Any
 
 from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, MediaError
-from arena.core.media import FileIndex
+from arena.core.media_files import FileIndex
 from arena.formats.columns import text_of
 from arena.formats.files import parse_json, read_json, read_text
 from arena.formats.layouts import folders
@@ -62,6 +62,11 @@ def head(path: Path) -> bytes:
             return file.read(1 << 16).replace(b"\0", b"")
     except OSError:
         return b""
+
+
+def read_layout(path: Path, prompts: object, files: FileIndex) -> Dataset | None:
+    """The registry's entry. A pack brings its own prompts."""
+    return load_pack(path, files) if prompts is None and is_pack(path) else None
 
 
 def load_pack(path: Path, files: FileIndex, *, references: bool = True) -> Dataset:

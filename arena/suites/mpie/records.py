@@ -40,6 +40,7 @@ _DISPLAYED = {
     "Qual": "quality",
 }
 AXES = tuple(_DISPLAYED.values())
+MESH_AXES = ("anatomy", "interaction")
 CHECKLIST = ("vlm_anatomy", "vlm_interaction")  # The paper's VLM baseline, stored beside Count.
 
 

@@ -20,7 +20,7 @@ from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Chat
 from arena.storage.database import sole_run
 from arena.storage.files import file_index
-from arena.suites.mpie import formulas, pack as mpie, questions, records as mpie_records
+from arena.suites.mpie import formulas, pack, questions, records
 from arena.suites.mpie.cache import Cache
 from arena.suites.mpie.expectations import Expectation, cell, expectation, uncounted_note
 from arena.suites.mpie.front_ends import OPEN, FrontEnd
@@ -40,7 +40,7 @@ _HOPELESS = 20  # Failures before the first success: the fault is not in the ima
 
 
 @dataclass(frozen=True)
-class Job:
+class MeshOptions:
     """What was asked for. `judge` is None where Count and Instruction are not.
 
     reconstruct: measure the images even if the pack has stored measurements.
@@ -74,13 +74,13 @@ class _Item(NamedTuple):
         return f"{self.model}/{self.prompt.id}"
 
 
-async def score(job: Job, progress: Progress | None = None) -> Sheet:
+async def score(job: MeshOptions, progress: Progress | None = None) -> Sheet:
     """An image on which the front end or the VLM failed has no score, and is in `failures`."""
-    only_records = await asyncio.to_thread(mpie_records.holds_records, job.path)
-    has_stored = only_records or mpie.is_pack(job.path)
+    only_records = await asyncio.to_thread(records.holds_records, job.path)
+    has_stored = only_records or pack.is_pack(job.path)
     sheet = await asyncio.to_thread(read_sheet, job.path) if has_stored else Sheet()
     # A pack of someone else's results has records of other axes, perhaps, but no images.
-    has_images = not sheet.rows or (mpie.pack_folder(job.path) / "outputs").is_dir()
+    has_images = not sheet.rows or (pack.pack_folder(job.path) / "outputs").is_dir()
     measuring = job.reconstruct or (
         has_images and not only_records and "anatomy" not in sheet.basis
     )
@@ -109,7 +109,9 @@ async def score(job: Job, progress: Progress | None = None) -> Sheet:
 
 
 class _Work:
-    def __init__(self, job: Job, sheet: Sheet, dataset: Dataset, progress: Progress | None) -> None:
+    def __init__(
+        self, job: MeshOptions, sheet: Sheet, dataset: Dataset, progress: Progress | None
+    ) -> None:
         self._job, self._sheet, self._progress = job, sheet, progress
         self._prompts = dataset.prompts
         self._items = _items(dataset, job.as_reference)
@@ -176,10 +178,10 @@ class _Work:
 
     def _checks(self) -> dict[str, list[questions.Check]]:
         """Each prompt's questions. Where some prompts have their own, the others get none."""
-        home = mpie.pack_folder(self._job.path)
+        home = pack.pack_folder(self._job.path)
         checks = {
             p.id: questions.read_checks(
-                cell(p, ("questions",))[1] or mpie.read_questions(home, p.id), p.id
+                cell(p, ("questions",))[1] or pack.read_questions(home, p.id), p.id
             )
             for p in self._prompts
         }
@@ -196,7 +198,7 @@ class _Work:
         sheet, asker = self._sheet, questions.Asker(chat, self._cache, max_side)
         if chat.model == embedded.MODEL:
             log.warning(embedded.WARNING)
-        sheet.forget(("count", "instruction", *mpie_records.CHECKLIST))
+        sheet.forget(("count", "instruction", *records.CHECKLIST))
 
         async def count(item: _Item, ask: questions.Ask) -> None:
             seen = int(await asker.answer(ask))
@@ -245,10 +247,10 @@ class _Work:
         self._sheet.failures += sorted(failures)
 
 
-def _load(job: Job) -> Dataset:
+def _load(job: MeshOptions) -> Dataset:
     with file_index(job.db) as files:
-        if mpie.is_pack(job.path):
-            dataset = mpie.load_pack(job.path, files, references=False)
+        if pack.is_pack(job.path):
+            dataset = pack.load_pack(job.path, files, references=False)
         else:
             dataset = load_dataset(job.path, job.prompts, files=files)
     others = [f"{m}/{p}" for (p, m), output in dataset.outputs.items() if not image_of(output)]
@@ -272,7 +274,7 @@ def _items(dataset: Dataset, as_reference: bool) -> list[_Item]:
     return items
 
 
-def _check_columns(sheet: Sheet, job: Job) -> None:
+def _check_columns(sheet: Sheet, job: MeshOptions) -> None:
     for name in filter(None, (job.by, job.cluster)):
         column_values(sheet.samples, name)
 
@@ -282,7 +284,7 @@ def _noting_unmeasured(sheet: Sheet, path: Path) -> Sheet:
     if not sheet.rows:
         raise InputError(f"{path} holds no record that succeeded. Give the pack's folder.")
     measured = {model for _, model, _ in sheet.scores("anatomy")}
-    folders = mpie.model_folders(mpie.pack_folder(path) / "outputs") if mpie.is_pack(path) else []
+    folders = pack.model_folders(pack.pack_folder(path) / "outputs") if pack.is_pack(path) else []
     if new := [folder.name for folder in folders if folder.name not in measured]:
         sheet.notes.append(
             f"Images but no stored mesh records: {listed(new)}. --reconstruct measures every "

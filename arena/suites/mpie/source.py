@@ -7,18 +7,19 @@ import pandas as pd
 from arena.core.content import Output
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.storage.browse import load_catalog, load_revision
 from arena.storage.locks import is_database
-from arena.suites.mpie import pack as mpie, records as mpie_records
+from arena.suites.mpie import pack, records
 from arena.suites.mpie.means import published_means, scene_column
-from arena.suites.mpie.records import AXES
+from arena.suites.mpie.records import AXES, MESH_AXES
 from arena.suites.mpie.sheet import Sheet, load_sheet
 from arena.suites.mpie.stored import read_sheet
 
 
 def load(path: Path, selector: str | None) -> Evidence | None:
     """The axis that `selector` names, or None if this is some other kind of source."""
-    axis = mpie_records.axis_named(selector)
+    if not records.is_mesh_source(path, selector):
+        return None
+    axis = records.axis_named(selector)
     if is_database(path):
         if axis is None:
             return None
@@ -29,8 +30,8 @@ def load(path: Path, selector: str | None) -> Evidence | None:
         return _evidence(_current(sheet, path), axis, path)
     if selector and not axis and not path.is_dir():
         return None  # One of the file's own columns, such as a stored score.
-    summary = mpie_records.is_summary(path)
-    if not (summary or mpie.is_pack(path) or mpie_records.holds_records(path)):
+    summary = records.is_summary(path)
+    if not (summary or pack.is_pack(path) or records.holds_records(path)):
         return None
     if axis is None:
         raise InputError(
@@ -45,16 +46,26 @@ def load(path: Path, selector: str | None) -> Evidence | None:
 def stored(db: Path) -> dict[str, Evidence]:
     """Every axis that `arena mesh` last scored in this database."""
     sheet = _current(load_sheet(db) or Sheet(), db)
-    return {axis: _evidence(sheet, axis, db) for axis in AXES if sheet.scores(axis)}
+    return {
+        f"mesh:{axis}" if axis in MESH_AXES else axis: _evidence(sheet, axis, db)
+        for axis in AXES
+        if sheet.scores(axis)
+    }
+
+
+def selectors(path: Path, selector: str | None) -> list[str]:
+    """The axes that a pack, or `DATABASE#mesh`, stands for in a comparison."""
+    every = selector == "mesh" or (not selector and records.is_mesh_source(path, None))
+    return axes(path) if every else []
 
 
 def axes(path: Path) -> list[str]:
     """The axes that `load` finds in a database, a pack, a file of records or a summary."""
     if is_database(path):
         basis = (load_sheet(path) or Sheet()).basis
-    elif mpie_records.is_summary(path):
+    elif records.is_summary(path):
         basis = dict(published_means(path).basis)
-    elif mpie.is_pack(path) or mpie_records.holds_records(path):
+    elif pack.is_pack(path) or records.holds_records(path):
         basis = read_sheet(path).basis
     else:
         return []
@@ -63,6 +74,8 @@ def axes(path: Path) -> list[str]:
 
 def _current(sheet: Sheet, db: Path) -> Sheet:
     """Scores meet battles by prompt and model, so those of an image not judged must go."""
+    from arena.storage.browse import load_catalog, load_revision
+
     runs = load_revision(db)[1] if sheet.rows else []
     if not runs:
         return sheet

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from arena.core.content import Prompt
 from arena.core.errors import InputError, listed
-from arena.suites.mpie import formulas, pack as mpie
+from arena.suites.mpie import formulas, pack
 from arena.suites.mpie.expectations import stated_intent
 from arena.suites.mpie.formulas import ANSWERS, Intent, Measurements
 from arena.suites.mpie.records import Record, read_records
@@ -31,8 +31,8 @@ _CHECKS = ("semantic", "contact_points", "no_pathological_penetration")
 def read_sheet(path: Path) -> Sheet:
     """A pack, or files of records. The sheet is empty if the pack has stored nothing."""
     sheet, manifest = Sheet(), {}
-    if mpie.is_pack(path) and mpie.manifest_of(path).is_file():
-        manifest = {s.id: Prompt((s.text,), s.id, s.columns) for s in mpie.read_manifest(path)}
+    if pack.is_pack(path) and pack.manifest_of(path).is_file():
+        manifest = {s.id: Prompt((s.text,), s.id, s.columns) for s in pack.read_manifest(path)}
         sheet.samples = {sample_id: dict(p.columns) for sample_id, p in manifest.items()}
     records = read_records(path)
     if manifest and (strays := sorted({r.sample_id for r in records} - set(manifest))):
@@ -44,7 +44,7 @@ def read_sheet(path: Path) -> Sheet:
         counts = listed([f"{count:,} of {model}" for model, count in failed.items()])
         sheet.notes.append(f"Stored records that say ok: false are left out: {counts}.")
     for record in usable:
-        sheet.samples.setdefault(record.sample_id, mpie.columns_of(record.sample_id))
+        sheet.samples.setdefault(record.sample_id, pack.columns_of(record.sample_id))
         if record.kind == "mesh":
             prompt, measured = manifest.get(record.sample_id), measurements(record)
             intent = (prompt and stated_intent(prompt)) or _intent(record)
