@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from arena.core.blocking import wait_for
-from arena.judges.backends.local import local_chat
+from arena.judges.backends.local.chat import LocalChat
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm import embedded
 from arena.judges.vlm.judge import vlm_judge
@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     rated = RatedImages(parser.parse_args().folder)
     scores = {}
-    with closing(local_chat(embedded.MODEL)) as chat:
+    with closing(LocalChat(embedded.MODEL)) as chat:
         judges = {
             name: vlm_judge(chat, Rubric(name, {"pointwise": form}, 512), None, JudgeSpec())
             for name, form in WORDINGS.items()

@@ -13,13 +13,14 @@ from typing import get_args
 import pytest
 
 from arena.core.content import Task
-from arena.core.errors import InputError, JudgeError
+from arena.core.errors import InputError
 from arena.jobs import run as engine
 from arena.judges.adaptable import for_task
-from arena.judges.backends.local import chats, local_chat
+from arena.judges.backends.actors.thread import ThreadActor, stop_if_cancelled
+from arena.judges.backends.local.chat import LocalChat
 from arena.judges.loading import load_judge
 from arena.judges.vlm import embedded
-from arena.judges.vlm.chat import Question, Reply
+from arena.judges.vlm.chat import Question
 from arena.judges.vlm.rubric import PROTOCOLS, load_rubric
 from tests.fakes import write_outputs
 from tests.tiny_models import write_rubric
@@ -66,39 +67,39 @@ def test_making_the_judge_imports_no_torch():
 
 def test_a_missing_extra_prints_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with closing(local_chat("any/model")) as chat, pytest.raises(InputError, match=r"\[local\]"):
+    with closing(LocalChat("any/model")) as chat, pytest.raises(InputError, match=r"\[local\]"):
         asyncio.run(chat.ask(Question(("?",))))
 
 
 def test_an_unknown_device_is_refused_at_once():
     with pytest.raises(InputError, match="Use cpu, cuda"):
-        local_chat("any/model", device="gpu")
+        LocalChat("any/model", device="gpu")
 
 
-def test_cancelling_a_call_stops_the_model_and_leaves_the_chat_usable(monkeypatch):
+def test_cancelling_a_call_stops_it_and_leaves_the_actor_usable():
     started = threading.Event()
 
-    class Endless:
-        def __init__(self, *_):
-            self.close = lambda: None
-
-        def answer(self, question, unwanted):
+    class Model:
+        def endless(self):
             started.set()
-            while question.content == ("endless",):
-                if unwanted():
-                    raise JudgeError("The call was cancelled.")
+            while True:
+                stop_if_cancelled()
                 time.sleep(0.01)
-            return Reply("done")
 
-    async def cancel_one(chat):
-        endless = asyncio.create_task(chat.ask(Question(("endless",))))
+        def short(self):
+            return "done"
+
+        def close(self):
+            pass
+
+    async def cancel_one(actor):
+        endless = asyncio.create_task(actor.call("endless"))
         await asyncio.to_thread(started.wait)
         endless.cancel()
-        return await asyncio.wait_for(chat.ask(Question(("short",))), 60)
+        return await asyncio.wait_for(actor.call("short"), 60)
 
-    monkeypatch.setattr(chats, "LocalModel", Endless)
-    with closing(local_chat("any/model")) as chat:
-        assert asyncio.run(cancel_one(chat)).text == "done"
+    with closing(ThreadActor(Model, ())) as actor:
+        assert asyncio.run(cancel_one(actor)) == "done"
 
 
 @pytest.mark.parametrize("task", get_args(Task))

@@ -5,12 +5,15 @@ import json
 import shutil
 from contextlib import closing
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from arena.core.blocking import wait_for
 from arena.core.errors import InputError, JudgeError, VerdictError
-from arena.judges.backends.local import local_chat, reuse, tiles, weights
+from arena.judges.backends.local import caches, weights
+from arena.judges.backends.local import model as local_model
+from arena.judges.backends.local.chat import LocalChat
 from arena.judges.backends.local.model import LocalModel
 from arena.judges.vlm.chat import Question
 from tests.ray_cluster import two_nodes
@@ -93,7 +96,7 @@ def tokens_read(model):
 
 
 def test_every_architecture_with_a_fast_path_is_tested():
-    assert {*reuse.ARCHITECTURES, *tiles.ARCHITECTURES} < set(BUILDERS)
+    assert {*caches.PREFIX_ARCHITECTURES, *caches.TILE_ARCHITECTURES} < set(BUILDERS)
 
 
 @pytest.mark.parametrize("architecture", BUILDERS)
@@ -108,7 +111,7 @@ def test_margins_equal_a_plain_forward_pass(tiny, loaded, architecture):
     encoder = loaded[-1].get_encoder(modality="image")
     encoder.register_forward_pre_hook(lambda *_: encoded.append(1))
     model.answer(Question(("Seen?", PICTURES[2], PICTURES[1]), labels=LABELS))
-    assert bool(encoded) == (architecture not in (*reuse.ARCHITECTURES, *tiles.ARCHITECTURES))
+    assert bool(encoded) == (architecture not in (*caches.PREFIX_ARCHITECTURES, *caches.TILE_ARCHITECTURES))
 
 
 @pytest.mark.parametrize("architecture", ["smolvlm", "qwen3_vl", "gemma3"])
@@ -143,19 +146,21 @@ def test_only_what_is_new_is_read(tiny, loaded):
 
 def test_caches_too_small_for_anything_change_no_answer(tiny, monkeypatch):
     expected = [margin(LocalModel(tiny(), reuse=False).answer(ASK))] * 2
-    monkeypatch.setattr(reuse, "FEATURE_BYTES", 1)
-    monkeypatch.setattr(reuse, "PREFIX_BYTES", 1)
+    monkeypatch.setattr(caches, "FEATURE_BYTES", 1)
+    monkeypatch.setattr(caches, "PREFIX_BYTES", 1)
     model = LocalModel(tiny())
     assert [margin(model.answer(ASK)) for _ in expected] == pytest.approx(expected, abs=1e-3)
 
 
-def test_a_call_given_up_halfway_spoils_no_later_one(tiny):
+def test_a_call_given_up_halfway_spoils_no_later_one(tiny, monkeypatch):
     expected = margin(LocalModel(tiny()).answer(ASK))
     model = LocalModel(tiny())
     model.answer(ROUND_ROBIN[1])
     for layers in (1, 3, 2):  # Once in the image encoder, then twice in the language model.
-        with pytest.raises(JudgeError, match="cancelled"):
-            model.answer(ASK, iter([False] * layers + [True]).__next__)
+        stop = mock.Mock(side_effect=[*[None] * layers, JudgeError("cancelled")])
+        with monkeypatch.context() as patched, pytest.raises(JudgeError, match="cancelled"):
+            patched.setattr(local_model, "stop_if_cancelled", stop)
+            model.answer(ASK)
     assert margin(model.answer(ASK)) == pytest.approx(expected, abs=1e-3)
 
 
@@ -294,6 +299,6 @@ def test_a_ray_actor_gets_its_nodes_gpu(tiny, cuda):
     expected = margin(LocalModel(tiny(), "cuda").answer(ASK))
     with (
         two_nodes(worker_gpus=1) as cluster,
-        closing(local_chat(tiny(), device="cuda", ray=cluster.address)) as chat,
+        closing(LocalChat(tiny(), device="cuda", ray=cluster.address)) as chat,
     ):
         assert margin(wait_for(chat.ask(ASK))) == pytest.approx(expected, abs=1e-3)

@@ -12,8 +12,8 @@ from arena.core.blocking import wait_for
 from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.jobs import run as engine
 from arena.jobs.tournament import Rules
-from arena.judges.backends import actors
 from arena.judges.backends.actors import ActorPool
+from arena.judges.backends.actors.cluster import _slots
 from arena.judges.spec import JudgeSpec
 from tests.fakes import write_outputs
 from tests.ray_cluster import Probe, two_nodes
@@ -28,14 +28,14 @@ def test_one_actor_for_each_gpu_or_else_each_node():
     nodes = [node("head", CPU=2), node("big", CPU=16, GPU=2), node("dead", False, CPU=1, GPU=1)]
 
     def shares(use_gpus, cores=None):
-        places = actors._places(nodes, use_gpus, cores)
-        return [(place.node, place.cpus, place.gpus) for place in places]
+        slots = _slots(nodes, use_gpus, cores)
+        return [(slot.node, slot.cpus, slot.gpus) for slot in slots]
 
     assert shares(True) == [("big", 8, 1), ("big", 8, 1)]
     assert shares(False) == [("head", 2, 0), ("big", 16, 0)]
     assert shares(False, 6) == [("head", 2, 0), ("big", 6, 0), ("big", 6, 0)]
     with pytest.raises(JudgeError, match="Add a worker node"):
-        actors._places([node("head")], True, None)
+        _slots([node("head")], True, None)
 
 
 def test_a_bad_or_dead_address_is_named():

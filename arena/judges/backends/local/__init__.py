@@ -1,5 +1,5 @@
 """The `local:MODEL` back end: transformers in this process, or in the actors of a Ray cluster."""
 
-from arena.judges.backends.local.chats import local_chat
+from arena.judges.backends.local.chat import LocalChat as local_chat
 
 __all__ = ["local_chat"]

@@ -2,13 +2,12 @@
 
 import gc
 import re
-from collections.abc import Callable
 from typing import Any
 
 from arena.core.errors import ArenaError, JudgeError, VerdictError
 from arena.core.images import Picture
-from arena.judges.backends.local import tiles, weights
-from arena.judges.backends.local.reuse import Reuse, can_reuse
+from arena.judges.backends.actors.thread import stop_if_cancelled
+from arena.judges.backends.local import caches, weights
 from arena.judges.foreign import first_line
 from arena.judges.vlm.chat import Question, Reply, spellings
 
@@ -23,8 +22,8 @@ class LocalModel:
         self._source = name, device, reuse
         self._loaded: _Loaded | ArenaError | None = None
 
-    def answer(self, question: Question, unwanted: Callable[[], bool] = lambda: False) -> Reply:
-        """Gives up at the model's next layer once `unwanted()` is true."""
+    def answer(self, question: Question) -> Reply:
+        """In a thread actor, a cancelled call stops at the model's next layer."""
         if self._loaded is None:
             try:
                 self._loaded = _Loaded(*self._source)
@@ -32,7 +31,7 @@ class LocalModel:
                 self._loaded = error  # The calls queued behind this one need not try again.
         if isinstance(self._loaded, ArenaError):
             raise self._loaded
-        return self._loaded.answer(question, unwanted)
+        return self._loaded.answer(question)
 
     def close(self) -> None:
         """Give the model's memory back."""
@@ -49,22 +48,20 @@ class _Loaded:
         self._name = name
         self._model, self._processor = weights.load(name, device)
         self._tokenizer = self._processor.tokenizer
-        self._reuse = self._tiles = None
-        if reuse and can_reuse(self._model):
-            self._reuse = Reuse(self._model, self._processor)
-        elif reuse and self._model.config.model_type in tiles.ARCHITECTURES:
-            self._tiles = tiles.Tiles(self._model)
+        self._prefixes = self._tiles = None
+        if reuse and caches.can_cache_prefixes(self._model):
+            self._prefixes = caches.PrefixCache(self._model, self._processor)
+        elif reuse and self._model.config.model_type in caches.TILE_ARCHITECTURES:
+            self._tiles = caches.TileCache(self._model)
         added = self._tokenizer.added_tokens_decoder.values()
         controls = [re.escape(token.content) for token in added if token.special]
         self._control = re.compile("|".join(controls) or "(?!)")
-        self._unwanted: Callable[[], bool] = lambda: False
         for layer in _layers(self._model):
-            layer.register_forward_pre_hook(self._stop_if_unwanted)
+            layer.register_forward_pre_hook(lambda *_: stop_if_cancelled())
 
-    def answer(self, question: Question, unwanted: Callable[[], bool]) -> Reply:
+    def answer(self, question: Question) -> Reply:
         import torch
 
-        self._unwanted = unwanted
         try:
             with torch.inference_mode(), weights.quiet():
                 return self._answer(question)
@@ -81,16 +78,16 @@ class _Loaded:
     def _answer(self, question: Question) -> Reply:
         text = self._render(question)
         pictures = [part for part in question.content if isinstance(part, Picture)]
-        if self._reuse is None:
+        if self._prefixes is None:
             inputs = self._plain_inputs(text, pictures)
             length = inputs["input_ids"].shape[1]
             if self._tiles is not None:
                 inputs = self._tiles.encoded(inputs)
             result = self._model.generate(**inputs, **self._decoding(question, length))
         else:
-            tokens = self._reuse.tokenise(text, pictures)
+            tokens = self._prefixes.tokenise(text, pictures)
             length = len(tokens.ids)
-            result = self._reuse.generate(tokens, self._decoding(question, length))
+            result = self._prefixes.generate(tokens, self._decoding(question, length))
         start = 1 if self._model.config.is_encoder_decoder else length
         said = result.sequences[0, start:].tolist()
         return Reply(
@@ -118,7 +115,7 @@ class _Loaded:
         return text
 
     def _text_part(self, text: str) -> dict[str, str]:
-        """Only here are this model's own control tokens known. A zero-width space breaks them."""
+        """Text in which this model's own control tokens are broken by a zero-width space."""
         broken = self._control.sub(lambda found: f"{found[0][0]}\u200b{found[0][1:]}", text)
         return {"type": "text", "text": broken}
 
@@ -172,10 +169,6 @@ class _Loaded:
             f"The label {label!r} is more than one token for {self._name}. "
             "Give the rubric shorter labels, such as A and B."
         )
-
-    def _stop_if_unwanted(self, layer: Any, inputs: Any) -> None:
-        if self._unwanted():
-            raise JudgeError("The call was cancelled.")
 
 
 def _layers(model: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,12 +10,42 @@ from typing import Any
 
 from arena.core.errors import InputError, JudgeError, listed
 from arena.core.extras import require
+from arena.core.hashing import digest_json
 from arena.judges.foreign import first_line
 
 log = logging.getLogger(__name__)
 
 # These tile every image by default, which costs twenty times as much.
 _UNSPLIT = ("smolvlm", "idefics3")
+_DEVICE = re.compile(r"auto|cpu|mps|cuda(:\d+)?")
+_MODEL_FILES = frozenset({".safetensors", ".bin", ".json", ".jinja"})
+
+
+def model_name(model: str, kind: str) -> str:
+    """What follows the colon of a judge of this kind, checked."""
+    if not model.strip():
+        raise InputError(f"{kind}: needs a model. Write {kind}:OWNER/NAME or {kind}:FOLDER.")
+    return str(Path(model).expanduser()) if model.startswith("~") else model
+
+
+def check_device(device: str | None) -> None:
+    if device is not None and not _DEVICE.fullmatch(device):
+        raise InputError(f"--device is {device!r}. Use cpu, cuda, cuda:N, mps or auto.")
+
+
+def identity(model: str) -> dict[str, str]:
+    """The model's part of a fingerprint."""
+    if not Path(model).is_dir():
+        return {"model": model}
+    # Training writes new weights to the same folder, and hashing them would take minutes.
+    files = [f for f in Path(model).iterdir() if f.suffix in _MODEL_FILES and f.is_file()]
+    stamps = {file.name: (file.stat().st_size, file.stat().st_mtime_ns) for file in files}
+    return {"model": model, "files": digest_json(stamps)}
+
+
+def absolute(model: str) -> str:
+    """The name by which a process with another working directory finds this model."""
+    return str(Path(model).resolve()) if Path(model).is_dir() else model
 
 
 def load(name: str, device: str | None) -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""The fast path: encode each image once, and resume from the longest prefix already read."""
+"""Caches that save a model from encoding an image, or reading a prefix, a second time."""
 
 import inspect
 from collections.abc import Hashable, Sequence
@@ -7,12 +7,13 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from arena.core.hashing import digest_bytes
 from arena.core.images import Picture
 
 # In these an image's features depend on no other input, and attention is causal throughout. That
 # cannot be read off a model (LLaVA-OneVision tiles a lone image only, Gemma 3 attends both ways
 # within one), so each is listed once a test has compared it with the plain path.
-ARCHITECTURES = (
+PREFIX_ARCHITECTURES = (
     "idefics3",
     "llava",
     "qwen2_5_vl",
@@ -21,6 +22,8 @@ ARCHITECTURES = (
     "qwen3_vl_moe",
     "smolvlm",
 )
+# These cut images into tiles of one size, and encode each tile without regard to the others.
+TILE_ARCHITECTURES = ("gemma3", "internvl")
 
 FEATURE_BYTES = 1 << 30
 PREFIX_BYTES = 1 << 30
@@ -30,11 +33,11 @@ _Keys = tuple[Hashable, ...]
 _Layers = list[tuple[Any, Any]]
 
 
-def can_reuse(model: Any) -> bool:
-    """Whether `Reuse` gives this model's plain answers."""
+def can_cache_prefixes(model: Any) -> bool:
+    """Whether `PrefixCache` gives this model's plain answers."""
     layer_types = getattr(model.config.get_text_config(), "layer_types", None) or ()
     return (
-        model.config.model_type in ARCHITECTURES
+        model.config.model_type in PREFIX_ARCHITECTURES
         and all(kind == "full_attention" for kind in layer_types)
         and not getattr(model.config.get_text_config(), "sliding_window", None)
         and {"mm_encoder_outputs", "cache"} <= set(inspect.signature(model.forward).parameters)
@@ -65,7 +68,7 @@ class Tokens:
     images: list[tuple[int, _Encoded]]  # With the place of each one's first image token.
 
 
-class Reuse:
+class PrefixCache:
     """Bounded caches of image features and of attention keys and values, for one model."""
 
     def __init__(self, model: Any, processor: Any) -> None:
@@ -113,7 +116,8 @@ class Reuse:
             **self._positions(ids, tokens),
             **decoding,
         )
-        # The last token said was never read. The others serve a verdict that follows a rationale.
+        # The reply is cached too, for the verdict that follows a rationale. Its last token was
+        # generated but never read, so it has no keys or values.
         said = result.sequences[0, len(tokens.ids) : -1].tolist()
         self._keep(tokens, said, [(layer.keys, layer.values) for layer in cache.layers])
         return result
@@ -122,7 +126,7 @@ class Reuse:
         image = self._images.get(picture.digest)
         if image is None:
             image = self._encode(picture)
-            remember(self._images, picture.digest, image)
+            _remember(self._images, picture.digest, image)
         return image
 
     def _encode(self, picture: Picture) -> _Encoded:
@@ -160,7 +164,7 @@ class Reuse:
         """How many tokens need not be read again, and a cache that holds them."""
         from transformers import DynamicCache
 
-        wanted = tokens.keys[:-1]  # The last is always read, since it gives the logits.
+        wanted = tokens.keys[:-1]  # The last token gives the logits, so it is always read.
         known = [(), *self._latest, *self._prefixes]
         start, best = max(((_shared(wanted, keys), keys) for keys in known), key=lambda x: x[0])
         layers = self._prefixes.get(best) or self._latest.get(best) or []
@@ -177,7 +181,38 @@ class Reuse:
             cut = [
                 (keys[:, :, :end].clone(), values[:, :, :end].clone()) for keys, values in layers
             ]
-            remember(self._prefixes, tokens.keys[:end], cut)
+            _remember(self._prefixes, tokens.keys[:end], cut)
+
+
+class TileCache:
+    """A bounded cache of one model's tile features, keyed by their pixels.
+
+    Unlike with `PrefixCache`, every question is still read whole.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self._encode = model.base_model.get_image_features
+        self._features: LRUCache[str, Any] = LRUCache(FEATURE_BYTES, lambda kept: kept.nbytes)
+
+    def encoded(self, inputs: Any) -> dict[str, Any]:
+        """A processor's output with features in place of its pixels."""
+        import torch
+        from transformers.modeling_outputs import BaseModelOutputWithPooling
+
+        rest = dict(inputs)
+        if (pixels := rest.pop("pixel_values", None)) is not None:
+            features = torch.cat([self._tile(tile) for tile in pixels.split(1)])
+            output = BaseModelOutputWithPooling(pooler_output=features)
+            rest["mm_encoder_outputs"] = {"image": output}
+        return rest
+
+    def _tile(self, pixels: Any) -> Any:
+        digest = digest_bytes(pixels.float().cpu().numpy().tobytes())
+        features = self._features.get(digest)
+        if features is None:
+            features = self._encode(pixel_values=pixels, return_dict=True).pooler_output
+            _remember(self._features, digest, features)
+        return features
 
 
 def _joined(images: Sequence[_Encoded]) -> Any:
@@ -200,7 +235,7 @@ def _prefix_size(layers: _Layers) -> int:
     return max(size, PREFIX_BYTES // _MOST_PREFIXES)
 
 
-def remember(cache: LRUCache[Any, Any], key: Hashable, value: object) -> None:
+def _remember(cache: LRUCache[Any, Any], key: Hashable, value: object) -> None:
     """Keep `value`, unless it is larger than the whole cache."""
     if cache.getsizeof(value) <= cache.maxsize:
         cache[key] = value

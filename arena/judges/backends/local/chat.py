@@ -1,0 +1,29 @@
+"""The chat of a `local:` judge. Making one imports no torch and loads nothing."""
+
+from arena.judges.backends.actors import actors_for
+from arena.judges.backends.local import weights
+from arena.judges.backends.local.model import LocalModel
+from arena.judges.vlm.chat import Question, Reply
+
+
+class LocalChat:
+    """A chat with `model`, a Hugging Face name or a folder. `ray` is a cluster's address."""
+
+    def __init__(self, model: str, *, device: str | None = None, ray: str | None = None) -> None:
+        weights.check_device(device)
+        self.model = weights.model_name(model, "local")
+        self.settings = {"backend": "transformers", **weights.identity(self.model)}
+        # On Ray a prompt keeps to one actor, so it takes many prompts to keep all of them busy.
+        self.concurrency = 2 if ray is None else 512
+        name = self.model if ray is None else weights.absolute(self.model)
+        self._actors = actors_for(LocalModel, (name, device), ray, gpus=device != "cpu")
+
+    async def ask(self, question: Question) -> Reply:
+        reply: Reply = await self._actors.call("answer", question, affinity=question.affinity)
+        return reply
+
+    def close(self) -> None:
+        self._actors.close()
+
+
+
