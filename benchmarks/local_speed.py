@@ -15,7 +15,7 @@ from PIL import Image
 
 from arena.core.content import Output, Prompt
 from arena.core.images import encode
-from arena.core.media import media_from_bytes
+from arena.core.media_files import media_from_bytes
 from arena.jobs.demo.scenes import SCENES
 from arena.judges.backends.local.model import LocalModel
 from arena.judges.vlm import embedded

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from arena.core.content import Output, Prompt
-from arena.core.media import media_from_file
+from arena.core.media_files import media_from_file
 
 
 class RatedImages:

@@ -11,8 +11,7 @@ import pytest
 
 from arena.core.blocking import wait_for
 from arena.core.errors import InputError, JudgeError, VerdictError
-from arena.judges.backends.local import caches, weights
-from arena.judges.backends.local import model as local_model
+from arena.judges.backends.local import caches, model as local_model, weights
 from arena.judges.backends.local.chat import LocalChat
 from arena.judges.backends.local.model import LocalModel
 from arena.judges.vlm.chat import Question
@@ -111,7 +110,9 @@ def test_margins_equal_a_plain_forward_pass(tiny, loaded, architecture):
     encoder = loaded[-1].get_encoder(modality="image")
     encoder.register_forward_pre_hook(lambda *_: encoded.append(1))
     model.answer(Question(("Seen?", PICTURES[2], PICTURES[1]), labels=LABELS))
-    assert bool(encoded) == (architecture not in (*caches.PREFIX_ARCHITECTURES, *caches.TILE_ARCHITECTURES))
+    assert bool(encoded) == (
+        architecture not in (*caches.PREFIX_ARCHITECTURES, *caches.TILE_ARCHITECTURES)
+    )
 
 
 @pytest.mark.parametrize("architecture", ["smolvlm", "qwen3_vl", "gemma3"])

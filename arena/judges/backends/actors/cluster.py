@@ -60,7 +60,9 @@ class ActorPool(Actors):
         cpus: int | None = None,
     ) -> None:
         divide = partial(_slots, use_gpus=gpus, cores=cpus)
-        super().__init__(lambda queue: _Supervisor(queue, factory, tuple(args)).run(address, divide))
+        super().__init__(
+            lambda queue: _Supervisor(queue, factory, tuple(args)).run(address, divide)
+        )
 
 
 class _RayActor:

@@ -24,6 +24,3 @@ class LocalChat:
 
     def close(self) -> None:
         self._actors.close()
-
-
-
