@@ -1,5 +1,8 @@
 """The chat of a `local:` judge. Making one imports no torch and loads nothing."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from arena.judges.backends.actors import actors_for
 from arena.judges.backends.local import weights
 from arena.judges.backends.local.model import LocalModel
@@ -12,7 +15,10 @@ class LocalChat:
     def __init__(self, model: str, *, device: str | None = None, ray: str | None = None) -> None:
         weights.check_device(device)
         self.model = weights.model_name(model, "local")
-        self.settings = {"backend": "transformers", **weights.identity(self.model)}
+        self.settings: Mapping[str, Any] = {
+            "backend": "transformers",
+            **weights.identity(self.model),
+        }
         # On Ray a prompt keeps to one actor, so it takes many prompts to keep all of them busy.
         self.concurrency = 2 if ray is None else 512
         name = self.model if ray is None else weights.absolute(self.model)
