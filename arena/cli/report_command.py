@@ -54,19 +54,27 @@ def command(
     seed: Annotated[int, Option(min=0, metavar="N", help="Seed of the gallery's sample.")] = 0,
 ) -> None:
     """Write a self-contained page to share, or a table or figure for a paper."""
-    from arena.report.document import Layout, check_names, write_reports
-    from arena.report.findings import ReportOptions
-    from arena.report.references import read_aliases, read_references
+    from arena.report.document import write_report
 
-    layout = Layout(title, gallery, figure, seed)
-    check_names(out, [source, *(against or ()), *([human] if human else [])], layout)
-    references, names = read_references(against or ()), read_aliases(aliases)
-    inquiry = ReportOptions(references, names, by, judge, ties, cluster, anchor, control or ())
-    evidence = write_reports(source, out, inquiry, layout, human)
+    board = write_report(
+        source,
+        out=out,
+        against=against or (),
+        aliases=aliases,
+        by=by,
+        judge=judge,
+        ties=ties,
+        cluster=cluster,
+        anchor=anchor,
+        control=control or (),
+        human=human,
+        title=title,
+        gallery=gallery,
+        figure=figure,
+        seed=seed,
+    )
     for path in out:
         warn(f"Wrote {path}.", style=None)
-    if evidence.failed:
-        warn(
-            f"Battles are missing ({evidence.failed:,} matches). Repeat `arena run` to judge them."
-        )
+    if board.failed:
+        warn(f"Battles are missing ({board.failed:,} matches). Repeat `arena run` to judge them.")
         raise Exit(JUDGE_FAILED)

@@ -48,9 +48,9 @@ def command(
     from arena.viewer.server import Viewer
 
     references, names = read_references(against or ()), read_aliases(aliases)
-    inquiry = ReportOptions(references, names, by, judge, ties, cluster)
+    options = ReportOptions(references, names, by, judge, ties, cluster)
     token = os.environ.get("ARENA_VIEW_TOKEN")
-    viewer = Viewer(database, inquiry, host=host, port=port, names=allow_host or (), token=token)
+    viewer = Viewer(database, options, host=host, port=port, names=allow_host or (), token=token)
     warn(f"Showing {database}. Ctrl-C stops the viewer; votes are saved as they are cast.", None)
     print(viewer.url, flush=True)
     if browser:  # A text browser would not return until it is closed.

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import NamedTuple
 
 from arena.ranking.results import Leaderboard, Standing
@@ -13,27 +12,14 @@ MATRIX_MODELS = 30
 
 @dataclass(frozen=True)
 class Axis:
-    """Round ticks that span some ratings and their intervals. `digits` suits the ratings."""
+    """Round ticks that span some ratings and their intervals."""
 
     ticks: tuple[float, ...]
-    digits: int
 
     def percent(self, value: float) -> float:
         """Where `value` lies. An unbounded interval runs to the edge."""
         place = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
         return round(100 * min(1.0, max(0.0, place)), 2)
-
-    def text(self, value: float) -> str:
-        if math.isinf(value):
-            return "∞" if value > 0 else "-∞"
-        return f"{value:.{self.digits}f}"
-
-    def interval(self, standing: Standing) -> str:
-        if standing.low is None or standing.high is None:
-            return ""
-        if not bounded(standing):
-            return "unbounded"
-        return f"{self.text(standing.low)} to {self.text(standing.high)}"
 
 
 class Cell(NamedTuple):
@@ -58,23 +44,9 @@ def bounded(standing: Standing) -> bool:
     return all(end is not None and math.isfinite(end) for end in (standing.low, standing.high))
 
 
-def rank_text(standing: Standing, dash: str = "\N{EN DASH}") -> str:
-    low, high = standing.rank_low, standing.rank_high
-    return str(low) if low == high else f"{low}{dash}{high}"
-
-
-def coverage_text(standing: Standing) -> str:
-    """Rounded down, so that one missing output never shows as 100%."""
-    return "" if standing.coverage is None else f"{math.floor(100 * standing.coverage + 1e-6)}%"
-
-
 def heat(share: float) -> int:
     """One of nine shades: 0 for a rout against, 4 for even, 8 for a rout in favour."""
     return 4 + round(8 * (share - 0.5))
-
-
-def groups_of(board: Leaderboard) -> list[list[Standing]]:
-    return [list(group) for _, group in groupby(board.models, lambda standing: standing.group)]
 
 
 def axis_for(standings: Iterable[Standing]) -> Axis:
@@ -90,9 +62,7 @@ def axis_for(standings: Iterable[Standing]) -> Axis:
     magnitude = 10.0 ** math.floor(math.log10((high - low) / 6))
     step = next(n * magnitude for n in (1, 2, 5, 10, 20) if n * magnitude >= (high - low) / 6)
     ticks = tuple(n * step for n in range(math.floor(low / step), math.ceil(high / step) + 1))
-    # Points are whole numbers; a published board may be on any scale, such as 0 to 1.
-    largest = max(abs(low), abs(high))
-    return Axis(ticks, 0 if largest > 200 else max(1, 2 - math.floor(math.log10(largest))))
+    return Axis(ticks)
 
 
 def matrix_of(board: Leaderboard) -> Matrix | None:

@@ -3,7 +3,7 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib import rc_context
@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 
 from arena.core.errors import InputError
 from arena.core.text import printable
-from arena.ranking.results import Leaderboard, Standing
-from arena.report.charts import axis_for, bounded, groups_of, matrix_of, rank_text
+from arena.ranking.results import Leaderboard
+from arena.report.board import RANK, Row, tables_of
+from arena.report.charts import axis_for, bounded, matrix_of
 
 BLUE, _ORANGE, GREY = "#3554d1", "#e8893b", "#5e616b"
 _STYLE = {
@@ -30,11 +31,9 @@ _STYLE = {
 _METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def draw(boards: dict[str, Leaderboard], figure: str, kind: str) -> bytes:
-    """The `ratings` of each titled board, or the first one's `matrix`, as svg, png or pdf."""
-    if figure == "ratings":
-        return render(lambda: _ratings(boards), kind)
-    return render(lambda: _matrix(next(iter(boards.values()))), kind)
+def draw(board: Leaderboard, figure: str, kind: str) -> bytes:
+    """The `ratings` or the `matrix`, as svg, png or pdf."""
+    return render(lambda: {"ratings": _ratings, "matrix": _matrix}[figure](board), kind)
 
 
 def render(make: Callable[[], Figure], kind: str) -> bytes:
@@ -48,25 +47,25 @@ def render(make: Callable[[], Figure], kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def _ratings(boards: dict[str, Leaderboard]) -> Figure:
-    panels = []
-    for title, board in boards.items():
-        groups = groups_of(board)
-        for group in groups:
-            part = f"Group {group[0].group}" if len(groups) > 1 else ""
-            panels.append((", ".join(filter(None, (title, part))), group))
+def _ratings(board: Leaderboard) -> Figure:
+    panels = [
+        (", ".join(filter(None, (table.title, title))), rows)
+        for table in tables_of(board)
+        for title, rows in table.groups
+    ]
     heights = [0.26 * len(group) + 0.2 for _, group in panels]
     figure = Figure((6.4, sum(heights) + 0.6 * len(panels)), layout="constrained")
     every = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
     for axes, (title, group) in zip(every, panels, strict=True):
         _draw_group(axes, group)
         axes.set_title(_label(title), loc="left", fontsize=9, fontweight="bold")
-    has_intervals = any(bounded(standing) for _, group in panels for standing in group)
+    has_intervals = any(map(bounded, board.models))
     every[-1].set_xlabel("Rating, with its 95% interval" if has_intervals else "Rating")
     return figure
 
 
-def _draw_group(axes: Axes, group: list[Standing]) -> None:
+def _draw_group(axes: Axes, rows: Sequence[Row]) -> None:
+    group = [row.standing for row in rows]
     axis = axis_for(group)
     left, right = axis.ticks[0], axis.ticks[-1]
     for row, standing in enumerate(group):
@@ -80,7 +79,7 @@ def _draw_group(axes: Axes, group: list[Standing]) -> None:
     axes.set(xlim=(left, right), ylim=(len(group) - 0.4, -0.6), xticks=axis.ticks)
     axes.set_yticks(range(len(group)), [_label(standing.model) for standing in group])
     ranks = axes.secondary_yaxis("right")
-    ranks.set_yticks(range(len(group)), [f"rank {rank_text(standing)}" for standing in group])
+    ranks.set_yticks(range(len(group)), [f"rank {row.cells[RANK]}" for row in rows])
     ranks.tick_params(length=0, labelcolor=GREY, pad=8)
     ranks.spines[:].set_visible(False)
     axes.spines[:].set_visible(False)

@@ -10,7 +10,7 @@ import pandas as pd
 from arena.agreement.sides import Side, side_of
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
-from arena.jobs import leaderboard as boards
+from arena.jobs.leaderboard import rank
 from arena.ranking.naming import Aliases
 from arena.ranking.results import Leaderboard
 from arena.report.charts import Matrix, matrix_of
@@ -30,7 +30,7 @@ _MOST_CATEGORIES = 30
 
 @dataclass(frozen=True, eq=False)
 class ReportOptions:
-    """What was asked for. See `boards.leaderboard` for the options that it has too."""
+    """What was asked for. See `arena.leaderboard` for the options that it has too."""
 
     against: Sequence[Reference] = ()
     aliases: Aliases = ()
@@ -43,7 +43,7 @@ class ReportOptions:
     human: pd.DataFrame | None = None
 
     def rank(self, evidence: Evidence, by: str | None) -> Leaderboard:
-        return boards.rank(
+        return rank(
             evidence,
             by=by,
             anchor=self.anchor,
@@ -66,7 +66,7 @@ class People:
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """`categories` is by column, then by value. `side` spares each vote a new reading of all."""
+    """`categories` is by column, then by value. `side` is kept to compare new votes with."""
 
     evidence: Evidence
     board: Leaderboard
@@ -95,24 +95,24 @@ class Findings:
         return {"Evidence": run, "Ratings": self.board.method, "Judge": judge}
 
 
-def find(evidence: Evidence, inquiry: ReportOptions, db: Path | None) -> Findings:
+def find(evidence: Evidence, options: ReportOptions, db: Path | None) -> Findings:
     """With `db`, the database that the evidence is from, its scores and votes are used too."""
-    columns = [inquiry.by] if inquiry.by else _category_columns(evidence)
-    split = {column: inquiry.rank(evidence, column) for column in columns}
-    board = split[columns[0]] if columns else inquiry.rank(evidence, None)
+    columns = [options.by] if options.by else _category_columns(evidence)
+    split = {column: options.rank(evidence, column) for column in columns}
+    board = split[columns[0]] if columns else options.rank(evidence, None)
     categories = {column: each.categories for column, each in split.items() if each.categories}
-    references = list(inquiry.against)
+    references = list(options.against)
     if db is not None:
         taken = {evidence.settings["judge"], *(reference.name for reference in references)}
         stored = stored_references(db, evidence.settings["fingerprint"])
         references += [reference for reference in stored if reference.name not in taken]
     side = side_of(replace(evidence, name=short_name(evidence.name)))
-    others = [agreement(side, each, inquiry.aliases) for each in references if board.models]
+    others = [agreement(side, each, options.aliases) for each in references if board.models]
     findings = Findings(evidence, board, matrix_of(board), categories, side, others)
-    return findings if db is None else with_votes(findings, db, inquiry)
+    return findings if db is None else with_votes(findings, db, options)
 
 
-def with_votes(findings: Findings, db: Path, inquiry: ReportOptions) -> Findings:
+def with_votes(findings: Findings, db: Path, options: ReportOptions) -> Findings:
     """The same findings, with the human votes that the database holds now."""
     evidence = findings.evidence
     votes = load_human_votes(db, evidence.settings["fingerprint"])
@@ -120,7 +120,7 @@ def with_votes(findings: Findings, db: Path, inquiry: ReportOptions) -> Findings
         return replace(findings, people=None)
     reference = Reference("human votes", Evidence("human votes", battles=votes))
     try:
-        board = replace(inquiry, human=votes, control=()).rank(evidence, None)
+        board = replace(options, human=votes, control=()).rank(evidence, None)
         notes = [note for note in board.notes if note not in findings.board.notes]
     except InputError as lacking:
         board, notes = None, [str(lacking)]

@@ -1,4 +1,4 @@
-"""Images and videos for a browser: found on disk, checked, and drawn afresh where asked."""
+"""Images and videos for a browser: found on disk, checked, and re-encoded where needed."""
 
 import io
 import os
@@ -17,8 +17,8 @@ from arena.core.errors import MediaError
 from arena.core.extras import require
 from arena.core.images import load_image
 from arena.core.media import Media
+from arena.report.registry import Overlay
 from arena.storage.browse import Catalog
-from arena.suites.mpie.overlay import stored_overlay
 
 _FRAMES_A_SECOND = 30
 _CACHE_BYTES = 128 << 20
@@ -54,7 +54,7 @@ def locate(catalog: Catalog, digest: str) -> Media | None:
 
 @lru_cache(maxsize=100_000)
 def _is_intact(media: Media, path: str, stamp: str) -> bool:
-    """`path` and `stamp` make the answer lapse when the file is touched again."""
+    """`path` and `stamp` are in the cache key, so that a changed file is read again."""
     try:
         media.read()
     except MediaError:
@@ -88,11 +88,10 @@ def lossless(media: Media, /) -> Preview:
 
 
 @_remembered
-def overlay(db: Path, media: Media, /) -> Preview:
-    """The image with its reconstructed bodies drawn over it."""
-    drawn = stored_overlay(db, media)
+def overlaid(overlay: Overlay, db: Path, media: Media, /) -> Preview:
+    drawn = overlay.draw(db, media)
     if drawn is None:
-        raise MediaError(f"{db} holds no bodies for {media.path}. Run `arena mesh` first.")
+        raise MediaError(f"{db} holds no {overlay.name} overlay for {media.path}.")
     return _saved(drawn.convert("RGB"), "JPEG", quality=90)
 
 

@@ -1,4 +1,4 @@
-"""Second opinions on a judge's battles: people, meshes, metrics and other leaderboards."""
+"""Second opinions on a judge's battles: people, metrics and other leaderboards."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,10 +18,8 @@ from arena.formats import aliases as alias_files
 from arena.formats.sources import split_reference
 from arena.jobs import sources
 from arena.ranking.naming import Aliases, match_models, match_prompts
+from arena.report.registry import stored_scores
 from arena.storage.browse import load_other_scores
-from arena.suites.mpie import source as mesh
-
-_MESH_AXES = ("anatomy", "interaction")
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +76,7 @@ def stored_references(db: Path, fingerprint: str) -> list[Reference]:
         name.removeprefix("scores:"): Evidence(name, scores=scores)
         for name, scores in load_other_scores(db, fingerprint).items()
     }
-    for axis, evidence in mesh.stored(db).items():
-        found[f"mesh:{axis}" if axis in _MESH_AXES else axis] = evidence
+    found |= stored_scores(db)
     return [Reference(name, evidence) for name, evidence in found.items()]
 
 

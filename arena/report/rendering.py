@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +11,15 @@ from markupsafe import Markup
 
 import arena
 from arena.core.text import printable
-from arena.report import charts, prose
-from arena.suites.mpie.overlay import LEGEND
+from arena.report import board, charts
 
 STATIC = Path(__file__).with_name("static")
 
 
-def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+def environment(*folders: Path) -> Environment:
+    """For the report's templates, and those in `folders` that build on them."""
+    made = Environment(
+        loader=FileSystemLoader([*folders, Path(__file__).with_name("templates")]),
         autoescape=True,
         finalize=_harmless,
         undefined=StrictUndefined,
@@ -33,11 +27,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(
-        charts=charts, prose=prose, mesh_legend=LEGEND, version=arena.__version__
-    )
-    environment.filters.update(count=_count, percent=_percent, fixed=_fixed, facts=_facts)
-    return environment
+    made.globals.update(charts=charts, board_text=board, version=arena.__version__)
+    made.filters.update(count=board.counted, percent=_percent, fixed=_fixed, facts=_facts)
+    return made
 
 
 def _harmless(value: object) -> object:
@@ -45,10 +37,6 @@ def _harmless(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
         return printable(value.replace("\r\n", "\n"))
     return value
-
-
-def _count(number: int, noun: str = "", plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 or not noun else plural or noun + 's'}".strip()
 
 
 def _percent(share: float | None) -> str:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from rich import box
 from rich.console import Console
@@ -10,26 +9,20 @@ from rich.table import Table
 from rich.text import Text
 
 from arena.core.text import printable
-from arena.ranking.results import HeadToHead, Leaderboard, Standing
-from arena.report.charts import coverage_text, rank_text
-from arena.report.prose import adjustments
+from arena.ranking.results import HeadToHead, Leaderboard
+from arena.report.board import MODEL, RANK, BoardTable, counted, stop_line, tables_of
 
 _SHORT_NAME = 20  # Such a column stays whole while a longer one can fold.
 
 
 def print_leaderboard(board: Leaderboard, console: Console) -> None:
     """The table, how it was made, the judge's health, why the run stopped, and the notes."""
-    _print_standings(board, console)
-    for line in filter(None, [_basis(board), *adjustments(board), _health(board), _stop(board)]):
-        say(console, line)
-    print_notes(board.notes, console)
-    for name, category in board.categories.items():
+    whole, *parts = tables_of(board)
+    _print_table(whole, console, _health(board), stop_line(board))
+    for part in parts:
         console.print()
-        say(console, f"{board.method['by']}: {name} ({_count(category.battles, 'battle')})", "bold")
-        _print_standings(category, console)
-        for line in adjustments(category):
-            say(console, line)
-        print_notes([note for note in category.notes if note not in board.notes], console)
+        say(console, part.title, "bold")
+        _print_table(part, console)
 
 
 def print_matrix(board: Leaderboard, console: Console) -> None:
@@ -56,7 +49,7 @@ def print_matrix(board: Leaderboard, console: Console) -> None:
 def print_head_to_head(result: HeadToHead, console: Console) -> None:
     own = "They never met."
     if result.share is not None:
-        own = f"In their own {_count(result.battles, 'battle')} it took {result.share:.0%}."
+        own = f"In their own {counted(result.battles, 'battle')} it took {result.share:.0%}."
     console.print()
     say(
         console,
@@ -94,61 +87,17 @@ def print_notes(notes: Iterable[str], console: Console) -> None:
         say(console, f"Note: {note}", "yellow")
 
 
-def _print_standings(board: Leaderboard, console: Console) -> None:
-    several = len({row.group for row in board.models}) > 1
-    gaps = any(row.coverage is not None and row.coverage < 1 for row in board.models)
-    headers = ["Rank", "Model", "Rating", "95% interval", "Battles", "Coverage"]
-    shown = [0, 1] + [2] * (not _only_ranks(board))
-    shown += [3] * any(row.low is not None for row in board.models)
-    shown += [4] * bool(board.battles) + [5] * gaps
-    for group, members in groupby(board.models, key=lambda row: row.group):
-        if several:
-            say(console, f"Group {group}", "bold")
-        cells = [_cells(row, published=not board.battles) for row in members]
-        rows = ([row[index] for index in shown] for row in cells)
-        console.print(table([headers[index] for index in shown], rows, names=[1]))
+def _print_table(shown: BoardTable, console: Console, *lines: str) -> None:
+    for title, rows in shown.groups:
+        if title:
+            say(console, title, "bold")
+        plain = ({**row.cells, RANK: row.cells[RANK].replace("\N{EN DASH}", "-")} for row in rows)
+        cells = ([row[heading] for heading in shown.headings] for row in plain)
+        console.print(table(shown.headings, cells, names=[shown.headings.index(MODEL)]))
         console.print()
-
-
-def _only_ranks(board: Leaderboard) -> bool:
-    """A list of ranks is read as scores of minus the rank, which say nothing more."""
-    return not board.battles and all(row.rating == -row.rank_low for row in board.models)
-
-
-def _cells(row: Standing, *, published: bool) -> list[str]:
-    form = ".6g" if published else ".0f"
-    interval = ""
-    if row.low is not None and row.high is not None:
-        pinned = row.low == row.high and not published
-        interval = "anchor" if pinned else f"{row.low:{form}} to {row.high:{form}}"
-    return [
-        rank_text(row, "-"),
-        row.model,
-        f"{row.rating:{form}}",
-        interval,
-        f"{row.battles:,}",
-        coverage_text(row),
-    ]
-
-
-def _basis(board: Leaderboard) -> str:
-    method = board.method
-    if not board.battles:
-        if _only_ranks(board):
-            return "Ranks as published." if board.models else ""
-        negated = ", with a minus sign" if board.settings.get("lower_is_better") else ""
-        return f"Scores as published{negated}."
-    line = f"{_count(board.battles, 'battle')}, taken as independent"
-    if method.get("cluster"):
-        line = (
-            f"{_count(board.battles, 'battle')}, clustered by {method['cluster']} "
-            f"({method['clusters']:,})"
-        )
-    if method.get("bootstrap"):
-        line += f", {method['bootstrap']:,} bootstrap rounds"
-    if method.get("anchor"):
-        line += f". Intervals are for the gap to {method['anchor']}"
-    return f"{line}. Rank ranges all hold together at 95%."
+    for line in filter(None, dict.fromkeys([*shown.caption, *lines])):
+        say(console, line)
+    print_notes(shown.notes, console)
 
 
 def _health(board: Leaderboard) -> str:
@@ -163,21 +112,12 @@ def _health(board: Leaderboard) -> str:
     if health.consistency is not None:
         parts.append(f"orders agree {health.consistency:.0%}")
     parts.append(f"{board.failed:,} failed")
-    parts.append(_count(health.verdicts, "verdict"))
+    parts.append(counted(health.verdicts, "verdict"))
     if health.prompt_tokens or health.completion_tokens:
         parts.append(f"{health.prompt_tokens:,} tokens in, {health.completion_tokens:,} out")
     name = board.settings.get("judge")
     return f"Judge{f' {name}' if name else ''}: {', '.join(parts)}."
 
 
-def _stop(board: Leaderboard) -> str:
-    stop = board.settings.get("stop")
-    return f"Stopped ({stop['reason']}): {stop['message']}" if stop else ""
-
-
 def _percent(chance: float) -> str:
     return "" if math.isnan(chance) else f"{100 * chance:.0f}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

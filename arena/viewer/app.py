@@ -1,4 +1,4 @@
-"""The viewer's routes, and the pages that stand in when there is nothing to show."""
+"""The viewer's routes, and its error pages."""
 
 from collections.abc import Callable
 from http import HTTPStatus
@@ -8,19 +8,19 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from arena.core.errors import InputError, MediaError
-from arena.report.rendering import STATIC, render
+from arena.report.rendering import STATIC
 from arena.storage.database import is_running
 from arena.viewer import files, pages, voting
 from arena.viewer.ballots import Ballots
 from arena.viewer.guards import Access, Guard
 from arena.viewer.live import Live
-from arena.viewer.visit import NoRunYetError, Visit, snapshot_for
+from arena.viewer.visit import NoRunYetError, Visit, html, snapshot_for
 
 _FORM_BYTES = 4096
 
@@ -43,11 +43,11 @@ def make_app(live: Live, access: Access) -> ASGIApp:
             Route("/state", _state),
             Route("/media/{digest}/{form}", files.media),
             Route("/ballot/{ballot}/{section:int}/{place:int}", files.ballot_media),
-            Mount("/static", StaticFiles(directory=STATIC)),
+            Mount("/static", StaticFiles(directory=STATIC, packages=[("arena.viewer", "static")])),
         ],
         exception_handlers={HTTPException: _trouble, InputError: _trouble, NoRunYetError: _waiting},
     )
-    app.state.live, app.state.booth = live, Ballots(live.db)
+    app.state.live, app.state.ballots = live, Ballots(live.db)
     return Guard(app, access)
 
 
@@ -82,7 +82,7 @@ def _state(request: Request) -> Response:
 
 
 def _waiting(request: Request, _: Exception) -> Response:
-    return HTMLResponse(render("viewer/waiting.html", db=request.app.state.live.db.name))
+    return html("waiting", db=request.app.state.live.db.name)
 
 
 def _trouble(request: Request, error: Exception) -> Response:
@@ -98,5 +98,4 @@ def _trouble(request: Request, error: Exception) -> Response:
     titles = {404: "Not found", 409: "The vote was not stored", 503: "That did not work"}
     title = titles.get(status, "Something is wrong with this request")
     voting = request.url.path.startswith("/vote")
-    page = render("viewer/trouble.html", title=title, message=message, voting=voting)
-    return HTMLResponse(page, status)
+    return html("trouble", status, title=title, message=message, voting=voting)

@@ -28,12 +28,12 @@ class Ballot:
 
     vote: HumanVote
     sections: tuple[tuple[Part, ...], ...]
-    desk: "Desk"
+    desk: "Voter"
 
 
 @dataclass
-class Desk:
-    """A voter's place in one arena: the matches voted on, and the ballot still open."""
+class Voter:
+    """The matches that one person has voted on in one arena, and their open ballot."""
 
     voted: list[tuple[str, str, str]]
     ballot: Ballot | None = None
@@ -44,12 +44,12 @@ class Ballots:
 
     def __init__(self, db: Path, seed: int | None = None) -> None:
         self._db = db
-        self._desks: LRUCache[tuple[str, str, str], Desk] = LRUCache(1000)
+        self._desks: LRUCache[tuple[str, str, str], Voter] = LRUCache(1000)
         self._ballots: LRUCache[str, Ballot] = LRUCache(10_000)
         self._turn = threading.RLock()
         self._random = np.random.default_rng(seed)
 
-    def desk(self, snapshot: Snapshot, voter: str) -> Desk:
+    def desk(self, snapshot: Snapshot, voter: str) -> Voter:
         """The voter's desk, with an open ballot unless no match is left to show.
 
         A ballot stays until it is voted on: skipping hard pairs would bias the sample.
@@ -90,10 +90,10 @@ class Ballots:
                 match = undone.prompt_id, undone.a, undone.b
                 desk.ballot = self._issue(snapshot, voter, desk, match, undone.a_first)
 
-    def _desk(self, snapshot: Snapshot, voter: str) -> Desk:
+    def _desk(self, snapshot: Snapshot, voter: str) -> Voter:
         key = snapshot.arena.fingerprint, snapshot.revision.content, voter
         if key not in self._desks:
-            self._desks[key] = Desk(self._voted(snapshot, voter))
+            self._desks[key] = Voter(self._voted(snapshot, voter))
         return self._desks[key]
 
     def _can_be_shown(self, snapshot: Snapshot, ballot: Ballot) -> bool:
@@ -109,7 +109,7 @@ class Ballots:
         own = votes.loc[votes["voter"] == voter, ["prompt", "a", "b"]]
         return list(own.itertuples(index=False, name=None))
 
-    def _draw(self, snapshot: Snapshot, voter: str, desk: Desk) -> Ballot | None:
+    def _draw(self, snapshot: Snapshot, voter: str, desk: Voter) -> Ballot | None:
         """Every judged match that the voter has not voted on is equally likely."""
         matches = snapshot.matches
         voted = matches.among(pd.DataFrame(desk.voted, columns=["prompt", "a", "b"]))
@@ -122,7 +122,12 @@ class Ballots:
         return None
 
     def _issue(
-        self, snapshot: Snapshot, voter: str, desk: Desk, match: tuple[str, str, str], a_first: bool
+        self,
+        snapshot: Snapshot,
+        voter: str,
+        desk: Voter,
+        match: tuple[str, str, str],
+        a_first: bool,
     ) -> Ballot | None:
         """None where something that the judge saw cannot be shown."""
         prompt_id, a, b = match

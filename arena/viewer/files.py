@@ -32,15 +32,15 @@ def media(request: Request) -> Response:
     if form == "clip" and found.kind == "video":
         side = min(_SIDES["large"], max(found.width, found.height))
         return _sent(request, previews.clip(found, side, _CLIP_FRAMES))
-    if form == "overlay" and found.kind == "image":
-        return _sent(request, previews.overlay(snapshot.db, found), {})
+    if form == "overlay" and found.kind == "image" and snapshot.overlay:
+        return _sent(request, previews.overlaid(snapshot.overlay, snapshot.db, found), {})
     raise HTTPException(404, f"This file has no form {form!r}.")
 
 
 def ballot_media(request: Request) -> Response:
-    """Drawn afresh, both sides at one size: format, metadata and size could name a model."""
-    booth: Ballots = request.app.state.booth
-    ballot = booth.ballot(request.path_params["ballot"])
+    """Both sides are re-encoded at one size, since format, metadata or size could name a model."""
+    ballots: Ballots = request.app.state.ballots
+    ballot = ballots.ballot(request.path_params["ballot"])
     section, place = request.path_params["section"], request.path_params["place"]
     sections = ballot.sections if ballot else ()
     exists = section < len(sections) and place < len(sections[section])

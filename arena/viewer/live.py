@@ -21,12 +21,12 @@ _Stamp = tuple[tuple[int, int], ...]
 
 
 class Live:
-    """Snapshots by judge. A page never waits for a fresh one, but for its judge's very first."""
+    """Snapshots by judge. Only a judge's first page waits for the database to be read."""
 
-    def __init__(self, db: Path, inquiry: ReportOptions) -> None:
+    def __init__(self, db: Path, options: ReportOptions) -> None:
         self.db = db
         self.problem: str | None = None
-        self._inquiry = inquiry
+        self._options = options
         self._held: dict[str | None, tuple[_Stamp, Snapshot | None]] = {}
         self._reading = threading.Lock()
         self._rested_at = 0.0
@@ -51,7 +51,7 @@ class Live:
     def _read(self, judge: str | None) -> None:
         stamp = self._stamp()  # Taken first, so that a write during the read is noticed later.
         earlier = [snapshot for _, snapshot in self._held.values() if snapshot]
-        self._held[judge] = stamp, take_snapshot(self.db, self._inquiry, judge, earlier)
+        self._held[judge] = stamp, take_snapshot(self.db, self._options, judge, earlier)
 
     def _read_behind(self, judge: str | None) -> None:
         started = time.monotonic()

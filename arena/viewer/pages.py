@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from arena.report.exhibits import Shown, exhibits, shown_parts
 from arena.storage.browse import Call, Order, StoredOutput, StoredPrompt, load_calls
-from arena.viewer.matches import Mask, Match
+from arena.viewer.match_index import Mask, MatchRow
 from arena.viewer.visit import Visit
 
 _CARDS = 24
@@ -17,10 +17,10 @@ _STRIP = 4
 
 
 @dataclass(frozen=True)
-class PlayedPairs:
+class MatchCard:
     """A match with what it takes to show it. `opinions` has each reference's figure per side."""
 
-    match: Match
+    match: MatchRow
     prompt: StoredPrompt
     inputs: list[str | Shown]
     a: list[str | Shown]
@@ -132,7 +132,7 @@ def _wanted(visit: Visit) -> Mask | None:
     return wanted
 
 
-def _card(visit: Visit, row: int, *, small: bool) -> PlayedPairs:
+def _card(visit: Visit, row: int, *, small: bool) -> MatchCard:
     """The model that the address names first goes on the left."""
     snapshot = visit.snapshot
     match = snapshot.matches[row]
@@ -147,11 +147,11 @@ def _card(visit: Visit, row: int, *, small: bool) -> PlayedPairs:
         if not np.isnan(each.a[row] + each.b[row])
     ]
     prompt, outputs = snapshot.catalog.prompt(match.prompt), snapshot.catalog.outputs(match.prompt)
-    assert prompt is not None  # Matches holds only those of the catalog.
+    assert prompt is not None  # MatchIndex holds only those of the catalog.
     sides = (outputs[match.a], outputs[match.b])
     a, b = (_glimpse(visit, s) if small else shown_parts(s.parts, visit.in_full) for s in sides)
     inputs = shown_parts(prompt.media, visit.thumbnail if small else visit.in_full)
-    return PlayedPairs(match, prompt, inputs, a, b, opinions)
+    return MatchCard(match, prompt, inputs, a, b, opinions)
 
 
 def _glimpse(visit: Visit, output: StoredOutput) -> list[str | Shown]:

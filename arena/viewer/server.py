@@ -1,4 +1,4 @@
-"""Putting the viewer on an address."""
+"""The HTTP server that runs the viewer."""
 
 import ipaddress
 import socket
@@ -28,7 +28,7 @@ class Viewer:
     def __init__(
         self,
         db: Path,
-        inquiry: ReportOptions,
+        options: ReportOptions,
         *,
         host: str = "127.0.0.1",
         port: int | None = None,
@@ -37,7 +37,7 @@ class Viewer:
     ) -> None:
         _check_database(db)
         access = access_for(host, names, token)
-        live = Live(db, inquiry)
+        live = Live(db, options)
         live.snapshot()  # A wrong setting is an error at the start, not on a page.
         self._socket = _listen(host, port)
         address, port = self._socket.getsockname()[:2]

@@ -11,6 +11,7 @@ import pandas as pd
 from cachetools import LRUCache
 
 from arena.report.findings import Findings, ReportOptions, find, with_votes
+from arena.report.registry import Overlay, stored_overlay
 from arena.storage.battles import Arena, choose_arena, load_evidence
 from arena.storage.browse import (
     Catalog,
@@ -21,8 +22,7 @@ from arena.storage.browse import (
     search_replies,
 )
 from arena.storage.database import exists
-from arena.suites.mpie.overlay import with_overlay
-from arena.viewer.matches import Filter, Mask, Matches, Opinion
+from arena.viewer.match_index import Filter, Mask, MatchIndex, Opinion
 
 # Up to this many battles, reading every reply takes no longer than a page may.
 _QUICK_SEARCH = 50_000
@@ -31,7 +31,7 @@ _searcher = ThreadPoolExecutor(1)
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """`filters` is by name in a URL. `overlaid` has the hashes of images with a mesh overlay."""
+    """`filters` is by name in a URL."""
 
     db: Path
     revision: Revision
@@ -39,10 +39,10 @@ class Snapshot:
     arena: Arena
     catalog: Catalog
     findings: Findings
-    matches: Matches
+    matches: MatchIndex
     opinions: list[Opinion]
     filters: dict[str, Filter]
-    overlaid: set[str]
+    overlay: Overlay | None
     _searches: LRUCache[str, Future[Mask]] = field(default_factory=lambda: LRUCache(16))
     _searching: threading.Lock = field(default_factory=threading.Lock)
 
@@ -71,13 +71,13 @@ class Snapshot:
 
 
 def take_snapshot(
-    db: Path, inquiry: ReportOptions, judge: str | None, earlier: Sequence[Snapshot]
+    db: Path, options: ReportOptions, judge: str | None, earlier: Sequence[Snapshot]
 ) -> Snapshot | None:
     """None until there is a run. What `earlier` snapshots hold that is still true is reused."""
     revision, arenas = load_revision(db) if exists(db) else (None, [])
     if revision is None or not arenas:
         return None
-    arena = choose_arena(arenas, judge or inquiry.judge, db)
+    arena = choose_arena(arenas, judge or options.judge, db)
     same_content = [
         snapshot
         for snapshot in earlier
@@ -88,17 +88,17 @@ def take_snapshot(
         if snapshot.revision == revision:
             return snapshot
         if snapshot.revision.battles == revision.battles:
-            findings = with_votes(snapshot.findings, db, inquiry)
+            findings = with_votes(snapshot.findings, db, options)
             return _with_opinions(replace(snapshot, revision=revision, findings=findings))
     catalog = same_content[0].catalog if same_content else load_catalog(db, arena.fingerprint)
-    evidence = load_evidence(db, judge=arena.fingerprint, ties=inquiry.ties)
+    evidence = load_evidence(db, judge=arena.fingerprint, ties=options.ties)
     assert evidence.battles is not None
-    findings = find(evidence, inquiry, db)
-    matches = Matches(evidence.battles, _failed(db, arena, evidence.failed), catalog)
+    findings = find(evidence, options, db)
+    matches = MatchIndex(evidence.battles, _failed(db, arena, evidence.failed), catalog)
     filters = matches.filters(findings.board, arena.pointwise)
-    overlaid = with_overlay(db, catalog.digests()) if revision.artifacts else set()
+    overlay = stored_overlay(db, catalog.digests()) if revision.artifacts else None
     return _with_opinions(
-        Snapshot(db, revision, arenas, arena, catalog, findings, matches, [], filters, overlaid)
+        Snapshot(db, revision, arenas, arena, catalog, findings, matches, [], filters, overlay)
     )
 
 

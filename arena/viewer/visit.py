@@ -1,6 +1,7 @@
 """One request for a page: its snapshot, the addresses it links to, and its answer."""
 
 import math
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -11,12 +12,13 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from arena.core.media import Media
 from arena.report.exhibits import Shown, is_wide
 from arena.report.previews import is_animation, locate
-from arena.report.rendering import render
+from arena.report.rendering import environment
 from arena.viewer.live import Live
 from arena.viewer.snapshot import Snapshot
 
 # Choices that follow the visitor from page to page.
 _CARRIED = ("judge", "overlay")
+_TEMPLATES = environment(Path(__file__).with_name("templates"))
 
 
 class NoRunYetError(Exception):
@@ -30,6 +32,10 @@ class Page(NamedTuple):
     last: int
     total: int
     span: slice
+
+
+def html(template: str, status: int = 200, /, **values: Any) -> Response:
+    return HTMLResponse(_TEMPLATES.get_template(f"{template}.html").render(values), status)
 
 
 def snapshot_for(request: Request) -> Snapshot:
@@ -93,16 +99,16 @@ class Visit:
 
     def answer(self, template: str, **values: Any) -> Response:
         snapshot = self.snapshot
-        shared = {"visit": self, "snapshot": snapshot, "findings": snapshot.findings}
-        return HTMLResponse(render(f"viewer/{template}.html", **shared, **values))
+        return html(template, visit=self, snapshot=snapshot, findings=snapshot.findings, **values)
 
     def redirect(self, path: str) -> Response:
         return RedirectResponse(self.url(path), 303)
 
     def _image(self, media: Media, size: str) -> Shown:
-        if self.given("overlay") and media.digest in self.snapshot.overlaid:
-            overlay = self._address(media, "overlay")
-            return Shown("image", overlay, overlay, is_wide(media))
+        overlay = self.snapshot.overlay
+        if self.given("overlay") and overlay and media.digest in overlay.digests:
+            drawn = self._address(media, "overlay")
+            return Shown("image", drawn, drawn, is_wide(media))
         address, original = self._address(media, size), self._address(media, "original")
         return Shown("image", address, original, is_wide(media))
 

@@ -23,7 +23,7 @@ def page(visit: Visit) -> Response:
     voter = _voter(visit)
     if not voter or visit.given("rename"):
         return visit.answer("voter", voter=voter, longest=LONGEST_NAME)
-    desk = _booth(visit).desk(visit.snapshot, voter)
+    desk = _ballots(visit).desk(visit.snapshot, voter)
     ballot = desk.ballot
     return visit.answer(
         "vote",
@@ -48,7 +48,7 @@ def cast(visit: Visit, form: Form) -> Response:
     choice = form.get("choice")
     if choice not in CHOICES:
         raise HTTPException(400, f"The choice is {choice!r}. Use one of: {', '.join(CHOICES)}.")
-    if not _booth(visit).cast(form.get("ballot", ""), choice):
+    if not _ballots(visit).cast(form.get("ballot", ""), choice):
         raise HTTPException(
             409,
             "That vote was not stored, since the viewer was restarted after it showed the pair. "
@@ -60,7 +60,7 @@ def cast(visit: Visit, form: Form) -> Response:
 def undo(visit: Visit, form: Form) -> Response:
     voted = form.get("voted", "")
     if (voter := _voter(visit)) and voted.isdecimal():
-        _booth(visit).undo(visit.snapshot, voter, int(voted))
+        _ballots(visit).undo(visit.snapshot, voter, int(voted))
     return visit.redirect("/vote")
 
 
@@ -86,6 +86,6 @@ def _tidy(name: str) -> str:
     return printable(" ".join(name.split()))
 
 
-def _booth(visit: Visit) -> Ballots:
-    booth: Ballots = visit.request.app.state.booth
-    return booth
+def _ballots(visit: Visit) -> Ballots:
+    ballots: Ballots = visit.request.app.state.ballots
+    return ballots

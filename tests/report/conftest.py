@@ -45,8 +45,8 @@ def viewers():
     started = []
 
     def start(db, *, against=(), token=None, names=(), **asked):
-        inquiry = ReportOptions(read_references(list(map(str, against))), **asked)
-        viewer = Viewer(db, inquiry, port=0, token=token, names=names)
+        options = ReportOptions(read_references(list(map(str, against))), **asked)
+        viewer = Viewer(db, options, port=0, token=token, names=names)
         thread = threading.Thread(target=viewer.serve, daemon=True)
         thread.start()
         started.append((viewer, thread))

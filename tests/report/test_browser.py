@@ -10,8 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import arena
-from arena.report.document import Layout, write_reports
-from arena.report.findings import ReportOptions
+from arena.report.document import write_report
 from arena.storage.human_votes import load_human_votes
 from tests.fakes import FakeJudge, write_outputs
 from tests.report.arenas import MARKUP, MODELS, ODD_MODEL, markup_arena, mesh_arena, video_arena
@@ -58,7 +57,7 @@ def tab(browser):
 
 
 def report_of(db, folder):
-    write_reports(str(db), [folder / "report.html"], ReportOptions(), Layout())
+    write_report(str(db), out=[folder / "report.html"])
     return (folder / "report.html").as_uri()
 
 

@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 import arena
 from arena.cli import app
 from arena.core.errors import InputError
-from arena.report import gallery, papers, prose
+from arena.report import page, papers, registry
+from arena.report.board import headline, tables_of
 from arena.storage.battles import load_evidence
 from tests.fakes import FakeJudge, FakeScorer, write_outputs
 from tests.report.arenas import MARKUP, judged, markup_arena, quirky_arena, words
@@ -61,7 +62,7 @@ def test_the_gallery_is_a_seeded_sample_within_bounds(report, quirky_db, monkeyp
     samples = {tuple(gallery_of(report(quirky_db, "--gallery", 3, "--seed", n))) for n in range(3)}
     assert len(samples) > 1 and {len(sample) for sample in samples} == {3}
     assert gallery_of(report(quirky_db, "--gallery", 0)) == []
-    monkeypatch.setattr(gallery, "MOST_BYTES", 7000)
+    monkeypatch.setattr(page, "MOST_BYTES", 7000)
     path = report(quirky_db)
     assert 0 < sum(map(len, tree_of(path).xpath("//main//img/@src"))) <= 7000
     assert "prompts, not 6" in report.result.stderr
@@ -129,7 +130,7 @@ def test_human_votes_correct_a_table_and_its_caption_says_so(report, quirky_db, 
 def test_names_stay_text_in_tables_and_figures(report, tmp_path):
     name = r"a|b_$x^$ & 5% \input{x} <i>"
     log = votes(*[(name, "c--d", "model_a"), (name, "c--d", "tie")] * 3)
-    boards = {"": arena.leaderboard(log)}
+    boards = tables_of(arena.leaderboard(log))
     assert r"a\|b\_\$x^\$ \& 5% \\input{x} \<i\>" in papers.markdown(boards)
     escaped = r"a\textbar{}b\_\$x\textasciicircum{}\$ \& 5\% \textbackslash{}input\{x\}"
     assert escaped in papers.latex(boards) and "c-{}-d" in papers.latex(boards)
@@ -166,12 +167,17 @@ def test_what_cannot_be_written_is_refused_and_nothing_is_lost(report, quirky_db
 
 
 def test_the_headline_claims_only_what_the_rank_ranges_hold():
-    def headline(wins, losses):
+    def lead(wins, losses):
         rows = [("a", "b", "model_a")] * wins + [("a", "b", "model_b")] * losses
-        return prose.headline(arena.leaderboard(votes(*rows)))
+        return headline(arena.leaderboard(votes(*rows)))
 
-    assert headline(11, 9) == "First place is not settled between a and b."
-    assert headline(600, 400) == "a is first, clear of every other model."
+    assert lead(11, 9) == "First place is not settled between a and b."
+    assert lead(600, 400) == "a is first, clear of every other model."
+
+
+def test_every_entry_of_the_registry_loads(quirky_db):
+    assert registry.stored_scores(quirky_db) == {}
+    assert registry.stored_overlay(quirky_db, []) is None
 
 
 def test_real_outputs_and_ratings(report, data, tmp_path):

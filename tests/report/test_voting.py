@@ -64,8 +64,8 @@ def test_the_draw_is_uniform_over_judged_matches_and_sides(quirky_db, monkeypatc
     snapshot = take_snapshot(quirky_db, ReportOptions(), None, [])
     votes = load_human_votes(quirky_db)
     monkeypatch.setattr("arena.viewer.ballots.load_human_votes", lambda *_: votes)
-    booth = Ballots(quirky_db, seed=0)
-    drawn = [booth.desk(snapshot, f"voter {n}").ballot.vote for n in range(255)]
+    ballots = Ballots(quirky_db, seed=0)
+    drawn = [ballots.desk(snapshot, f"voter {n}").ballot.vote for n in range(255)]
     counts = Counter((vote.prompt_id, vote.a, vote.b) for vote in drawn)
     battles = snapshot.findings.evidence.battles[["prompt", "a", "b"]]
     assert set(counts) == set(battles.itertuples(index=False, name=None))

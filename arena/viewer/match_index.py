@@ -24,7 +24,7 @@ class Filter(NamedTuple):
     rows: Rows
 
 
-class Match(NamedTuple):
+class MatchRow(NamedTuple):
     """A battle seen from `a`; or, with a `cause` and a NaN `share`, a match whose call failed."""
 
     prompt: str
@@ -40,7 +40,7 @@ class Match(NamedTuple):
         """Whether the two outputs are the same, so that no call was made."""
         return self.cause is None and bool(np.isnan(self.forward + self.reverse))
 
-    def mirrored(self) -> "Match":
+    def mirrored(self) -> "MatchRow":
         return self._replace(
             a=self.b, b=self.a, share=1 - self.share, forward=self.reverse, reverse=self.forward
         )
@@ -56,7 +56,7 @@ class Opinion:
     opposed: Filter
 
 
-class Matches:
+class MatchIndex:
     """The battles, then the failed matches. `prompt`, `a` and `b` index `prompts` and `models`."""
 
     def __init__(self, battles: pd.DataFrame, failed: pd.DataFrame, catalog: Catalog) -> None:
@@ -72,8 +72,8 @@ class Matches:
         self._causes = failed["cause"].to_list()
         self._keys = self._key(self.prompt, self.a, self.b)
 
-    def __getitem__(self, row: int) -> Match:
-        return Match(
+    def __getitem__(self, row: int) -> MatchRow:
+        return MatchRow(
             self.prompts[self.prompt[row]],
             self.models[self.a[row]],
             self.models[self.b[row]],

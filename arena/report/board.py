@@ -1,0 +1,221 @@
+"""What every rendering shows of a leaderboard: its columns, its caption and its notes.
+
+The terminal, the page, the viewer, paper tables and figures only lay these out, so a caveat that is
+added here reaches them all.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from arena.core.errors import listed
+from arena.ranking.results import Leaderboard, Standing
+
+RANK, MODEL, RATING, INTERVAL = "Rank", "Model", "Rating", "95% interval"
+BATTLES, COVERAGE = "Battles", "Coverage"
+
+_NAMED_RIVALS = 3
+_GOAL_REACHED = ("complete", "precision", "top", "settled")
+
+
+class Row(NamedTuple):
+    """A model's figures, and their text under each heading."""
+
+    standing: Standing
+    cells: Mapping[str, str]
+
+
+class Group(NamedTuple):
+    """Models that battles link. The only group of a board has no title."""
+
+    title: str
+    rows: Sequence[Row]
+
+
+@dataclass(frozen=True)
+class BoardTable:
+    """`caption` says how the figures were made, and `notes` what limits them."""
+
+    title: str
+    headings: Sequence[str]
+    groups: Sequence[Group]
+    caption: Sequence[str]
+    notes: Sequence[str]
+
+    @property
+    def standings(self) -> list[Standing]:
+        return [row.standing for group in self.groups for row in group.rows]
+
+
+def tables_of(board: Leaderboard) -> list[BoardTable]:
+    """The board's own table, then one for each category."""
+    parts = [
+        table_of(part, f"{board.method['by']}: {name}", board)
+        for name, part in board.categories.items()
+    ]
+    return [table_of(board, "Overall" if parts else ""), *parts]
+
+
+def table_of(board: Leaderboard, title: str = "", whole: Leaderboard | None = None) -> BoardTable:
+    """Columns that would say nothing are left out, and so are the notes of the `whole` board."""
+    models = board.models
+    shown = {
+        RANK: True,
+        MODEL: True,
+        RATING: not _only_ranks(board),
+        INTERVAL: any(row.low is not None for row in models),
+        BATTLES: bool(board.battles),
+        COVERAGE: any(row.coverage is not None and row.coverage < 1 for row in models),
+    }
+    several = len({row.group for row in models}) > 1
+    groups = [
+        Group(f"Group {number}" * several, [Row(each, _cells(each, board)) for each in members])
+        for number, members in groupby(models, lambda row: row.group)
+    ]
+    notes = [note for note in board.notes if whole is None or note not in whole.notes]
+    headings = [heading for heading, wanted in shown.items() if wanted]
+    return BoardTable(title, headings, groups, _caption(board), notes)
+
+
+def counted(number: int, noun: str = "", plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 or not noun else plural or noun + 's'}".strip()
+
+
+def _cells(row: Standing, board: Leaderboard) -> dict[str, str]:
+    # Points are whole numbers; a published board may be on any scale, such as 0 to 1.
+    form = "z.0f" if board.battles else ".6g"
+    if row.low is None or row.high is None:
+        interval = ""
+    elif math.isinf(row.high - row.low):
+        interval = "unbounded"
+    elif row.low == row.high and board.battles:
+        interval = "anchor"
+    else:
+        interval = f"{row.low:{form}} to {row.high:{form}}"
+    return {
+        RANK: "\N{EN DASH}".join(map(str, sorted({row.rank_low, row.rank_high}))),
+        MODEL: row.model,
+        RATING: f"{row.rating:{form}}",
+        INTERVAL: interval,
+        BATTLES: f"{row.battles:,}",
+        # Rounded down, so that one missing output never shows as 100%.
+        COVERAGE: "" if row.coverage is None else f"{math.floor(100 * row.coverage + 1e-6)}%",
+    }
+
+
+def _only_ranks(board: Leaderboard) -> bool:
+    """A list of ranks is read as scores of minus the rank, which are not worth showing."""
+    return not board.battles and all(row.rating == -row.rank_low for row in board.models)
+
+
+def _caption(board: Leaderboard) -> list[str]:
+    if not board.battles:
+        negated = ", with a minus sign" if board.settings.get("lower_is_better") else ""
+        published = (
+            "Ranks as published." if _only_ranks(board) else f"Scores as published{negated}."
+        )
+        return [published] if board.models else []
+    lines = [_basis(board)]
+    if board.failed:
+        lines.append(f"Matches left out for want of a verdict: {board.failed:,}.")
+    lines += [
+        f"Held equal: {effect.control}. Twice as much is worth {effect.points:+.0f} points "
+        f"({effect.low:+.0f} to {effect.high:+.0f})."
+        for effect in board.effects
+    ]
+    if human := board.correction:
+        helped = f"With the judge they are worth about {human.worth:,} matches."
+        lines.append(
+            f"Corrected by {human.votes:,} human votes on {human.matches:,} matches. "
+            + (helped if human.weight else "The judge added nothing to them.")
+        )
+    if (stop := board.settings.get("stop")) and stop["reason"] not in _GOAL_REACHED:
+        lines.append(stop_line(board))
+    return lines
+
+
+def _basis(board: Leaderboard) -> str:
+    how = board.method
+    parts = [f"Bradley-Terry ratings from {counted(board.battles, 'battle')}"]
+    if how.get("cluster"):
+        parts.append(f"clustered by {how['cluster']} ({how['clusters']:,})")
+    else:
+        parts.append("taken as independent")
+    if how.get("bootstrap"):
+        parts.append(f"{how['bootstrap']:,} bootstrap rounds")
+    if judge := board.settings.get("judge"):
+        parts.append(f"judged by {judge}")
+    anchored = f" Intervals are for the gap to {how['anchor']}." if how.get("anchor") else ""
+    return f"{', '.join(parts)}.{anchored} Rank ranges all hold together at 95%."
+
+
+def stop_line(board: Leaderboard) -> str:
+    stop = board.settings.get("stop")
+    return f"Stopped ({stop['reason']}): {stop['message']}" if stop else ""
+
+
+def headline(board: Leaderboard) -> str:
+    """Who leads and whether that is settled, then who judged."""
+    judge = board.settings.get("judge")
+    return " ".join(filter(None, [_lead(board), judge and f"Judged by {judge}."]))
+
+
+def method(board: Leaderboard) -> list[str]:
+    """How the ratings were made, in paragraphs for a reader who has not seen the run."""
+    if not board.models:
+        return ["There are no battles yet, so nothing has been fitted."]
+    if not board.battles:
+        return ["These are a finished leaderboard's own figures. Nothing was fitted again."]
+    how, stop = board.method, board.settings.get("stop")
+    centre = f"pinned at {how['anchor']}" if how["anchor"] else "with a mean of 1000"
+    units = "take the battles as independent"
+    if how["cluster"]:
+        units = f"are clustered by {how['cluster']} ({how['clusters']:,} values)"
+    paragraphs = [
+        _battles(board),
+        f"Ratings are a Bradley-Terry fit, 400 points to a factor of ten in the odds, {centre}. "
+        f"A tie is half a win. {how['target']}",
+        f"The 95% intervals {units}. The rank ranges all hold together at 95%."
+        + (" They cover chance, not the judge's own taste." if _is_judges_alone(board) else ""),
+        stop and f"Why the run stopped: {stop['message']}",
+    ]
+    return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def _is_judges_alone(board: Leaderboard) -> bool:
+    return board.health is not None and board.correction is None
+
+
+def _lead(board: Leaderboard) -> str:
+    if len(board.models) < 2 or not board.battles or board.models[-1].group > 1:
+        return ""
+    best, *rest = board.models
+    rivals = [standing.model for standing in rest if standing.rank_low == 1]
+    if not rivals:
+        return f"{best.model} is first, clear of every other model."
+    if len(rivals) > _NAMED_RIVALS:
+        return f"First place is not settled: {len(rivals) + 1} models could hold it."
+    return (
+        f"First place is not settled between {listed([best.model, *rivals[:-1]])} and {rivals[-1]}."
+    )
+
+
+def _battles(board: Leaderboard) -> str:
+    health = board.health
+    if health is None:
+        return (
+            "A battle is one vote between two models or, where outputs have scores, a pair of "
+            "outputs on one prompt, won by the higher score."
+        )
+    if board.settings.get("pointwise"):
+        rule = "The judge scored each output alone, and a battle compares two scores on one prompt."
+    elif health.position_bias is None or board.settings.get("ties") == "both-orders":
+        rule = "The judge saw each match in both orders. A win needs both; anything else is a tie."
+    else:
+        rule = (
+            "The judge saw each match in both orders. Averaging the two cancels position bias and "
+            "gives a margin in log-odds. A model's share of the win is the sigmoid of its margin."
+        )
+    return f"{rule} A match with a failed call is left out, never counted as a tie."
