@@ -26,7 +26,7 @@ import pandas as pd
 from PIL import Image
 
 from arena.core.evidence import Evidence
-from arena.core.media import FileIndex
+from arena.core.media_files import FileIndex
 from arena.report.findings import ReportOptions
 from arena.report.references import Reference
 from arena.storage.database import writing

@@ -13,7 +13,8 @@ import pandas as pd
 
 from arena.core.content import Part
 from arena.core.hashing import digest_json
-from arena.core.media import FileEntry, Media
+from arena.core.media import Media
+from arena.core.media_files import FileEntry
 from arena.storage.battles import STANDING_MATCHES, Arena, arenas
 from arena.storage.database import reading
 
