@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 
 from arena.jobs.leaderboard import leaderboard, rank
-from arena.ranking.fit import MEAN_RATING, POINTS, design_of
+from arena.ranking.design import design_of
+from arena.ranking.fit import MEAN_RATING, POINTS
 from arena.ranking.solve import solve
 from benchmarks.voters import World, errors, evidence
 

@@ -7,7 +7,7 @@ import argparse
 
 import numpy as np
 
-from arena.agreement import estimates as agreement
+from arena.agreement import estimates
 from arena.jobs.leaderboard import rank
 from benchmarks.voters import World, errors, evidence
 
@@ -31,7 +31,7 @@ def correlation_coverage(models, pearson, seeds):
     rng, covered = np.random.default_rng(0), []
     for x, luck in rng.normal(size=(seeds, 2, models)):
         y = pearson * x + np.sqrt(1 - pearson**2) * luck
-        found = agreement.spearman(x, y), agreement.kendall(x, y)
+        found = estimates.spearman(x, y), estimates.kendall(x, y)
         covered.append([e.low <= t <= e.high for e, t in zip(found, truths, strict=True)])
     return np.mean(covered, axis=0)
 
@@ -43,7 +43,7 @@ def accuracy_coverage(prompts, pearson, seeds):
     for x, luck in rng.normal(size=(seeds, 2, prompts, 5)):
         y = pearson * x + np.sqrt(1 - pearson**2) * luck
         leads = ((side[:, a] - side[:, b]).ravel() for side in (x, y))
-        found = agreement.pair_accuracy(*leads, np.repeat(np.arange(prompts), len(a)))
+        found = estimates.pair_accuracy(*leads, np.repeat(np.arange(prompts), len(a)))
         covered.append(found.low <= truth <= found.high)
     return np.mean(covered)
 

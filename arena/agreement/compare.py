@@ -1,4 +1,4 @@
-"""Two sides in, what they agree on out."""
+"""Compare two rankings."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from arena.agreement.estimates import Estimate, kendall, spearman
-from arena.agreement.matches import Matches, Paired, pair_up
+from arena.agreement.matches import Opinions, SharedMatches, shared_matches
 from arena.agreement.results import SURE, Comparison, Dispute, Interval, Placing
-from arena.agreement.sides import Side
+from arena.agreement.sources import RatedSource
 from arena.core.errors import listed
 from arena.ranking.battles import BLANK
 from arena.ranking.naming import Aliases, match_models, suggest
@@ -21,34 +21,34 @@ _MOST_DISPUTES = 100
 
 
 @dataclass(frozen=True)
-class Terms:
-    """See `comparison.compare`."""
+class CompareOptions:
+    """See `arena.compare`."""
 
     by: str | None = None
     cluster: str | None = None
     aliases: Aliases = ()
 
 
-def contrast(a: Side, b: Side, terms: Terms) -> list[Comparison]:
+def compare_sources(a: RatedSource, b: RatedSource, options: CompareOptions) -> list[Comparison]:
     """One comparison, or where battles leave the models in unlinked sets, one for each set."""
-    partners = match_models(a.standings, b.standings, terms.aliases)
+    partners = match_models(a.standings, b.standings, options.aliases)
     only_a = tuple(name for name in a.standings if name not in partners)
     taken = set(partners.values())
     only_b = tuple(name for name in b.standings if name not in taken)
     usual = (side.battles.usual_cluster for side in (a, b) if side.battles is not None)
-    terms = replace(terms, cluster=terms.cluster or next(filter(None, usual), None))
-    for column in filter(None, (terms.by, terms.cluster)):
+    options = replace(options, cluster=options.cluster or next(filter(None, usual), None))
+    for column in filter(None, (options.by, options.cluster)):
         a, b = a.labelled_like(b, column), b.labelled_like(a, column)
     sets = _linked_sets(a, b, partners)
     found = []
     for number, shared in enumerate(sets, 1):
-        whole = _measure(a, b, shared, terms)
+        whole = _measure(a, b, shared, options)
         notes = [*_model_notes(whole), *_match_notes(a, b, whole)]
         if apart := [name for name in partners if name not in shared]:
             notes.append(f"No battles link these models with the rest: {listed(apart)}.")
         categories: dict[str, Comparison] = {}
-        if terms.by is not None:
-            categories, more = _categories(a, b, shared, terms, terms.by)
+        if options.by is not None:
+            categories, more = _categories(a, b, shared, options, options.by)
             notes += more
         found.append(
             replace(
@@ -65,7 +65,7 @@ def contrast(a: Side, b: Side, terms: Terms) -> list[Comparison]:
     return found
 
 
-def _linked_sets(a: Side, b: Side, partners: dict[str, str]) -> list[dict[str, str]]:
+def _linked_sets(a: RatedSource, b: RatedSource, partners: dict[str, str]) -> list[dict[str, str]]:
     """Ratings compare only inside a group. The largest set comes first, and there is always one."""
     sets: dict[tuple[int, int], dict[str, str]] = defaultdict(dict)
     for x, y in partners.items():
@@ -75,7 +75,7 @@ def _linked_sets(a: Side, b: Side, partners: dict[str, str]) -> list[dict[str, s
     return [shared for shared in largest if len(shared) > 1] or largest[:1]
 
 
-def _measure(a: Side, b: Side, shared: dict[str, str], terms: Terms) -> Comparison:
+def _measure(a: RatedSource, b: RatedSource, shared: dict[str, str], options: CompareOptions) -> Comparison:
     rows = [(a.standings[x], b.standings[y]) for x, y in shared.items()]
     ratings = pd.DataFrame([(x.rating, y.rating) for x, y in rows], columns=["a", "b"], dtype=float)
     ranks = ratings.rank(ascending=False).to_numpy().tolist()
@@ -86,26 +86,26 @@ def _measure(a: Side, b: Side, shared: dict[str, str], terms: Terms) -> Comparis
     placings.sort(key=lambda placing: (-abs(placing.rank_a - placing.rank_b), placing.rank_a))
     found = _fields("spearman", spearman(ratings["a"], ratings["b"]))
     found |= _fields("kendall", kendall(ratings["a"], ratings["b"]))
-    if a.matches and b.matches:
-        paired = pair_up(a.matches, b.matches, terms.aliases)
-        inside = a.matches.battles.names.isin(shared)
+    if a.opinions and b.opinions:
+        paired = shared_matches(a.opinions, b.opinions, options.aliases)
+        inside = a.opinions.battles.names.isin(shared)
         paired = paired.take(inside[paired.a] & inside[paired.b])
-        column = terms.cluster
+        column = options.cluster
         units = a.cluster_of_prompts(column) if column and a.has(column) else None
         if accuracy := paired.accuracy(units):
             found |= _fields("pair_accuracy", accuracy)
             found |= {"pairs": accuracy.n, "reference_ties": len(paired.a) - accuracy.n}
-            found |= _disagreements(paired.take(paired.reference != 0), a.matches, b.matches)
+            found |= _disagreements(paired.take(paired.reference != 0), a.opinions, b.opinions)
     return Comparison(a.name, b.name, len(rows), models=tuple(placings), **found)
 
 
-def _disagreements(paired: Paired, a: Matches, b: Matches) -> dict[str, Any]:
+def _disagreements(paired: SharedMatches, a: Opinions, b: Opinions) -> dict[str, Any]:
     ours, reference = paired.ours, paired.reference
     opposed = np.sign(ours) == -np.sign(reference)
     found: dict[str, Any] = {}
     sureness = np.abs(ours)
     if not a.scored:
-        # Past this lead a judge's confidence says little more, and the other side's decides.
+        # All sure matches count as equally sure, so the reference's lead orders them.
         enough = 2 * SURE - 1 - 1e-9
         sureness, sure = np.minimum(sureness, enough), sureness >= enough
         found = {"sure": int(sure.sum()), "sure_disputed": int((sure & opposed).sum())}
@@ -129,7 +129,7 @@ def _disagreements(paired: Paired, a: Matches, b: Matches) -> dict[str, Any]:
 
 
 def _categories(
-    a: Side, b: Side, shared: dict[str, str], terms: Terms, column: str
+    a: RatedSource, b: RatedSource, shared: dict[str, str], options: CompareOptions, column: str
 ) -> tuple[dict[str, Comparison], list[str]]:
     left, right = (side.split(column) if side.has(column) else None for side in (a, b))
     if left is None and right is None:
@@ -145,7 +145,7 @@ def _categories(
     for value in left:
         if value in right:
             x, y = left[value], right[value]
-            found[value] = _measure(x, y, _linked_sets(x, y, shared)[0], terms)
+            found[value] = _measure(x, y, _linked_sets(x, y, shared)[0], options)
     if lone := sorted((left.keys() ^ right.keys()) - {BLANK}):
         notes.append(f"Only one side has battles with this {column}: {listed(lone)}.")
     return found, notes
@@ -164,10 +164,10 @@ def _model_notes(found: Comparison) -> list[str]:
     return []
 
 
-def _match_notes(a: Side, b: Side, found: Comparison) -> list[str]:
-    if not (a.matches and b.matches) or found.pairs or found.n < 2:
+def _match_notes(a: RatedSource, b: RatedSource, found: Comparison) -> list[str]:
+    if not (a.opinions and b.opinions) or found.pairs or found.n < 2:
         return []
-    ids = [listed(list(matches.battles.prompts), 3) for matches in (a.matches, b.matches)]
+    ids = [listed(list(each.battles.prompts), 3) for each in (a.opinions, b.opinions)]
     return [
         f"No pair accuracy: {b.name} decides none of the matches in {a.name}. "
         f"Check that they use the same prompt ids ({ids[0]}; against {ids[1]})."
@@ -185,5 +185,9 @@ def _bounds(row: Standing) -> Interval | None:
     return None if row.low is None or row.high is None else (row.low, row.high)
 
 
-def _share_or_scores(side: Matches, both: list[float]) -> tuple[float | None, Interval | None]:
+def _share_or_scores(side: Opinions, both: list[float]) -> tuple[float | None, Interval | None]:
     return (None, (both[0], both[1])) if side.scored else (rounded(max(both)), None)
+
+
+Terms = CompareOptions
+contrast = compare_sources

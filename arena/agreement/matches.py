@@ -16,7 +16,7 @@ _NOISE = 1e-12  # What averaging leaves of a tie, relative to the values.
 
 
 @dataclass(frozen=True, eq=False)
-class Matches:
+class Opinions:
     """A source's opinion of each match, from its per-output scores or else from its battles."""
 
     battles: Battles
@@ -66,7 +66,7 @@ class Matches:
 
 
 @dataclass(frozen=True, eq=False)
-class Paired:
+class SharedMatches:
     """Matches on which both sides have an opinion. `prompt`, `a` and `b` are in our indices.
 
     `opinions` is matches by sides (ours, then the reference) by contestants.
@@ -86,7 +86,7 @@ class Paired:
     def reference(self) -> Floats:
         return _lead(self.opinions[:, 1])
 
-    def take(self, rows: NDArray[np.bool_]) -> "Paired":
+    def take(self, rows: NDArray[np.bool_]) -> "SharedMatches":
         return replace(self, **{name: values[rows] for name, values in vars(self).items()})
 
     def accuracy(self, cluster_of_prompt: Ints | None = None) -> Estimate | None:
@@ -94,7 +94,7 @@ class Paired:
         return pair_accuracy(self.ours, self.reference, cluster)
 
 
-def pair_up(ours: Matches, reference: Matches, aliases: Aliases = ()) -> Paired:
+def shared_matches(ours: Opinions, reference: Opinions, aliases: Aliases = ()) -> SharedMatches:
     mine, theirs = ours.battles, reference.battles
     models = match_models(mine.names, theirs.names, aliases)
     prompts = match_prompts(mine.prompts, theirs.prompts)
@@ -109,7 +109,7 @@ def pair_up(ours: Matches, reference: Matches, aliases: Aliases = ()) -> Paired:
     prompt = places(mine.prompts, theirs.prompts, prompts)
     same = prompt[match[0]], model[match[1]], model[match[2]]
     opinions = np.stack([ours.opinions(*match), reference.opinions(*same)], axis=1)
-    return Paired(*match, opinions).take(~np.isnan(opinions.sum(axis=(1, 2))))
+    return SharedMatches(*match, opinions).take(~np.isnan(opinions.sum(axis=(1, 2))))
 
 
 def _lead(both: Floats) -> Floats:
@@ -121,3 +121,6 @@ def places(names: pd.Index, others: pd.Index, partners: dict[str, str]) -> Ints:
     """Each name's partner's place in `others`, else -1; with one more -1, for the index -1."""
     place = {other: index for index, other in enumerate(others)}
     return np.array([*(place[partners[name]] if name in partners else -1 for name in names), -1])
+
+
+pair_up = shared_matches

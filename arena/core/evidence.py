@@ -1,4 +1,4 @@
-"""What any source of a ranking boils down to, whatever file it came from."""
+"""The common form of every source of a ranking."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

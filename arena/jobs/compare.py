@@ -8,15 +8,13 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from arena.agreement.compare import Terms, contrast
+from arena.agreement.compare import CompareOptions, compare_sources
 from arena.agreement.results import Comparison, Comparisons
-from arena.agreement.sides import Side, side_of
+from arena.agreement.sources import RatedSource
 from arena.core.errors import InputError, listed
 from arena.formats.aliases import read_aliases
-from arena.formats.sources import split_reference
-from arena.jobs.sources import load
+from arena.jobs.sources import expand, load
 from arena.ranking.results import Leaderboard
-from arena.suites.mpie.records import is_mesh_source
 
 Source: TypeAlias = str | Path | pd.DataFrame | Leaderboard
 
@@ -27,7 +25,7 @@ def compare(
     cluster: str | None = None,
     aliases: str | Path | Mapping[str, str | Sequence[str]] | None = None,
 ) -> Comparisons:
-    """Set each source against each later one, which serves as its reference.
+    """Compare each source with each later one, which is its reference.
 
     A source is a database, a vote log, per-output scores or a leaderboard. A pack of mesh scores,
     or "DATABASE#mesh", stands for each of its axes.
@@ -38,35 +36,35 @@ def compare(
     """
     if len(sources) < 2:
         raise InputError("A comparison needs two sources or more. Name another.")
-    terms = Terms(by, cluster, () if aliases is None else read_aliases(aliases))
+    options = CompareOptions(by, cluster, () if aliases is None else read_aliases(aliases))
     notes: list[str] = []
     read = [list(_sides(source, number, notes)) for number, source in enumerate(sources, 1)]
-    _check_columns([side for sides in read for side in sides], terms)
+    _check_columns([side for sides in read for side in sides], options)
     found = [
         comparison
         for first, second in combinations(read, 2)
         for a, b in product(first, second)
         if a.name != b.name or len(first) == len(second) == 1  # No axis against itself.
-        for comparison in contrast(a, b, terms)
+        for comparison in compare_sources(a, b, options)
     ]
     _check_shared(found)
     return Comparisons(tuple(found), by, tuple(dict.fromkeys(notes)))
 
 
-def _sides(source: Source, number: int, notes: list[str]) -> Iterator[Side]:
+def _sides(source: Source, number: int, notes: list[str]) -> Iterator[RatedSource]:
     if isinstance(source, Leaderboard):
-        yield Side(f"Leaderboard {number}", None, source.models)
+        yield RatedSource(f"Leaderboard {number}", None, source.models)
         return
     if not isinstance(source, str | Path | pd.DataFrame):
         raise InputError(
             f"Source {number} is a {type(source).__name__}. Give each source as its own argument: "
             "a path, a DataFrame or a Leaderboard."
         )
-    for each in _axes(source):
+    for each in [source] if isinstance(source, pd.DataFrame) else expand(source):
         evidence = load(each)
         if isinstance(source, pd.DataFrame):
             evidence = replace(evidence, name=f"DataFrame {number}")
-        side = side_of(evidence)
+        side = RatedSource.of(evidence)
         if not side.standings:
             raise InputError(
                 f"{side.name} has no battle between two different models, so it has no ranking. "
@@ -78,19 +76,8 @@ def _sides(source: Source, number: int, notes: list[str]) -> Iterator[Side]:
         yield side
 
 
-def _axes(source: str | Path | pd.DataFrame) -> Sequence[str | Path | pd.DataFrame]:
-    """Each axis of a pack that is named without one, or of `DATABASE#mesh`; else the source."""
-    if not isinstance(source, pd.DataFrame):
-        path, selector = split_reference(source)
-        if path.exists() and (selector == "mesh" or (not selector and is_mesh_source(path, None))):
-            from arena.suites.mpie.source import axes
-
-            return [f"{path}#{axis}" for axis in axes(path)] or [source]
-    return [source]
-
-
-def _check_columns(sides: Sequence[Side], terms: Terms) -> None:
-    for column in (terms.by, terms.cluster):
+def _check_columns(sides: Sequence[RatedSource], options: CompareOptions) -> None:
+    for column in (options.by, options.cluster):
         if column is not None and not any(side.has(column) for side in sides):
             offered = [c for side in sides if side.battles for c in side.battles.columns]
             raise InputError(

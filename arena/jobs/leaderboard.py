@@ -10,10 +10,11 @@ import pandas as pd
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
 from arena.ranking.battles import Battles, battles_of
-from arena.ranking.human import in_our_names
-from arena.ranking.rating import Options, rate
+from arena.ranking.human import respell_votes
+from arena.ranking.rating import RatingOptions, rate
 from arena.ranking.results import Leaderboard
 from arena.ranking.standings import parse_anchor, published_standings
+from arena.storage.locks import is_database
 
 FEWEST_ROUNDS = 50
 
@@ -77,7 +78,7 @@ def rank(
 ) -> Leaderboard:
     """`leaderboard`, for evidence and human votes (prompt, a, b, share) that are already read."""
     control = [control] if isinstance(control, str) else list(control)
-    options = Options(None, cluster, control, bootstrap, human, seed)
+    options = RatingOptions(None, cluster, control, bootstrap, human, seed)
     _check(options)
     if evidence.battles is None and evidence.scores is None and evidence.board is not None:
         if by or anchor or cluster or control or bootstrap or human is not None:
@@ -97,7 +98,7 @@ def rank(
     )
 
 
-def _check(options: Options) -> None:
+def _check(options: RatingOptions) -> None:
     if options.bootstrap is not None and options.bootstrap < FEWEST_ROUNDS:
         raise InputError(
             f"A bootstrap of {options.bootstrap} rounds is too rough. Give {FEWEST_ROUNDS} or more."
@@ -111,12 +112,12 @@ def _check(options: Options) -> None:
 
 
 def _rank_battles(
-    battles: Battles, options: Options, by: str | None, anchor: str | None
+    battles: Battles, options: RatingOptions, by: str | None, anchor: str | None
 ) -> Leaderboard:
     if anchor is not None:
         options = replace(options, anchor=parse_anchor(anchor, list(battles.names)))
     if options.human is not None:
-        options = replace(options, human=in_our_names(battles, options.human))
+        options = replace(options, human=respell_votes(battles, options.human))
     board = _rate(battles, options)
     categories, skipped = {}, []
     for name, part in battles.split(by) if by is not None else ():
@@ -128,7 +129,7 @@ def _rank_battles(
     return replace(board, categories=categories, notes=notes, method={**board.method, "by": by})
 
 
-def _rate(battles: Battles, options: Options) -> Leaderboard:
+def _rate(battles: Battles, options: RatingOptions) -> Leaderboard:
     if options.anchor is not None:
         pinned = battles.names.get_loc(options.anchor.model)
         if not np.any((battles.a == pinned) | (battles.b == pinned)):
@@ -136,8 +137,8 @@ def _rate(battles: Battles, options: Options) -> Leaderboard:
     return rate(battles, options)
 
 
-def _within(options: Options, part: Battles) -> Options:
-    """A category's options: the votes on other categories' prompts are not strays."""
+def _within(options: RatingOptions, part: Battles) -> RatingOptions:
+    """A category's options, with only the human votes on its prompts."""
     if options.human is None:
         return options
     prompts = part.prompts[np.unique(part.prompt)]
@@ -148,7 +149,7 @@ def human_votes(source: str | Path | pd.DataFrame, evidence: Evidence) -> pd.Dat
     """The votes in a log, or those cast in the viewer on a database's outputs."""
     from arena.jobs import sources
 
-    if not isinstance(source, pd.DataFrame) and sources.is_database(Path(source)):
+    if not isinstance(source, pd.DataFrame) and is_database(Path(source)):
         from arena.storage.human_votes import load_human_votes
 
         own = Path(evidence.name).exists() and Path(source).samefile(evidence.name)

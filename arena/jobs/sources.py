@@ -1,6 +1,9 @@
-"""Whatever holds a ranking, or what one can be made from, as Evidence."""
+"""Read any source of a ranking as Evidence."""
 
+from collections.abc import Sequence
+from types import ModuleType
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -10,15 +13,18 @@ from arena.core.evidence import Evidence
 from arena.formats.sources import evidence_from, read_evidence, split_reference
 from arena.formats.tables import as_table
 from arena.storage.locks import is_database as is_database
-from arena.suites.mpie.records import is_mesh_source
+
+# Suites that keep scores of their own. Each module has `load(path, selector)`, which gives None for
+# a source that is not its own, and `selectors(path, selector)` for a name that stands for several.
+SUITES = ("arena.suites.mpie.source",)
 
 
 def load(
     source: str | Path | pd.DataFrame, *, judge: str | None = None, ties: str = "margin"
 ) -> Evidence:
-    """A database, a vote log, per-output scores, a leaderboard or mesh scores.
+    """A database, a vote log, per-output scores, a leaderboard or a suite's scores.
 
-    After `#`, a file's name may pick a column, a table, a mesh axis or a database's judge.
+    After `#`, a file's name may pick a column, a table, a suite's axis or a database's judge.
     `judge` and `ties` apply to databases alone.
     """
     if isinstance(source, pd.DataFrame):
@@ -30,10 +36,9 @@ def load(
     if not path.exists():
         step = "Make it with `arena run`." if path.suffix == ".duckdb" else "Check the path."
         raise InputError(f"There is no file {path}. {step}")
-    if not path.is_fifo() and is_mesh_source(path, selector):
-        from arena.suites.mpie import source as mesh
-
-        if (scores := mesh.load(path, selector)) is not None:
+    for suite in _suites(path):
+        scores: Evidence | None = suite.load(path, selector)
+        if scores is not None:
             _refuse_options(str(source), judge, ties)
             return scores
     if path.is_dir():
@@ -50,6 +55,18 @@ def load(
         return replace(evidence, name=f"{path}#{selector}") if selector else evidence
     _refuse_options(str(path), judge, ties)
     return read_evidence(path, selector)
+
+
+def expand(source: str | Path) -> Sequence[str | Path]:
+    """The sources that one name stands for, such as each axis of a suite's scores."""
+    path, selector = split_reference(source)
+    parts = [part for suite in _suites(path) for part in suite.selectors(path, selector)]
+    return [f"{path}#{part}" for part in parts] or [source]
+
+
+def _suites(path: Path) -> list[ModuleType]:
+    """A pipe can be read only once, so no suite may look into it."""
+    return list(map(import_module, SUITES)) if path.exists() and not path.is_fifo() else []
 
 
 def _refuse_options(name: str, judge: str | None, ties: str) -> None:

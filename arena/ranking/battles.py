@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
 from arena.ranking.design import Design, Floats, Ints
-from arena.ranking.fit import design_of
+from arena.ranking.design import design_of
+from arena.ranking.naming import column_key
 
 MOST_MODELS = 3000  # The fit holds several models-by-models matrices.
 MOST_CATEGORIES = 200
@@ -82,22 +83,22 @@ class Battles:
         return column if column and self.has(column) else None
 
     def has(self, name: str) -> bool:
-        return _plain(name) in map(_plain, self.columns)
+        return column_key(name) in map(column_key, self.columns)
 
     def own_column(self, name: str) -> "pd.Series | None":
         """A column of the battles' own table."""
         frame = self.evidence.battles
-        if frame is None or (found := find_column(frame, name)) is None:
+        if frame is None or (found := column_named(frame, name)) is None:
             return None
         return frame[found].iloc[self.row]
 
     def labels(self, name: str) -> tuple[Ints, list[str]]:
         """Each battle's value in a column, as an index into the sorted values; -1 if blank."""
         table = self.evidence.prompts
-        if table is not None and (found := find_column(table, name)) is not None:
+        if table is not None and (found := column_named(table, name)) is not None:
             codes, values = _text_codes(table[found].reindex(self.prompts))
             return np.append(codes, -1)[self.prompt], values
-        if _plain(name) == "prompt" and len(self.prompts):
+        if column_key(name) == "prompt" and len(self.prompts):
             return self.prompt, list(self.prompts)
         if (column := self.own_column(name)) is None:
             raise self._no_column(name)
@@ -141,15 +142,11 @@ def battles_of(evidence: Evidence, seed: int = 0) -> Battles:
     raise InputError(f"{evidence.name} holds no battles, votes or per-output scores.")
 
 
-def find_column(frame: pd.DataFrame, name: str) -> str | None:
-    """The column of that name, or else the one that differs only in case and spacing."""
+def column_named(frame: pd.DataFrame, name: str) -> str | None:
+    """The column of that name, or else the one that differs only in case and punctuation."""
     if name in frame.columns:
         return name
-    return next((column for column in frame.columns if _plain(column) == _plain(name)), None)
-
-
-def _plain(name: object) -> str:
-    return "_".join(str(name).casefold().replace("-", " ").split())
+    return next((c for c in frame.columns if column_key(c) == column_key(name)), None)
 
 
 def output_grid(table: pd.DataFrame, values: Floats, prompts: pd.Index, names: pd.Index) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from arena.core.errors import InputError
-from arena.ranking.battles import Battles, find_column, output_grid
+from arena.ranking.battles import Battles, column_named, output_grid
 from arena.ranking.design import Design, Floats, laplacian
 from arena.ranking.fit import POINTS, Fit
 from arena.ranking.intervals import t_quantile
@@ -49,7 +49,7 @@ def effects(fit: Fit, names: Sequence[str]) -> tuple[Effect, ...]:
 def _amounts(battles: Battles, name: str) -> tuple[Floats, Floats]:
     """The control's value for a and for b, from a table of outputs or from two columns of votes."""
     for table in (battles.evidence.outputs, battles.evidence.scores):
-        if table is not None and (column := find_column(table, name)) is not None:
+        if table is not None and (column := column_named(table, name)) is not None:
             grid = output_grid(table, _numbers(table[column]), battles.prompts, battles.names)
             return grid[battles.prompt, battles.a], grid[battles.prompt, battles.b]
     if both := _both_sides(battles, name):

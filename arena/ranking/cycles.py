@@ -24,9 +24,9 @@ def find_cycle(design: Design, cluster: Ints | None) -> list[int]:
     rate = (design.wins + 0.5 * (played == 0)) / np.where(played > 0, played, 1)
     excess = rate - win_chances(solve(design).strengths)
     residual = design.share - rate.ravel()[design.pair]
-    unseen = decisiveness(design.share) / 4
-    variance = (pair_squares(design, residual, None) + unseen) / np.maximum(played, 1) ** 2
-    # Clustering costs more, and seldom narrows: it only gets to confirm what this finds.
+    guard = decisiveness(design.share) / 4
+    variance = (pair_squares(design, residual, None) + guard) / np.maximum(played, 1) ** 2
+    # The clustered variance is slower and seldom smaller, so it only confirms a cycle found here.
     cycle = _clear_cycle(rate, excess, variance, played)
     if not cycle or cluster is None:
         return cycle
@@ -35,7 +35,7 @@ def find_cycle(design: Design, cluster: Ints | None) -> list[int]:
         for values in (residual * np.sign(design.b - design.a), np.ones(len(residual)))
     )
     clusters = played**2 / np.maximum(counts, 1)
-    clustered = sums / np.maximum(played, 1) ** 2 + unseen / np.maximum(clusters, 1) ** 2
+    clustered = sums / np.maximum(played, 1) ** 2 + guard / np.maximum(clusters, 1) ** 2
     return _clear_cycle(rate, excess, np.maximum(variance, clustered), clusters)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -87,3 +87,23 @@ def group_means(group: Ints) -> Floats:
     together = (group[:, None] == group).astype(float)
     means: Floats = together / together.sum(axis=1)
     return means
+
+
+def design_of(
+    a: ArrayLike,
+    b: ArrayLike,
+    share: ArrayLike,
+    *,
+    n_models: int,
+    weight: ArrayLike | None = None,
+    controls: Floats | None = None,
+) -> Design:
+    shares = np.asarray(share, dtype=float)
+    return Design(
+        a=np.asarray(a, dtype=np.int64),
+        b=np.asarray(b, dtype=np.int64),
+        share=shares,
+        weight=np.broadcast_to(np.asarray(1.0 if weight is None else weight, float), shares.shape),
+        controls=np.zeros((len(shares), 0)) if controls is None else controls,
+        n_models=n_models,
+    )

@@ -26,7 +26,7 @@ from arena.ranking.design import Floats, Ints
 
 _CELLS_PER_BLOCK = 250_000
 _LEAST_SLOPE = 1e-3
-# Until cycles say otherwise; it counts for as much as this many of them.
+# The additivity assumed before any cycle is measured, and the number of cycles that it counts for.
 _ASSUMED_ADDITIVITY, _ASSUMED_CYCLES = 0.75, 4
 
 
@@ -96,7 +96,7 @@ class Filler:
         return self.battles - outputs + int(connected_components(graph, directed=False)[0])
 
     def _measure_additivity(self) -> float:
-        """What the levels leave unexplained lies on cycles, one unit of noise to each."""
+        """The levels leave one unit of noise unexplained for each cycle."""
         slopes = self.slopes[self._a, self._b]
         gaps = self._levels[self._prompt, self._a] - self._levels[self._prompt, self._b]
         total = np.sum(self._residual**2 / slopes)
@@ -118,7 +118,7 @@ def noise_ratio(additivity: float, slopes: Floats) -> float:
 
 
 def blocks_of(prompts: Ints, n_models: int) -> Iterator[Ints]:
-    """So few prompts at a time that a matrix for each is cheap."""
+    """The prompts in blocks, each small enough to hold a models-by-models matrix per prompt."""
     step = max(1, _CELLS_PER_BLOCK // n_models**2)
     return (prompts[start : start + step] for start in range(0, len(prompts), step))
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from arena.ranking.design import Design, Floats, Ints
-from arena.ranking.sandwich import Spread, sandwich
+from arena.ranking.design import Floats, Ints, design_of
+from arena.ranking.sandwich import Covariance, sandwich
 from arena.ranking.solve import Solution, solve
 
 POINTS = 400 / math.log(10)  # Rating points to one unit of log-odds.
@@ -53,16 +53,16 @@ def fit(
     design = design_of(a, b, share, n_models=n_models, weight=weight, controls=controls)
     solution = solve(design)
     clusters = None if cluster is None else np.asarray(cluster, dtype=np.int64)
-    return assemble(solution, sandwich(design, solution, clusters))
+    return fit_from(solution, sandwich(design, solution, clusters))
 
 
-def assemble(solution: Solution, spread: Spread) -> Fit:
+def fit_from(solution: Solution, parts: Covariance) -> Fit:
     n = len(solution.strengths)
-    covariance = spread.seen + spread.unseen
+    covariance = parts.measured + parts.guard
     return Fit(
         strengths=solution.strengths,
         covariance=covariance[:n, :n],
-        dof=spread.dof,
+        dof=parts.dof,
         group=solution.group,
         prior=bool(solution.ties.any()),
         effects=solution.effects,
@@ -70,21 +70,3 @@ def assemble(solution: Solution, spread: Spread) -> Fit:
     )
 
 
-def design_of(
-    a: ArrayLike,
-    b: ArrayLike,
-    share: ArrayLike,
-    *,
-    n_models: int,
-    weight: ArrayLike | None = None,
-    controls: Floats | None = None,
-) -> Design:
-    shares = np.asarray(share, dtype=float)
-    return Design(
-        a=np.asarray(a, dtype=np.int64),
-        b=np.asarray(b, dtype=np.int64),
-        share=shares,
-        weight=np.broadcast_to(np.asarray(1.0 if weight is None else weight, float), shares.shape),
-        controls=np.zeros((len(shares), 0)) if controls is None else controls,
-        n_models=n_models,
-    )

@@ -1,7 +1,7 @@
 """Ratings that people would give, from a judge's battles and their votes on a random few.
 
 Prediction-powered inference with power tuning (PPI++). The judge's margins, calibrated on the
-votes, predict a vote on every match. On the voted matches the prediction's error is seen, and it is
+votes, predict a vote on every match. On the voted matches the prediction's error is known, and is
 added back, scaled up by the sampling rate. So the judge's bias cancels whatever it is, and a judge
 that predicts well narrows the intervals.
 """
@@ -17,29 +17,29 @@ from arena.ranking.battles import Battles
 from arena.ranking.design import Design, Floats, Ints, sigmoid
 from arena.ranking.naming import match_models, match_prompts
 from arena.ranking.results import Correction, rounded
-from arena.ranking.sandwich import Spread, sandwich
+from arena.ranking.sandwich import Covariance, sandwich
 from arena.ranking.solve import NoFit, Solution, solve
 
 FEWEST_PER_MODEL = 5
 
-# An offset is believed as if its prior had this precision; the slope's ridge only keeps it finite.
+# The offsets are shrunk toward zero. The slope's ridge only keeps it finite.
 _OFFSET_RIDGE, _SLOPE_RIDGE = 2.0, 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class Corrected:
-    """A fit to `design`, whose rows are one judged battle, `rows`, of each match."""
+class CorrectedFit:
+    """`design` has a row per match, and `rows` gives one of that match's battles."""
 
     rows: Ints
     design: Design
     solution: Solution
-    spread: Spread
+    covariance: Covariance
     correction: Correction
     notes: tuple[str, ...]
 
 
-def in_our_names(battles: Battles, votes: pd.DataFrame) -> pd.DataFrame:
-    """The votes, with the ids and names that a spreadsheet or a labelling tool respelt put back."""
+def respell_votes(battles: Battles, votes: pd.DataFrame) -> pd.DataFrame:
+    """The votes, with prompt ids and model names spelt as in `battles`."""
     _check_prompts(battles, votes)
     prompt, a, b = (votes[column].astype(str) for column in ("prompt", "a", "b"))
     prompts = match_prompts(prompt.unique(), battles.prompts)
@@ -51,8 +51,8 @@ def in_our_names(battles: Battles, votes: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def correct(battles: Battles, votes: pd.DataFrame, cluster: Ints | None) -> Corrected:
-    """`votes` has prompt, a, b and share, `in_our_names`. Several on one match are averaged."""
+def correct(battles: Battles, votes: pd.DataFrame, cluster: Ints | None) -> CorrectedFit:
+    """`votes` has prompt, a, b and share, `respell_votes`. Several on one match are averaged."""
     keys, rows, match = np.unique(
         battles.match_keys(battles.prompt, battles.a, battles.b),
         return_index=True,
@@ -71,22 +71,22 @@ def correct(battles: Battles, votes: pd.DataFrame, cluster: Ints | None) -> Corr
     slope, offsets = _calibrate(people, opinion[voted])
     cluster = None if cluster is None else cluster[rows]
     predicted = replace(judged, share=sigmoid(slope * opinion + offsets[a] - offsets[b]))
-    design, solution, spread, weight, gain = _power(predicted, people, voted, cluster)
+    design, solution, covariance, weight, gain = _fit_with_judge(predicted, people, voted, cluster)
 
     notes = _sample_notes(battles, judged, people)
     if left_out := len(votes) - used:
         notes.append(f"Left out: {left_out:,} human votes on matches that the judge did not judge.")
     worth = round(len(voted) * gain)
     correction = Correction(used, len(voted), rounded(slope), rounded(weight), worth)
-    return Corrected(rows, design, solution, spread, correction, tuple(notes))
+    return CorrectedFit(rows, design, solution, covariance, correction, tuple(notes))
 
 
-def _power(
+def _fit_with_judge(
     predicted: Design, people: Design, voted: Ints, cluster: Ints | None
-) -> tuple[Design, Solution, Spread, float, float]:
-    """The fit that leans on the judge, its weight, and by what factor it cuts the variance."""
+) -> tuple[Design, Solution, Covariance, float, float]:
+    """The fit, the weight of the judge's predictions, and the factor that they save in variance."""
     alone = solve(people)
-    alone_spread = sandwich(people, alone, None if cluster is None else cluster[voted])
+    alone_covariance = sandwich(people, alone, None if cluster is None else cluster[voted])
     solution = alone
     try:
         for _ in range(2):  # The best weight depends a little on the ratings.
@@ -98,12 +98,12 @@ def _power(
         gain = 0.0
     else:
         # The few votes, not the many predictions, limit what is known about the error.
-        seen = sandwich(design, solution, cluster).seen
-        spread = alone_spread._replace(seen=seen)
-        gain = np.trace(alone_spread.seen + spread.unseen) / np.trace(seen + spread.unseen)
+        measured = sandwich(design, solution, cluster).measured
+        covariance = alone_covariance._replace(measured=measured)
+        gain = np.trace(alone_covariance.measured + covariance.guard) / np.trace(measured + covariance.guard)
     if gain <= 1:
-        return _rectified(predicted, people, voted, 0.0), alone, alone_spread, 0.0, 1.0
-    return design, solution, spread, weight, float(gain)
+        return _rectified(predicted, people, voted, 0.0), alone, alone_covariance, 0.0, 1.0
+    return design, solution, covariance, weight, float(gain)
 
 
 def _rectified(predicted: Design, people: Design, voted: Ints, weight: float) -> Design:

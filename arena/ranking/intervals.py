@@ -1,4 +1,4 @@
-"""95% intervals from a fit, in log-odds. What the battles cannot compare is infinitely wide."""
+"""95% intervals from a fit, in log-odds. They are infinite between unlinked models."""
 
 from functools import lru_cache
 
@@ -15,7 +15,7 @@ _RANGES = np.linspace(0.0, 12.0, 601)
 
 
 def t_quantile(dof: ArrayLike, tests: int = 1) -> Floats:
-    """The standard errors in the half-width of an interval, of `tests` that must all hold."""
+    """A half-width in standard errors, where `tests` intervals must all hold together."""
     return np.asarray(stdtrit(dof, 1 - (1 - LEVEL) / 2 / tests))
 
 

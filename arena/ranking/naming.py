@@ -1,4 +1,4 @@
-"""The same model, or prompt, under the names that two sources give it.
+"""Match the names that two sources give to the same model, prompt or column.
 
 Only spelling is normalised. Whatever might tell two versions apart (a digit, a word, a date, a
 plus sign) stays, so such names are joined by an alias or not at all.
@@ -19,6 +19,12 @@ _TOKEN = re.compile(r"\d+\.\d+(?=[bmk](?![a-z]))|(?<=[=_])-\d+|\d+|\S")
 _SEPARATORS = frozenset("-_./:,()[]{}\u00b7\u2022\u2010\u2011\u2012\u2013\u2014")
 _LEAST_LIKENESS = 0.75
 _MOST_SUGGESTIONS = 3
+
+
+def column_key(name: object) -> str:
+    """A name without its case, spaces or punctuation: `Model A` and `model_a` are one."""
+    plain = unicodedata.normalize("NFKC", str(name)).casefold()
+    return "".join(filter(str.isalnum, plain)) or plain.strip()
 
 
 def spelling(name: str) -> str:

@@ -1,4 +1,4 @@
-"""One set of battles in, one leaderboard out."""
+"""Make a leaderboard from a set of battles."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +12,14 @@ from arena.ranking.battles import Battles
 from arena.ranking.bootstrap import resample
 from arena.ranking.controls import covariates, effects
 from arena.ranking.cycles import find_cycle
-from arena.ranking.design import Design, Ints
-from arena.ranking.fit import Fit, assemble, design_of
+from arena.ranking.design import Design, Ints, design_of
+from arena.ranking.fit import Fit, fit_from
 from arena.ranking.human import correct
-from arena.ranking.results import Basis, Leaderboard, Standing
+from arena.ranking.results import FittedBattles, Leaderboard, Standing
 from arena.ranking.sandwich import sandwich
 from arena.ranking.solve import PRIOR, solve
 from arena.ranking.standings import Anchor, standings
-from arena.ranking.target import toward_round_robin
+from arena.ranking.round_robin import toward_round_robin
 
 _FEW_CLUSTERS = 10
 _AS_PLAYED = "Ratings describe the battles as played."
@@ -27,8 +27,8 @@ _AS_PEOPLE = "Ratings estimate people's votes on the judged matches."
 
 
 @dataclass(frozen=True, eq=False)
-class Options:
-    """See `boards.leaderboard`."""
+class RatingOptions:
+    """See `arena.leaderboard`."""
 
     anchor: Anchor | None = None
     cluster: str | None = None
@@ -38,7 +38,7 @@ class Options:
     seed: int = 0
 
 
-def rate(battles: Battles, options: Options) -> Leaderboard:
+def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
     if not len(battles):
         return Leaderboard((), 0, unrated=tuple(battles.names), notes=("There are no battles.",))
     options = replace(options, cluster=options.cluster or battles.usual_cluster)
@@ -48,7 +48,7 @@ def rate(battles: Battles, options: Options) -> Leaderboard:
     target, correction = _AS_PLAYED, None
     if options.human is not None:
         corrected = correct(battles, options.human, cluster)
-        design, solution, spread = corrected.design, corrected.solution, corrected.spread
+        design, solution, covariance = corrected.design, corrected.solution, corrected.covariance
         cluster = None if cluster is None else cluster[corrected.rows]
         target, correction = _AS_PEOPLE, corrected.correction
         notes += corrected.notes
@@ -60,11 +60,11 @@ def rate(battles: Battles, options: Options) -> Leaderboard:
         if battles.evidence.scheduled and not controlled:
             design, cluster, target = _toward_round_robin(battles, cluster)
         solution = solve(design)
-        spread = sandwich(design, solution, cluster)
+        covariance = sandwich(design, solution, cluster)
     if options.bootstrap:
-        spread = resample(design, cluster, spread, rounds=options.bootstrap, seed=options.seed)
+        covariance = resample(design, cluster, covariance, rounds=options.bootstrap, seed=options.seed)
 
-    fit = assemble(solution, spread)
+    fit = fit_from(solution, covariance)
     rows = standings(battles, fit, options.anchor)
     rated = {row.model for row in rows}
     unrated = tuple(name for name in battles.names if name not in rated)
@@ -83,12 +83,12 @@ def rate(battles: Battles, options: Options) -> Leaderboard:
         method=method,
         effects=effects(fit, controlled),
         correction=correction,
-        _basis=Basis(tuple(battles.names), fit, battles.design.wins),
+        _basis=FittedBattles(tuple(battles.names), fit, battles.design.wins),
     )
 
 
 def clusters_of(battles: Battles, column: str | None) -> Ints | None:
-    """Each battle's value in `column`; failing that its prompt; failing that it stands alone."""
+    """Each battle's cluster: its value in `column`, or else its prompt, or else one of its own."""
     cluster = battles.prompt
     if column is not None:
         codes, values = battles.labels(column)
@@ -112,7 +112,7 @@ def _toward_round_robin(battles: Battles, cluster: Ints | None) -> tuple[Design,
     return design, of_prompt[rows.prompt], rows.method or _AS_PLAYED
 
 
-def _method(options: Options, fit: Fit, cluster: Ints | None, target: str) -> dict[str, Any]:
+def _method(options: RatingOptions, fit: Fit, cluster: Ints | None, target: str) -> dict[str, Any]:
     return {
         "fit": "Bradley-Terry",
         "target": target,
@@ -154,8 +154,9 @@ def _method_notes(method: dict[str, Any]) -> list[str]:
             "from one to the next. The intervals are wide for that reason."
         )
     elif method["clusters"] and method["clusters"] < _FEW_CLUSTERS:
+        units = "prompts" if method["cluster"] == "prompt" else f"values of {method['cluster']}"
         notes.append(
-            f"The intervals rest on only {method['clusters']} values of {method['cluster']}, and "
-            "are widened for it. More of those would help more than more battles."
+            f"The intervals rest on only {method['clusters']} {units}, and are widened for that. "
+            f"More {units} would help more than more battles."
         )
     return notes

@@ -73,7 +73,7 @@ class Correction:
 
     votes, matches: the votes used, and the judged matches that they fall on.
     slope: people's log-odds for each unit of the judge's margin.
-    weight: how far the judge's predictions are leaned on, from 0 to 1.
+    weight: the weight of the judge's predictions, from 0 to 1.
     worth: the voted matches that would give such narrow intervals with no judge.
     """
 
@@ -85,7 +85,7 @@ class Correction:
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class FittedBattles:
     """The fit behind a leaderboard, and the judged wins; both indexed like `names`."""
 
     names: tuple[str, ...]
@@ -116,7 +116,7 @@ class Leaderboard:
     effects: tuple[Effect, ...] = ()
     correction: Correction | None = None
     categories: Mapping[str, "Leaderboard"] = field(default_factory=dict)
-    _basis: Basis | None = field(default=None, repr=False, compare=False)
+    _basis: FittedBattles | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -188,7 +188,7 @@ class Leaderboard:
         share = rounded(wins[i, j] / met) if met else None
         return HeadToHead(a, b, gap, low, high, chance, least, most, met, share)
 
-    def _fitted(self) -> Basis:
+    def _fitted(self) -> FittedBattles:
         if self._basis is None:
             raise InputError(
                 "This leaderboard has no battles behind it. Give a database, votes or scores."

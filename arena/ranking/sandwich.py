@@ -1,4 +1,4 @@
-"""The covariance of a fit: a sandwich over clusters, guarded where there are few of them.
+"""The covariance of a fit: a sandwich over clusters, widened where there are few of them.
 
 A plain sandwich measures how much the clusters disagree. With one prompt, five wins out of five
 or nothing but ties they cannot disagree, and it reports certainty. Three terms repair that, and
@@ -28,18 +28,18 @@ from arena.ranking.solve import Solution, information
 _TINY = 1e-300
 
 
-class Spread(NamedTuple):
-    """The covariance of the strengths and effects is `seen + unseen`.
+class Covariance(NamedTuple):
+    """The covariance of the strengths and effects is `measured + guard`.
 
-    `seen` is how much the clusters disagree, and `unseen` is the guard for having few of them.
+    `measured` is how much the clusters disagree, and `guard` is added for having few of them.
     """
 
-    seen: Floats
-    unseen: Floats
+    measured: Floats
+    guard: Floats
     dof: Floats
 
 
-def sandwich(design: Design, solution: Solution, cluster: Ints | None) -> Spread:
+def sandwich(design: Design, solution: Solution, cluster: Ints | None) -> Covariance:
     n = design.n_models
     expected = design.expected(solution.strengths, solution.effects)
     curvature = design.weight * expected * (1 - expected)
@@ -59,15 +59,15 @@ def sandwich(design: Design, solution: Solution, cluster: Ints | None) -> Spread
 
     scale = (1 - np.minimum(leverage, 0.5)) ** -0.5
     residual = design.weight * (design.share - expected) * scale.ravel()[design.pair]
-    seen = bread @ _meat(design, residual, cluster) @ bread
+    measured = bread @ _meat(design, residual, cluster) @ bread
 
     reach = decisiveness(design.share)
     virtual = solution.ties * (win_chances(solution.strengths) - 0.5) ** 2
-    unseen = bread[:, :n] @ laplacian(reach * links * link_leverage + virtual) @ bread[:n]
+    guard = bread[:, :n] @ laplacian(reach * links * link_leverage + virtual) @ bread[:n]
     centre = np.eye(n) - group_means(solution.group)
-    unseen[:n, :n] += reach * (centre * model_leverage**2) @ centre
+    guard[:n, :n] += reach * (centre * model_leverage**2) @ centre
     dof = np.maximum(1 / np.maximum(model_leverage, 1e-12) - 1, 1.0)
-    return Spread(seen, unseen, np.where(model_squares > 0, dof, 1.0))
+    return Covariance(measured, guard, np.where(model_squares > 0, dof, 1.0))
 
 
 def decisiveness(share: Floats) -> float:

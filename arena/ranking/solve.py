@@ -11,7 +11,7 @@ from arena.ranking.design import Design, Floats, Ints, group_means, laplacian, w
 
 PRIOR = "one virtual tie, spread over its opponents, for each unbeaten or winless set of models"
 
-# A saturated judge leaves a loser crumbs such as 1e-9 of a win, whose size is only noise.
+# A saturated judge gives a loser shares such as 1e-9. Their size is noise, so they are not wins.
 _LEAST_WIN = 0.01
 # Keeps the effect of a control finite where it alone explains every result.
 _RIDGE = 0.01

@@ -1,0 +1,105 @@
+"""Turn a sample of battles into rows whose fit estimates the full round robin.
+
+Unplayed matches are filled in prompt by prompt (see `filling`). Each pair of models then gets the
+weight that the round robin would give it, however often the schedule chose it. The rows are for
+fitting only: they are not battles, and are never shown or counted.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.ranking.design import Floats, Ints, win_chances
+from arena.ranking.filling import Filled, Filler, levels_of
+from arena.ranking.design import design_of
+from arena.ranking.solve import solve
+
+# Inferred rows are thinned to about as many as there are battles, or to this if it is more.
+_MOST_INFERRED = 1_000_000
+
+Rows = tuple[Ints, Ints, Ints, Floats, Floats]
+
+
+class RoundRobinRows(NamedTuple):
+    """Rows to fit, clustered by prompt. An inferred share may lie outside 0 to 1.
+
+    additivity: the part of the battles' scatter that one level per output explains, as measured on
+        their cycles. It is an assumed value where there are no cycles to measure.
+    method: a sentence for the reader; empty if the battles are used as they are.
+    """
+
+    prompt: Ints
+    a: Ints
+    b: Ints
+    share: Floats
+    weight: Floats
+    additivity: float
+    method: str
+
+
+def toward_round_robin(
+    prompt: Ints, a: Ints, b: Ints, share: Floats, present: NDArray[np.bool_]
+) -> RoundRobinRows:
+    """`present` marks the outputs, prompts by models. The weights add up to the battles."""
+    present = present.copy()
+    present[prompt, a] = present[prompt, b] = True
+    solution = solve(design_of(a, b, share, n_models=present.shape[1]))
+    # Nothing can be inferred across a gap that only the prior keeps finite.
+    one_sided = solution.ties[a, b] > 0
+    usable, chances = ~one_sided, win_chances(solution.strengths)
+    filler = Filler(
+        prompt[usable], a[usable], b[usable], share[usable], present=present, chances=chances
+    )
+    judged = (prompt, a, b, share, np.ones(len(share)))
+    sizes = present.sum(axis=1)
+    if one_sided.all() or len(share) >= sizes @ (sizes - 1) // 2:
+        return RoundRobinRows(*judged, filler.additivity, "")
+    parts = [*_balanced_rows(filler), tuple(column[one_sided] for column in judged)]
+    prompt, a, b, share, weight = map(np.concatenate, zip(*parts, strict=True))
+    return RoundRobinRows(prompt, a, b, share, weight, filler.additivity, _describe(filler))
+
+
+def _balanced_rows(filler: Filler) -> Iterator[Rows]:
+    """Two passes, so that no more than a block of prompts is ever filled in at once."""
+    weights, surplus = np.zeros((2, *filler.chances.shape))
+    judged_weight, inferred = 0.0, 0
+    for block in filler:
+        weights += block.weight.sum(axis=0)
+        surplus += (block.weight * block.residual).sum(axis=0)
+        judged_weight += block.weight[block.judged].sum() / 2
+        inferred += int(np.count_nonzero(block.weight) - np.count_nonzero(block.judged)) // 2
+
+    # Adding one battle's weight to the divisor limits the scale of a pair that is barely known.
+    together = filler.present.T.astype(float) @ filler.present
+    scale = together / (weights + judged_weight / filler.battles)
+    scale *= 2 * filler.battles / (scale * weights).sum()
+    means = filler.chances + np.divide(surplus, weights, out=surplus, where=weights > 0)
+    centre = filler.chances + np.clip(means, 0, 1) - means
+
+    kept = max(_MOST_INFERRED, filler.battles) / max(inferred, 1)
+    rng = np.random.default_rng(0)
+    for block in filler:
+        block = block._replace(weight=block.weight * scale)
+        if kept < 1:
+            block = _thinned(block, filler.slopes, kept, rng)
+        where = row, a, b = np.nonzero(np.triu(block.weight))
+        yield block.prompts[row], a, b, centre[a, b] + block.residual[where], block.weight[where]
+
+
+def _thinned(block: Filled, slopes: Floats, kept: float, rng: np.random.Generator) -> Filled:
+    """Keep a random part of the inferred rows, shifted so that each output scores as before."""
+    drawn = np.triu(rng.random(block.weight.shape) < kept)
+    weight = block.weight * np.where(block.judged, 1.0, (drawn | drawn.swapaxes(1, 2)) / kept)
+    lost = ((block.weight - weight) * block.residual).sum(axis=2)
+    shift = levels_of(weight * slopes, lost)
+    residual = block.residual + slopes * (shift[:, :, None] - shift[:, None, :])
+    return block._replace(weight=weight, residual=residual)
+
+
+def _describe(filler: Filler) -> str:
+    method = "Ratings estimate the full round robin; unplayed matches are inferred on each prompt"
+    if not filler.cycles:
+        return f"{method}."
+    return f"{method} ({filler.additivity:.0%} additive on {filler.cycles:,} cycles)."
