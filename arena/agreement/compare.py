@@ -75,7 +75,9 @@ def _linked_sets(a: RatedSource, b: RatedSource, partners: dict[str, str]) -> li
     return [shared for shared in largest if len(shared) > 1] or largest[:1]
 
 
-def _measure(a: RatedSource, b: RatedSource, shared: dict[str, str], options: CompareOptions) -> Comparison:
+def _measure(
+    a: RatedSource, b: RatedSource, shared: dict[str, str], options: CompareOptions
+) -> Comparison:
     rows = [(a.standings[x], b.standings[y]) for x, y in shared.items()]
     ratings = pd.DataFrame([(x.rating, y.rating) for x, y in rows], columns=["a", "b"], dtype=float)
     ranks = ratings.rank(ascending=False).to_numpy().tolist()

@@ -1,10 +1,10 @@
 """Read any source of a ranking as Evidence."""
 
 from collections.abc import Sequence
-from types import ModuleType
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import pandas as pd
 

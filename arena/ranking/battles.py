@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.ranking.design import Design, Floats, Ints
-from arena.ranking.design import design_of
+from arena.ranking.design import Design, Floats, Ints, design_of
 from arena.ranking.naming import column_key
 
 MOST_MODELS = 3000  # The fit holds several models-by-models matrices.

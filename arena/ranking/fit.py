@@ -68,5 +68,3 @@ def fit_from(solution: Solution, parts: Covariance) -> Fit:
         effects=solution.effects,
         effect_errors=np.sqrt(np.abs(np.diag(covariance)[n:])),
     )
-
-

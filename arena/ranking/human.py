@@ -100,7 +100,9 @@ def _fit_with_judge(
         # The few votes, not the many predictions, limit what is known about the error.
         measured = sandwich(design, solution, cluster).measured
         covariance = alone_covariance._replace(measured=measured)
-        gain = np.trace(alone_covariance.measured + covariance.guard) / np.trace(measured + covariance.guard)
+        gain = np.trace(alone_covariance.measured + covariance.guard) / np.trace(
+            measured + covariance.guard
+        )
     if gain <= 1:
         return _rectified(predicted, people, voted, 0.0), alone, alone_covariance, 0.0, 1.0
     return design, solution, covariance, weight, float(gain)

@@ -16,10 +16,10 @@ from arena.ranking.design import Design, Ints, design_of
 from arena.ranking.fit import Fit, fit_from
 from arena.ranking.human import correct
 from arena.ranking.results import FittedBattles, Leaderboard, Standing
+from arena.ranking.round_robin import toward_round_robin
 from arena.ranking.sandwich import sandwich
 from arena.ranking.solve import PRIOR, solve
 from arena.ranking.standings import Anchor, standings
-from arena.ranking.round_robin import toward_round_robin
 
 _FEW_CLUSTERS = 10
 _AS_PLAYED = "Ratings describe the battles as played."
@@ -62,7 +62,9 @@ def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
         solution = solve(design)
         covariance = sandwich(design, solution, cluster)
     if options.bootstrap:
-        covariance = resample(design, cluster, covariance, rounds=options.bootstrap, seed=options.seed)
+        covariance = resample(
+            design, cluster, covariance, rounds=options.bootstrap, seed=options.seed
+        )
 
     fit = fit_from(solution, covariance)
     rows = standings(battles, fit, options.anchor)

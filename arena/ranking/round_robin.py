@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.ranking.design import Floats, Ints, win_chances
+from arena.ranking.design import Floats, Ints, design_of, win_chances
 from arena.ranking.filling import Filled, Filler, levels_of
-from arena.ranking.design import design_of
 from arena.ranking.solve import solve
 
 # Inferred rows are thinned to about as many as there are battles, or to this if it is more.
