@@ -30,10 +30,10 @@ def shown(print_it, result):
     return text
 
 
-def test_leaderboard_prints_json_and_fails_below_the_baseline(cli, tmp_path):
+def test_leaderboard_prints_json_and_fails_below_the_baseline(command, tmp_path):
     LOG.to_csv(tmp_path / "votes.csv", index=False)
     extras = ("--matrix", "--head-to-head", "new", "bad", "--anchor", "old=0")
-    done = cli("leaderboard", "votes.csv", "--json", "--baseline", "old", *extras)
+    done = command("leaderboard", "votes.csv", "--json", "--baseline", "old", *extras)
     found = json.loads(done.stdout)
     assert done.returncode == 4 and "bad is worse than the baseline old" in done.stderr
     assert (found["battles"], found["failed"], found["calls"]) == (200, 0, 0)
@@ -43,25 +43,25 @@ def test_leaderboard_prints_json_and_fails_below_the_baseline(cli, tmp_path):
     assert found["head_to_head"]["gap"] == pytest.approx(400 * np.log10(21))
 
 
-def test_leaderboard_prints_a_table_and_passes_a_better_candidate(cli, tmp_path):
+def test_leaderboard_prints_a_table_and_passes_a_better_candidate(command, tmp_path):
     LOG.to_csv(tmp_path / "votes.csv", index=False)
-    done = cli("leaderboard", "votes.csv", "--baseline", "old", "--candidate", "new")
+    done = command("leaderboard", "votes.csv", "--baseline", "old", "--candidate", "new")
     assert done.returncode == 0
     assert re.search(r"1 +new +1225 +\d+ to \d+ +100\b", done.stdout)
 
 
-def test_an_unknown_winner_names_its_row(cli, tmp_path):
+def test_an_unknown_winner_names_its_row(command, tmp_path):
     votes(*record("p", "q", 2), ("p", "q", "model_c", 1)).to_csv(tmp_path / "v.csv", index=False)
-    done = cli("leaderboard", "v.csv")
+    done = command("leaderboard", "v.csv")
     assert (done.returncode, done.stdout) == (2, "")
     assert "v.csv, row 4" in done.stderr and "model_c" in done.stderr
 
 
-def test_compare_prints_json_and_draws_the_scatter(cli, tmp_path):
+def test_compare_prints_json_and_draws_the_scatter(command, tmp_path):
     LOG.to_csv(tmp_path / "votes.csv", index=False)
     (tmp_path / "site.md").write_text("1. Shiny\n2. BAD\n3. Old\n4. Other\n")
     (tmp_path / "names.csv").write_text("new,Shiny\n")
-    done = cli(
+    done = command(
         "compare", "votes.csv", "site.md", "--aliases", "names.csv", "--plot", "p.png", "--json"
     )
     (found,) = json.loads(done.stdout)["comparisons"]
