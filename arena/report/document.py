@@ -16,6 +16,7 @@ from arena.report.findings import ReportOptions
 from arena.report.page import page
 from arena.report.references import read_aliases, read_references
 from arena.storage.browse import load_revision
+from arena.storage.locks import is_database
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +88,7 @@ def _check_names(outs: Sequence[Path], inputs: Sequence[str], figure: str) -> No
 def _latest_judge(source: str) -> str | None:
     """Other judges are named in a warning, which keeps them out of the report's notes."""
     path, selector = split_reference(source)
-    if selector or not sources.is_database(path):
+    if selector or not is_database(path):
         return None
     _, arenas = load_revision(path)
     if len(arenas) < 2:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from arena.agreement.sides import Side, side_of
+from arena.agreement.sources import RatedSource
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
 from arena.jobs.leaderboard import rank
@@ -66,13 +66,13 @@ class People:
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """`categories` is by column, then by value. `side` is kept to compare new votes with."""
+    """`categories` is by column, then by value. `rated` is kept to compare new votes with."""
 
     evidence: Evidence
     board: Leaderboard
     matrix: Matrix | None
     categories: Mapping[str, Mapping[str, Leaderboard]]
-    side: Side
+    rated: RatedSource
     others: Sequence[Agreement]
     people: People | None = None
 
@@ -106,9 +106,9 @@ def find(evidence: Evidence, options: ReportOptions, db: Path | None) -> Finding
         taken = {evidence.settings["judge"], *(reference.name for reference in references)}
         stored = stored_references(db, evidence.settings["fingerprint"])
         references += [reference for reference in stored if reference.name not in taken]
-    side = side_of(replace(evidence, name=short_name(evidence.name)))
-    others = [agreement(side, each, options.aliases) for each in references if board.models]
-    findings = Findings(evidence, board, matrix_of(board), categories, side, others)
+    rated = RatedSource.of(replace(evidence, name=short_name(evidence.name)))
+    others = [agreement(rated, each, options.aliases) for each in references if board.models]
+    findings = Findings(evidence, board, matrix_of(board), categories, rated, others)
     return findings if db is None else with_votes(findings, db, options)
 
 
@@ -124,7 +124,7 @@ def with_votes(findings: Findings, db: Path, options: ReportOptions) -> Findings
         notes = [note for note in board.notes if note not in findings.board.notes]
     except InputError as lacking:
         board, notes = None, [str(lacking)]
-    agreed = agreement_on_matches(findings.side, reference)
+    agreed = agreement_on_matches(findings.rated, reference)
     return replace(
         findings, people=People(len(votes), votes["voter"].nunique(), agreed, board, notes)
     )

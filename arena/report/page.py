@@ -12,7 +12,6 @@ from arena.core.errors import InputError
 from arena.core.evidence import Evidence
 from arena.core.media import Media
 from arena.formats.sources import split_reference
-from arena.jobs import sources
 from arena.report import previews
 from arena.report.charts import MATRIX_MODELS
 from arena.report.exhibits import Exhibit, Shown, exhibits, is_wide, shown_parts
@@ -20,6 +19,7 @@ from arena.report.findings import Findings, ReportOptions, find
 from arena.report.references import short_name
 from arena.report.rendering import STATIC, environment
 from arena.storage.browse import Catalog, StoredPrompt, load_catalog
+from arena.storage.locks import is_database
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def page(
 ) -> str:
     """`most` and `seed` are those of the gallery's sample of prompts."""
     path = split_reference(source)[0]
-    db = path if evidence.scheduled and sources.is_database(path) else None
+    db = path if evidence.scheduled and is_database(path) else None
     findings = find(evidence, options, db)
     entries: list[GalleryEntry] = []
     prompts = 0

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from arena.agreement.compare import Terms, contrast
+from arena.agreement.compare import CompareOptions, compare_sources
 from arena.agreement.estimates import Estimate
-from arena.agreement.matches import pair_up
+from arena.agreement.matches import shared_matches
 from arena.agreement.results import Comparison, Interval
-from arena.agreement.sides import Side, side_of
+from arena.agreement.sources import RatedSource
 from arena.core.errors import listed
 from arena.core.evidence import Evidence
 from arena.formats import aliases as alias_files
@@ -80,15 +80,15 @@ def stored_references(db: Path, fingerprint: str) -> list[Reference]:
     return [Reference(name, evidence) for name, evidence in found.items()]
 
 
-def agreement(side: Side, reference: Reference, aliases: Aliases = ()) -> Agreement:
+def agreement(rated: RatedSource, reference: Reference, aliases: Aliases = ()) -> Agreement:
     """The figures of `arena compare`."""
-    theirs = side_of(replace(reference.evidence, name=reference.name))
-    found = contrast(side, theirs, Terms(aliases=aliases))[0]
+    theirs = RatedSource.of(replace(reference.evidence, name=reference.name))
+    found = compare_sources(rated, theirs, CompareOptions(aliases=aliases))[0]
     places = sorted(
         ((row.model, row.rank_a, row.rank_b) for row in found.models), key=itemgetter(1)
     )
     return Agreement(
-        _in_our_names(reference, side, aliases),
+        _in_our_names(reference, rated, aliases),
         _estimate(found.pair_accuracy, found.pair_accuracy_interval, found.pairs),
         found.pairs,
         _estimate(found.spearman, found.spearman_interval, found.n),
@@ -98,10 +98,12 @@ def agreement(side: Side, reference: Reference, aliases: Aliases = ()) -> Agreem
     )
 
 
-def agreement_on_matches(side: Side, reference: Reference) -> Agreement:
+def agreement_on_matches(rated: RatedSource, reference: Reference) -> Agreement:
     """For a few votes, which say nothing yet about the order of the models."""
-    theirs = side_of(reference.evidence).matches
-    accuracy = pair_up(side.matches, theirs).accuracy() if side.matches and theirs else None
+    theirs = RatedSource.of(reference.evidence).opinions
+    accuracy = (
+        shared_matches(rated.opinions, theirs).accuracy() if rated.opinions and theirs else None
+    )
     if accuracy is None:
         return Agreement(reference, notes=["No vote so far picks a winner in a judged match."])
     note = "From blind votes in the viewer, on matches drawn at random."
@@ -120,9 +122,9 @@ def _unmatched(found: Comparison) -> list[str]:
     return [f"Not rated there: {listed(found.only_a)}.{hint if alike else ''}"]
 
 
-def _in_our_names(reference: Reference, side: Side, aliases: Aliases) -> Reference:
+def _in_our_names(reference: Reference, rated: RatedSource, aliases: Aliases) -> Reference:
     """Its rows about our outputs, joined the way that the comparison joins them."""
-    evidence, ours = reference.evidence, side.battles
+    evidence, ours = reference.evidence, rated.battles
     scored = evidence.battles is None
     table = evidence.scores if scored else evidence.battles
     if ours is None or table is None or "prompt" not in table:
