@@ -21,9 +21,9 @@ def command(
     json: Json = False,
 ) -> None:
     """Bring a GenArena arena's battles into a database, with its failures kept apart."""
-    from arena.suites.genarena.importing import import_genarena
+    from arena.jobs.importing import import_
 
-    results = import_genarena(source, db, prompts)
+    results = import_(source, db=db, prompts=prompts)
     if json:
         print_json({"imported": [asdict(result) for result in results]})
         return

@@ -5,7 +5,7 @@ import json
 
 
 def digest_bytes(data: bytes) -> str:
-    """SHA-256, cut to 128 bits: a million verdicts hold three million of these."""
+    """SHA-256, cut to 128 bits to save space: every verdict stores three hashes."""
     return hashlib.sha256(data).hexdigest()[:32]
 
 

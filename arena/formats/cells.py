@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from arena.core.errors import MediaError
-from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, FileIndex, Media
+from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Media
+from arena.core.media_files import FileIndex
 from arena.formats.columns import is_blank, text_of
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES

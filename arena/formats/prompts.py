@@ -3,25 +3,28 @@
 import logging
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
+from pkgutil import resolve_name
 
 import pandas as pd
 
 from arena.core.content import Part, Prompt
 from arena.core.errors import InputError, listed
-from arena.core.media import FileIndex
+from arena.core.media_files import FileIndex
 from arena.formats.cells import Places, json_of, media_of, names_media, prose_of
 from arena.formats.columns import find_column, need_column, source_of, texts, where
 from arena.formats.files import suffix_of
-from arena.formats.ids import PromptIds
-from arena.formats.names import INPUTS, ITEM, KEY, PROMPT_ID, PROMPT_TEXT, ROW_ID, VALUE, key
+from arena.formats.ids import choose_ids
+from arena.formats.names import INPUTS, ITEM, PROMPT_TEXT, VALUE, key
 from arena.formats.tables import SUFFIXES, as_table, read_table
-from arena.suites.grasp import files as grasp
 
 log = logging.getLogger(__name__)
 
+# Prompt files that are no table. Each is `read(path, files, names)`, which returns the prompts, or
+# None for a file that is not its own.
+PROMPT_FILES = ("arena.suites.grasp.files:read_prompt_file",)
+
 _TEXT = (*PROMPT_TEXT, "text", "description", "messages", VALUE, ITEM)
-_ID = re.compile(r"(?i:(?<![a-z])(id|idx|index|no|nr|num|number)\W*$)|[a-z]I[dD]$|^#$")
 _MAYBE_INPUTS = ("input", "inputs", "source", "sources")
 _NUMBERED_INPUT = re.compile(rf"(?:{'|'.join(INPUTS)})\d+")
 
@@ -50,7 +53,7 @@ def find_prompt_file(folder: Path) -> Path | None:
 def load_prompts(
     source: Path | pd.DataFrame, files: FileIndex | None = None, names: Collection[str] = ()
 ) -> tuple[Prompt, ...]:
-    """Checked prompts. `names` are the ids that the outputs go by; they settle what an id is."""
+    """Checked prompts. `names` are the outputs' file names, which decide the column of ids."""
     prompts, faults = read_prompts(source, files or FileIndex(), names)
     if faults:
         raise FaultsError(faults)
@@ -61,13 +64,15 @@ def read_prompts(
     source: Path | pd.DataFrame, files: FileIndex, names: Collection[str], *homes: Path
 ) -> tuple[tuple[Prompt, ...], list[str]]:
     """The prompts, and what is wrong with them. Paths may start from `homes` as well."""
-    if isinstance(source, Path) and not source.is_fifo() and grasp.is_grasp(source):
-        return grasp.load_prompts(source, files, names), []
+    if isinstance(source, Path) and not source.is_fifo():  # A pipe can be read only once.
+        for entry in PROMPT_FILES:
+            if (prompts := resolve_name(entry)(source, files, names)) is not None:
+                return prompts, []
     table = prompt_table(source)
     if isinstance(source, Path):
         homes = (source if source.is_dir() else source.parent, *homes)
     text = text_column(table)
-    ids, column = _ids(table, text, names)
+    ids, column = choose_ids(table, text, names)
     return prompts_from(table, ids, files, homes, used={column})
 
 
@@ -87,7 +92,7 @@ def prompt_table(source: Path | pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_own_ids(table: pd.DataFrame) -> pd.DataFrame:
-    """Plain lines that all start with an id and a tab, or with a number as in a list."""
+    """Split off the ids if every line starts with an id and a tab, or is numbered as in a list."""
     for pattern in (r"([^\t]+)\t(.+)", r"(\d+)(?:[.):] +|[,;] *)(.+)") if ITEM in table else ():
         found = [re.fullmatch(pattern, line) for line in texts(table, ITEM)]
         pairs = {match[1]: match[2] for match in found if match}
@@ -151,57 +156,3 @@ def prompts_from(
                 f"({table.attrs.get('unit', 'row')} {table.index[first[0]]}). Give each its own."
             )
     return tuple(prompt for _, prompt in prompts.values()), faults
-
-
-def _ids(table: pd.DataFrame, text: str, names: Collection[str]) -> tuple[list[str], str | None]:
-    """Each row's id, and its column: of the possible ones, that which names most outputs."""
-
-    def named(way: tuple[list[str], str | None]) -> int:
-        ids = PromptIds(way[0])
-        return sum(ids.find(name) is not None for name in names)
-
-    usual = [c for name in ("id", *PROMPT_ID, *ROW_ID, KEY) if (c := find_column(table, [name]))]
-    rest = {c: texts(table, c) for c in table.columns if c not in (text, *usual)}
-    rest = {column: ids for column, ids in rest.items() if len(set(ids)) == len(ids)}
-    # A column of other numbers, such as seeds, may fit the files by chance.
-    doubtful = [c for c, ids in rest.items() if "".join(ids).isdecimal() and not _ID.search(c)]
-    ways: list[tuple[list[str], str | None]] = [(texts(table, c), c) for c in usual]
-    ways += [(ids, column) for column, ids in rest.items() if column not in doubtful]
-    ways += [(list(map(_stem, ids)), column) for ids, column in ways]
-    ways.append((texts(table, text), None))
-    best = max(ways, key=named)
-    if usual or named(best):
-        return best
-    ids = _numbers(table, names)
-    for column in doubtful:
-        as_good = named((rest[column], None)) >= max(2, named((ids, None)))
-        if as_good and [id_.lstrip("0") or "0" for id_ in rest[column]] != ids:
-            raise InputError(
-                f"{source_of(table)} has no ids. The outputs may be numbered by row or by the "
-                f"column {column}. Name the right column 'id', or add one."
-            )
-    log.info("The prompts have no ids, so output %s is for: %.60s", ids[0], ways[-1][0][0])
-    return ids, None
-
-
-def _stem(id_: str) -> str:
-    return PureWindowsPath(id_).stem if names_media(id_) else id_
-
-
-def _numbers(table: pd.DataFrame, names: Collection[str]) -> list[str]:
-    """Ids for rows that have none. A wrong start would show every image with the wrong prompt."""
-    used = {int(name) for name in names if name.isdecimal() and len(name) < 10}
-    counts = [tuple(range(len(table)))]
-    if table.attrs.get("unit") == "line":  # Blank lines may have been counted.
-        counts.append(tuple(line - 1 for line in table.index))
-    ways = dict.fromkeys(tuple(n + start for n in count) for count in counts for start in (0, 1))
-    fitting = [way for way in ways if used <= set(way)]
-    if not used:
-        fitting = fitting[:1]
-    elif len(fitting) != 1:
-        raise InputError(
-            f"{source_of(table)} has {len(table):,} prompts without ids, and the outputs are "
-            f"numbered from {min(used)} to {max(used)}, so it is unclear which prompt each number "
-            "means. Save the prompts as a table with the columns id and prompt."
-        )
-    return [str(number) for number in fitting[0]]

@@ -8,23 +8,24 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 
+from arena.core.errors import InputError
 from arena.storage.battles import arenas, choose_arena
-from arena.storage.database import reading
+from arena.storage.database import Connection, reading
 from arena.storage.status import OPEN_FAILURES
 
-# Names are today's. They are empty for content that the latest run no longer had, and where two
-# outputs are the same file the first name stands for both.
+# The names are those of the judge's latest run, and empty for content that was not in it. Where two
+# outputs are the same file, the first name stands for both.
 _NAMED = """
-WITH names AS (SELECT prompt, key, arg_min(prompt_id, (prompt_id, model)) AS prompt_id,
+WITH names AS (SELECT judge, prompt, key, arg_min(prompt_id, (prompt_id, model)) AS prompt_id,
         arg_min(model, (prompt_id, model)) AS model
-    FROM outputs WHERE judge = $judge AND present GROUP BY ALL)
+    FROM outputs WHERE present AND judge IN (SELECT unnest($judges)) GROUP BY ALL)
 SELECT x.prompt_id AS prompt, x.model AS first, y.model AS second,
     t.* EXCLUDE (judge, prompt, first, second), t.prompt AS prompt_hash, t.first AS first_hash,
     t.second AS second_hash, t.judge
 FROM ({rows}) t
-LEFT JOIN names x ON x.prompt = t.prompt AND x.key = t.first
-LEFT JOIN names y ON y.prompt = t.prompt AND y.key = t.second
-WHERE t.judge = $judge ORDER BY t.created
+LEFT JOIN names x ON x.judge = t.judge AND x.prompt = t.prompt AND x.key = t.first
+LEFT JOIN names y ON y.judge = t.judge AND y.prompt = t.prompt AND y.key = t.second
+WHERE t.judge IN (SELECT unnest($judges)) ORDER BY t.created
 """
 _ROWS = {"verdicts": "FROM verdicts", "failures": OPEN_FAILURES}
 
@@ -35,16 +36,32 @@ def dump(path: Path, table: str, judge: str | None) -> Iterator[pd.DataFrame]:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "rows.parquet")
         with reading(path) as connection:
-            fingerprint = choose_arena(arenas(connection), judge, path).fingerprint
+            judges = _judges(connection, judge, path)
             connection.execute(
                 f"COPY ({_NAMED.format(rows=_ROWS[table])}) TO $copy (FORMAT parquet)",
-                {"judge": fingerprint, "copy": str(copy)},
+                {"judges": judges, "copy": str(copy)},
             )
         with pq.ParquetFile(copy) as file:
             if not file.metadata.num_rows:
                 yield file.read().to_pandas()
             for batch in file.iter_batches(20_000):
                 yield batch.to_pandas()
+
+
+def _judges(connection: Connection, judge: str | None, path: Path) -> list[str]:
+    """Whose rows: a run's judge, or else those that only `audit` or `best` used."""
+    with_runs = arenas(connection)
+    others = connection.execute(
+        """SELECT judge FROM judges WHERE judge NOT IN (SELECT judge FROM runs)
+        AND ($1 IS NULL OR name = $1 OR starts_with(judge, $1))""",
+        [judge],
+    ).fetchall()
+    if others and not any(judge in (None, a.name, a.fingerprint) for a in with_runs):
+        return [fingerprint for (fingerprint,) in others]
+    if not with_runs:
+        whose = f" by {judge}" if judge else ""
+        raise InputError(f"{path} holds no verdicts{whose}. `arena status` lists its judges.")
+    return [choose_arena(with_runs, judge, path).fingerprint]
 
 
 def contents(

@@ -9,7 +9,7 @@ from PIL import Image, ImageCms
 from arena.core import images, media
 from arena.core.errors import MediaError
 from arena.core.images import picture
-from arena.core.media import FileIndex, media_from_bytes, media_from_file
+from arena.core.media_files import FileIndex, media_from_bytes, media_from_file
 
 
 def saved(image, kind, **options):

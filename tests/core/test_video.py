@@ -7,7 +7,7 @@ from PIL import Image
 
 from arena.core import video
 from arena.core.errors import InputError, MediaError
-from arena.core.media import media_from_bytes, media_from_file
+from arena.core.media_files import media_from_bytes, media_from_file
 
 CODECS = {"mp4": "libx264", "webm": "libvpx-vp9"}
 

@@ -5,27 +5,32 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from arena.core.content import Dataset, Output, Part, Prompt
-from arena.core.errors import InputError, MediaError, listed
-from arena.core.media import FileIndex
-from arena.formats.cells import MEDIA_SUFFIXES, media_of, prose_of
+import pandas as pd
+
+from arena.core.content import Dataset, Prompt
+from arena.core.errors import InputError, listed
+from arena.core.media_files import FileIndex
+from arena.formats.cells import MEDIA_SUFFIXES
 from arena.formats.columns import text_of
-from arena.formats.files import read_text
+from arena.formats.files import suffix_of
 from arena.formats.ids import PromptIds
-from arena.formats.prompts import FaultsError
+from arena.formats.layouts.listing import (
+    TEXT_SUFFIXES as TEXT_SUFFIXES,
+    assemble,
+    read_part as read_part,
+)
+from arena.formats.layouts.manifest import join_tables, load_manifest, read_manifest
+from arena.formats.prompts import FaultsError, find_prompt_file, read_prompts
 
 log = logging.getLogger(__name__)
 
-TEXT_SUFFIXES = frozenset({".txt", ".md"})
-MAX_TEXT_BYTES = 4 << 20
 MAX_PARTS = 32
 MAX_FOLDER_DEPTH = 4
 
+_TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 _INPUT_FOLDERS = ("input", "inputs", "input_images", "source_images")
 _SIDE_FOLDERS = ("prompts", "captions", "logs")
 _UNSUPPORTED = (".heic", ".heif", ".jxl", ".svg", ".exr", ".psd", ".avi", ".wmv", ".flv", ".mpg")
@@ -39,18 +44,36 @@ class Folder(NamedTuple):
     files: list[str]
 
 
-class Text(NamedTuple):
-    """A part that is given as text, where a bare string would be a file."""
-
-    text: str
-
-
-# Each (prompt id, model) with its parts, unread: paths, Text, or media in memory.
-Listing = Mapping[tuple[str, str], Sequence[Any]]
+def read_folder(root: Path, prompts: Path | pd.DataFrame | None, files: FileIndex) -> Dataset:
+    """A folder of models' folders, of a table per model, or with a manifest in it."""
+    prompts = find_prompt_file(root) if prompts is None else prompts
+    home = next((path for path in subfolders(root) if path.name.lower() == "outputs"), root)
+    models = scan(home)
+    names = names_in(models)
+    if prompts is None and (found := [t for t in _tables_in(root) if t.stem == "manifest"]):
+        return read_manifest(found[0], None, files)
+    if not names and (tables := _tables_in(home, prompts)):
+        return load_manifest(join_tables(tables), prompts, files, home, root)
+    if not models:
+        raise InputError(
+            f"{home} holds no folder of outputs. Name the folder above the models' folders, as in "
+            "OUTPUTS/MODEL/ID.png."
+        )
+    if prompts is None:
+        tables = _tables_in(root) or sorted(root.resolve().parent.glob("prompts.*"))
+        nearby = f" Perhaps: {listed(tables)}." if tables else ""
+        raise InputError(
+            f"{root} has no prompts.jsonl (or .json, .csv, .tsv, .xlsx, .parquet, .txt). Add one "
+            f"with the columns id and prompt, or give --prompts FILE.{nearby}"
+        )
+    known, faults = read_prompts(prompts, files, names, root, root.resolve().parent)
+    if home != root:
+        warn_of_unused_inputs(root, known)
+    return read_outputs(without_inputs(models, known), known, files, faults)
 
 
 def is_hidden(name: str) -> bool:
-    """What systems, editors and scripts leave beside the outputs."""
+    """Whether this is a file that systems, editors or scripts leave beside the outputs."""
     return name.startswith((".", "_", "~$", "@eaDir")) or name.lower() in _LITTER
 
 
@@ -67,14 +90,14 @@ def scan(folder: Path) -> dict[str, Folder]:
 
 
 def names_in(folders: Mapping[str, Folder]) -> set[str]:
-    """What may be prompt ids: the files' stems, and the names of folders of parts."""
+    """The names that may be prompt ids: file stems, and folders that hold an output's parts."""
     files = {file for folder in folders.values() for file in _outputs_among(folder.files)}
     stems = [_stem(file) for file in files if not is_hidden(file)]
     return {name for stem in stems for name in (stem.partition("/")[0], stem.rpartition("/")[2])}
 
 
 def without_inputs(folders: Mapping[str, Folder], prompts: Sequence[Prompt]) -> dict[str, Folder]:
-    """The source images often lie beside the models' folders, under the same names."""
+    """Leave out folders of source images, which often lie beside the models' folders."""
     sources = {os.path.dirname(media.path) for p in prompts for media in p.media if media.path}
     models = {}
     for name, folder in folders.items():
@@ -89,7 +112,7 @@ def without_inputs(folders: Mapping[str, Folder], prompts: Sequence[Prompt]) -> 
 
 
 def warn_of_unused_inputs(folder: Path, prompts: Sequence[Prompt]) -> None:
-    """An edit that is judged without its source image is judged as something else."""
+    """Warn of a folder of source images that no prompt lists."""
     for home in subfolders(folder) if not any(prompt.media for prompt in prompts) else ():
         if home.name.lower() in _INPUT_FOLDERS:
             log.warning("The judge does not see %s: no prompt lists it under input_images.", home)
@@ -128,87 +151,17 @@ def read_outputs(
     return assemble(prompts, listing, files, faults, problems)
 
 
-def assemble(
-    prompts: Sequence[Prompt],
-    listing: Listing,
-    files: FileIndex,
-    faults: Sequence[str] = (),
-    problems: Sequence[str] = (),
-) -> Dataset:
-    """Check every listed output. What cannot be shown is left out, and named in `problems`."""
-    outputs: dict[tuple[str, str], Output] = {}
-    damaged = []
-    for key, result in _checked(listing, files):
-        if isinstance(result, Output):
-            outputs[key] = result
-        else:
-            damaged.append(result)
-    answered = {id_ for id_, _ in outputs}
-    kept = tuple(prompt for prompt in prompts if prompt.id in answered)
-    # Coverage first: it sums up the rest, of which only the start may be shown.
-    notes = []
-    if unanswered := [prompt.id for prompt in prompts if prompt.id not in answered]:
-        notes.append(
-            f"No model has an output for {len(unanswered):,} of {len(prompts):,} prompts: "
-            f"{listed(unanswered, 5)}."
-        )
-    models = []
-    for model in sorted({model for _, model in listing}):
-        lacking = [prompt.id for prompt in kept if (prompt.id, model) not in outputs]
-        if len(lacking) < len(kept):
-            models.append(model)
-        if lacking:
-            notes.append(
-                f"{model} covers {len(kept) - len(lacking):,} of {len(kept):,} prompts. It lacks "
-                f"{listed(lacking, 5)}."
-            )
-    if faults or not outputs:
-        raise FaultsError([*faults, *problems, *damaged])
-    return Dataset(kept, tuple(models), outputs, (*notes, *problems, *damaged))
-
-
-def read_part(path: str | Path, files: FileIndex) -> Part:
-    """A text file's text, or a checked image or video. Raises MediaError if it is unusable."""
-    if os.path.splitext(path)[1].lower() not in TEXT_SUFFIXES:
-        return files.media(path)
-    if os.path.isfile(path) and os.path.getsize(path) > MAX_TEXT_BYTES:
-        raise MediaError(f"{path} has more than {MAX_TEXT_BYTES:,} bytes of text. Shorten it.")
-    try:
-        text = prose_of(read_text(path))
-    except InputError as error:
-        raise MediaError(str(error)) from None
-    if not text:
-        raise MediaError(f"{path} is empty. Generate it again, or remove it.")
-    return text
-
-
-def _checked(listing: Listing, files: FileIndex) -> Iterator[tuple[tuple[str, str], Output | str]]:
-    """Each output, or why it is unusable. Hashing and decoding run on several cores."""
-
-    def part(item: Any, name: str) -> Part:
-        if isinstance(item, Text):
-            return item.text
-        is_file = isinstance(item, str) and not item.startswith("data:") and "://" not in item
-        return read_part(item, files) if is_file else media_of(item, files, name)
-
-    def check(key: tuple[str, str]) -> tuple[tuple[str, str], Output | str]:
-        try:
-            name = f"The output of {key[1]} for {key[0]}"
-            return key, Output(tuple(part(item, name) for item in listing[key]), key[1])
-        except InputError as error:
-            return key, str(error)
-
-    keys, workers = iter(listing), min(8, os.cpu_count() or 1)
-    with ThreadPoolExecutor(workers) as pool:
-        read = 0
-        while batch := list(islice(keys, 256)):
-            # Files that the index knows cost a `stat`, which threads only slow down.
-            busy, read = len(files.fresh) - read > len(batch) // 2, len(files.fresh)
-            yield from pool.map(check, batch) if busy else map(check, batch)
+def _tables_in(folder: Path, prompts: Path | pd.DataFrame | None = None) -> list[Path]:
+    tables = (p for p in folder.iterdir() if suffix_of(p) in _TABLES and p.is_file())
+    return sorted(
+        path
+        for path in tables
+        if not is_hidden(path.name) and not (isinstance(prompts, Path) and path.samefile(prompts))
+    )
 
 
 def _unnested(folders: Mapping[str, Folder], ids: PromptIds) -> dict[str, Folder]:
-    """A folder whose subfolders answer the same prompts holds models, as in `org/model/7.png`."""
+    """Split a folder into models if its subfolders answer the same prompts: `org/model/7.png`."""
     models = {}
     for name, folder in folders.items():
         inner: defaultdict[str, list[str]] = defaultdict(list)
@@ -271,7 +224,7 @@ def _assign(
 
 
 def _off_by_one(found: Collection[str], strays: list[str], ids: PromptIds) -> bool:
-    """Files counted from 0 match nearly all of the prompts counted from 1, and all wrongly."""
+    """Whether files count from 0 and ids from 1, or the reverse, which pairs every file wrongly."""
     names = [*found, *map(_stem, strays)]
     if not found or not all(name.isdecimal() and len(name) < 10 for name in names):
         return False
@@ -279,7 +232,7 @@ def _off_by_one(found: Collection[str], strays: list[str], ids: PromptIds) -> bo
 
 
 def _outputs_among(files: list[str]) -> list[str]:
-    """Beside images, a text file is a caption or a log. Only a folder of parts mixes the two."""
+    """The files that can be outputs. A text file beside images is a caption or a log."""
     kinds = {file: file[file.rfind(".") :].lower() for file in files}
     media = {_stem(file) for file, kind in kinds.items() if kind in MEDIA_SUFFIXES}
     pictorial = any("/" not in stem for stem in media)

@@ -11,7 +11,7 @@ import pandas as pd
 from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.hashing import digest_json
-from arena.core.media import FileIndex
+from arena.core.media_files import FileIndex
 from arena.formats.cells import Places, names_media, prose_of
 from arena.formats.columns import (
     find_column,
@@ -23,15 +23,25 @@ from arena.formats.columns import (
     where,
 )
 from arena.formats.ids import PromptIds
-from arena.formats.layouts.folders import Text, assemble
+from arena.formats.layouts.listing import Text, assemble
 from arena.formats.names import FILE, MODEL, PROMPT_ID, PROMPT_TEXT, RESPONSE, ROW_ID, key
 from arena.formats.prompts import FaultsError, input_columns, prompts_from, read_prompts
-from arena.formats.tables import read_table
+from arena.formats.tables import as_table, read_table
 
 log = logging.getLogger(__name__)
 
 _TEXT = (*PROMPT_TEXT, "text")
 _LONGEST_ID = 60
+
+
+def read_manifest(
+    source: Path | pd.DataFrame, prompts: Path | pd.DataFrame | None, files: FileIndex
+) -> Dataset:
+    if isinstance(source, pd.DataFrame):
+        return load_manifest(as_table(source), prompts, files)
+    if names_media(source):
+        raise InputError(f"{source} is one output. Name the folder above the models' folders.")
+    return load_manifest(read_table(source, embedded="spill"), prompts, files, source.parent)
 
 
 def join_tables(paths: Sequence[Path]) -> pd.DataFrame:
@@ -73,7 +83,7 @@ def load_manifest(
     column = _id_column(table)
     if prompts is None:
         ids = texts(table, column) if column else _made_ids(table, [] if is_text else cells)
-        used = {column, model, output, *_unsteady(table, ids)}
+        used = {column, model, output, *_output_columns(table, ids)}
         known, faults = _own_prompts(table, ids, files, homes, used)
     else:
         ids = texts(table, column or need_column(table, ("id", *_TEXT), "the prompt's id"))
@@ -147,7 +157,7 @@ def _same(one: Sequence[Any], other: Sequence[Any]) -> bool:
 
 
 def _id_column(table: pd.DataFrame) -> str | None:
-    """A column whose every cell differs only numbers the rows."""
+    """The column of prompt ids. An `id` that differs in every row numbers rows, not prompts."""
     for name in PROMPT_ID + ROW_ID:
         column = find_column(table, [name])
         if column and (name in PROMPT_ID or len(set(texts(table, column))) < len(table)):
@@ -156,7 +166,7 @@ def _id_column(table: pd.DataFrame) -> str | None:
 
 
 def _made_ids(table: pd.DataFrame, paths: list[Any]) -> list[str]:
-    """The files' stem where it names one prompt, else the prompt's text, which no sorting moves."""
+    """Ids that do not depend on row order: the files' shared stem, or else the prompt's text."""
     words = map(prose_of, table[need_column(table, _TEXT, "the prompt's text")])
     inputs = [map(_identity, table[column]) for column in input_columns(table)]
     rows = list(zip(words, *inputs, strict=True))
@@ -175,7 +185,7 @@ def _made_ids(table: pd.DataFrame, paths: list[Any]) -> list[str]:
 
 
 def _identity(cell: Any) -> str:
-    """What tells one input from another, be it a path or a picture in memory."""
+    """A hash that tells inputs apart, whether they are paths or pictures in memory."""
     if hasattr(cell, "tobytes") and getattr(cell, "ndim", 2) > 1:
         cell = cell.tobytes()
     if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) == 1:
@@ -183,8 +193,8 @@ def _identity(cell: Any) -> str:
     return digest_json(repr(cell))
 
 
-def _unsteady(table: pd.DataFrame, ids: list[str]) -> list[str]:
-    """The columns that say something of the output, such as its seed, and not of the prompt."""
+def _output_columns(table: pd.DataFrame, ids: list[str]) -> list[str]:
+    """The columns that vary within a prompt, and so describe the output."""
     size = len(set(ids))
     return [c for c in table.columns if len(set(zip(ids, texts(table, c), strict=True))) > size]
 

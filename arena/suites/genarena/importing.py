@@ -1,4 +1,4 @@
-"""A GenArena arena into our database: its verdicts as verdicts, and its failures as failures."""
+"""Import a GenArena arena. Failed calls, which GenArena logs as ties, are stored as failures."""
 
 import logging
 from collections import Counter
@@ -9,7 +9,7 @@ from pathlib import Path
 from arena.core.blocking import wait_for
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError, listed
-from arena.core.media import FileIndex
+from arena.core.media_files import FileIndex
 from arena.core.verdicts import Verdict, VerdictKey
 from arena.formats.prompts import FaultsError
 from arena.judges.protocol import BaseJudge
@@ -20,7 +20,7 @@ from arena.storage.database import sole_run
 from arena.storage.files import file_index
 from arena.storage.ledger import PlayedMatch, StoredLedger
 from arena.storage.runs import begin_run, finish_run
-from arena.suites.genarena import layout as genarena
+from arena.suites.genarena import layout
 from arena.suites.genarena.logs import Call, LoggedBattle, LoggedJudge, LoggedMatch, read_logs
 
 log = logging.getLogger(__name__)
@@ -48,17 +48,13 @@ class _PastJudge(BaseJudge):
         self.settings = {"judge": "genarena", "subset": subset, **logged._asdict()}
 
     def annotation(self, prompt: Prompt, output: Output) -> str:
-        """GenArena knows a battle by its names, so equal images may have unequal verdicts."""
+        """GenArena keys a battle by names, so equal images may have different verdicts."""
         return f"{prompt.id} {output.model}"
 
 
 def import_genarena(source: Path, db: Path, prompts: Path | None = None) -> list[Imported]:
     """Import every subset under `source`. Each subset and judge gets a ranking of its own."""
-    if not source.exists():
-        raise InputError(f"There is no folder {source}. Check the path.")
-    if prompts is not None and not prompts.exists():
-        raise InputError(f"There is no file or folder {prompts}. Check --prompts.")
-    found = {subset: read_logs(subset) for subset in genarena.subsets(source)}
+    found = {subset: read_logs(subset) for subset in layout.subsets(source)}
     found = {subset: logs for subset, logs in found.items() if logs.battles}
     if not found:
         raise InputError(
@@ -90,16 +86,16 @@ def import_genarena(source: Path, db: Path, prompts: Path | None = None) -> list
 
 
 def _contents(subset: Path, given: Path | None, files: FileIndex) -> Dataset:
-    """The prompts and images, as far as they are at hand: the logs are enough for a ranking."""
-    source = genarena.find_prompts(subset, given)
+    """The prompts and images, if they can be found: the logs are enough for a ranking."""
+    source = layout.find_prompts(subset, given)
     if source is None:
         log.warning("The prompts of %s were not found. To see them, give --prompts.", subset)
         return Dataset((), (), {})
-    prompts, faults = genarena.read_prompts(source, files)
+    prompts, faults = layout.read_prompts(source, files)
     if faults:
         raise FaultsError(faults)
     try:
-        dataset = genarena.read_models(subset, prompts, files, [])
+        dataset = layout.read_models(subset, prompts, files, [])
     except FaultsError as error:
         log.warning("The images of %s are not imported. %s", subset, error)
         return Dataset(prompts, (), {})
@@ -107,7 +103,7 @@ def _contents(subset: Path, given: Path | None, files: FileIndex) -> Dataset:
 
 
 def _played(contents: Dataset, battles: Battles, notes: list[str]) -> Dataset:
-    """What the logs name, with a line of text in place of whatever is not at hand."""
+    """What the logs name, with a line of text in place of each missing prompt or image."""
     known = {prompt.id: prompt for prompt in contents.prompts}
     keys = sorted({(match.prompt, model) for match in battles for model in (match.a, match.b)})
     prompts = {
@@ -119,7 +115,7 @@ def _played(contents: Dataset, battles: Battles, notes: list[str]) -> Dataset:
         for key in keys
     }
     if lacking := sum(key not in contents.outputs for key in keys):
-        notes.append(f"{lacking:,} of {len(keys):,} images are not at hand. Their battles count.")
+        notes.append(f"{lacking:,} of {len(keys):,} images were not found. Their battles count.")
     return Dataset(tuple(prompts.values()), tuple(sorted({model for _, model in keys})), outputs)
 
 

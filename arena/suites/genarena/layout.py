@@ -11,11 +11,13 @@ import pandas as pd
 
 from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, listed
-from arena.core.media import IMAGE_SUFFIXES, FileIndex
+from arena.core.media import IMAGE_SUFFIXES
+from arena.core.media_files import FileIndex
 from arena.formats.columns import find_column, texts
 from arena.formats.files import read_json
 from arena.formats.ids import PromptIds
-from arena.formats.layouts.folders import assemble, scan, subfolders
+from arena.formats.layouts.folders import scan, subfolders
+from arena.formats.layouts.listing import assemble
 from arena.formats.prompts import FaultsError, prompt_table, prompts_from
 
 
@@ -42,7 +44,15 @@ def config_of(logs: Path) -> dict[str, Any]:
     return config if isinstance(config, dict) else {}
 
 
-def load_subset(subset: Path, prompts: Path | pd.DataFrame | None, files: FileIndex) -> Dataset:
+def read_layout(
+    path: Path, prompts: Path | pd.DataFrame | None, files: FileIndex
+) -> Dataset | None:
+    """The one subset at `path`, or None if that is no GenArena folder."""
+    if not (found := subsets(path)):
+        return None
+    if len(found) > 1:
+        raise InputError(f"Each subset has its own ranking. Name one of: {listed(found)}.")
+    subset = found[0]
     source = find_prompts(subset, prompts)
     if source is None:
         raise InputError(

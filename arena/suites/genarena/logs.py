@@ -37,7 +37,7 @@ class LoggedBattle(NamedTuple):
 
 
 class LoggedJudge(NamedTuple):
-    """As far as an experiment's settings tell."""
+    """The judge, as an experiment's config.json describes it."""
 
     model: str
     rubric: str
@@ -91,7 +91,7 @@ def _earlier_judges(experiment: Path) -> set[LoggedJudge]:
 
 
 def _records(folder: Path, skipped: Counter[Path]) -> Iterator[tuple[LoggedMatch, dict[str, Any]]]:
-    """A killed run leaves half a line, which GenArena skips too."""
+    """Each battle line. Broken lines, as a killed run leaves, are skipped and counted."""
     for path in sorted(folder.glob("[!.]*.jsonl")):
         for line in filter(str.strip, read_text(path).split("\n")):
             try:
@@ -125,7 +125,7 @@ def _call(call: dict[str, Any]) -> Call:
 
 
 def _unaudited(match: LoggedMatch, record: dict[str, Any]) -> LoggedBattle:
-    """A win took both orders, so it says what each call chose."""
+    """The calls that a line without replies implies: a win means that both orders agreed."""
     winner, a, b = text_of(record.get("final_winner")), match.a, match.b
     reply = f"(No reply was kept. The battle log's winner is {winner or 'missing'}.)"
     if winner not in (a, b):

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from arena.core import media
+from arena.core import media_files
 from arena.core.errors import InputError
-from arena.core.media import FileIndex
-from arena.formats.layouts import folders
+from arena.core.media_files import FileIndex
+from arena.formats.layouts import listing
 from arena.formats.layouts.registry import load_dataset
 
 PROMPTS = "id,prompt\n7,a cat\n8,a dog\n"
@@ -248,7 +248,7 @@ def test_images_embedded_in_parquet(tree, png):
 
 
 def test_text_outputs(tree, monkeypatch):
-    monkeypatch.setattr(folders, "MAX_TEXT_BYTES", 50)
+    monkeypatch.setattr(listing, "MAX_TEXT_BYTES", 50)
     prompts = "id,instruction,input\n7,Translate,chat\n8,Greet,\n"
     files = {"x/7.txt": "\ufeffcat\r\nor tom\r\n", "y/7.md": "cat\nor tom", "x/8.txt": " \n"}
     dataset = load_dataset(tree({"prompts.csv": prompts, **files, "y/8.txt": "hi" * 30}))
@@ -266,9 +266,11 @@ def test_a_folder_of_parts_is_one_output(tree):
 
 def test_a_rerun_reads_only_what_changed(tree, monkeypatch):
     root = tree({"prompts.csv": PROMPTS, **IMAGES})
-    files, read, real = FileIndex(), [], media.media_from_file
+    files, read, real = FileIndex(), [], media_files.media_from_file
     load_dataset(root, files=files)
-    monkeypatch.setattr(media, "media_from_file", lambda path: read.append(path) or real(path))
+    monkeypatch.setattr(
+        media_files, "media_from_file", lambda path: read.append(path) or real(path)
+    )
     before = (root / "y/8.png").stat()
     tree({"y/8.png": 400})
     os.utime(root / "y/8.png", ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -67,3 +67,18 @@ def test_status_and_export_from_the_command_line(run, db, cli):
     assert json.loads(cli("status", db, "--json").stdout)["judges"][0]["verdicts"] == 70
     refused = cli("export", "--out", "battles.docx")
     assert (refused.returncode, "battles.docx" in refused.stderr) == (2, True)
+
+
+def test_verdicts_without_a_run_are_exported(run, folder, db, tmp_path):
+    def exported(**options):
+        export(db, tmp_path / "v.csv", table="verdicts", **options)
+        return len(pd.read_csv(tmp_path / "v.csv"))
+
+    picker = FakeJudge("picker")
+    candidates = [folder / "outputs" / model / "p0.png" for model in ("best", "worst")]
+    arena.best_of("a cat", candidates, judge=picker, db=db)
+    assert exported() == 2
+    with pytest.raises(arena.InputError, match="no verdicts by other"):
+        exported(judge="other")
+    run()
+    assert (exported(), exported(judge=picker.name)) == (80, 2)

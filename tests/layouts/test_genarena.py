@@ -94,7 +94,7 @@ def test_logs_alone_and_logs_that_grow(root, tree):
     tree({f"{LOGS}/x_vs_y.jsonl": log})
     (result,) = import_genarena(root / "arena", root / "a.duckdb")
     assert shares(root / "a.duckdb") == {"0": 0, "1": 0.5}
-    for words in ("1 log lines", "not at hand", "may hide failed calls", "repeat a match"):
+    for words in ("1 log lines", "were not found", "may hide failed calls", "repeat a match"):
         assert words in " ".join(result.notes)
     tree({f"{LOGS}/x_vs_y.jsonl": log + line(2, "x") + line(3, "x")})
     (result,) = import_genarena(root / "arena", root / "a.duckdb")
