@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from arena.core import media_files
+from arena.core import media
 from arena.core.errors import InputError
 from arena.core.media_files import FileIndex
 from arena.formats.layouts import listing
@@ -266,7 +266,7 @@ def test_a_folder_of_parts_is_one_output(tree):
 
 def test_a_rerun_reads_only_what_changed(tree, monkeypatch):
     root = tree({"prompts.csv": PROMPTS, **IMAGES})
-    files, read, real = FileIndex(), [], media_files.media_from_file
+    files, read, real = FileIndex(), [], media.media_from_file
     load_dataset(root, files=files)
     monkeypatch.setattr(
         media_files, "media_from_file", lambda path: read.append(path) or real(path)
