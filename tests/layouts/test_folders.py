@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from arena.core import media
 from arena.core.errors import InputError
 from arena.core.media_files import FileIndex
 from arena.formats.layouts import listing
@@ -264,18 +263,16 @@ def test_a_folder_of_parts_is_one_output(tree):
     assert [getattr(part, "width", part) for part in output.parts] == ["first", 5, "last"]
 
 
-def test_a_rerun_reads_only_what_changed(tree, monkeypatch):
+def test_a_rerun_reads_only_what_changed(tree):
     root = tree({"prompts.csv": PROMPTS, **IMAGES})
-    files, read, real = FileIndex(), [], media.media_from_file
+    files = FileIndex()
     load_dataset(root, files=files)
-    monkeypatch.setattr(
-        media_files, "media_from_file", lambda path: read.append(path) or real(path)
-    )
+    files.fresh.clear()
     before = (root / "y/8.png").stat()
     tree({"y/8.png": 400})
     os.utime(root / "y/8.png", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert widths(load_dataset(root, files=files)) == CLEAN | {("a dog", "y"): 400}
-    assert read == [str(root / "y/8.png")]
+    assert list(files.fresh) == [str(root / "y/8.png")]
 
 
 def test_many_files_are_checked_in_threads_with_the_same_result(tree):

@@ -122,8 +122,8 @@ def test_a_folder_without_logs_is_refused(root):
     assert not (root / "a.duckdb").exists()
 
 
-def test_the_real_arena(data, cli, tmp_path):
-    done = cli("import", data / "genarena-arena", "--json")
+def test_the_real_arena(data, command, tmp_path):
+    done = command("import", data / "genarena-arena", "--json")
     (result,) = json.loads(done.stdout)["imported"]
     assert (result["models"], result["battles"], result["failed"]) == (4, 29, 1)
     logs = (data / "genarena-arena/arena/basic/pk_logs").glob("*/*.jsonl")
@@ -133,14 +133,15 @@ def test_the_real_arena(data, cli, tmp_path):
         for battles in (theirs, sources.load(tmp_path / "arena.duckdb").battles)
     )
     assert ours == theirs - {("2", "delta", "gamma", 0.5)}
-    board = json.loads(cli("leaderboard", "--json").stdout)
+    board = json.loads(command("leaderboard", "--json").stdout)
     assert [row["model"] for row in board["models"]] == ["alpha", "delta", "gamma", "beta"]
 
 
-def test_a_run_with_its_environment_variables(root, tree, cli):
+def test_a_run_with_its_environment_variables(root, tree, command, monkeypatch):
     tree({f"{MODELS}/y/{n:06}.png": 9 for n in range(5)})
     with FakeServer(key="k1") as one, FakeServer(key="k2") as other:
-        env = {"OPENAI_BASE_URLS": f"{one.url},{other.url}", "OPENAI_API_KEY": "k1,k2"}
-        done = cli("run", "arena", "--json", env=env)
+        monkeypatch.setenv("OPENAI_BASE_URLS", f"{one.url},{other.url}")
+        monkeypatch.setenv("OPENAI_API_KEY", "k1,k2")
+        done = command("run", "arena", "--json")
     assert json.loads(done.stdout)["battles"] == 5, done.stderr
     assert {len(call.images) for call in one.calls + other.calls} == {3}

@@ -59,13 +59,13 @@ def test_a_voting_sheet_hides_the_verdict_and_reads_back(run, db, tmp_path):
         export(db, out, sample=41)
 
 
-def test_status_and_export_from_the_command_line(run, db, cli):
+def test_status_and_export_from_the_command_line(run, db, command):
     run(FakeJudge("\x1b[31m[bold]judge", fails=lambda prompt, *_: prompt.id == "p0"))
-    shown = cli("status").stdout
+    shown = command("status").stdout
     assert r"\x1b[31m[bold]judge" in shown
     assert "10 x The reply names no winner." in shown
-    assert json.loads(cli("status", db, "--json").stdout)["judges"][0]["verdicts"] == 70
-    refused = cli("export", "--out", "battles.docx")
+    assert json.loads(command("status", db, "--json").stdout)["judges"][0]["verdicts"] == 70
+    refused = command("export", "--out", "battles.docx")
     assert (refused.returncode, "battles.docx" in refused.stderr) == (2, True)
 
 
