@@ -1,7 +1,5 @@
 """Aliases: rows of names, each row about one model. Neither a header nor a direction matters."""
 
-import csv
-import io
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +7,8 @@ from pathlib import Path
 from arena.core.errors import InputError
 from arena.formats import documents
 from arena.formats.columns import text_of
-from arena.formats.files import read_bytes, read_json, read_text, suffix_of, unfenced
+from arena.formats.delimited import delimited_grid
+from arena.formats.files import read_bytes, read_json, read_text, suffix_of
 
 
 def read_aliases(source: str | Path | Mapping[str, str | Sequence[str]]) -> list[list[str]]:
@@ -23,15 +22,9 @@ def read_aliases(source: str | Path | Mapping[str, str | Sequence[str]]) -> list
     if suffix in (".xlsx", ".xlsm"):
         grids = documents.workbook_grids(read_bytes(path), str(path))
         return _rows([list(row) for rows in grids.values() for row in rows], str(path))
-    text = re.sub(r" (=>?|->|\u2192) ", "\t", unfenced(read_text(path)))
-    try:
-        readings = [
-            list(csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True))
-            for mark in "\t;|,"
-        ]
-    except csv.Error as error:
-        raise InputError(f"{path} cannot be read as CSV ({error}). Save it again.") from None
-    return _rows(max(readings, key=lambda rows: sum(len(row) > 1 for row in rows)), str(path))
+    text = re.sub(r" (=>?|->|\u2192) ", "\t", read_text(path))
+    separator = max("\t;|,", key=lambda mark: sum(mark in line for line in text.split("\n")))
+    return _rows(delimited_grid(text, str(path), separator).to_numpy().tolist(), str(path))
 
 
 def _rows(value: object, source: str) -> list[list[str]]:

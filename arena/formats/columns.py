@@ -8,7 +8,7 @@ import logging
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,15 @@ def where(table: pd.DataFrame, position: int) -> str:
 
 def find_column(table: pd.DataFrame, names: Iterable[str]) -> str | None:
     """The first of `names` that the table has, whatever its case, spaces and punctuation."""
+    return next(_matches(table, names), None)
+
+
+def find_columns(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
+    """All of `names` that the table has, in the order of `names`."""
+    return list(dict.fromkeys(_matches(table, names)))
+
+
+def _matches(table: pd.DataFrame, names: Iterable[str]) -> Iterator[str]:
     spelled: dict[str, list[str]] = {}
     for column in table.columns:
         spelled.setdefault(key(str(column).partition(" (again, ")[0]), []).append(column)
@@ -50,8 +59,7 @@ def find_column(table: pd.DataFrame, names: Iterable[str]) -> str | None:
         if len(found) > 1 and (name not in found or any(" (again, " in c for c in found)):
             raise InputError(f"{source_of(table)} has {len(found)} columns {name!r}. Keep one.")
         if found:
-            return name if name in found else str(found[0])
-    return None
+            yield name if name in found else str(found[0])
 
 
 def need_column(table: pd.DataFrame, names: Iterable[str], what: str) -> str:
@@ -89,12 +97,7 @@ def coded(table: pd.DataFrame, column: str) -> tuple[NDArray[np.intp], list[str]
     """A column as its distinct texts and each row's place among them: fast on a million rows."""
     try:
         codes, cells = pd.factorize(table[column])
-    except (
-        TypeError,
-        NotImplementedError,
-        UnicodeError,
-        OverflowError,
-    ):  # Lists, maps and broken text.
+    except (TypeError, NotImplementedError, UnicodeError, OverflowError):  # Lists, broken text.
         codes, cells = np.arange(len(table)), table[column]
     if cells.dtype.kind in "iu" and not (codes < 0).any():
         return codes, list(map(str, cells.tolist()))
@@ -141,7 +144,7 @@ def _plain_numbers(cells: pd.Series) -> NDArray[np.float64] | None:
         values = np.array(array.cast(pa.float64()).to_numpy(zero_copy_only=False))
     except (pa.ArrowException, OverflowError, UnicodeError):
         return None
-    # `1.162` beside `987` may be a thousand and more.
+    # Beside `987`, `1.162` may mean 1162.
     suspect = cells.dtype.kind == "O" and (values >= 100).any() and (values < 10).any()
     return None if suspect else values
 
@@ -183,7 +186,7 @@ def _decimal_mark(table: pd.DataFrame, column: str, cells: list[str]) -> str:
 
 
 def _number(text: str | None, decimal: str) -> float:
-    """Infinity stands for what cannot be read, since neither is allowed."""
+    """Unreadable text becomes infinity, which `numbers` then refuses."""
     if not text:
         return math.inf if text is None else math.nan
     group = "," if decimal == "." else "."

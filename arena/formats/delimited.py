@@ -1,128 +1,121 @@
-"""CSV and its relatives. Every cell stays text, so that `007` and `NA` survive."""
+"""CSV and its relatives, parsed by pandas. Every cell stays text, so `007` and `NA` survive."""
 
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from arena.core.errors import InputError
-from arena.formats.files import MAX_BYTES, check_shape, unfenced
-from arena.formats.grids import HEAD_ROWS, column_names, header_row, tidied
+from arena.formats.files import check_shape, unfenced
+from arena.formats.grids import HEAD_ROWS, header_row, table_from_grid
 from arena.formats.names import is_known
 
 # A spreadsheet runs a cell that starts so. `writing` puts an apostrophe first; we take it off.
 FORMULA = "'*[-=+@\t\r]"
 
-_SEPARATORS = ",\t;|"
-_HEAD = 1 << 18  # Characters that settle the separator and the header.
-_FAST_FROM = 1 << 18  # Arrow's parser then goes first: ten times faster, but less forgiving.
+_OPENED = r'"(?:[^"]++|"")*+'  # A quoted cell, up to its closing mark.
+_HEAD = 1 << 18  # Characters that settle the separator.
 
 
 def read_delimited(text: str, source: str) -> pd.DataFrame:
     text = unfenced(text)
-    if declared := re.match(r'(?i)"?sep=(.)"?(?=[\r\n])', text):
+    if declared := re.match(r'(?i)"?sep=([ -~\t])"?(?=[\r\n])', text):
         text = text[declared.end() :]
     separator = declared[1] if declared else separator_of(text)
     head = _head(text, separator)
     at = header_row(head)
-    header = head[at] if head else []
-    spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:] if cell)
-    if spaced:
-        head = _head(text, separator, skipinitialspace=True)
-    check_shape(source, len(head), len(header))
-    names = column_names(head, at, len(head[at]) if head else 0)
-    cells = None
-    if len(text) >= _FAST_FROM and not spaced:
-        cells = _parse_quickly(text, separator, at, names)
-    if cells is None:
-        cells = _parse(text, separator, spaced, at, names, source)
-    columns = [_unguarded(column) for column in cells.columns]
-    table = pa.table(columns, names=names).to_pandas()
-    table.index = pd.RangeIndex(at + 2, at + 2 + len(table))
-    table = tidied(table, source)
-    table.attrs["separator"] = separator
-    return table
+    grid, width = delimited_grid(text, source, separator), len(head[at])
+    for column in grid.columns[width:]:
+        cells = grid[column].iloc[at + 1 :]
+        if long := [row for row, cell in cells[cells != ""].items() if cell.strip()]:
+            raise InputError(
+                f"{source}, row {long[0]} has {column + 1} cells, but the header (row {at + 1}) "
+                f"has {width}. Put quotation marks around any cell that holds {separator!r}."
+            )
+    grid.attrs["separator"] = separator
+    return table_from_grid(grid.iloc[:, :width], source)
+
+
+def delimited_grid(text: str, source: str, separator: str) -> pd.DataFrame:
+    """Every row, the header among them. Short rows are filled with empty cells."""
+    head = _head(text, separator)
+    at = header_row(head)
+    spaced = len(head[at]) > 1 and all(cell.startswith(" ") for cell in head[at][1:] if cell)
+    quoted = _is_quoted(text, separator, at, source)
+    width, grid = max(map(len, head)), None
+    while grid is None:
+        check_shape(source, max(text.count("\n"), text.count("\r")), width)
+        try:
+            grid = pd.read_csv(
+                io.BytesIO(
+                    f"{separator * width}\n{text}".encode()
+                ),  # The first row sets the width.
+                sep=separator,
+                header=None,
+                dtype=object,
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=spaced,
+                quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+                low_memory=False,  # Or a long row at the start of a chunk is cut without a word.
+            ).iloc[1:]
+        except pd.errors.ParserError as error:
+            if not (longer := re.search(r"saw (\d+)", str(error))):
+                raise InputError(
+                    f"{source} cannot be read as CSV ({error}). Save it again."
+                ) from None
+            width = int(longer[1])
+    if re.search(f"'{FORMULA}", text):
+        grid = grid.replace(f"^'({FORMULA})", r"\1", regex=True)
+    return grid
 
 
 def separator_of(text: str) -> str:
-    """The one that lays bare the most column names, or else splits the rows most evenly."""
+    """The one that reveals the most column names, or else splits the rows most evenly."""
 
     def merit(separator: str) -> tuple[int, int, int]:
         rows = _head(text, separator)
-        header = rows[header_row(rows)] if rows else []
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        return sum(map(is_known, header)), widths[len(header)], len(header)
+        header = rows[header_row(rows)]
+        even = sum(len(row) == len(header) > 1 for row in rows)
+        return sum(map(is_known, header)), even, len(header)
 
-    return max(_SEPARATORS, key=merit)
-
-
-def _head(text: str, separator: str, **dialect: Any) -> list[list[str]]:
-    return list(islice(_rows(text[:_HEAD], separator, **dialect), HEAD_ROWS))
+    return max(",\t;|", key=merit)
 
 
-def _rows(text: str, separator: str, **dialect: Any) -> Iterator[list[str]]:
-    csv.field_size_limit(MAX_BYTES - 1)
-    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, **dialect)
+def _head(text: str, separator: str) -> list[list[str]]:
+    """The first rows, roughly: enough to count their cells and to spot column names."""
+    marks = rf"{re.escape(separator)}\r\n"
+    cell = rf'(?<![^{marks}]) *{_OPENED}(?:\Z|"(?![^{marks}]))'
+    bare = re.sub(
+        cell, lambda found: re.sub(f"[{marks}]", " ", found[0]).replace('"', ""), text[:_HEAD]
+    )
+    return [line.split(separator) for line in re.split(r"\r\n?|\n", bare)[:HEAD_ROWS]]
 
 
-def _parse(
-    text: str, separator: str, spaced: bool, at: int, names: list[str], source: str
-) -> pa.Table:
-    rows: list[list[str]] = []
-    try:
-        rows.extend(_rows(text, separator, skipinitialspace=spaced, strict=True))
-    except csv.Error:
-        if separator != "\t":
-            raise InputError(
-                f"{source}, row {len(rows) + 1}: a quotation mark is not closed, or text follows "
-                'it. Quote the whole cell, and write each " inside it as "".'
-            ) from None
-        rows = list(_rows(text, separator, quoting=csv.QUOTE_NONE))  # Plain TSV has no quoting.
-    body, width = rows[at + 1 :], len(names)
-    check_shape(source, len(body), width)
-    for number, row in enumerate(body, at + 2):
-        if len(row) > width and any(cell.strip() for cell in row[width:]):
-            raise InputError(
-                f"{source}, row {number} has {len(row)} cells, but the header (row {at + 1}) has "
-                f"{width}. Put quotation marks around any cell that holds {separator!r}."
-            )
-    columns = ([row[index] if index < len(row) else "" for row in body] for index in range(width))
-    return pa.table([pa.array(column, pa.large_string()) for column in columns], names=names)
-
-
-def _parse_quickly(text: str, separator: str, at: int, names: list[str]) -> pa.Table | None:
-    """None where the file is irregular, and so needs `_parse` to read it or to name the row."""
-    if '"' in text:
-        # Arrow lets a stray quotation mark swallow text; RE2 checks them all in one pass.
-        mark = re.escape(separator)
-        cell = rf'(?:"(?:[^"]|"")*"|[^"{mark}\r\n][^{mark}\r\n]*|)'
-        regular = rf"\A{cell}(?:[{mark}\r\n]{cell})*\z"
-        if not pc.match_substring_regex(pa.scalar(text, pa.large_string()), regular).as_py():
-            return None
-    stream = io.StringIO(text[:_HEAD], newline="")
-    list(islice(csv.reader(stream, delimiter=separator), at + 1))
-    try:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(text[stream.tell() :].encode()),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-
-
-def _unguarded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not pc.any(pc.starts_with(column, "'")).as_py():
-        return column
-    return pc.replace_substring_regex(column, f"^'({FORMULA})", r"\1")
+def _is_quoted(text: str, separator: str, at: int, source: str) -> bool:
+    """Whether quotation marks enclose cells. pandas would let a stray one swallow rows."""
+    if '"' not in text:
+        return True
+    inside = rf"[^{re.escape(separator)}\r\n]"
+    sound = re.match(rf'(?:[^"]++|(?<!{inside}){_OPENED}"(?!{inside})|(?<={inside})")*+', text)
+    fault = sound.end() if sound else 0
+    if fault == len(text):
+        # Two stray marks make one cell of many lines. Then every line is a whole row by itself.
+        lines = list(filter(None, re.split(r"\r\n?|\n", text)[at:]))
+        count = lines[0].count(separator) if lines else 0
+        if count < (1 if separator == "\t" else 2) or any(
+            x.count(separator) != count for x in lines
+        ):
+            return True
+        opens = re.compile(rf"(?<!{inside}){_OPENED}$").search
+        if not (opened := next((x for x in lines if x.count('"') % 2 and opens(x)), None)):
+            return True
+        fault = text.index(opened)
+    if separator == "\t":  # Plain TSV has no quoting.
+        return False
+    line = len(re.findall(r"\r\n?|\n", text[:fault])) + 1
+    raise InputError(
+        f"{source}, row {line}: a quotation mark is not closed, or text follows it. Quote the "
+        'whole cell, and write each " inside it as "".'
+    )

@@ -1,6 +1,5 @@
 """A user's file as bytes, text or JSON, within stated limits."""
 
-import codecs
 import gzip
 import json
 import logging
@@ -19,16 +18,11 @@ MAX_DEPTH = 64
 MAX_COLUMNS = 4096
 MAX_CELLS = 200_000_000
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# What Windows saves, most common first. The detector's rarer candidates mostly win by accident.
-_CODE_PAGES = (
-    "cp1252", "cp1251", "cp1250", "gb18030", "cp932", "cp949", "cp950", "cp1253", "cp1254",
-    "cp1255", "cp1256", "cp1257", "utf_16_le", "utf_16_be",
+# Unicode and what Windows saves. Other candidates mostly win by accident: with the Central European
+# code page among them, `modèle` is often read as `modčle`.
+_ENCODINGS = (
+    "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251",
+    "cp1253", "cp1254", "cp1255", "cp1256", "gb18030", "cp932", "cp949", "cp950",
 )  # fmt: skip
 
 
@@ -62,7 +56,7 @@ def check_size(path: str | Path, size: int) -> None:
 
 
 def check_shape(source: str | Path, rows: int, columns: int) -> None:
-    """A small file can stand for a vast table, nearly all of it blank or repeated."""
+    """A small file can stand for a vast, blank table."""
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise InputError(
             f"{source} has {rows:,} rows of {columns:,} columns. The limits are {MAX_COLUMNS:,} "
@@ -77,27 +71,18 @@ def read_text(path: str | Path) -> str:
 
 
 def decode(data: bytes, path: str | Path) -> str:
-    """Unicode if it is valid; otherwise a guess, which is announced."""
-    marked = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    # UTF-16 without a mark is often valid UTF-8, with a zero in every other byte.
-    if marked or data[:64].count(0) * 4 <= len(data[:64]):
-        try:
-            return data.decode(marked or "utf-8-sig")
-        except UnicodeDecodeError:
-            pass
-    from charset_normalizer import from_bytes
+    """The one place where users' bytes become text. A code page is a guess, so we announce it."""
+    from chardet import detect
 
-    guesses = list(from_bytes(data, cp_isolation=list(_CODE_PAGES)))
-    if marked or not guesses:
-        raise InputError(f"{path} is not text in any usual encoding. Save it as UTF-8.")
-    western = (g for g in guesses if "cp1252" in g.could_be_from_charset)
-    best = next((g for g in western if g.chaos <= guesses[0].chaos), guesses[0])
-    log.warning(
-        "%s is not UTF-8, and was read as %s. If letters look wrong, save it as UTF-8.",
-        path,
-        "cp1252" if "cp1252" in best.could_be_from_charset else best.encoding,
-    )
-    return str(best)
+    found = detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    encoding = found["encoding"] or "utf-8"
+    try:
+        text = data.decode(encoding)
+    except UnicodeError:
+        raise InputError(f"{path} is not text in any usual encoding. Save it as UTF-8.") from None
+    if not encoding.startswith(("utf", "ascii")):
+        log.warning("%s was read as %s. If letters look wrong, save it as UTF-8.", path, encoding)
+    return text
 
 
 def unfenced(text: str) -> str:
@@ -114,7 +99,7 @@ def read_json(path: str | Path) -> Any:
 
 def parse_json(text: str, path: str | Path) -> tuple[Any, list[int] | None]:
     """The value, and for JSON Lines the line on which each item stands."""
-    text = unfenced(text)
+    text = unfenced(text if "\n" in text else text.replace("\r", "\n"))
     if not text or text.isspace():
         raise InputError(f"{path} is empty. Save it again.")
     try:

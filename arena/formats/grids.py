@@ -1,6 +1,5 @@
 """From rows of cells, as a sheet or a page shows them, to a table with named columns."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -8,29 +7,37 @@ from typing import Any
 
 import pandas as pd
 
-from arena.formats.columns import is_blank, text_of, where
+from arena.formats.columns import is_blank, text_of
 from arena.formats.files import check_shape
 from arena.formats.names import is_known, is_side
-
-log = logging.getLogger(__name__)
 
 Row = Sequence[Any]
 
 HEAD_ROWS = 50  # How far down the header is looked for.
-_SUMMARY = re.compile(
-    r"(?i)((grand )?totals?|sum|average|avg\.?|mean|median):?|(correlation|spearman|kendall)\b.*"
-)
 
 
 def table_from_rows(rows: Sequence[Row], source: str) -> pd.DataFrame:
-    """Skips titles and blank rows, and joins a header of two rows."""
-    at = header_row(rows[:HEAD_ROWS])
-    width = max(map(len, rows[at:]), default=0)
-    numbered = {number: row for number, row in enumerate(rows[at + 1 :], at + 2) if row}
-    check_shape(source, len(numbered), width)
-    body = [[*row, *[""] * (width - len(row))] for row in numbered.values()]
-    names = column_names(rows, at, width)
-    return tidied(pd.DataFrame(body, index=list(numbered), columns=names, dtype=object), source)
+    width = max(map(len, rows), default=0)
+    numbers = [number for number, row in enumerate(rows, 1) if row or number <= HEAD_ROWS]
+    check_shape(source, len(numbers), width)
+    cells = [[*rows[n - 1], *[""] * (width - len(rows[n - 1]))] for n in numbers]
+    return table_from_grid(pd.DataFrame(cells, numbers, dtype=object), source)
+
+
+def table_from_grid(grid: pd.DataFrame, source: str) -> pd.DataFrame:
+    """The rows under the header, without blank rows and columns, or repeats of the header."""
+    head = grid.head(HEAD_ROWS).to_numpy().tolist() or [[]]
+    at = header_row(head)
+    table = grid.iloc[at + 1 :].set_axis(_column_names(head, at), axis=1)
+    table.attrs["source"] = source
+    unnamed = [name for name in table.columns if name.startswith("(column ")]
+    table = table.drop(columns=[name for name in unnamed if _blank(table[name]).all()])
+    blank = repeated = table.index
+    for name in table.columns:  # Each column is asked only about the rows still in doubt.
+        blank = blank[_blank(table[name].loc[blank])]
+        header = ["", None] if name in unnamed else [name, f"\ufeff{name}"]
+        repeated = repeated[table[name].loc[repeated].isin(header).to_numpy()]
+    return table.drop(index=blank.union(repeated) if table.shape[1] > 1 else blank)
 
 
 def header_row(rows: Sequence[Row]) -> int:
@@ -38,6 +45,14 @@ def header_row(rows: Sequence[Row]) -> int:
     filled = [sum(not is_blank(cell) for cell in row) for row in rows]
     known = [sum(map(is_known, row)) for row in rows]
     for at in range(1, len(rows)):
+        # pandas leaves the cell above its index empty.
+        if (
+            filled[at - 1]
+            and filled[at]
+            and is_blank(rows[at - 1][0])
+            and not is_blank(rows[at][0])
+        ):
+            filled[at - 1] += any(re.match(r"-?\d", text_of(cell)) for cell in rows[at])
         # `A` and `B` name columns, but under a row as full they are answers.
         if max(filled[:at]) >= filled[at] and all(map(is_side, filter(is_known, rows[at]))):
             known[at] = 0
@@ -57,10 +72,10 @@ def header_row(rows: Sequence[Row]) -> int:
     return occupied[0] if occupied else 0
 
 
-def column_names(rows: Sequence[Row], at: int, width: int) -> list[str]:
-    """Distinct names. The row above is joined in only where the header is unclear without it."""
-    names = _padded(rows[at] if rows else [], width)
-    above = _padded(rows[at - 1] if at else [], width)
+def _column_names(rows: Sequence[Row], at: int) -> list[str]:
+    """The row above is joined in only where the header is unclear without it."""
+    names = [" ".join(text_of(cell).split()) for cell in rows[at]]
+    above = [" ".join(text_of(cell).split()) for cell in rows[at - 1]] if at else []
     repeated = {name for name, count in Counter(names).items() if name and count > 1}
     if sum(map(bool, above)) > 1:
         group = ""
@@ -81,36 +96,5 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(taken)
 
 
-def tidied(table: pd.DataFrame, source: str) -> pd.DataFrame:
-    """Drop what is not data: blanks, repeated headers and a last total."""
-    table.attrs["source"] = source
-    unnamed = [name for name in table.columns if name.startswith("(column ")]
-    table = table.drop(columns=[name for name in unnamed if _blank(table[name]).all()])
-    blank = repeated = table.index
-    for name in table.columns:  # Each column is asked only about the rows still in doubt.
-        cells = table[name]
-        blank = blank[_blank(cells if len(blank) == len(cells) else cells.loc[blank])]
-        again = cells if len(repeated) == len(cells) else cells.loc[repeated]
-        repeated = repeated[again.isin([name, f"\ufeff{name}"]).to_numpy()]
-    if len(blank) or len(repeated):
-        table = table.drop(index=blank.union(repeated) if table.shape[1] > 1 else blank)
-    while len(table) > 1 and (label := _summary_label(table.iloc[-1].tolist())):
-        log.warning("%s (%s) sums up the others, and is left out.", where(table, -1), label)
-        table = table.iloc[:-1]
-    return table
-
-
 def _blank(cells: pd.Series) -> Any:
-    if cells.dtype == object:
-        return cells.map(is_blank).to_numpy(dtype=bool)
-    return (cells.str.strip() == "").to_numpy(dtype=bool)
-
-
-def _summary_label(row: Row) -> str | None:
-    words = [text for text in map(text_of, row) if any(map(str.isalpha, text))]
-    named = len(row) > 1 and len(words) == 1 and _SUMMARY.fullmatch(words[0])
-    return words[0] if named else None
-
-
-def _padded(row: Row, width: int) -> list[str]:
-    return [" ".join(text_of(cell).split()) for cell in row[:width]] + [""] * (width - len(row))
+    return cells.map(is_blank).to_numpy(dtype=bool)

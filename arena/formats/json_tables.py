@@ -1,11 +1,9 @@
-"""The tables inside a JSON value, wherever they are nested and whichever way they lie."""
+"""The tables inside a JSON value, wherever they are nested and whether by row or by column."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from arena.formats.files import check_shape
 from arena.formats.grids import table_from_rows
@@ -24,31 +22,6 @@ def tables_in(value: Any, place: str = "") -> Iterator[tuple[str, pd.DataFrame]]
     elif isinstance(value, dict | list):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
             yield from tables_in(item, f"{place}.{name}" if place else str(name))
-
-
-def flat_lines(data: bytes) -> pd.DataFrame | None:
-    """JSON Lines through Arrow, many times faster. None unless each line is like the first."""
-    import pyarrow.json
-
-    kinds = {str: pa.large_string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-    try:
-        first = json.loads(data[: data.find(b"\n")])
-        # Left to guess, Arrow would turn text that looks like a date into one.
-        schema = pa.schema({name: kinds[type(cell)] for name, cell in first.items()})
-        table = pyarrow.json.read_json(
-            pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=1 << 24),
-            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-        )
-        table.validate(full=True)  # Arrow does not check that text is UTF-8.
-    except (ValueError, KeyError, AttributeError, RecursionError, pa.ArrowException):
-        return None
-    if len(table) == 1 or len(table) != data.count(b"\n") + (not data.endswith(b"\n")):
-        return None  # One value may be a map. With blank lines, a row's number is not its line's.
-    frame = table.to_pandas(integer_object_nulls=True)
-    frame.index = pd.RangeIndex(1, len(frame) + 1)
-    frame.attrs["unit"] = "line"
-    return frame
 
 
 def _from_list(items: list[Any]) -> pd.DataFrame | None:
@@ -104,7 +77,7 @@ def _from_columns(fields: dict[str, Any]) -> pd.DataFrame | None:
 
 
 def _only_wrap(records: list[dict[str, Any]]) -> bool:
-    """Whether these are not rows, but boxes around the tables."""
+    """Whether these records only contain tables, and are not rows themselves."""
     first = records[0]
     if any(is_known(name) and name.lower() not in ("name", "id", "category", "key", "models")
            and not _is_nested(cell) for name, cell in first.items()):  # fmt: skip

@@ -26,6 +26,7 @@ INPUTS = _keys(
     "input_images input_image source_images source_image src_image src_img source_img "
     "input_image_path source_image_path input_video input_videos"
 )
+SAMPLE = _keys("sample seed")
 MODEL = _keys("model model_name models model_id system generator method")
 FILE = _keys(
     "file path output_file output_path file_path filename output_image image_path image "

@@ -1,4 +1,4 @@
-"""Tables with a row per preference pair, MMRB2's flat form among them, and tables of verdicts."""
+"""Tables with a row per preference pair, and tables of verdicts."""
 
 import json
 import re
@@ -18,7 +18,6 @@ from arena.core.verdicts import Verdict
 from arena.formats import names
 from arena.formats.columns import find_column, is_blank, need_column, texts, where
 from arena.formats.votes import side_named
-from arena.suites.mmrb2 import files as mmrb2
 
 _ID = ("pair_id", *names.ROW_ID)
 _TEXT = ("prompt_text", "text", *names.PROMPT_TEXT, "instruct_prompt")
@@ -71,7 +70,7 @@ def read_judgements(
 
 
 def _ids(table: pd.DataFrame) -> list[str]:
-    """Rows without ids get ones that no file's own numbers, from 0 or from 1, can be taken for."""
+    """Made-up ids are not plain numbers, so they never match another file's by accident."""
     if not (column := find_column(table, _ID)):
         return [f"row-{number + 1}-of-{len(table)}" for number in range(len(table))]
     ids = texts(table, column)
@@ -86,7 +85,7 @@ def _columns_of(side: str, table: pd.DataFrame) -> tuple[list[str], list[str], l
         [form.format(spelling) for spelling in _SPELLINGS[side] for form in forms]
         for forms in (_MODEL, _CONTENT, _MEDIA)
     )
-    # A bare `left` holds files, or as in a vote log names, which no judge must take for answers.
+    # A column called `left` holds files or models' names, never answers.
     (media if _names_media(_cells(table, _SPELLINGS[side])[0]) else model).extend(_SPELLINGS[side])
     return model, content, media
 
@@ -126,9 +125,6 @@ def _choices(table: pd.DataFrame, a: list[Side], b: list[Side]) -> list[Choice |
 
 
 def _prompt_ids(table: pd.DataFrame) -> list[str]:
-    if find_column(table, ["prompt_metadata"]):
-        sources, cells = _cells(table, ["prompt_source"]), _cells(table, ["prompt_metadata"])
-        return [mmrb2.prompt_id(s, _decoded(c)) for s, c in zip(sources, cells, strict=True)]
     column = find_column(table, (*names.PROMPT_ID, "prompt"))
     return texts(table, column) if column else [""] * len(table)
 

@@ -101,7 +101,7 @@ def _long_form(table: pd.DataFrame, column: str | None, notes: list[str]) -> pd.
 
 
 def _prompt_column(table: pd.DataFrame, model: str, models: list[str]) -> str | None:
-    """A column whose every cell differs only numbers the rows."""
+    """A column in which no value repeats is a row number, not a prompt."""
     found = [column for name in _PROMPT if (column := find_column(table, [name]))]
     found = [column for column in found if column != model]
     for column in found:

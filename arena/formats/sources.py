@@ -1,14 +1,24 @@
 """A file of votes or scores, told apart by its columns."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.formats.columns import find_column, source_of
+from arena.formats.columns import (
+    find_column,
+    is_blank,
+    is_numeric,
+    numbers,
+    source_of,
+    text_of,
+    where,
+)
 from arena.formats.names import ITEM, KEY, MODEL, SIDES, VALUE, key
 from arena.formats.scores import has_scores, read_scores, split_boards
 from arena.formats.tables import read_tables
@@ -16,6 +26,9 @@ from arena.formats.votes import is_vote_log, read_votes
 
 _ORDERED_LISTS = ("ranking", "rankings", "ranks", "ranked", "leaderboard", "order")
 _MAIN_TABLES = ("full", "overall", "all", "leaderboard", "models", "ranking")
+_SUMMARY = re.compile(
+    r"(?i)((grand )?totals?|sum|average|avg\.?|mean|median):?|(correlation|spearman|kendall)\b.*"
+)
 _OWN = ("id", "name", "key")  # Of the nested thing, such as a vendor, and not of the row.
 
 
@@ -51,10 +64,33 @@ def evidence_from(tables: dict[str, pd.DataFrame], source: str, selector: str | 
             "leaderboard needs model and a number; scores of outputs need prompt as well."
         )
     name, column, notes = _choose(usable, source, selector)
-    read = read_votes if is_vote_log(usable[name]) else read_scores
-    evidence = read(usable[name], column)
+    table = usable[name]
+    while len(table) > 1 and (label := _summary_label(table)):
+        notes.append(f"{where(table, -1)} ({label}) sums up the others, and is left out.")
+        table = table.iloc[:-1]
+    evidence = (read_votes if is_vote_log(table) else read_scores)(table, column)
     title = f"{source}#{selector}" if selector else source
     return replace(evidence, name=title, notes=(*notes, *evidence.notes))
+
+
+def _summary_label(table: pd.DataFrame) -> str | None:
+    """The word of a last row such as `Total`, if its gaps or its numbers show that it is one."""
+    last = table.iloc[-1]
+    words = [text for text in map(text_of, last) if any(map(str.isalpha, text))]
+    if table.shape[1] < 2 or len(words) != 1 or not _SUMMARY.fullmatch(words[0]):
+        return None
+    for column in table.columns:
+        if is_blank(last[column]):
+            if not table[column].iloc[:-1].map(is_blank).any():
+                return words[0]
+        elif len(table) > 2 and is_numeric(table, column) and text_of(last[column]) != words[0]:
+            *above, total = numbers(table, column)
+            sums = np.array([np.nansum(above), np.nanmean(above), np.nanmedian(above)])
+            rounding = 0.501 * 10.0 ** -len(f"{total:.10g}".partition(".")[2])
+            counts_rows = above == list(range(1, len(table))) and total == len(table)
+            if (abs(sums - total) < rounding).any() and not counts_rows:
+                return words[0]
+    return None
 
 
 def _flattened(table: pd.DataFrame) -> pd.DataFrame:

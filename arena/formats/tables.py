@@ -1,7 +1,7 @@
 """Any file that holds a table, read the way its owner sees it.
 
 Cells of text formats stay text, and a blank one is empty. The index holds row numbers for messages.
-`find_column`, `texts`, `numbers` and `where` are the way to read on from there.
+`columns` has the functions that read on from there.
 """
 
 import logging
@@ -12,25 +12,19 @@ import pandas as pd
 
 from arena.core.errors import InputError, listed
 from arena.formats import documents
-from arena.formats.columns import find_column, need_column, numbers, text_of, texts, where
+from arena.formats.columns import text_of
 from arena.formats.delimited import read_delimited, separator_of
-from arena.formats.files import decode, parse_json, read_bytes, read_json, read_text, suffix_of
+from arena.formats.files import decode, parse_json, read_bytes, suffix_of
 from arena.formats.grids import distinct_names, table_from_rows
-from arena.formats.json_tables import flat_lines, tables_in
+from arena.formats.json_tables import tables_in
 from arena.formats.names import ITEM, MODEL, PROMPT_TEXT, is_known, key
 from arena.formats.parquet import Embedded, read_parquet
-
-__all__ = [
-    "SUFFIXES", "as_table", "find_column", "need_column", "numbers", "read_json", "read_table",
-    "read_tables", "read_text", "texts", "where",
-]  # fmt: skip
 
 log = logging.getLogger(__name__)
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _HTML = (".html", ".htm")
 _MARKDOWN = (".md", ".markdown")
-_FAST_FROM = 1 << 20  # Bytes.
 _LFS_POINTER = b"version https://git-lfs"
 _LISTS = ("prompts", "data")
 _PARQUET = (".parquet", ".pq")
@@ -91,8 +85,6 @@ def _parse(path: Path, embedded: Embedded) -> dict[str, pd.DataFrame]:
         raise InputError(f"{path} is an archive. Unpack it, and name what was inside.")
     if data.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".xlsm"):
         return _from_grids(documents.workbook_grids(data, source), source)
-    if suffix in _JSON and len(data) >= _FAST_FROM and (lines := flat_lines(data)) is not None:
-        return {"": lines}
     text = decode(data, path)
     del data
     start = text[:1000].lstrip()[:1] if suffix not in SUFFIXES else ""
@@ -114,7 +106,7 @@ def _from_grids(grids: documents.Grids, source: str) -> dict[str, pd.DataFrame]:
 
 
 def _from_json(text: str, path: Path) -> dict[str, pd.DataFrame]:
-    value, lines = parse_json(text if "\n" in text else text.replace("\r", "\n"), path)
+    value, lines = parse_json(text, path)
     if isinstance(value, list):
         for position, item in enumerate(value):
             if type(item) is not type(value[0]):

@@ -124,6 +124,15 @@ def test_leaderboards(load, name, content):
     assert load(content, name).board["model"].tolist() == ["x", "y"]
 
 
+@pytest.mark.parametrize(
+    ("last", "models"), [("mean,9", 3), ("Total,1", 3), ("Mean,2.3", 2), ("Total,4.66", 2)]
+)
+def test_a_last_row_is_left_out_only_if_it_sums_up_the_others(load, last, models):
+    evidence = load(f"model,score\nx,1.33\ny,3.33\n{last}")
+    assert len(evidence.board) == models
+    assert any("row 4" in note for note in evidence.notes) == (models == 2)
+
+
 def test_a_broken_table_is_no_ranking(load):
     with pytest.raises(InputError, match="line 1 is not a model's name"):
         load("| Model | Elo |\n| x | 1 |\n", "t.md")

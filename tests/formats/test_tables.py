@@ -13,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from arena.core.errors import InputError
-from arena.formats import delimited, files, tables
+from arena.formats import files
 from arena.formats.columns import numbers, text_of, texts
 from arena.formats.prompts import load_prompts
 from arena.formats.tables import as_table, read_table
@@ -53,10 +53,7 @@ words = st.text(st.sampled_from("ab1 0,;\t|\"'=-+@.é漢#\n"), min_size=1).filte
     ],
     ids=lambda _: "",
 )
-@pytest.mark.parametrize("large", [False, True])
-def test_saved_forms_read_as_the_clean_one(tree, monkeypatch, saved, large):
-    if large:
-        monkeypatch.setattr(delimited, "_FAST_FROM", 0)
+def test_saved_forms_read_as_the_clean_one(tree, saved):
     scores = sources.load(tree({"s.csv": saved}) / "s.csv").scores
     assert scores.values.tolist() == [["007", "NA", 1.5], ["007", "Café", -2], ["8", "NA", 1200.25]]
 
@@ -87,6 +84,49 @@ def test_saved_forms_read_as_the_clean_one(tree, monkeypatch, saved, large):
 def test_refusals(tree, name, content, message):
     with pytest.raises(InputError, match=message):
         read_table(tree({name: content}) / name)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("un château près de la forêt", "cp1252"),
+        ("a “naïve” café", "cp1252"),
+        ("кот сидит на столе", "cp1251"),
+        ("一只猫坐在桌子上", "gbk"),
+        ("猫がテーブルの上に座っている", "cp932"),
+        ("탁자 위의 고양이", "cp949"),
+    ],
+)
+def test_a_code_page_is_read_and_announced(tree, caplog, text, encoding):
+    path = tree({"p.csv": f"id,prompt\r\n1,{text}\r\n2,a dog".encode(encoding)}) / "p.csv"
+    assert texts(read_table(path), "prompt") == [text, "a dog"]
+    assert "save it as UTF-8" in caplog.text
+
+
+@given(
+    st.sampled_from(["", "BMW ", "ID3 ", '<meta charset="cp1251">']), st.text("a é\x1b\x01漢🥇+-~{")
+)
+def test_utf8_is_always_read_as_utf8(start, text):
+    assert files.decode((start + text).encode(), "f") == start + text
+
+
+def test_a_long_cell_is_read_without_changing_the_csv_module(tree):
+    limit = csv.field_size_limit()
+    table = read_table(tree({"t.csv": f'id,prompt\n1,"{"a," * 200_000}"'}) / "t.csv")
+    assert (len(table["prompt"].iloc[0]), csv.field_size_limit()) == (400_000, limit)
+
+
+def test_stray_quotation_marks_swallow_no_row(tree):
+    text = 'prompt,a,b,winner\n"Hello,x,y,a\n' + "dog,x,y,a\n" * 50 + 'nail of 5",x,y,b\ncat,x,y,b'
+    root = tree({"v.tsv": text.replace(",", "\t"), "v.csv": text})
+    assert len(read_table(root / "v.tsv")) == 53
+    with pytest.raises(InputError, match="row 2: a quotation mark"):
+        read_table(root / "v.csv")
+
+
+def test_a_last_prompt_is_no_totals_row(tree):
+    path = tree({"p.csv": "id,prompt\n1,A cat\n2,A dog\n3,Spearman guarding a gate"}) / "p.csv"
+    assert len(read_table(path)) == 3
 
 
 def test_the_size_limit_holds_for_what_is_unpacked(tree, monkeypatch):
@@ -144,12 +184,8 @@ def test_unclear_numbers_are_refused(cells, message):
     separator=st.sampled_from(",;\t"),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     quoting=st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
-    fast_from=st.sampled_from([0, 1 << 18]),
 )
-def test_what_a_csv_writer_wrote_is_read_back(
-    tmp_path, monkeypatch, rows, separator, encoding, quoting, fast_from
-):
-    monkeypatch.setattr(delimited, "_FAST_FROM", fast_from)
+def test_what_a_csv_writer_wrote_is_read_back(tmp_path, rows, separator, encoding, quoting):
     rows = [(id_, f"x{text}") for id_, text in rows]
     buffer = io.StringIO()
     csv.writer(buffer, delimiter=separator, quoting=quoting).writerows([("id", "prompt"), *rows])
@@ -215,31 +251,6 @@ values = st.recursive(
 records = st.lists(names, min_size=1, max_size=5).flatmap(
     lambda keys: st.lists(st.fixed_dictionaries(dict.fromkeys(keys, scalars | values)), max_size=3)
 )
-
-
-@reusing_files
-@given(
-    rows=st.lists(
-        st.fixed_dictionaries(
-            {
-                "id": st.sampled_from([7, 2**60 + 1, None]),
-                "prompt": st.sampled_from(["2024-03-01", "é"]),
-            },
-            optional={"score": st.sampled_from([1, 2.5, "007", True, [1]])},
-        ),
-        min_size=1,
-        max_size=4,
-    ),
-    gap=st.sampled_from(["\n", "\r\n", "\n\n"]),
-)
-def test_both_readers_of_json_lines_agree(tmp_path, monkeypatch, rows, gap):
-    (tmp_path / "t.jsonl").write_bytes(gap.join(map(json.dumps, rows)).encode())
-    found = []
-    for size in (0, 1 << 20):
-        monkeypatch.setattr(tables, "_FAST_FROM", size)
-        table = read_table(tmp_path / "t.jsonl")
-        found.append((list(table.index), {name: texts(table, name) for name in table}))
-    assert found[0] == found[1]
 
 
 def read_or_refuse(path):
