@@ -102,7 +102,8 @@ def _is_quoted(text: str, separator: str, at: int, source: str) -> bool:
     fault = sound.end() if sound else 0
     if fault == len(text):
         # Two stray marks make one cell of many lines. Then every line is a whole row by itself.
-        lines = list(filter(None, re.split(r"\r\n?|\n", text)[at:]))
+        ending = next((end for end in ("\r\n", "\n") if end in text), "\r")
+        lines = list(filter(None, text.split(ending)[at:]))
         count = lines[0].count(separator) if lines else 0
         if count < (1 if separator == "\t" else 2) or any(
             x.count(separator) != count for x in lines

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -70,12 +71,25 @@ def read_text(path: str | Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def decode(data: bytes, path: str | Path) -> str:
-    """The one place where users' bytes become text. A code page is a guess, so we announce it."""
+def read_head(path: str | Path) -> str:
+    """The start of the text, to recognise a file by. Empty for a pipe or an unreadable file."""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            data = file.read(1 << 16)
+            return data.decode(_encoding_of(data), "ignore")
+    return ""
+
+
+def _encoding_of(data: bytes) -> str:
     from chardet import detect
 
     found = detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
-    encoding = found["encoding"] or "utf-8"
+    return found["encoding"] or "utf-8"
+
+
+def decode(data: bytes, path: str | Path) -> str:
+    """A code page is only a guess, so it is announced."""
+    encoding = _encoding_of(data)
     try:
         text = data.decode(encoding)
     except UnicodeError:

@@ -1,12 +1,8 @@
 """The names that people give to columns, the likeliest first, as `key` spells them."""
 
-import unicodedata
+from arena.ranking.naming import column_key
 
-
-def key(name: object) -> str:
-    """A name without its case, spaces or punctuation: `Model A` and `model_a` are one."""
-    plain = unicodedata.normalize("NFKC", str(name)).casefold()
-    return "".join(filter(str.isalnum, plain)) or plain.strip()
+key = column_key
 
 
 def _keys(names: str) -> tuple[str, ...]:
