@@ -9,7 +9,7 @@ from PIL import Image, ImageStat
 from arena.core.errors import VerdictError
 from arena.core.images import picture
 from arena.core.verdicts import Verdict
-from arena.judges.protocol import BaseJudge, PointwiseJudge
+from arena.judges.interface import BaseJudge, PointwiseJudge
 
 
 def quality(output):

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from arena.judges.spec import JudgeSpec
+from arena.judges import registry
+from arena.judges.spec import OPTIONS, JudgeSpec, flag_of
 
 DEFAULT_DB = Path("arena.duckdb")
 
@@ -58,29 +59,6 @@ Prompts = Annotated[
     Path | None, Option(metavar="FILE", help="The prompts, if they are not beside the outputs.")
 ]
 
-_JUDGE_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
-    "judge": (
-        list[str] | None,
-        "JUDGE",
-        "A server's URL (repeat for replicas), vllm[:MODEL], local[:MODEL], scores:FILE#COLUMN, "
-        "mesh:anatomy, mesh:interaction or grasp. Default: OPENAI_BASE_URL(S), else local.",
-    ),
-    "model": (str | None, "NAME", "The served model, where a server has several."),
-    "protocol": (str | None, "P", "pairwise, reasoned or pointwise."),
-    "rubric": (str | None, "NAME|FILE", "Default: picked from the input."),
-    "temperature": (float | None, "T", "Sampling temperature of a VLM judge."),
-    "max_side": (int | None, "PIXELS", "Shrink images to this longer side. Default: 1024."),
-    "frames": (int | None, "N", "Frames shown of each video."),
-    "concurrency": (int | None, "N", "Judge calls in flight."),
-    "timeout": (float | None, "SECONDS", "How long to wait for one reply."),
-    "panel": (bool, None, "Treat each --judge as a member of a panel, not as a replica."),
-    "device": (str | None, "DEVICE", "cpu, cuda or mps, for local: judges."),
-    "ray": (str | None, "ADDRESS", "Run in-process models as actors on this Ray cluster."),
-    "vllm_executable": (str | None, "FILE", "The vllm program that vllm: judges start."),
-    "vllm_args": (str | None, "FLAGS", "More flags for `vllm serve`, as one quoted string."),
-}
-
-
 Command = Callable[..., None]
 
 
@@ -89,26 +67,26 @@ def judge_options_except(*unused: str) -> Callable[[Command], Command]:
 
 
 def with_judge_options(command: Command, unused: tuple[str, ...] = ()) -> Command:
-    """Show a command's `spec: JudgeSpec` parameter to Typer as the judge options."""
-    options = {name: option for name, option in _JUDGE_OPTIONS.items() if name not in unused}
+    """Show a command's `spec: JudgeSpec` parameter to Typer as --judge and the judge's options."""
+    about = f"{registry.usage()}. Repeat a URL for replicas. {registry.DEFAULT_HELP}"
+    added = [_flag("judge", list[str], None, "JUDGE", about)]
+    added += [_flag(name, o.kind, o.default, o.metavar, o.help) for name, o in OPTIONS.items()]
+    added = [parameter for parameter in added if parameter.name not in unused]
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        chosen = {name: given.pop(name) for name in options}
-        command(spec=JudgeSpec(judges=tuple(chosen.pop("judge") or ()), **chosen), **given)
+        chosen = {parameter.name: given.pop(parameter.name) for parameter in added}
+        command(spec=JudgeSpec.of(**chosen), **given)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "spec"]
-    added = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=False if kind is bool else None,
-            annotation=Annotated[
-                kind, Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
-            ],
-        )
-        for name, (kind, metavar, text) in options.items()
-    ]
     wrapper.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
     return wrapper
+
+
+def _flag(name: str, kind: Any, default: Any, metavar: str | None, text: str) -> inspect.Parameter:
+    option = Option(flag_of(name), metavar=metavar, help=text)
+    annotation = Annotated[kind if default is not None else kind | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )

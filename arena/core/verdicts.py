@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from arena.core.usage import Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,16 @@ class Verdict:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     seconds: float = 0.0
+
+
+def usage_of(verdict: Verdict) -> Usage:
+    return Usage(verdict.prompt_tokens, verdict.completion_tokens)
+
+
+def with_usage(verdict: Verdict, usage: Usage) -> Verdict:
+    return replace(
+        verdict, prompt_tokens=usage.prompt_tokens, completion_tokens=usage.completion_tokens
+    )
 
 
 class VerdictKey(NamedTuple):
@@ -70,9 +82,10 @@ def combine_scores(a: Sequence[Verdict], b: Sequence[Verdict]) -> Battle:
 
 
 def verdict_of_scores(first: Verdict, second: Verdict) -> Verdict:
-    """What two pointwise scores say of the first position."""
+    """The pairwise verdict that two pointwise scores imply."""
     gap, soft = first.log_odds - second.log_odds, first.soft and second.soft
-    return Verdict(gap if soft else float(sign(gap)), soft)
+    verdict = Verdict(gap if soft else float(sign(gap)), soft)
+    return with_usage(verdict, usage_of(first) + usage_of(second))
 
 
 def _from_margin(margin: float) -> Battle:

@@ -1,1 +1,1 @@
-"""The judge protocol, what wraps it, and the back ends."""
+"""Judges: their interface and options, the runner that drives them, and the back ends."""

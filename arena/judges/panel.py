@@ -3,80 +3,101 @@
 import asyncio
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Awaitable, Iterable, Sequence
+from typing import TypeVar
 
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import VerdictError
-from arena.core.verdicts import Verdict
-from arena.judges.adaptable import Adaptable, for_task
-from arena.judges.protocol import BaseJudge, Judge, PointwiseJudge, name_of
+from arena.core.usage import NO_USAGE
+from arena.core.verdicts import Verdict, usage_of, with_usage
+from arena.judges.interface import BaseJudge, adapt
 
-# The most that one member can say, in log-odds: 95%. A bare win counts this much.
+T = TypeVar("T")
+
+# The most that one member's verdict counts for, in log-odds: 95%. A bare win counts this much.
 FULL_SAY = 3.0
 
 
-class Panel(Adaptable):
-    """The mean of its members' log-odds, bounded so that one sure member cannot outvote two."""
+class Composite(BaseJudge):
+    """A judge whose `combine` makes one verdict from those of its members.
 
-    def __init__(self, members: Sequence[Judge]) -> None:
-        self.members = tuple(members)
-        ours = (member for member in members if isinstance(member, BaseJudge))
-        self._ours = sorted(ours, key=lambda member: member.fingerprint)
-        self._names = [name_of(member) for member in members]
-        self.name = f"panel of {', '.join(self._names)}"
-        fingerprints = sorted(member.fingerprint for member in members)
-        self.settings = {"panel": fingerprints, "full_say": FULL_SAY}
-        self.concurrency = min(getattr(m, "concurrency", BaseJudge.concurrency) for m in members)
-        self.calls_per_verdict = sum(map(_calls, members))
+    A referee asks each member through that member's own ledger, so nothing is asked twice. If any
+    member fails the verdict fails, since that of the others would be another judge's.
+    """
 
-    def for_task(self, task: Task) -> Judge:
-        return Panel([for_task(member, task) for member in self.members])
-
-    def covers(self, prompt: Prompt, output: Output) -> bool:
-        return all(member.covers(prompt, output) for member in self._ours)
-
-    def annotation(self, prompt: Prompt, output: Output) -> str:
-        return "\n".join(filter(None, (m.annotation(prompt, output) for m in self._ours)))
-
-    def notes(self, dataset: Dataset) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(note for m in self._ours for note in m.notes(dataset)))
+    def __init__(self, members: Iterable[object]) -> None:
+        self.members = tuple(map(adapt, members))
+        self._by_fingerprint = sorted(self.members, key=lambda member: member.fingerprint)
+        self.concurrency = min(member.concurrency for member in self.members)
+        self.calls_per_verdict = sum(member.calls_per_verdict for member in self.members)
 
     async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
-        """Fails if any member does: the verdict of those left would be another judge's."""
-        asked = (member.compare(prompt, first, second) for member in self.members)
-        results = await asyncio.gather(*asked, return_exceptions=True)
-        errors = [result for result in results if isinstance(result, BaseException)]
-        if errors:
-            raise min(errors, key=lambda error: isinstance(error, VerdictError))  # The gravest.
-        verdicts = [result for result in results if isinstance(result, Verdict)]
-        said = [
-            {"judge": name, "log_odds": verdict.log_odds, "reply": verdict.reply}
-            for name, verdict in zip(self._names, verdicts, strict=True)
-        ]
-        return Verdict(
-            pooled(verdicts),
-            reply=json.dumps(said, ensure_ascii=False),
-            prompt_tokens=sum(verdict.prompt_tokens for verdict in verdicts),
-            completion_tokens=sum(verdict.completion_tokens for verdict in verdicts),
-        )
+        if self.pointwise:
+            return await super().compare(prompt, first, second)
+        return await combined(self, (m.compare(prompt, first, second) for m in self.members))
+
+    async def score(self, prompt: Prompt, output: Output) -> Verdict:
+        return await combined(self, (member.score(prompt, output) for member in self.members))
+
+    def covers(self, prompt: Prompt, output: Output) -> bool:
+        return all(member.covers(prompt, output) for member in self.members)
+
+    def annotation(self, prompt: Prompt, output: Output) -> str:
+        return "\n".join(filter(None, (m.annotation(prompt, output) for m in self._by_fingerprint)))
+
+    def notes(self, dataset: Dataset) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(n for m in self._by_fingerprint for n in m.notes(dataset)))
 
     def close(self) -> None:
-        for member in self._ours:
+        for member in self.members:
             member.close()
 
 
-def _calls(member: Judge) -> int:
-    return 2 if isinstance(member, PointwiseJudge) else getattr(member, "calls_per_verdict", 1)
+class Panel(Composite):
+    """The mean of its members' log-odds, bounded so that one sure member cannot outvote two.
+
+    The bound applies to the gap between two scores, because scores have no common scale. So a
+    panel of pointwise judges pays for each output once, and still stores a verdict for each order.
+    """
+
+    def __init__(self, members: Iterable[object]) -> None:
+        super().__init__(members)
+        self.name = f"panel of {', '.join(member.name for member in self.members)}"
+        fingerprints = [member.fingerprint for member in self._by_fingerprint]
+        self.settings = {"panel": fingerprints, "full_say": FULL_SAY}
+
+    def for_task(self, task: Task) -> BaseJudge:
+        return Panel(member.for_task(task) for member in self.members)
+
+    def combine(self, verdicts: Sequence[Verdict]) -> Verdict:
+        said = [
+            {"judge": member.name, "log_odds": verdict.log_odds, "reply": verdict.reply}
+            for member, verdict in zip(self.members, verdicts, strict=True)
+        ]
+        return Verdict(pooled(verdicts), reply=json.dumps(said, ensure_ascii=False))
+
+
+async def combined(judge: BaseJudge, asked: Iterable[Awaitable[Verdict]]) -> Verdict:
+    """The judge's verdict from its members', with the sum of their tokens."""
+    verdicts = await all_or_gravest(asked)
+    return with_usage(judge.combine(verdicts), sum(map(usage_of, verdicts), NO_USAGE))
+
+
+async def all_or_gravest(asked: Iterable[Awaitable[T]]) -> list[T]:
+    """Let every call end, so that what was paid for is kept. Then raise the gravest error."""
+    results = await asyncio.gather(*asked, return_exceptions=True)
+    if errors := [result for result in results if isinstance(result, BaseException)]:
+        raise min(errors, key=lambda error: isinstance(error, VerdictError))
+    return [result for result in results if not isinstance(result, BaseException)]
 
 
 def pooled(verdicts: Sequence[Verdict]) -> float:
     """The panel's log-odds, from one verdict of each member."""
-    return math.fsum(map(_say, verdicts)) / len(verdicts)
+    return math.fsum(map(_bounded, verdicts)) / len(verdicts)
 
 
-def _say(verdict: Verdict) -> float:
-    """What one member's verdict counts for, in log-odds."""
+def _bounded(verdict: Verdict) -> float:
     if verdict.soft:
-        # Not a hard clip, which would make a tie of every match of a strongly biased member.
+        # A hard clip would make a tie of every match of a strongly biased member.
         return FULL_SAY * math.tanh(verdict.log_odds / FULL_SAY)
     return math.copysign(FULL_SAY, verdict.log_odds) if verdict.log_odds else 0.0

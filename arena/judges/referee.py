@@ -1,20 +1,44 @@
-"""The one wrapper around every judge: both orders, the cache, and the count of calls."""
+"""Playing matches with one judge: both orders, and no verdict asked for twice."""
 
 import asyncio
+import logging
 import math
 import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from arena.core.content import Output, Prompt
-from arena.core.errors import JudgeError, MediaError, VerdictError
-from arena.core.hashing import digest_json
-from arena.core.verdicts import TIE, Battle, Verdict, VerdictKey, combine, combine_scores
-from arena.judges.protocol import BaseJudge, Judge, PointwiseJudge
+from arena.core.errors import MediaError, VerdictError, listed
+from arena.core.verdicts import (
+    TIE,
+    Battle,
+    Verdict,
+    VerdictKey,
+    combine,
+    combine_scores,
+    usage_of,
+    verdict_of_scores,
+)
+from arena.judges.interface import BaseJudge, adapt
+from arena.judges.meter import BudgetSpentError as BudgetSpentError, Failures, Meter
+from arena.judges.panel import all_or_gravest, combined
+
+if TYPE_CHECKING:
+    from arena.storage.ledger import PlayedMatch
+
+log = logging.getLogger(__name__)
+
+K = TypeVar("K")
+# A verdict that has to be paid for: the fingerprint of the judge that gives it, and its key.
+Unpaid = dict[tuple[str, VerdictKey], int]
 
 
 class Ledger(Protocol):
     """Where one judge's verdicts are kept. `get` may leave out the reply and the usage."""
+
+    @property
+    def size(self) -> int: ...
 
     def get(self, key: VerdictKey) -> Verdict | None: ...
 
@@ -22,12 +46,18 @@ class Ledger(Protocol):
 
     def fail(self, key: VerdictKey, error: VerdictError) -> None: ...
 
+    def played(self, match: "PlayedMatch") -> None: ...
+
 
 class MemoryLedger:
-    """A ledger that lasts as long as its referee."""
+    """A ledger that lasts as long as its referee. With no later run, it keeps only verdicts."""
 
     def __init__(self) -> None:
         self._verdicts: dict[VerdictKey, Verdict] = {}
+
+    @property
+    def size(self) -> int:
+        return len(self._verdicts)
 
     def get(self, key: VerdictKey) -> Verdict | None:
         return self._verdicts.get(key)
@@ -36,120 +66,201 @@ class MemoryLedger:
         self._verdicts[key] = verdict
 
     def fail(self, key: VerdictKey, error: VerdictError) -> None:
-        """The error reaches the caller, and there is no later run to tell."""
+        pass
+
+    def failed_before(self, key: VerdictKey) -> bool:
+        return False
+
+    def played(self, match: "PlayedMatch") -> None:
+        pass
 
 
-class BudgetSpentError(JudgeError):
-    """The next call would exceed the budget."""
+class _Request(NamedTuple):
+    """One verdict to ask for. `shown` is the two outputs in screen order, or the one to score."""
+
+    prompt: Prompt
+    shown: tuple[Output, ...]
+    vote: int
 
 
-def output_key(judge: Judge, prompt: Prompt, output: Output) -> str:
-    """The hash of all that `judge` reads of this output."""
-    annotation = judge.annotation(prompt, output) if isinstance(judge, BaseJudge) else ""
-    return digest_json([output.digest, annotation]) if annotation else output.digest
+def output_key(judge: Any, prompt: Prompt, output: Output) -> str:
+    return adapt(judge).key(prompt, output)
 
 
 class Referee:
-    """Plays matches with one judge, on one event loop. No verdict is asked for twice."""
+    """One judge and its ledger, on one event loop. `Runner.referee` makes it.
+
+    The methods that ask raise VerdictError if a verdict is missing, BudgetSpentError if the budget
+    is spent, and JudgeError once the judge has failed on too many prompts in a row.
+    """
 
     def __init__(
         self,
-        judge: Judge,
+        judge: Any,
         ledger: Ledger | None = None,
+        meter: Meter | None = None,
+        failures: Failures | None = None,
+        members: Sequence["Referee"] = (),
         *,
         votes: int = 1,
         budget: int | None = None,
     ) -> None:
-        self.judge = judge
+        self.judge: BaseJudge = adapt(judge)
+        self.ledger: Ledger = MemoryLedger() if ledger is None else ledger
+        self.members = tuple(members)
         self.votes = votes
-        self.calls = 0
-        self.concurrency: int = getattr(judge, "concurrency", BaseJudge.concurrency)
-        self.calls_per_verdict: int = getattr(judge, "calls_per_verdict", 1)
-        self._ledger = ledger if ledger is not None else MemoryLedger()
-        self._budget = math.inf if budget is None else budget
+        self.concurrency = self.judge.concurrency
+        self.calls_per_verdict = self.judge.calls_per_verdict
+        self._meter, self._failures = meter or Meter(budget), failures or Failures()
+        self._old = failures is None
+        self._fingerprint = self.judge.fingerprint
         self._slots = asyncio.Semaphore(self.concurrency)
         self._asking: dict[VerdictKey, asyncio.Task[Verdict]] = {}
         self._failed: dict[VerdictKey, VerdictError] = {}
 
-    def keys(self, prompt: Prompt, a: Output, b: Output) -> list[VerdictKey]:
-        """The verdicts that this match needs: a's half, then b's. None if the two are the same."""
-        one, other = output_key(self.judge, prompt, a), output_key(self.judge, prompt, b)
-        if one == other:
+    @property
+    def calls(self) -> int:
+        return self._meter.calls
+
+    def left_out(
+        self, outputs: Iterable[tuple[K, Prompt, Output]], name: Callable[[K], str] = str
+    ) -> set[K]:
+        """The keys of the outputs that the judge cannot score. A warning names them."""
+        keys = [key for key, prompt, output in outputs if not self.judge.covers(prompt, output)]
+        if keys:
+            names = listed(sorted(map(name, keys)))
+            log.warning("Left out, since %s has nothing on them: %s.", self.judge.name, names)
+        return set(keys)
+
+    def keys(self, prompt: Prompt, a: Output, b: Output | None = None) -> list[VerdictKey]:
+        """A match's verdicts: a's half, then b's, and none if the two are the same.
+
+        Without `b`, the votes of a pointwise judge on `a`.
+        """
+        one = self.judge.key(prompt, a)
+        if b is None:
+            orders = [(one, "")]
+        elif one == (other := self.judge.key(prompt, b)):
             return []
-        pointwise = isinstance(self.judge, PointwiseJudge)
-        orders = ((one, ""), (other, "")) if pointwise else ((one, other), (other, one))
+        else:
+            pointwise = self.judge.pointwise
+            orders = [(one, ""), (other, "")] if pointwise else [(one, other), (other, one)]
         return [VerdictKey(prompt.digest, *o, vote) for o in orders for vote in range(self.votes)]
 
     def recall(self, prompt: Prompt, a: Output, b: Output) -> Battle | None:
-        """The battle, if it needs no call."""
-        verdicts = [self._ledger.get(key) for key in self.keys(prompt, a, b)]
+        """The battle, if its verdicts are stored."""
+        verdicts = self.stored(prompt, a, b)
         kept = [verdict for verdict in verdicts if verdict is not None]
-        return self._combine(kept) if len(kept) == len(verdicts) else None
+        return self._battle_of(kept) if len(kept) == len(verdicts) else None
+
+    def stored(self, prompt: Prompt, a: Output, b: Output) -> list[Verdict | None]:
+        """The verdicts that `keys` names, with None for each that is missing."""
+        return [self.ledger.get(key) for key in self.keys(prompt, a, b)]
+
+    def unpaid(self, prompt: Prompt, a: Output, b: Output | None = None) -> Unpaid:
+        """The calls that a match, or a score of `a`, still needs. Matches may share entries."""
+        unpaid: Unpaid = {}
+        for key, request in self._requests(prompt, a, b):
+            unpaid |= self._unpaid(key, request)
+        return unpaid
 
     async def battle(self, prompt: Prompt, a: Output, b: Output) -> Battle:
-        """Judge both orders. If one fails, the other is kept before VerdictError is raised."""
-        return self._combine(await self.verdicts(prompt, a, b))
+        """Judge both orders. If one fails, the other is still stored."""
+        return self._battle_of(await self.verdicts(prompt, a, b))
 
-    async def verdicts(self, prompt: Prompt, a: Output, b: Output) -> list[Verdict]:
+    async def verdicts(self, prompt: Prompt, a: Output, b: Output | None = None) -> list[Verdict]:
         """The verdicts that `keys` names, in its order."""
-        keys = self.keys(prompt, a, b)
-        return await self._obtain(prompt, keys, [(a, b)] * self.votes + [(b, a)] * self.votes)
+        requests = self._requests(prompt, a, b)
+        if not requests:
+            return []
+        retry = any(
+            getattr(self.ledger, "failed_before", lambda k: False)(key) for key, _ in requests
+        )
+        with self._failures.watching(prompt.id or id(prompt), retry=retry or self._old):
+            return await all_or_gravest(self._obtain(*each) for each in requests)
 
     async def scores(self, prompt: Prompt, output: Output) -> list[Verdict]:
         """A pointwise judge's votes on one output."""
-        own = output_key(self.judge, prompt, output)
-        keys = [VerdictKey(prompt.digest, own, "", vote) for vote in range(self.votes)]
-        return await self._obtain(prompt, keys, [(output, output)] * self.votes)
+        return await self.verdicts(prompt, output)
 
-    async def _obtain(
-        self, prompt: Prompt, keys: list[VerdictKey], shown: list[tuple[Output, Output]]
-    ) -> list[Verdict]:
-        for key, (first, second) in zip(keys, shown, strict=False):
-            if key not in self._asking and key not in self._failed and not self._ledger.get(key):
-                self._asking[key] = asyncio.create_task(self._ask(key, prompt, first, second))
-        tasks = [self._asking[key] for key in keys if key in self._asking]
-        for result in await asyncio.gather(*tasks, return_exceptions=True):
-            if isinstance(result, BaseException) and not isinstance(result, VerdictError):
-                raise result
-        for key in keys:
-            if key in self._failed:
-                raise self._failed[key].with_traceback(None)
-        return [verdict for key in keys if (verdict := self._ledger.get(key))]
-
-    def _combine(self, verdicts: list[Verdict]) -> Battle:
+    def _battle_of(self, verdicts: list[Verdict]) -> Battle:
         if not verdicts:
             return TIE
-        rule = combine_scores if isinstance(self.judge, PointwiseJudge) else combine
+        rule = combine_scores if self.judge.pointwise else combine
         return rule(verdicts[: self.votes], verdicts[self.votes :])
 
-    async def _ask(self, key: VerdictKey, prompt: Prompt, first: Output, second: Output) -> Verdict:
+    def _requests(
+        self, prompt: Prompt, a: Output, b: Output | None
+    ) -> list[tuple[VerdictKey, _Request]]:
+        orders = [(a,)] if b is None else [(a,), (b,)] if self.judge.pointwise else [(a, b), (b, a)]
+        requests = (_Request(prompt, shown, vote) for shown in orders for vote in range(self.votes))
+        return list(zip(self.keys(prompt, a, b), requests, strict=False))
+
+    def _parts(self, request: _Request) -> list[tuple[VerdictKey, _Request]]:
+        """What this judge, as a member, must be asked for its share in a composite's verdict."""
+        prompt, shown, vote = request
+        parts = []
+        for order in [(output,) for output in shown] if self.judge.pointwise else [shown]:
+            first, second, *_ = *(self.judge.key(prompt, output) for output in order), ""
+            key = VerdictKey(prompt.digest, first, second, vote)
+            parts.append((key, _Request(prompt, order, vote)))
+        return parts
+
+    async def _share(self, request: _Request) -> Verdict:
+        verdicts = await all_or_gravest(self._obtain(*part) for part in self._parts(request))
+        return verdicts[0] if len(verdicts) == 1 else verdict_of_scores(*verdicts)
+
+    def _unpaid(self, key: VerdictKey, request: _Request) -> Unpaid:
+        if self.ledger.get(key):
+            return {}
+        if not self.members:
+            return {(self._fingerprint, key): self.judge.calls_per_verdict}
+        parts = (m._unpaid(*part) for m in self.members for part in m._parts(request))
+        return {call: count for unpaid in parts for call, count in unpaid.items()}
+
+    def _obtain(self, key: VerdictKey, request: _Request) -> Awaitable[Verdict]:
+        """Only the first to ask gets a verdict with its tokens, so that none is counted twice."""
+        if key in self._asking or key in self._failed or self.ledger.get(key):
+            return self._shared(key, self._asking.get(key))
+        self._asking[key] = asyncio.create_task(self._ask(key, request))
+        return self._asking[key]
+
+    async def _shared(self, key: VerdictKey, asking: Awaitable[Verdict] | None) -> Verdict:
+        if verdict := await asking if asking else self.ledger.get(key):
+            return Verdict(verdict.log_odds, verdict.soft, verdict.reply)
+        raise self._failed[key].with_traceback(None)
+
+    async def _ask(self, key: VerdictKey, request: _Request) -> Verdict:
         try:
-            async with self._slots:
-                if self.calls + self.calls_per_verdict > self._budget:
-                    raise BudgetSpentError(f"The budget of {self._budget} calls is spent.")
-                self.calls += self.calls_per_verdict
-                verdict = await self._call(prompt, first, second)
+            if self.members:
+                verdict = await combined(self.judge, (m._share(request) for m in self.members))
+            else:
+                async with self._slots:
+                    verdict = await self._call(request)
         except VerdictError as error:
             self._failed[key] = error
-            self._ledger.fail(key, error)
+            self.ledger.fail(key, error)
             raise
         finally:
             del self._asking[key]
-        self._ledger.put(key, verdict)
+        self.ledger.put(key, verdict)
         return verdict
 
-    async def _call(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
-        started = time.perf_counter()
+    async def _call(self, request: _Request) -> Verdict:
+        judge, started = self.judge, time.perf_counter()
+        self._meter.start(judge.calls_per_verdict)
         try:
-            if isinstance(self.judge, PointwiseJudge):
-                verdict = await self.judge.score(prompt, first)
-            else:
-                verdict = await self.judge.compare(prompt, first, second)
+            ask: Any = judge.score if judge.pointwise else judge.compare
+            verdict: Verdict = await ask(request.prompt, *request.shown)
         except MediaError as error:
             raise VerdictError(str(error)) from None
-        if not isinstance(verdict, Verdict):
-            raise JudgeError(f"The judge returned {verdict!r}. It must return an arena.Verdict.")
+        except VerdictError as error:
+            self._meter.usage += error.usage
+            raise
+        usage = usage_of(verdict)
+        self._meter.usage += usage
         if not math.isfinite(verdict.log_odds):
-            raise VerdictError(f"The judge gave log-odds of {verdict.log_odds}.", verdict.reply)
+            cause = f"The judge gave log-odds of {verdict.log_odds}."
+            raise VerdictError(cause, verdict.reply, usage)
         seconds = verdict.seconds or time.perf_counter() - started
         return replace(verdict, log_odds=float(verdict.log_odds), seconds=seconds)

@@ -1,4 +1,4 @@
-"""A judge that looks its answers up: any per-output metric or human rating, as battles."""
+"""A judge that reads each output's score from a table: any metric or human rating."""
 
 import os
 from pathlib import Path
@@ -8,18 +8,19 @@ from arena.core.errors import InputError, VerdictError, listed
 from arena.core.verdicts import Verdict
 from arena.formats.ids import PromptIds
 from arena.formats.sources import read_evidence, split_reference
-from arena.judges.protocol import PointwiseJudge
+from arena.judges.interface import PointwiseJudge
+from arena.judges.spec import JudgeSpec
 from arena.ranking.naming import spelling
 
 
 class ScoresJudge(PointwiseJudge):
-    """`scores:FILE#COLUMN`. The higher score wins outright, since its scale means nothing here.
+    """`scores:FILE#COLUMN`. The higher score wins outright, since its scale is unknown.
 
     A score is part of its output's key, not of the fingerprint. So an edited row changes only its
     own battles, and two identical files with different scores are no tie.
     """
 
-    def __init__(self, reference: str) -> None:
+    def __init__(self, reference: str, spec: JudgeSpec) -> None:
         path, selector = split_reference(reference)
         evidence = read_evidence(path, selector)
         if evidence.scores is None:

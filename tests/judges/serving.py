@@ -6,9 +6,9 @@ import time
 
 from PIL import Image
 
-from arena.core.blocking import wait_for
 from arena.core.content import Output, Prompt
 from arena.core.media import media_from_bytes
+from arena.core.tasks import wait_for
 
 
 def grey(level, size=(16, 16)):

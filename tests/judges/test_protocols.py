@@ -100,7 +100,7 @@ def test_a_panel_counts_its_members_calls_and_passes_on_their_notes():
     members[0].notes = lambda dataset: ("Weak.",)
     members[1].notes = lambda dataset: ("Weak.", "Slow.")
     panel = Panel(members)
-    assert panel.calls_per_verdict == 3
+    assert panel.calls_per_verdict == 2
     assert sorted(panel.notes(Dataset((), (), {}))) == ["Slow.", "Weak."]
 
 
@@ -120,7 +120,7 @@ def test_a_panel_of_one_judge_twice_is_refused(server):
         ([f"{URL}#one", f"{URL}#two"], {}, "add --panel"),
         (URL, {"panel": True}, "two judges or more"),
         (URL, {"device": "cpu"}, "--device does not apply"),
-        (URL, {"protocol": "listwise"}, "not a protocol"),
+        (URL, {"protocol": "listwise"}, "one of: pairwise"),
         (URL, {"rubric": "imgae"}, "one of: anatomy, edit, image"),
         (URL, {"concurrency": 0}, "--concurrency is 0"),
         (URL, {"timeout": math.nan}, "--timeout is nan"),

@@ -12,11 +12,11 @@ import pandas as pd
 import pytest
 
 import arena
-from arena.core.blocking import wait_for
 from arena.core.content import Output, Prompt
 from arena.core.errors import JudgeError
 from arena.core.images import Picture, picture
 from arena.core.media import media_from_file
+from arena.core.tasks import wait_for
 from arena.core.verdicts import combine
 from arena.judges.backends.server import wire
 from arena.judges.loading import open_chat

@@ -1,10 +1,11 @@
-"""The narrow seam between a VLM judge and whatever runs its model."""
+"""The interface between a VLM judge and the back end that runs its model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from arena.core.images import Picture
+from arena.core.usage import NO_USAGE, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,7 @@ class Reply:
     logprobs: Mapping[str, float] | None = None
     floor: float | None = None
     truncated: bool = False
+    usage: Usage = NO_USAGE
     prompt_tokens: int = 0
     completion_tokens: int = 0
 

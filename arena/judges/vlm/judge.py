@@ -5,17 +5,20 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from typing import get_args
 
 from arena.core import images
-from arena.core.content import Output, Part, Prompt
+from arena.core.content import Output, Part, Prompt, Task
 from arena.core.errors import InputError, VerdictError
 from arena.core.images import Picture
-from arena.core.verdicts import Verdict
-from arena.judges.protocol import BaseJudge, PointwiseJudge
+from arena.core.usage import Usage
+from arena.core.verdicts import Verdict, with_usage
+from arena.judges.interface import BaseJudge
 from arena.judges.spec import JudgeSpec
+from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Chat, Question, Reply
 from arena.judges.vlm.replies import read_logprobs, read_text
-from arena.judges.vlm.rubric import Rubric
+from arena.judges.vlm.rubric import Rubric, load_rubric, task_of
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +38,7 @@ def harmless(text: str) -> str:
 
 
 def show(parts: Sequence[Part], *, max_side: int, frames: int) -> tuple[str | Picture, ...]:
-    """What a model is given of these parts. Blocking. Blank text goes: some servers refuse it."""
+    """The parts as a model gets them. Blocking. Blank text is dropped: some servers refuse it."""
     shown: list[str | Picture] = []
     for part in parts:
         if isinstance(part, str):
@@ -51,7 +54,7 @@ def show(parts: Sequence[Part], *, max_side: int, frames: int) -> tuple[str | Pi
 
 
 class VlmJudge(BaseJudge):
-    """The pairwise protocol, which the other two vary."""
+    """One rubric, asked by one protocol."""
 
     def __init__(self, chat: Chat, rubric: Rubric, protocol: str, spec: JudgeSpec) -> None:
         self._chat = chat
@@ -64,6 +67,7 @@ class VlmJudge(BaseJudge):
         self._temperature = sampling if spec.temperature is None else float(spec.temperature)
         self._votes_repeat = spec.votes > 1 and protocol != "reasoned"
         self.name = f"{chat.model} ({rubric.name}, {protocol})"
+        self.pointwise, self._reasons = protocol == "pointwise", protocol == "reasoned"
         self.concurrency = chat.concurrency
         self.calls_per_verdict = 2 if self._form.conclusion else 1
         self.settings = {
@@ -77,76 +81,100 @@ class VlmJudge(BaseJudge):
         }
 
     async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
-        return await self._choose(await self._question(prompt, {"first": first, "second": second}))
+        if self.pointwise:
+            return await super().compare(prompt, first, second)
+        return await self._ask(prompt, {"first": first, "second": second})
+
+    async def score(self, prompt: Prompt, output: Output) -> Verdict:
+        return await self._ask(prompt, {"output": output})
 
     def close(self) -> None:
         self._chat.close()
 
-    async def _question(self, prompt: Prompt, outputs: Mapping[str, Output]) -> Question:
+    async def _ask(self, prompt: Prompt, outputs: Mapping[str, Output]) -> Verdict:
         form = self._form
         content = await asyncio.to_thread(show, form.fill(prompt, outputs), **self._sizes)
-        return Question(
+        question = Question(
             content, form.prefill, form.labels, form.max_tokens, self._temperature, prompt.digest
         )
+        if self._reasons:
+            return await self._reason(question)
+        return self._read(await self._chat.ask(question))
 
-    async def _choose(self, question: Question) -> Verdict:
-        """The verdict of the reply's first token or, without log-probabilities, of its text."""
-        reply = await self._chat.ask(question)
-        if reply.logprobs is not None:
-            if self._votes_repeat:
-                self._votes_repeat = False
-                log.warning(
-                    "This judge gives log-probabilities, which are the same at every vote. "
-                    "--votes adds something only with --protocol reasoned."
-                )
-            return _verdict(read_logprobs(reply, self._form.labels), True, reply)
-        sign = read_text(reply.text, self._form.labels, truncated=reply.truncated)
-        return _verdict(sign, False, reply)
-
-
-class _Pointwise(PointwiseJudge, VlmJudge):
-    async def score(self, prompt: Prompt, output: Output) -> Verdict:
-        return await self._choose(await self._question(prompt, {"output": output}))
-
-
-class _Reasoned(VlmJudge):
-    async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
-        question = await self._question(prompt, {"first": first, "second": second})
-        reply = await self._chat.ask(replace(question, labels=()))
-        reply = replace(reply, text=question.prefill + reply.text)
+    async def _reason(self, question: Question) -> Verdict:
+        """Ask for a rationale, and then for what follows the rubric's `conclusion`, if any."""
+        rationale = await self._chat.ask(replace(question, labels=()))
+        said = question.prefill + rationale.text
         if self._form.conclusion:
-            return await self._conclude(question, reply)
-        if reply.truncated:
+            said = f"{said.rstrip()}\n{self._form.conclusion}"
+            last = await self._chat.ask(replace(question, prefill=harmless(said), max_tokens=1))
+            return self._read(replace(last, usage=rationale.usage + last.usage), before=said)
+        if rationale.truncated:
             raise VerdictError(
                 f"The rationale was cut off at {question.max_tokens} tokens. If most are, raise "
                 "`max_tokens` in the rubric.",
-                reply.text,
+                said,
+                rationale.usage,
             )
-        return _verdict(read_text(reply.text, self._form.labels), False, reply)
+        return self._read(replace(rationale, text=said))
 
-    async def _conclude(self, question: Question, rationale: Reply) -> Verdict:
-        """Put the closing words in the mouth of a model that cannot keep to a format."""
-        said = f"{rationale.text.rstrip()}\n{self._form.conclusion}"
-        verdict = await self._choose(replace(question, prefill=harmless(said), max_tokens=1))
-        return replace(
-            verdict,
-            reply=said + verdict.reply,
-            prompt_tokens=verdict.prompt_tokens + rationale.prompt_tokens,
-            completion_tokens=verdict.completion_tokens + rationale.completion_tokens,
-        )
+    def _read(self, reply: Reply, before: str = "") -> Verdict:
+        """The verdict of the reply's first token or, without log-probabilities, of its text."""
+        labels, soft = self._form.labels, reply.logprobs is not None
+        if soft and self._votes_repeat:
+            self._votes_repeat = False
+            log.warning(
+                "This judge gives log-probabilities, which are the same at every vote. "
+                "--votes adds something only with --protocol reasoned."
+            )
+        try:
+            if soft:
+                log_odds = read_logprobs(reply, labels)
+            else:
+                log_odds = float(read_text(reply.text, labels, truncated=reply.truncated))
+        except VerdictError as error:
+            raise VerdictError(str(error), before + reply.text, reply.usage) from None
+        usage = reply.usage + Usage(reply.prompt_tokens, reply.completion_tokens)
+        return with_usage(Verdict(log_odds, soft, before + reply.text), usage)
+
+
+class AnyTaskJudge(BaseJudge):
+    """A VLM that picks the rubric of each call from its content."""
+
+    def __init__(self, chat: Chat, spec: JudgeSpec) -> None:
+        self._chat = chat
+        self._judges = {task: _judge_for(task, chat, spec) for task in get_args(Task)}
+        self.name = chat.model
+        self.concurrency = chat.concurrency
+        fingerprints = {task: judge.fingerprint for task, judge in self._judges.items()}
+        self.settings = {"model": chat.model, "tasks": fingerprints}
+
+    def for_task(self, task: Task) -> BaseJudge:
+        return self._judges[task]
+
+    async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
+        judge = self.for_task(task_of([prompt], [first, second]))
+        return await judge.compare(prompt, first, second)
+
+    def close(self) -> None:
+        self._chat.close()
 
 
 def vlm_judge(chat: Chat, rubric: Rubric, protocol: str | None, spec: JudgeSpec) -> VlmJudge:
-    """The judge for one rubric. Without a protocol: pairwise, or else the one that it has."""
+    """The judge for one rubric. Without a protocol, the first that the rubric has is used."""
     protocol = protocol or next(iter(rubric.forms))
     if protocol not in rubric.forms:
         raise InputError(
             f"Rubric {rubric.name} has no [{protocol}] table. Add one, or use --protocol "
             f"{' or '.join(rubric.forms)}."
         )
-    kind = {"pairwise": VlmJudge, "reasoned": _Reasoned, "pointwise": _Pointwise}[protocol]
-    return kind(chat, rubric, protocol, spec)
+    return VlmJudge(chat, rubric, protocol, spec)
 
 
-def _verdict(log_odds: float, soft: bool, reply: Reply) -> Verdict:
-    return Verdict(float(log_odds), soft, reply.text, reply.prompt_tokens, reply.completion_tokens)
+def _judge_for(task: Task, chat: Chat, spec: JudgeSpec) -> VlmJudge:
+    """A small model gets the rubric that measured best for it, and any other the task's own."""
+    if measured := embedded.defaults(chat.model, task):
+        rubric, protocol = load_rubric(measured[0]), spec.protocol or measured[1]
+        if protocol in rubric.forms:
+            return vlm_judge(chat, rubric, protocol, spec)
+    return vlm_judge(chat, load_rubric(task), spec.protocol, spec)

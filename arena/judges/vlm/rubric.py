@@ -9,8 +9,7 @@ from typing import Any
 
 from arena.core.content import Output, Part, Prompt, Task
 from arena.core.errors import InputError, listed
-
-PROTOCOLS = ("pairwise", "reasoned", "pointwise")
+from arena.judges.spec import PROTOCOLS as PROTOCOLS
 
 _FOLDER = Path(__file__).parent / "rubrics"
 _MAX_BYTES = 1 << 20

@@ -16,7 +16,7 @@ from typing import Any, Self, TypeVar
 from cachetools import LRUCache
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
-from arena.core.blocking import background_loop
+from arena.core.tasks import background_loop
 from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.judges.backends.server.address import Address, addresses
 from arena.judges.backends.server.faults import (
@@ -74,7 +74,7 @@ class ServerChat:
         self._release = weakref.finalize(self, _close_all, self._replicas, self._pid)
 
     @classmethod
-    def connect(cls, spec: JudgeSpec) -> Self:
+    def connect(cls, _: str, spec: JudgeSpec) -> Self:
         """The chat of the servers at `spec.judges`. Blocks while it asks them their model."""
         found = addresses(spec.judges)
         names = {address.model or spec.model for address in found}

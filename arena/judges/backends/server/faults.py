@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
-from arena.core.errors import JudgeError, VerdictError
-from arena.core.text import printable
+from arena.core.errors import JudgeError, VerdictError, printable
 from arena.judges.backends.server.address import Address
 from arena.judges.backends.server.wire import error_message
 

@@ -14,9 +14,8 @@ import weakref
 from dataclasses import replace
 from pathlib import Path
 
-from arena.core.errors import InputError, JudgeError
+from arena.core.errors import InputError, JudgeError, printable
 from arena.core.hashing import digest_bytes
-from arena.core.text import printable
 from arena.judges.backends.server.address import Address
 from arena.judges.backends.server.client import CALLS_PER_REPLICA, ServerChat
 from arena.judges.backends.server.faults import TransientError
@@ -43,9 +42,9 @@ _NEUTRAL = re.compile(
 
 
 class VllmChat(ServerChat):
-    """`model` None means the default model."""
+    """An empty `model` means the default one."""
 
-    def __init__(self, model: str | None, spec: JudgeSpec) -> None:
+    def __init__(self, model: str, spec: JudgeSpec) -> None:
         flags = _flags(spec.vllm_args or "")
         concurrency = spec.concurrency or CALLS_PER_REPLICA * _engines(flags)
         super().__init__(model or MODEL, replace(spec, concurrency=concurrency))

@@ -9,8 +9,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from arena.core.errors import JudgeError
-from arena.core.text import printable
+from arena.core.errors import JudgeError, printable
 from arena.judges.backends.server import keeper
 
 _PRIVATE = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}

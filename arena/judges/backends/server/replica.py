@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import aiohttp
 from cachetools import LRUCache
 
-from arena.core.errors import InputError, JudgeError, VerdictError, listed
-from arena.core.text import printable
+from arena.core.errors import InputError, JudgeError, VerdictError, listed, printable
 from arena.judges.backends.server import wire
 from arena.judges.backends.server.address import Address
 from arena.judges.backends.server.faults import (

@@ -11,6 +11,7 @@ from typing import Any
 from cachetools import LRUCache, cached
 
 from arena.core.images import Picture
+from arena.core.usage import Usage
 from arena.judges.vlm.chat import Question, Reply, spellings
 from arena.judges.vlm.replies import holds_label, is_lead_in
 
@@ -123,8 +124,9 @@ def read_reply(body: str, labels: Collection[str]) -> Reply | None:
             logprobs,
             floor,
             truncated=choice.get("finish_reason") == "length",
-            prompt_tokens=int(usage.get("prompt_tokens") or 0),
-            completion_tokens=int(usage.get("completion_tokens") or 0),
+            usage=Usage(
+                int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
+            ),
         )
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         return None

@@ -1,0 +1,166 @@
+"""What a judge is: the little that users must write, and the full interface that jobs rely on."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, Self, runtime_checkable
+
+from arena.core.content import Dataset, Output, Prompt, Task
+from arena.core.errors import InputError, JudgeError
+from arena.core.hashing import digest_json
+from arena.core.verdicts import Verdict, verdict_of_scores
+
+
+@runtime_checkable
+class Judge(Protocol):
+    """Says which of two outputs is better. Swapping, caching and counting are done around it.
+
+    `compare` raises VerdictError when this call gave no verdict, and JudgeError when no call will.
+    `fingerprint` names everything that can change a verdict (model, rubric, decoding, image
+    settings) and nothing else: verdicts are stored under it.
+    """
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict: ...
+
+
+class BaseJudge:
+    """The full interface, with its defaults.
+
+    settings: hashed, stored and shown, so it never holds a key.
+    concurrency: the calls worth having in flight.
+    pointwise: it has `score`, and what is stored is one score for each output.
+    members: the judges that it is made of, if any.
+    """
+
+    name: str
+    settings: Mapping[str, Any]
+    concurrency: int = 16
+    calls_per_verdict: int = 1
+    pointwise: bool = False
+    members: tuple["BaseJudge", ...] = ()
+
+    @property
+    def fingerprint(self) -> str:
+        return digest_json(dict(self.settings))
+
+    @property
+    def paid_by_output(self) -> bool:
+        """Whether N outputs cost N verdicts, however many matches they play."""
+        return all(m.paid_by_output for m in self.members) if self.members else self.pointwise
+
+    async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
+        """By default, the difference of the two scores."""
+        return verdict_of_scores(await self.score(prompt, first), await self.score(prompt, second))
+
+    async def score(self, prompt: Prompt, output: Output) -> Verdict:
+        raise NotImplementedError
+
+    def combine(self, verdicts: Sequence[Verdict]) -> Verdict:
+        """One verdict from each member's. They are scores if this judge is pointwise."""
+        raise NotImplementedError
+
+    def for_task(self, task: Task) -> "BaseJudge":
+        """The judge with its rubric and fingerprint fixed. It shares this one's server or model."""
+        return self
+
+    def covers(self, prompt: Prompt, output: Output) -> bool:
+        """False for an output that this judge cannot score, such as one missing from its table."""
+        return True
+
+    def annotation(self, prompt: Prompt, output: Output) -> str:
+        """Whatever this judge reads besides content, such as a stored score or a right answer."""
+        return ""
+
+    def key(self, prompt: Prompt, output: Output) -> str:
+        """The hash of all that this judge reads of an output."""
+        annotation = self.annotation(prompt, output)
+        return digest_json([output.digest, annotation]) if annotation else output.digest
+
+    def terms(self, prompt: Prompt, output: Output) -> dict[str, float]:
+        """The named parts of an output's score."""
+        return {}
+
+    def notes(self, dataset: Dataset) -> tuple[str, ...]:
+        """What a reader of this judge's ranking should see beside it."""
+        return ()
+
+    def close(self) -> None:
+        """Release servers, processes and connections. Safe to call twice, and from any thread."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class PointwiseJudge(BaseJudge):
+    """Scores each output alone."""
+
+    pointwise = True
+
+
+def adapt(judge: object) -> BaseJudge:
+    """A user's own object with the full interface. Our own judges are returned as they are."""
+    return judge if isinstance(judge, BaseJudge) else _UsersJudge(judge)
+
+
+class _UsersJudge(BaseJudge):
+    """Closing it leaves the user's object open."""
+
+    def __init__(self, judge: Any) -> None:
+        self._judge = judge
+        self.pointwise = bool(getattr(judge, "pointwise", False)) and _scores_outputs(judge)
+        if not (hasattr(judge, "fingerprint") and (self.pointwise or hasattr(judge, "compare"))):
+            raise InputError(
+                f"A {type(judge).__name__} is not a judge. Give a URL, a name such as 'local', or "
+                "an object with `fingerprint` and an async `compare(prompt, first, second)`. With "
+                "`pointwise = True`, an async `score(prompt, output)` can replace `compare`."
+            )
+        self.name = str(getattr(judge, "name", type(judge).__name__))
+        settings = getattr(judge, "settings", {})
+        self.settings = settings if isinstance(settings, Mapping) else {}
+        self.concurrency = getattr(judge, "concurrency", self.concurrency)
+        self.calls_per_verdict = getattr(judge, "calls_per_verdict", 1)
+
+    @property
+    def fingerprint(self) -> str:
+        return str(self._judge.fingerprint)
+
+    async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
+        if self.pointwise:
+            return await super().compare(prompt, first, second)
+        return await self._checked(self._judge.compare(prompt, first, second))
+
+    async def score(self, prompt: Prompt, output: Output) -> Verdict:
+        return await self._checked(self._judge.score(prompt, output))
+
+    async def _checked(self, result: Any) -> Verdict:
+        """With each field in the type that the database takes."""
+        said = await result if inspect.isawaitable(result) else result
+        if not isinstance(said, Verdict):
+            raise JudgeError(f"{self.name} returned {said!r}. It must return an arena.Verdict.")
+        try:
+            return Verdict(
+                float(said.log_odds),
+                bool(said.soft),
+                "" if said.reply is None else str(said.reply),
+                int(said.prompt_tokens or 0),
+                int(said.completion_tokens or 0),
+                float(said.seconds or 0),
+            )
+        except (TypeError, ValueError, OverflowError):
+            raise JudgeError(
+                f"{self.name} returned {said!r}. Its log-odds, tokens and seconds must be numbers."
+            ) from None
+
+
+def _scores_outputs(judge: Any) -> bool:
+    """A `score` of another shape is only a helper of the user's `compare`."""
+    try:
+        inspect.signature(judge.score).bind("prompt", "output")
+    except (AttributeError, TypeError):
+        return False
+    return inspect.iscoroutinefunction(judge.score) or not hasattr(judge, "compare")

@@ -1,0 +1,66 @@
+"""The kinds of judge. Each is imported only when it is used."""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from arena.core.errors import InputError
+from arena.judges.spec import JudgeSpec
+
+DEFAULT_HELP = "Default: OPENAI_BASE_URL(S), else local."
+
+
+class Kind(NamedTuple):
+    """One kind of judge.
+
+    usage: how `--judge` names it. Brackets mark an argument that may be left out.
+    opener: `module:function` under `arena`, called with the text after the colon and the spec. It
+        returns a judge, or a `Chat` if the kind reads the group `vlm`.
+    groups: the groups of options that it reads. `file` marks a judge whose files may change, so
+        that it is never kept open between calls.
+    """
+
+    usage: str
+    opener: str
+    groups: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.usage.partition(":")[0].rstrip("[")
+
+    def reads(self, group: str) -> bool:
+        return not group or group in self.groups.split()
+
+    def load(self) -> Callable[[str, JudgeSpec], Any]:
+        opener: Callable[[str, JudgeSpec], Any] = resolve_name(f"arena.{self.opener}")
+        return opener
+
+
+SERVER = Kind("URL", "judges.backends.server.client:ServerChat.connect", "vlm http")
+KINDS = (
+    SERVER,
+    Kind("vllm[:MODEL]", "judges.backends.server.launch:VllmChat", "vlm http launch"),
+    Kind("local[:MODEL]", "judges.loading:open_local", "vlm device ray"),
+    Kind("scores:FILE#COLUMN", "judges.scores:ScoresJudge", "file"),
+    Kind("mesh:anatomy|interaction", "suites.mpie.judge:MeshJudge", "ray"),
+    Kind("grasp", "judges.loading:open_grasp"),
+)
+
+
+def usage() -> str:
+    *others, last = (kind.usage for kind in KINDS)
+    return f"{', '.join(others)} or {last}"
+
+
+def parse(name: str) -> tuple[Kind, str]:
+    """The kind of a judge, and what follows its colon."""
+    prefix, _, argument = name.partition(":")
+    if prefix.lower() in ("http", "https"):
+        return SERVER, ""
+    for kind in KINDS[1:]:
+        if prefix == kind.name and ("[" in kind.usage or bool(argument) == (":" in kind.usage)):
+            return kind, argument
+    shown = name.partition("?")[0].rpartition("@")[2]  # A mistyped URL may hold a key.
+    raise InputError(
+        f"{shown!r} is not a judge. Use {usage()}. A URL looks like http://127.0.0.1:8000/v1."
+    )

@@ -1,0 +1,193 @@
+"""The runner. Every job opens and drives its judge through it."""
+
+import asyncio
+import atexit
+import logging
+import os
+import threading
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AsyncExitStack, ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Self, TypeAlias, TypeVar
+
+from arena.core.content import Part, Task
+from arena.core.errors import InputError, JudgeError, MediaError, VerdictError
+from arena.core.usage import Usage
+from arena.judges import registry
+from arena.judges.interface import BaseJudge, Judge, adapt
+from arena.judges.loading import checked, open_chat, open_judge
+from arena.judges.meter import BudgetSpentError, Failures, Meter
+from arena.judges.referee import Ledger, MemoryLedger, Referee
+from arena.judges.spec import JudgeSpec, names_in
+from arena.judges.vlm.chat import Chat, Question, Reply
+from arena.judges.vlm.judge import show
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+JudgeLike: TypeAlias = Judge | JudgeSpec | str | Sequence[str] | None
+
+_kept: dict[tuple[int, JudgeSpec], BaseJudge] = {}
+_kept_lock = threading.Lock()
+
+
+def describe(judge: JudgeLike, **options: object) -> Judge | JudgeSpec:
+    """What a public function was given as `judge`, with its options checked."""
+    if isinstance(judge, JudgeSpec):
+        return judge
+    if names_in(judge) is not None:
+        return JudgeSpec.of(judge, **options)
+    if given := [name for name, value in options.items() if value not in (None, False)]:
+        raise InputError(f"This judge is loaded: give {' and '.join(given)} to load_judge.")
+    return adapt(judge)
+
+
+class Runner:
+    """One job's use of a judge. Use it with `async with`: it closes what it opened.
+
+    db: keeps the verdicts. Without it they last as long as the runner.
+    budget: the most calls, over all of its referees.
+    keep: leave a judge that was given by name open, for the next runner that names it.
+    """
+
+    def __init__(
+        self,
+        judge: JudgeLike,
+        *,
+        db: str | Path | None = None,
+        votes: int = 1,
+        budget: int | None = None,
+        keep: bool = False,
+    ) -> None:
+        self._db = None if db is None else Path(db)
+        self._given = describe(judge)
+        if isinstance(self._given, JudgeSpec):
+            self._given = replace(checked(self._given), votes=votes, db=self._db)
+        self._votes, self._keep = votes, keep
+        self._meter = Meter(budget)
+        self._failures: list[Failures] = []
+        self._judge: BaseJudge | None = None
+        self._judges = ExitStack()
+        self._ledgers = AsyncExitStack()
+        self._referees: dict[str, Referee] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        with self._judges:
+            await self._ledgers.aclose()
+        # A server may come back with another model, so the next runner starts afresh.
+        broken = isinstance(error, JudgeError) and not isinstance(
+            error, VerdictError | BudgetSpentError
+        )
+        if broken and self._keep and isinstance(self._given, JudgeSpec):
+            await asyncio.to_thread(_forget, self._given)
+
+    @property
+    def calls(self) -> int:
+        return self._meter.calls
+
+    @property
+    def usage(self) -> Usage:
+        return self._meter.usage
+
+    @property
+    def last_failure(self) -> str | None:
+        return next((each.last for each in reversed(self._failures) if each.last), None)
+
+    async def judge(self) -> BaseJudge:
+        """The judge, before it is narrowed to a task."""
+        if self._judge is None:
+            self._judge = await asyncio.to_thread(self._open)
+        return self._judge
+
+    async def referee(self, task: Task, prompts: Collection[str] | None = None) -> Referee:
+        """The judge for this task, with its ledger. Nothing is written until a call is made.
+
+        With `prompts`, only the stored verdicts on prompts with those hashes are read.
+        """
+        judge = await asyncio.to_thread((await self.judge()).for_task, task)
+        if self._votes > 1 and judge.settings.get("temperature") == 0:
+            log.warning("At temperature 0 every vote is the same. Raise it, or cast one vote.")
+        return await self._referee(judge, prompts)
+
+    async def asker(self) -> "Asker":
+        """The VLM behind the judge, for questions of one's own."""
+        spec = self._given
+        if not isinstance(spec, JudgeSpec):
+            raise InputError("This needs a VLM by its name: a URL, vllm:MODEL or local:MODEL.")
+        chat = await asyncio.to_thread(lambda: self._judges.enter_context(closing(open_chat(spec))))
+        self._failures.append(Failures())
+        return Asker(chat, self._meter, self._failures[-1])
+
+    def _open(self) -> BaseJudge:
+        spec = self._given
+        if not isinstance(spec, JudgeSpec):
+            return adapt(spec)
+        if not self._keep or any(registry.parse(name)[0].reads("file") for name in spec.judges):
+            return self._judges.enter_context(open_judge(spec))
+        with _kept_lock:
+            if (key := (os.getpid(), spec)) not in _kept:
+                _kept[key] = open_judge(spec)
+                atexit.register(_kept[key].close)
+            return _kept[key]
+
+    async def _referee(self, judge: BaseJudge, prompts: Collection[str] | None) -> Referee:
+        if judge.fingerprint not in self._referees:
+            members = [await self._referee(member, prompts) for member in judge.members]
+            ledger: Ledger = MemoryLedger()
+            if self._db is not None:
+                from arena.storage.ledger import StoredLedger
+
+                stored = StoredLedger(self._db, judge, prompts=prompts)
+                ledger = await self._ledgers.enter_async_context(stored)
+            self._failures.append(Failures("`arena status` shows the replies." if self._db else ""))
+            self._referees[judge.fingerprint] = Referee(
+                judge, ledger, self._meter, self._failures[-1], members, votes=self._votes
+            )
+        return self._referees[judge.fingerprint]
+
+
+class Asker:
+    """Puts free-form questions to a VLM. They are counted like verdicts, but not stored."""
+
+    def __init__(self, chat: Chat, meter: Meter, failures: Failures) -> None:
+        self.model, self.settings, self.concurrency = chat.model, chat.settings, chat.concurrency
+        self._chat, self._meter, self._failures = chat, meter, failures
+
+    async def ask(
+        self,
+        parts: Sequence[Part],
+        read: Callable[[Reply], T],
+        *,
+        max_tokens: int,
+        max_side: int,
+        frames: int = 1,
+        temperature: float = 0.0,
+    ) -> T:
+        """What `read` makes of the reply. If it raises VerdictError, the call counts as failed."""
+        subject = next((part.digest for part in parts if not isinstance(part, str)), "")
+        with self._failures.watching(subject or tuple(parts)):
+            try:
+                content = await asyncio.to_thread(show, parts, max_side=max_side, frames=frames)
+            except MediaError as error:
+                raise VerdictError(str(error)) from None
+            self._meter.start(1)
+            question = Question(
+                content, max_tokens=max_tokens, temperature=temperature, affinity=subject
+            )
+            try:
+                reply = await self._chat.ask(question)
+            except VerdictError as error:
+                self._meter.usage += error.usage
+                raise
+            self._meter.usage += reply.usage
+            return read(reply)
+
+
+def _forget(spec: JudgeSpec) -> None:
+    if judge := _kept.pop((os.getpid(), spec), None):
+        atexit.unregister(judge.close)
+        judge.close()
