@@ -110,9 +110,9 @@ def checked(spec: JudgeSpec) -> JudgeSpec:
 
 
 def open_local(model: str, spec: JudgeSpec) -> Chat:
-    from arena.judges.backends.local import local_chat
+    from arena.judges.backends.local.chat import LocalChat
 
-    return local_chat(model or embedded.MODEL, device=spec.device, ray=spec.ray)
+    return LocalChat(model or embedded.MODEL, device=spec.device, ray=spec.ray)
 
 
 def open_grasp(argument: str, spec: JudgeSpec) -> Any:

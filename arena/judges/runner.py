@@ -63,7 +63,7 @@ class Runner:
         self._db = None if db is None else Path(db)
         self._given = describe(judge)
         if isinstance(self._given, JudgeSpec):
-            self._given = replace(checked(self._given), votes=votes, db=self._db)
+            self._given = replace(checked(self._given), votes=votes, db=None if keep else self._db)
         self._votes, self._keep = votes, keep
         self._meter = Meter(budget)
         self._failures: list[Failures] = []

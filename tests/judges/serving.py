@@ -7,7 +7,7 @@ import time
 from PIL import Image
 
 from arena.core.content import Output, Prompt
-from arena.core.media import media_from_bytes
+from arena.core.media_files import media_from_bytes
 from arena.core.tasks import wait_for
 
 

@@ -15,7 +15,7 @@ import arena
 from arena.core.content import Output, Prompt
 from arena.core.errors import JudgeError
 from arena.core.images import Picture, picture
-from arena.core.media import media_from_file
+from arena.core.media_files import media_from_file
 from arena.core.tasks import wait_for
 from arena.core.verdicts import combine
 from arena.judges.backends.server import wire

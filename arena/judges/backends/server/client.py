@@ -16,8 +16,8 @@ from typing import Any, Self, TypeVar
 from cachetools import LRUCache
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
-from arena.core.tasks import background_loop
 from arena.core.errors import InputError, JudgeError, VerdictError
+from arena.core.tasks import background_loop
 from arena.judges.backends.server.address import Address, addresses
 from arena.judges.backends.server.faults import (
     RateLimitError,
