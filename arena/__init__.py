@@ -32,8 +32,8 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from arena.jobs.compare import compare as compare
     from arena.jobs.leaderboard import leaderboard as leaderboard
     from arena.jobs.run import run as run, run_async as run_async
+    from arena.judges.interface import Judge as Judge
     from arena.judges.loading import load_judge as load_judge
-    from arena.judges.protocol import Judge as Judge
     from arena.ranking.results import (
         HeadToHead as HeadToHead,
         Leaderboard as Leaderboard,
@@ -52,7 +52,7 @@ _HOMES = {
     "arena.core.verdicts": ["Verdict"],
     "arena.jobs.run": ["run", "run_async"],
     "arena.judges.loading": ["load_judge"],
-    "arena.judges.protocol": ["Judge"],
+    "arena.judges.interface": ["Judge"],
     "arena.agreement.results": ["Comparison", "Comparisons"],
     "arena.ranking.results": ["HeadToHead", "Leaderboard", "Standing"],
     "arena.jobs.best.best": ["best_of", "best_of_async", "best_of_batch", "best_of_batch_async"],

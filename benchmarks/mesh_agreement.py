@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 import arena
-from arena.core.blocking import wait_for
+from arena.core.tasks import wait_for
 from arena.jobs import sources
 from arena.suites.mpie.scoring import MeshOptions, score
 

@@ -28,7 +28,7 @@ def command(
 
     The embedded model judges it unless --judge names another, whatever OPENAI_BASE_URL says.
     """
-    from arena.core.blocking import wait_for
+    from arena.core.tasks import wait_for
     from arena.jobs import run as engine
     from arena.jobs.demo import synthetic
     from arena.jobs.tournament import Rules

@@ -66,7 +66,7 @@ def command(
     Count and Instruction are asked of a VLM only if --judge names one.
     """
     from arena.cli.mesh_table import print_means
-    from arena.core.blocking import wait_for
+    from arena.core.tasks import wait_for
     from arena.suites.mpie import front_ends, scoring
     from arena.suites.mpie.means import published_means, sheet_means
     from arena.suites.mpie.measure import TRACKS

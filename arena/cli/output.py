@@ -6,7 +6,7 @@ import math
 from functools import cache
 from typing import TYPE_CHECKING
 
-from arena.core.text import printable
+from arena.core.errors import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

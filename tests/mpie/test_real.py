@@ -5,7 +5,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from arena.core.blocking import wait_for
+from arena.core.tasks import wait_for
 from arena.suites.mpie.scoring import MeshOptions, score
 from tests.mpie.posed import write_lines
 from tests.ray_cluster import two_nodes

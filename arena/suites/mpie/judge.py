@@ -5,7 +5,7 @@ import json
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError
 from arena.core.verdicts import Verdict
-from arena.judges.protocol import PointwiseJudge
+from arena.judges.interface import PointwiseJudge
 from arena.judges.spec import JudgeSpec
 from arena.suites.mpie import formulas
 from arena.suites.mpie.cache import Cache

@@ -11,7 +11,7 @@ from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, MediaError
 from arena.core.media_files import FileIndex
 from arena.formats.columns import text_of
-from arena.formats.files import parse_json, read_json, read_text
+from arena.formats.files import parse_json, read_head, read_json, read_text
 from arena.formats.layouts import folders
 
 KINDS = ("mesh_v3", "mesh_anat_exp", "mesh_v31", "vlm_judge_v1", "instr_v2", "arcface_v1", "hpsv2")
@@ -42,7 +42,7 @@ def is_pack(path: Path) -> bool:
     if any((path / "judgments" / kind).is_dir() for kind in KINDS):
         return True
     manifest = manifest_of(path)
-    return manifest.suffix.lower() == ".jsonl" and b'"ref_relpaths"' in head(manifest)
+    return manifest.suffix.lower() == ".jsonl" and '"ref_relpaths"' in read_head(manifest)
 
 
 def pack_folder(path: Path) -> Path:
@@ -51,17 +51,6 @@ def pack_folder(path: Path) -> Path:
 
 def manifest_of(path: Path) -> Path:
     return path / "manifest.jsonl" if path.is_dir() else path
-
-
-def head(path: Path) -> bytes:
-    """Enough of a JSON file to see its keys in, even as UTF-16. Empty if it is no plain file."""
-    try:
-        if not path.is_file():  # A pipe can be read only once.
-            return b""
-        with path.open("rb") as file:
-            return file.read(1 << 16).replace(b"\0", b"")
-    except OSError:
-        return b""
 
 
 def read_layout(path: Path, prompts: object, files: FileIndex) -> Dataset | None:

@@ -12,8 +12,8 @@ from arena.core.content import Prompt
 from arena.core.errors import InputError, VerdictError
 from arena.core.hashing import digest_json
 from arena.core.media import Media
-from arena.judges.vlm.chat import Chat, Question
-from arena.judges.vlm.judge import show
+from arena.judges.runner import Asker
+from arena.judges.vlm.chat import Reply
 from arena.suites.mpie.cache import Cache
 from arena.suites.mpie.expectations import NUMBERS
 from arena.suites.mpie.formulas import ANSWERS, SUBTYPE_WEIGHTS
@@ -50,12 +50,12 @@ class Ask:
         return digest_json([self.image.digest, self.text])
 
 
-class Asker:
-    """Answers are kept by model, image and wording. A reply that cannot be read is not kept."""
+class Answers:
+    """A VLM's answers, kept by model, image and wording. An unreadable reply is not kept."""
 
-    def __init__(self, chat: Chat, cache: Cache, max_side: int | None = None) -> None:
-        self._chat, self._cache, self._max_side = chat, cache, max_side or _MAX_SIDE
-        settings = [chat.model, dict(chat.settings), images.ENCODING, self._max_side]
+    def __init__(self, asker: Asker, cache: Cache, max_side: int | None = None) -> None:
+        self._asker, self._cache, self._max_side = asker, cache, max_side or _MAX_SIDE
+        settings = [asker.model, dict(asker.settings), images.ENCODING, self._max_side]
         self._maker = f"mesh-answers-{digest_json(settings)}"
 
     def preload(self, asks: Iterable[Ask]) -> None:
@@ -64,13 +64,14 @@ class Asker:
     async def answer(self, ask: Ask) -> float:
         if stored := await asyncio.to_thread(self._cache.get, self._maker, ask.key):
             return ask.read(*json.loads(stored))
-        parts = ask.image, ask.text
-        content = await asyncio.to_thread(show, parts, max_side=self._max_side, frames=1)
-        reply = await self._chat.ask(
-            Question(content, max_tokens=_MAX_TOKENS, affinity=ask.image.digest)
+
+        def read(reply: Reply) -> tuple[float, bytes]:
+            said = reply.text, reply.truncated
+            return ask.read(*said), json.dumps(said).encode()
+
+        value, kept = await self._asker.ask(
+            (ask.image, ask.text), read, max_tokens=_MAX_TOKENS, max_side=self._max_side
         )
-        value = ask.read(reply.text, reply.truncated)
-        kept = json.dumps([reply.text, reply.truncated]).encode()
         await asyncio.to_thread(self._cache.put, self._maker, ask.key, kept)
         return value
 

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 from arena.core.errors import InputError
 from arena.formats.columns import text_of
-from arena.formats.files import read_json, suffix_of
+from arena.formats.files import read_head, read_json, suffix_of
 from arena.suites.mpie.pack import (
     KINDS,
     entries,
-    head,
     is_pack,
     json_records,
     model_folders,
@@ -94,16 +93,16 @@ def holds_records(path: Path) -> bool:
     if path.is_dir():
         return not is_pack(path) and not (path / "outputs").is_dir() and bool(_record_files(path))
     start = _json_head(path)
-    marked = any(f'"{mark}"'.encode() in start for marks in _MARKS.values() for mark in marks)
-    if not marked or b'"sample_id"' not in start or b'"model_id"' not in start:
+    marked = any(f'"{mark}"' in start for marks in _MARKS.values() for mark in marks)
+    if not marked or '"sample_id"' not in start or '"model_id"' not in start:
         return False
     return any(_kind(fields) for _, outer in json_records(path) for fields in _unwrapped(outer))
 
 
 def is_summary(path: Path) -> bool:
     start = _json_head(path)
-    named = any(f'"{protocol}"'.encode() in start for protocol in (_V3_SUMMARY, _PAPER_SUMMARY))
-    return named and b'"protocol"' in start and b'"sample_id"' not in start
+    named = any(f'"{protocol}"' in start for protocol in (_V3_SUMMARY, _PAPER_SUMMARY))
+    return named and '"protocol"' in start and '"sample_id"' not in start
 
 
 def read_records(path: Path) -> list[Record]:
@@ -179,8 +178,8 @@ def _kind(fields: Mapping[str, Any]) -> str | None:
     return next((kind for kind, marks in _MARKS.items() if fields.keys() & set(marks)), None)
 
 
-def _json_head(path: Path) -> bytes:
-    return head(path) if suffix_of(path) in (".json", ".jsonl", ".ndjson") else b""
+def _json_head(path: Path) -> str:
+    return read_head(path) if suffix_of(path) in (".json", ".jsonl", ".ndjson") else ""
 
 
 def _at(value: Any, path: str) -> Any:

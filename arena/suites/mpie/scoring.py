@@ -14,10 +14,9 @@ from arena.core.errors import InputError, JudgeError, MediaError, VerdictError, 
 from arena.core.media import Media
 from arena.core.tasks import map_concurrently
 from arena.formats.layouts.registry import load_dataset
-from arena.judges.loading import open_chat
+from arena.judges.meter import Failures
+from arena.judges.runner import Asker, Runner
 from arena.judges.spec import JudgeSpec
-from arena.judges.vlm import embedded
-from arena.judges.vlm.chat import Chat
 from arena.storage.database import sole_run
 from arena.storage.files import file_index
 from arena.suites.mpie import formulas, pack, questions, records
@@ -36,7 +35,6 @@ Progress = Callable[[int, int], None]
 Step = tuple[str, Callable[[], Awaitable[None]]]
 
 _MESH_FIELDS = ("anatomy", "interaction", "contact_intent", "penalties", "measurements")
-_HOPELESS = 20  # Failures before the first success: the fault is not in the images.
 
 
 @dataclass(frozen=True)
@@ -125,11 +123,12 @@ class _Work:
             return
         checks = self._checks()
         # Opened first, so that a wrong address is found before an hour of reconstruction.
-        with closing(await asyncio.to_thread(open_chat, self._job.judge)) as chat:
+        async with Runner(self._job.judge) as runner:
+            vlm = await runner.asker()
             if measuring:
                 await self._measure()
             try:
-                await self._ask(chat, self._job.judge.max_side, checks)
+                await self._ask(vlm, self._job.judge.max_side, checks)
             finally:
                 self._cache.save()
 
@@ -137,10 +136,12 @@ class _Work:
         job, sheet = self._job, self._sheet
         sheet.forget(_MESH_FIELDS)
         measurer = Measurer(self._cache, job.front_end, track=job.track, ray=job.ray)
+        failures = Failures()
 
         async def step(item: _Item, subject: Subject) -> None:
             row = sheet.row(item.prompt.id, item.model)
-            row.update(formulas.scored(await measurer.measure(subject), item.expected.intent))
+            with failures.watching(item.image.digest):
+                row.update(formulas.scored(await measurer.measure(subject), item.expected.intent))
             if job.overlays:
                 caption = f"Anatomy {row['anatomy']:.2f}, Interaction {row['interaction']:.2f}"
                 place = job.overlays, item.model, item.prompt.id
@@ -193,11 +194,9 @@ class _Work:
         return {prompt.id: questions.whole_prompt(prompt) for prompt in self._prompts}
 
     async def _ask(
-        self, chat: Chat, max_side: int | None, checks: dict[str, list[questions.Check]]
+        self, vlm: Asker, max_side: int | None, checks: dict[str, list[questions.Check]]
     ) -> None:
-        sheet, asker = self._sheet, questions.Asker(chat, self._cache, max_side)
-        if chat.model == embedded.MODEL:
-            log.warning(embedded.WARNING)
+        sheet, asker = self._sheet, questions.Answers(vlm, self._cache, max_side)
         sheet.forget(("count", "instruction", *records.CHECKLIST))
 
         async def count(item: _Item, ask: questions.Ask) -> None:
@@ -224,22 +223,20 @@ class _Work:
                 every += asks
                 steps.append((f"{item.name} (Instruction)", partial(instruction, item, asks)))
         await asyncio.to_thread(asker.preload, every)
-        await self._run(steps, chat.concurrency)
+        await self._run(steps, vlm.concurrency)
         asked = (axis for axis in ("count", "instruction") if sheet.scores(axis))
-        sheet.basis |= dict.fromkeys(asked, f"answers of {chat.model}")
+        sheet.basis |= dict.fromkeys(asked, f"answers of {vlm.model}")
 
     async def _run(self, steps: Sequence[Step], concurrency: int) -> None:
-        failures, done = [], 0
+        failures: list[str] = []
 
         async def take(step: Step) -> None:
-            nonlocal done
             name, work = step
             try:
                 await work()
-                done += 1
             except (VerdictError, MediaError) as error:
                 failures.append(f"{name}: {error}")
-                if not done and len(failures) >= min(_HOPELESS, len(steps)):
+                if len(failures) == len(steps):
                     said = f"{failures[-1]}\n{getattr(error, 'reply', '')}".strip()
                     raise JudgeError(f"Every image failed. The last: {said}") from None
 
