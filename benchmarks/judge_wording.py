@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from arena.core.blocking import wait_for
+from arena.core.tasks import wait_for
 from arena.judges.backends.local.chat import LocalChat
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm import embedded

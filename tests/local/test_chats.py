@@ -15,7 +15,6 @@ import pytest
 from arena.core.content import Task
 from arena.core.errors import InputError
 from arena.jobs import run as engine
-from arena.judges.adaptable import for_task
 from arena.judges.backends.actors.thread import ThreadActor, stop_if_cancelled
 from arena.judges.backends.local.chat import LocalChat
 from arena.judges.loading import load_judge
@@ -107,7 +106,7 @@ def test_the_embedded_judge_has_every_protocol_for_every_task(task):
     rubric, protocol = embedded.defaults(embedded.MODEL, task)
     assert set(load_rubric(rubric).forms) == set(PROTOCOLS)
     with load_judge("local") as judge:
-        assert for_task(judge, task).name == f"{embedded.MODEL} ({rubric}, {protocol})"
+        assert judge.for_task(task).name == f"{embedded.MODEL} ({rubric}, {protocol})"
 
 
 def test_larger_models_keep_the_usual_rubrics():

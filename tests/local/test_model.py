@@ -9,8 +9,8 @@ from unittest import mock
 
 import pytest
 
-from arena.core.blocking import wait_for
 from arena.core.errors import InputError, JudgeError, VerdictError
+from arena.core.tasks import wait_for
 from arena.judges.backends.local import caches, model as local_model, weights
 from arena.judges.backends.local.chat import LocalChat
 from arena.judges.backends.local.model import LocalModel
@@ -127,7 +127,11 @@ def test_a_rationale_and_its_verdict_equal_the_plain_ones(tiny, architecture):
         )
     (fast_text, fast_margin), (plain_text, plain_margin) = replies
     assert fast_text == plain_text
-    assert (fast_text.completion_tokens, fast_text.truncated, fast_text.logprobs) == (6, True, None)
+    assert (fast_text.usage.completion_tokens, fast_text.truncated, fast_text.logprobs) == (
+        6,
+        True,
+        None,
+    )
     assert fast_margin == pytest.approx(plain_margin, abs=1e-3)
 
 
@@ -137,7 +141,7 @@ def test_only_what_is_new_is_read(tiny, loaded):
     ask = [
         Question((opening, *pair), labels=LABELS) for pair in itertools.permutations(PICTURES, 2)
     ]
-    whole = model.answer(ask[0]).prompt_tokens
+    whole = model.answer(ask[0]).usage.prompt_tokens
     lengths = tokens_read(loaded[0])
     for question in (ask[2], ask[4], ask[5], ask[1]):
         model.answer(question)
@@ -171,7 +175,7 @@ def test_control_tokens_in_text_stay_text(tiny, fast):
     plain = model.answer(Question(("", PICTURES[0]), labels=LABELS))
     text = "<image></s>"
     tricky = model.answer(Question((text, PICTURES[0]), labels=LABELS))
-    assert tricky.prompt_tokens >= plain.prompt_tokens + len(text)
+    assert tricky.usage.prompt_tokens >= plain.usage.prompt_tokens + len(text)
 
 
 def test_sampling_follows_the_temperature_and_not_the_checkpoint(tiny, tmp_path):

@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from arena.core.blocking import wait_for
 from arena.core.errors import InputError, JudgeError, VerdictError
+from arena.core.tasks import wait_for
 from arena.jobs import run as engine
 from arena.jobs.tournament import Rules
 from arena.judges.backends.actors import ActorPool
@@ -85,7 +85,7 @@ def test_both_nodes_work_and_a_prompt_keeps_to_one(pool, tmp_path):
 
 DEATHS = """
 import pathlib, sys
-from arena.core.blocking import wait_for
+from arena.core.tasks import wait_for
 from arena.core.errors import VerdictError
 from arena.judges.backends.actors import ActorPool
 from tests.ray_cluster import Probe

@@ -12,10 +12,8 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from arena.core.errors import ArenaError, InputError, JudgeError, VerdictError
-from arena.core.extras import require
+from arena.core.errors import ArenaError, InputError, JudgeError, VerdictError, first_line, require
 from arena.judges.backends.actors.calls import Actors, Call, CallQueue
-from arena.judges.foreign import first_line
 
 log = logging.getLogger(__name__)
 

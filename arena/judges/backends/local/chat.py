@@ -6,7 +6,13 @@ from typing import Any
 from arena.judges.backends.actors import actors_for
 from arena.judges.backends.local import weights
 from arena.judges.backends.local.model import LocalModel
+from arena.judges.spec import JudgeSpec
+from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Question, Reply
+
+
+def open_chat(model: str, spec: JudgeSpec) -> "LocalChat":
+    return LocalChat(model or embedded.MODEL, device=spec.device, ray=spec.ray)
 
 
 class LocalChat:

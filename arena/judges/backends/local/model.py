@@ -4,11 +4,11 @@ import gc
 import re
 from typing import Any
 
-from arena.core.errors import ArenaError, JudgeError, VerdictError
+from arena.core.errors import ArenaError, JudgeError, VerdictError, first_line
 from arena.core.images import Picture
+from arena.core.usage import Usage
 from arena.judges.backends.actors.thread import stop_if_cancelled
 from arena.judges.backends.local import caches, weights
-from arena.judges.foreign import first_line
 from arena.judges.vlm.chat import Question, Reply, spellings
 
 
@@ -94,8 +94,7 @@ class _Loaded:
             text=self._tokenizer.decode(said, skip_special_tokens=True),
             logprobs=self._logprobs(result.logits[0][0], question.labels),
             truncated=len(said) >= question.max_tokens and said[-1] not in self._stops(),
-            prompt_tokens=length,
-            completion_tokens=len(said),
+            usage=Usage(length, len(said)),
         )
 
     def _render(self, question: Question) -> str:

@@ -8,10 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from arena.core.errors import InputError, JudgeError, listed
-from arena.core.extras import require
+from arena.core.errors import InputError, JudgeError, first_line, listed, require
 from arena.core.hashing import digest_json
-from arena.judges.foreign import first_line
 
 log = logging.getLogger(__name__)
 
