@@ -15,7 +15,6 @@ from statistics import fmean, stdev
 import numpy as np
 
 import arena
-from arena.judges.protocol import PointwiseJudge
 
 SLOPE, BIAS, NOISE = 1.5, 1.0, 0.8
 
@@ -39,8 +38,8 @@ class Pairwise:
         return arena.Verdict(log_odds(first.text, second.text), self.soft)
 
 
-class Pointwise(PointwiseJudge):
-    name, fingerprint = "simulated", "simulated"
+class Pointwise:
+    fingerprint, pointwise = "simulated", True
 
     async def score(self, prompt, output):
         return arena.Verdict(SLOPE * float(output.text) + noise(output.text))

@@ -1,4 +1,4 @@
-"""How far one judge agrees with people's choices, and where it leans."""
+"""How far one judge agrees with people's choices, and what it is biased towards."""
 
 import math
 from collections.abc import Sequence
@@ -13,11 +13,12 @@ from arena.agreement.reliability import (
     calibration,
     krippendorff_alpha,
     saturation,
+    share,
 )
-from arena.agreement.shares import gap, share
 from arena.core.preferences import Judgement, Opinion, Pair, word
 from arena.core.verdicts import Battle, combine, sign
 from arena.ranking.design import Floats, Ints
+from arena.ranking.intervals import t_quantile
 
 _EASY = 0.9  # MMRB2 drops a pair when one output gets this part of all votes.
 
@@ -123,6 +124,27 @@ def is_hard(pair: Pair, opinions: Sequence[Opinion]) -> bool | None:
         if verdict
     ]
     return max(for_a.count(1), for_a.count(-1)) / len(for_a) < _EASY if for_a else None
+
+
+def gap(one: Floats, other: Floats, cluster: Ints) -> Estimate | None:
+    """The mean of `one` minus that of `other`, which may share pairs and prompts."""
+    fewest = min(len(np.unique(cluster[~np.isnan(side)])) for side in (one, other))
+    if not fewest:
+        return None
+    value = float(np.nanmean(one) - np.nanmean(other))
+    n = int(np.sum(~np.isnan(one) | ~np.isnan(other)))
+    if fewest == 1:
+        return Estimate(value, -1.0, 1.0, n)
+    by_cluster = np.bincount(cluster, _influence(one) - _influence(other))
+    # As if one more prompt had gone the other way: a few may all agree by luck.
+    variance = by_cluster @ by_cluster * fewest / (fewest - 1) + 0.25 / fewest**2
+    half = float(t_quantile(fewest - 1) * np.sqrt(variance))
+    return Estimate(value, max(-1.0, value - half), min(1.0, value + half), n)
+
+
+def _influence(values: Floats) -> Floats:
+    centred: Floats = np.nan_to_num(values - np.nanmean(values))
+    return centred / int(np.sum(~np.isnan(values)))
 
 
 def _accuracy(

@@ -1,4 +1,4 @@
-"""Whether a judge's confidence, its repeats and its scores mean what they seem to."""
+"""A judge's calibration, the agreement of its repeated votes, and the saturation of its scores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from arena.agreement.estimates import Estimate
-from arena.agreement.shares import share
+from arena.agreement.estimates import Estimate, mean_estimate
 from arena.core.preferences import Judgement, Opinion, Pair, word
 from arena.ranking.design import Floats, Ints
 
@@ -45,7 +44,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Saturation:
-    """How little room a pointwise judge leaves itself.
+    """How far a pointwise judge's scores pile up at the ends of its scale.
 
     ceiling, floor: the part of the scores at 95% or more, and at 5% or less. For scores that are
         not log-odds, the part at the highest and at the lowest score given.
@@ -55,6 +54,12 @@ class Saturation:
     ceiling: float
     floor: float
     tied: Estimate
+
+
+def share(credit: Floats, cluster: Ints) -> Estimate | None:
+    """The mean credit, leaving out the pairs that are NaN."""
+    known = ~np.isnan(credit)
+    return mean_estimate(credit[known], cluster[known])
 
 
 def calibration(margins: Floats, cluster: Ints) -> Calibration | None:

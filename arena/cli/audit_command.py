@@ -46,11 +46,11 @@ def command(
     json: Json = False,
 ) -> None:
     """Measure a judge against people's choices: accuracy, bias and calibration."""
-    from arena.core.blocking import wait_for
-    from arena.jobs.audit.job import Job, audit
+    from arena.core.tasks import wait_for
+    from arena.jobs.audit.job import AuditRequest, audit
     from arena.report.audits import print_audit
 
-    job = Job(
+    request = AuditRequest(
         benchmark,
         spec,
         db,
@@ -65,7 +65,7 @@ def command(
         hard,
     )
     with progress_bar("pairs", resumable=not verdicts) as progress:
-        result = wait_for(audit(job, progress))
+        result = wait_for(audit(request, progress))
     if json:
         print_json(asdict(result))
     else:

@@ -1,6 +1,5 @@
 """`arena best`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -62,8 +61,9 @@ def command(
     json: Json = False,
 ) -> None:
     """Pick the best of several candidates, or the best sample of each prompt in a folder."""
-    from arena.core.blocking import wait_for
+    from arena.core.tasks import wait_for
     from arena.jobs.best import picks, samples
+    from arena.jobs.best.contest import Rules
     from arena.report.selections import print_pick, print_picks
 
     picks.check_tables(out, pairs)
@@ -76,12 +76,10 @@ def command(
         asked = samples.read_prompt(prompt, inputs or [], prompts, id_)
         entries, task, is_folder = [samples.read_files(files, asked)], None, False
     with progress_bar("prompts", resumable=db is not None) as progress:
+        rules = Rules(spec, "skip" if is_folder else "raise", seed, db)
         made = wait_for(
-            picks.pick(
-                entries, replace(spec, db=db), task=task, method=method, top=top, seed=seed, db=db,
-                on_failure="skip" if is_folder else "raise", progress=progress,
-            )
-        )  # fmt: skip
+            picks.pick(entries, rules, task=task, method=method, top=top, progress=progress)
+        )
     if json:
         print_json(picks.to_dict(made) if is_folder else made[0].to_dict())
     elif is_folder:

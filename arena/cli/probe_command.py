@@ -27,8 +27,8 @@ def command(
 
     The VLM under test is the one that --judge names.
     """
-    from arena.core.blocking import wait_for
-    from arena.report.selections import print_probe
+    from arena.core.tasks import wait_for
+    from arena.report.terminal import print_notes, say, table
     from arena.suites.grasp.probe import probe
 
     with progress_bar("questions") as progress:
@@ -36,6 +36,8 @@ def command(
     if json:
         print_json(result.to_dict())
     else:
-        print_probe(result, console())
+        console().print(table(*result.table(), names=[0]))
+        say(console(), f"\n{result}")
+        print_notes(result.notes, console())
     if result.failed or not result.pairs:
         raise Exit(JUDGE_FAILED)

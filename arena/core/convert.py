@@ -12,13 +12,8 @@ from PIL import Image
 
 from arena.core.content import Output, Part, Prompt
 from arena.core.errors import InputError
-from arena.core.media import (
-    IMAGE_SUFFIXES,
-    VIDEO_SUFFIXES,
-    Media,
-    media_from_bytes,
-    media_from_file,
-)
+from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Media
+from arena.core.media_files import media_from_bytes, media_from_file
 from arena.core.pixels import is_array, media_from_frames, media_from_pixels
 
 _MEDIA_SUFFIXES = tuple(IMAGE_SUFFIXES | VIDEO_SUFFIXES)
@@ -75,6 +70,15 @@ def to_media(value: object, name: str) -> Media:
         f"{name} is of type {type(value).__name__}. Give text, a path, bytes, a PIL image, "
         "an array, a tensor or chat messages."
     )
+
+
+def batch_row(columns: Mapping[str, Any], number: int, length: int) -> dict[str, Any]:
+    """One row of a trainer's keyword arguments. Only those as long as the batch are columns."""
+    return {
+        name: values[number]
+        for name, values in columns.items()
+        if isinstance(values, list | tuple) and len(values) == length
+    }
 
 
 def _row(row: Mapping[str, Any], name: str) -> Prompt:

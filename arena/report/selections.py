@@ -1,24 +1,15 @@
-"""Best-of-N and the ID-corruption probe, for a terminal."""
+"""The picks of `arena best`, for a terminal."""
 
 import os
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 from arena.jobs.best.picks import Pick
 from arena.report.terminal import print_notes, say, table
 
-if TYPE_CHECKING:
-    from arena.suites.grasp.probe import Probe
-
 _SCORES = {"pointwise": "Score", "round-robin": "Win rate", "knockout": "Log-odds to the best"}
-_LEFT_OUT = {
-    "not_multiple_choice": "not multiple choice",
-    "no_person_id": "without a person ID",
-    "no_video": "without a video",
-}
 
 
 def print_pick(pick: Pick, top: int, console: Console) -> None:
@@ -29,7 +20,7 @@ def print_pick(pick: Pick, top: int, console: Console) -> None:
     rows = [
         [
             str(rank),
-            _short(pick.name(index)),
+            _short(pick.entry.name(index)),
             *[_number(result.scores[index])] * scored,
             *(_number(result.terms[index].get(term)) for term in terms),
         ]
@@ -38,7 +29,7 @@ def print_pick(pick: Pick, top: int, console: Console) -> None:
     headers = ["Rank", "Candidate", *[_SCORES[method]] * scored, *map(_title, terms)]
     console.print(table(headers, rows, names=[1]))
     console.print()
-    say(console, f"Best: {pick.name(result.index)}", "bold")
+    say(console, f"Best: {pick.entry.name(result.index)}", "bold")
     say(console, _basis([pick]))
     notes = []
     if result.tied:
@@ -49,11 +40,11 @@ def print_pick(pick: Pick, top: int, console: Console) -> None:
 
 
 def print_picks(picks: Sequence[Pick], console: Console) -> None:
-    """A row per prompt, and for the grasp judge what the picks gained in each term."""
+    """A row per prompt. Where the score has terms, also their means with and without picking."""
     rows = [
         [
             pick.entry.prompt.id,
-            "(failed)" if pick.error else _short(pick.name(pick.selection.index)),
+            "(failed)" if pick.error else _short(pick.entry.name(pick.selection.index)),
             str(len(pick.entry.outputs)),
         ]
         for pick in picks
@@ -68,34 +59,6 @@ def print_picks(picks: Sequence[Pick], console: Console) -> None:
             say(console, f"{name}: {', '.join(f'{_title(t)} {m:.2f}' for t, m in means.items())}.")
     if tied := sum(result.tied for result in made):
         print_notes([f"On {tied:,} of {len(made):,} prompts a lot chose between equals."], console)
-
-
-def print_probe(probe: "Probe", console: Console) -> None:
-    rows = [
-        [side.capitalize(), f"{accuracy:.1%}" if probe.pairs else "", f"{probe.unreadable[side]:,}"]
-        for side, accuracy in (("original", probe.original), ("relabelled", probe.relabelled))
-    ]
-    console.print(table(["Questions", "Accuracy", "Unreadable"], rows, names=[0]))
-    console.print()
-    if probe.pairs:
-        drop, low, high = (100 * value for value in (probe.drop, probe.low, probe.high))
-        say(console, f"Drop: {drop:.1f} points (95% interval {low:.1f} to {high:.1f}).", "bold")
-    else:
-        say(console, "No question has two readable answers. --json shows the replies.", "bold")
-    say(
-        console,
-        f"{probe.model}: {probe.pairs:,} of {len(probe.trials):,} questions count, "
-        f"{probe.calls:,} calls, {probe.failed:,} failed.",
-    )
-    notes = []
-    if left := [f"{count:,} {_LEFT_OUT[why]}" for why, count in probe.left_out.items() if count]:
-        notes.append(f"Questions left out: {', '.join(left)}.")
-    errors = (a.error for trial in probe.trials for a in (trial.original, trial.relabelled))
-    if error := next(filter(None, errors), None):
-        notes.append(f"The first failure: {error}")
-    if probe.pairs and probe.low <= 0:
-        notes.append("This is no evidence that the model ties IDs to the people on screen.")
-    print_notes(notes, console)
 
 
 def _basis(picks: Sequence[Pick]) -> str:

@@ -1,20 +1,18 @@
 import pytest
 
-from arena.core.blocking import wait_for
-from arena.jobs.audit import job as auditing
+from arena.core.tasks import wait_for
+from arena.jobs.audit import job
 from arena.judges.spec import JudgeSpec
 
 
 @pytest.fixture
-def audit(tmp_path, monkeypatch):
-    """Audit a benchmark with stored verdicts, or with judges in the order they are opened."""
+def audit(tmp_path):
+    """Audit a benchmark with a judge, or with stored verdicts."""
 
-    def start(benchmark, *judges, **options):
-        waiting = list(judges)
-        monkeypatch.setattr(auditing, "open_judge", lambda spec: waiting.pop(0))
+    def start(benchmark, judge=None, **options):
         if "verdicts" in options:
             options["verdicts"] = [str(file) for file in options["verdicts"]]
-        job = auditing.Job(benchmark, JudgeSpec(), tmp_path / "arena.duckdb", **options)
-        return wait_for(auditing.audit(job))
+        db = tmp_path / "arena.duckdb"
+        return wait_for(job.audit(job.AuditRequest(benchmark, judge or JudgeSpec(), db, **options)))
 
     return start

@@ -7,9 +7,10 @@ import pytest
 from PIL import Image
 
 import arena
-from arena.core.media import FileIndex
+from arena.core.media_files import FileIndex
 from arena.jobs.audit.benchmarks import load_pairs
 from arena.judges.panel import Panel
+from arena.judges.spec import JudgeSpec
 from tests.fake_server import FakeServer
 from tests.fakes import FakeJudge, FakeScorer, quality, write_outputs
 
@@ -86,12 +87,14 @@ def test_only_the_exact_letter_is_officially_right(tmp_path, audit):
     assert (accuracy.merged.value, accuracy.merged.n, accuracy.failed) == (1, 1, 2)
 
 
-def test_pointwise_scores_are_set_against_the_pairwise_judge(rated, audit):
+def test_pointwise_scores_are_set_against_the_pairwise_judge(rated, audit, monkeypatch):
     class Generous(FakeScorer):
         async def score(self, prompt, output):
             return arena.Verdict(9.0 if output.model != "poor" else -1.0)
 
-    result = audit(rated, FakeJudge(), Generous(), pointwise=True)
+    opened = {None: FakeJudge(), "pointwise": Generous()}
+    monkeypatch.setattr("arena.judges.runner.open_judge", lambda spec: opened[spec.protocol])
+    result = audit(rated, JudgeSpec(("local",)), pointwise=True)
     assert result.calls == 36 + 18
     assert overall(result, 1).saturation.ceiling == pytest.approx(2 / 3)
     assert overall(result, 1).saturation.tied.value == pytest.approx(1 / 3)
@@ -228,9 +231,9 @@ def test_no_input_is_written_over(tmp_path, audit):
         audit(tmp_path / "t2i.json", FakeJudge(), out=tmp_path / "t2i.json")
 
 
-def test_real_videos_are_audited_through_a_server(data, cli):
+def test_real_videos_are_audited_through_a_server(data, command):
     with FakeServer() as server:
-        done = cli("audit", data / "fetv-video", "--judge", server.url, "--limit", 2, "--json")
+        done = command("audit", data / "fetv-video", "--judge", server.url, "--limit", 2, "--json")
     result = json.loads(done.stdout)
     assert (done.returncode, result["calls"]) == (0, 4)
     assert "video" in result["judges"][0]["judge"]

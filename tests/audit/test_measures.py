@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy.special import expit
 
-from arena.agreement.audit import advantage, examine, is_hard
+from arena.agreement.audit import advantage, examine, gap, is_hard
 from arena.agreement.reliability import calibration, krippendorff_alpha
-from arena.agreement.shares import gap
 from arena.core.preferences import Judgement, Opinion, Pair, Side
 from arena.core.verdicts import Verdict
 

@@ -6,10 +6,10 @@ import json
 import pytest
 
 
-def test_mmrb2s_sample_judgements_score_as_published(data, cli):
+def test_mmrb2s_sample_judgements_score_as_published(data, command):
     folder = data / "votes-mmrb2"
     samples = [part for file in sorted(folder.glob("sample_*")) for part in ("--verdicts", file)]
-    (judge,) = json.loads(cli("audit", folder, *samples, "--json").stdout)["judges"]
+    (judge,) = json.loads(command("audit", folder, *samples, "--json").stdout)["judges"]
     official = {task: f["accuracy"]["official"]["value"] for task, f in judge["tasks"].items()}
     assert official == pytest.approx(
         {"image": 0.532, "edit": 0.555, "interleaved": 0.575, "reasoning": 0.475}
@@ -21,11 +21,11 @@ def test_mmrb2s_sample_judgements_score_as_published(data, cli):
     assert (pictured["one"]["n"], pictured["other"]["n"]) == (144, 153)
 
 
-def test_one_task_prints_its_official_accuracy(data, cli):
+def test_one_task_prints_its_official_accuracy(data, command):
     folder = data / "votes-mmrb2"
     pairs, sample = folder / "edit_response_only.json", folder / "sample_task2_edit.json"
-    assert "55.50" in cli("audit", pairs, "--verdicts", sample).stdout
-    live = cli("audit", pairs, "--judge", "local")
+    assert "55.50" in command("audit", pairs, "--verdicts", sample).stdout
+    live = command("audit", pairs, "--judge", "local")
     assert (live.returncode, "--verdicts" in live.stderr) == (2, True)
 
 

@@ -13,6 +13,7 @@ from PIL import Image
 import arena
 from arena import best_of, best_of_async, best_of_batch
 from arena.core.errors import InputError, JudgeError, VerdictError
+from arena.judges.panel import Panel
 from tests.fake_server import FakeServer, error
 from tests.fakes import FakeJudge, FakeScorer, quality
 
@@ -141,6 +142,40 @@ def test_a_judge_that_cannot_go_on_raises_whatever_the_policy():
         assert best_of("p", greys(10, 90), judge=server.url).index == 1
 
 
+def test_a_batch_gives_up_on_a_judge_that_always_fails():
+    judge, prompts = FakeJudge(fails=lambda *shown: True), [f"p{n}" for n in range(200)]
+    with pytest.raises(JudgeError, match="names no winner"):
+        best_of_batch(prompts, [["1", "2"]] * 200, judge=judge, on_failure="skip")
+    assert len(judge.calls) < 100
+    with pytest.raises(JudgeError, match="names no winner"):
+        arena.PairwiseReward(judge)(prompts * 2, ["1"] * 200 + ["2"] * 200)
+    assert len(judge.calls) < 200
+
+
+@pytest.mark.parametrize("method", ["knockout", "round-robin"])
+def test_a_panel_of_pointwise_judges_scores_each_candidate_once(method):
+    members = FakeScorer(), FakeScorer(soft=False)
+    result = best_of("p", shuffled(8), judge=Panel(members), method=method)
+    assert (result.best, result.calls) == ("7", 16)
+    assert [len(member.calls) for member in members] == [8, 8]
+
+
+def test_a_users_own_judge_may_be_pointwise():
+    class Longer:
+        fingerprint, pointwise = "longer", True
+
+        async def score(self, prompt, output):
+            return arena.Verdict(len(output.text), reply=None)
+
+    result = best_of("p", ["a", "ccc", "bb"], judge=Longer())
+    assert (result.scores, result.calls) == ((1, 3, 2), 3)
+
+
+def test_numpy_numbers_are_numbers():
+    result = best_of("p", shuffled(4), judge=FakeJudge(), seed=np.int64(1), top=np.int64(2))
+    assert json.loads(json.dumps(result.to_dict()))["settings"]["seed"] == 1
+
+
 def test_a_batch_equals_its_single_selections():
     groups = [shuffled(count, count) for count in range(1, 30)]
     prompts = [f"p{n}" for n in range(len(groups))]
@@ -245,6 +280,7 @@ def test_a_loop_leaves_nothing_behind():
         gc.collect()
         return Counter(type(each) for each in gc.get_objects())
 
+    objects_after(1)  # Counting fills the caches of `isinstance` the first time.
     start, end = objects_after(20), objects_after(100)
     # Anything kept from each selection, a cached picture included, would count 100.
     assert [kind for kind, grown in (end - start).items() if grown >= 100] == []

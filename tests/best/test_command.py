@@ -1,12 +1,14 @@
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from PIL import Image
 
-from arena.core.blocking import wait_for
 from arena.core.errors import InputError
+from arena.core.tasks import wait_for
 from arena.jobs.best import picks, samples
+from arena.jobs.best.contest import Rules
 from tests.fake_server import FakeServer, completion
 from tests.fakes import FakeJudge, write_outputs
 
@@ -29,19 +31,22 @@ def write_prompts(folder, *ids, **columns):
 
 def picked(folder, judge=None, layout=None, by=None, per_model=False, **options):
     entries, task = samples.read_folder(folder, None, None, layout, by, per_model)
-    return wait_for(picks.pick(entries, judge or FakeJudge(), task=task, **options))
+    return wait_for(
+        picks.pick(entries, Rules(judge or FakeJudge(), "skip", 0, None), task=task, **options)
+    )
 
 
 def winners(made):
-    return [(pick.entry.prompt.id, pick.selection.best) for pick in made]
+    """By prompt, the last two parts of the best file's path."""
+    return [(p.entry.prompt.id, "/".join(Path(p.selection.best).parts[-2:])) for p in made]
 
 
-def test_files_are_ranked_under_their_given_names(cli, command, server, tmp_path):
+def test_files_are_ranked_under_their_given_names(command, server, tmp_path):
     for name, level in {"a.png": 90, "[b].png": 200, "c.jpg": 20, "source.png": 0}.items():
         grey(tmp_path / name, level)
     before = set(tmp_path.iterdir())
     line = "best", "a.png", "[b].png", "c.jpg", "--prompt", "Brighten", "--judge", server.url
-    result = json.loads(cli(*line, "--input", "source.png", "--json").stdout)
+    result = json.loads(command(*line, "--input", "source.png", "--json").stdout)
     assert (result["best"], result["ranking"]) == ("[b].png", ["[b].png", "a.png", "c.jpg"])
     assert result["calls"] == len(server.calls) == 4
     assert len(server.calls[0].images) == 3
@@ -102,8 +107,8 @@ def test_a_folder_per_prompt(tmp_path, caplog):
     (tmp_path / "00007/samples/0002.png").write_bytes(b"")
     write_prompts(tmp_path, "7", "8", "9")
     assert winners(picked(tmp_path)) == [
-        ("7", ("7", "samples/0001.png")),
-        ("8", ("8", "samples/0000.png")),
+        ("7", "samples/0001.png"),
+        ("8", "samples/0000.png"),
     ]
     assert "0002.png is empty" in caplog.text and "no sample: 9" in caplog.text
 
@@ -115,18 +120,17 @@ def test_numbered_folders_of_numbered_files_are_not_guessed_at(tmp_path, prompts
     write_prompts(tmp_path, *range(prompts))
     with pytest.raises(InputError, match="--layout MODEL/ID or --layout ID/SAMPLE"):
         picked(tmp_path)
-    assert [best[1] for _, best in winners(picked(tmp_path, layout="model/id"))] == ["1", "0"]
-    by_prompt = winners(picked(tmp_path, layout="ID/SAMPLE"))
-    assert [best[1] for _, best in by_prompt] == ["1.png", "0.png"]
+    assert winners(picked(tmp_path, layout="model/id")) == [("0", "1/0.png"), ("1", "0/1.png")]
+    assert winners(picked(tmp_path, layout="ID/SAMPLE")) == [("0", "0/1.png"), ("1", "1/0.png")]
 
 
 def test_rows_that_are_samples_of_one_prompt_are_pooled(tmp_path):
     for name, level in {"m/a1": 10, "m/a2": 50, "n/a1": 90, "n/a2": 20}.items():
         grey(tmp_path / f"{name}.png", level)
     write_prompts(tmp_path, "a1", "a2", prompt=["cat"] * 2, group=["a"] * 2)
-    assert winners(picked(tmp_path, by="group")) == [("a", ("a1", "n"))]
+    assert winners(picked(tmp_path, by="group")) == [("a", "n/a1.png")]
     apart = picked(tmp_path, by="group", per_model=True)
-    assert winners(apart) == [("a", ("a2", "m")), ("a", ("a1", "n"))]
+    assert winners(apart) == [("a", "m/a2.png"), ("a", "n/a1.png")]
     with pytest.raises(InputError, match="No prompt has two samples"):
         picked(tmp_path, per_model=True)
     with pytest.raises(InputError, match=r"no column 'set'.*group"):
@@ -142,7 +146,8 @@ def test_the_human_scores_as_judge_pick_the_fewest_errors(data):
     errors = pd.read_csv(folder / "human.csv").set_index(["id", "model"]).error_mean
     assert {len(pick.entry.outputs) for pick in made} == {8}
     for pick in made:
-        assert errors[pick.selection.best] == errors[list(pick.entry.candidates)].min()
+        found = [errors[Path(file).stem, Path(file).parent.name] for file in pick.entry.candidates]
+        assert found[pick.selection.index] == min(found)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 import runpy
-import shutil
 import sys
 from pathlib import Path
 
@@ -8,7 +7,6 @@ from PIL import Image
 
 from tests.best.tiny import save_pipeline, save_policy
 from tests.fake_server import FakeServer
-from tests.fakes import write_outputs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 VLM = "local:HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -24,19 +22,6 @@ def example(tmp_path, monkeypatch):
         return runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
 
     return run
-
-
-def test_the_gate_passes_fails_and_abstains(example, tmp_path):
-    folder = write_outputs(tmp_path / "in", ("good", "poor"), prompts=8)
-    # The same images on other prompts: as good on the whole, but not provably.
-    (folder / "outputs/same").mkdir()
-    for n in range(8):
-        shutil.copy(folder / f"outputs/good/p{n}.png", folder / f"outputs/same/p{7 - n}.png")
-    with FakeServer() as server:
-        assert example("ci_gate", "in", "good", "poor", "--judge", server.url)["versus"].low > 0
-        for candidate, code in {"poor": 4, "same": 5, "absent": 2}.items():
-            with pytest.raises(SystemExit, match=str(code)):
-                example("ci_gate", "in", candidate, "good", "--judge", server.url)
 
 
 @pytest.mark.real

@@ -1,22 +1,24 @@
-"""Whatever holds people's choices, as pairs."""
+"""A benchmark's pairs, read from its files or made from a folder of rated outputs."""
 
 import random
 from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
+from pkgutil import resolve_name
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.core.media import FileIndex
+from arena.core.media_files import FileIndex
 from arena.core.preferences import Choice, Pair, Side
 from arena.formats import pairs
-from arena.formats.files import read_json, suffix_of
+from arena.formats.files import suffix_of
 from arena.formats.layouts.registry import load_dataset
 from arena.formats.tables import SUFFIXES, read_table
 from arena.jobs import sources
+from arena.jobs.audit import PAIR_READERS
 from arena.storage.human_votes import load_human_votes
-from arena.suites.mmrb2 import files as mmrb2
+from arena.storage.locks import is_database
 
 
 def load_pairs(
@@ -24,9 +26,8 @@ def load_pairs(
 ) -> tuple[list[Pair], list[str]]:
     """The pairs of a benchmark, and notes on how it was read."""
     notes: list[str] = []
-    parts = [] if human or prompts else _task_files(path) if path.is_dir() else [path]
-    found = [pair for part in parts for pair in _from_file(part)]
-    if not parts:
+    found = None if human or prompts else _from_files(path)
+    if found is None:
         found = _from_outputs(path, human, prompts, files, notes)
     if twice := [name for name, count in Counter(pair.id for pair in found).items() if count > 1]:
         raise InputError(f"{path} has several pairs with the id {listed(twice, 3)}. Keep one each.")
@@ -44,20 +45,14 @@ def sampled(found: list[Pair], limit: int, seed: int) -> list[Pair]:
     return [pair for pair in found if pair.id in kept]
 
 
-def _task_files(folder: Path) -> list[Path]:
-    """MMRB2's files. A finished build has labels-only files too, which yield to the full ones."""
-    files = []
-    for name in mmrb2.TASKS:
-        forms = (f"{name}.json*", f"{name}/test*.parquet", f"{name}_response_only.json*")
-        files += next(filter(None, (sorted(folder.glob(form)) for form in forms)), [])
-    return [file for file in files if suffix_of(file) in SUFFIXES]
-
-
-def _from_file(path: Path) -> list[Pair]:
-    if suffix_of(path) in (".json", ".jsonl") and mmrb2.is_benchmark(value := read_json(path)):
-        return mmrb2.read_pairs(value, path)
-    table = read_table(path, embedded="spill")
-    return pairs.read_pairs(table, path.parent, mmrb2.task_named_by(path))
+def _from_files(path: Path) -> list[Pair] | None:
+    for entry in PAIR_READERS:
+        found: list[Pair] | None = resolve_name(entry)(path)
+        if found is not None:
+            return found
+    if path.is_dir():
+        return None
+    return pairs.read_pairs(read_table(path, embedded="spill"), path.parent)
 
 
 def _from_outputs(
@@ -92,14 +87,14 @@ def _ratings_in(path: Path) -> str:
     found = [file for file in sorted(path.glob("human.*")) if suffix_of(file) in SUFFIXES]
     if len(found) != 1:
         raise InputError(
-            f"{path} holds neither MMRB2's files (t2i.json and so on) nor one file of ratings "
-            "named human.csv. Name the ratings or votes with --human FILE#COLUMN."
+            f"{path} holds neither a benchmark's files (t2i.json and so on) nor one file of "
+            "ratings named human.csv. Name the ratings or votes with --human FILE#COLUMN."
         )
     return str(found[0])
 
 
 def _human_evidence(source: str) -> Evidence:
-    if sources.is_database(Path(source)):  # Its battles are a judge's; its votes are people's.
+    if is_database(Path(source)):  # Its battles are a judge's; its votes are people's.
         return Evidence(source, battles=load_human_votes(Path(source)))
     return sources.load(source)
 

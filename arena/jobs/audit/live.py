@@ -1,26 +1,31 @@
 """Putting a benchmark's pairs to a judge. Its verdicts are stored as a run's are."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from arena.core.content import Output, Part, Prompt, Task
-from arena.core.errors import InputError, JudgeError, MediaError, VerdictError, listed
-from arena.core.media import FileIndex
+from arena.core.errors import InputError, MediaError, VerdictError, listed
+from arena.core.media_files import FileIndex
 from arena.core.preferences import Judgement, Opinion, Pair, Piece
 from arena.core.tasks import map_concurrently
 from arena.core.verdicts import Verdict
-from arena.judges.adaptable import for_task
-from arena.judges.protocol import BaseJudge, Judge, PointwiseJudge, name_of
+from arena.judges.panel import Panel
 from arena.judges.referee import Referee
+from arena.judges.runner import Runner
 from arena.judges.vlm.rubric import task_of
-from arena.storage.ledger import StoredLedger
 
-# A judge that fails on this many pairs before it gives one verdict is broken.
-_HOPELESS_PAIRS = 40
 
-Match = tuple[Prompt, Output, Output]
-Matches = dict[Task, dict[str, Match]]
+class CheckedPair(NamedTuple):
+    """A pair whose files have been read, as a judge takes it."""
+
+    prompt: Prompt
+    a: Output
+    b: Output
+
+
+Matches = dict[Task, dict[str, CheckedPair]]
 
 
 def checked_matches(
@@ -30,10 +35,10 @@ def checked_matches(
     if not any(pair.prompt for pair in pairs) or not any(p.a.pieces or p.b.pieces for p in pairs):
         raise InputError(
             f"{source} lacks the prompts or the outputs, so only stored verdicts can be audited "
-            "on it (--verdicts). A judge needs MMRB2's full build, or a table with the columns "
-            "prompt, output_a and output_b."
+            "on it (--verdicts). A judge needs the benchmark's full build, or a table with the "
+            "columns prompt, output_a and output_b."
         )
-    by_task: dict[Task | None, dict[str, Match]] = {}
+    by_task: dict[Task | None, dict[str, CheckedPair]] = {}
     problems = []
     # A prompt's pairs go together, for the judge's caches.
     for pair in sorted(pairs, key=lambda pair: pair.prompt_id):
@@ -45,8 +50,9 @@ def checked_matches(
         if not (prompt and a and b):
             problems.append(f"Pair {pair.id} has an empty prompt or output.")
             continue
-        match = Prompt(prompt, pair.prompt_id), Output(a, pair.a.model), Output(b, pair.b.model)
-        by_task.setdefault(pair.task, {})[pair.id] = match
+        by_task.setdefault(pair.task, {})[pair.id] = CheckedPair(
+            Prompt(prompt, pair.prompt_id), Output(a, pair.a.model), Output(b, pair.b.model)
+        )
     if not by_task:
         raise InputError(f"No pair of {source} can be shown. {listed(problems, 5, ' ')}")
     matches: Matches = {}
@@ -57,78 +63,55 @@ def checked_matches(
     return matches, problems
 
 
-@dataclass
-class Hearing:
-    """Asks judges in turn, and counts the calls and the pairs done."""
+async def ask_opinions(
+    runner: Runner, matches: Matches, progress: Callable[[int, int], None] = lambda *_: None
+) -> list[Opinion]:
+    """The opinion of the runner's judge, or of each member if it is a panel."""
+    whole = await runner.judge()
+    referees = [await runner.referee(task) for task in matches]
+    members = whole.members if isinstance(whole, Panel) else (whole,)
+    done, total = 0, len(members) * sum(map(len, matches.values()))
 
-    db: Path
-    votes: int
-    progress: Callable[[int], None]
-    calls: int = 0
-    done: int = 0
-    last_failure: str | None = field(default=None, init=False)
+    def count(*_: int) -> None:
+        nonlocal done
+        progress(done := done + 1, total)
 
-    async def opinion(self, judge: Judge, matches: Matches) -> Opinion:
-        judgements: dict[str, Judgement] = {}
-        narrowed = [for_task(judge, task) for task in matches]
-        for task_judge, found in zip(narrowed, matches.values(), strict=True):
-            async with StoredLedger(self.db, task_judge) as ledger:
-                referee = Referee(task_judge, ledger, votes=self.votes)
-                await self._ask(referee, ledger, found, judgements)
-            self.calls += referee.calls
-        named = narrowed[0] if len(narrowed) == 1 else judge
-        kinds = {isinstance(task_judge, PointwiseJudge) for task_judge in narrowed}
-        opinion = Opinion(name_of(named), judgements, all(kinds))
-        return opinion if len(kinds) == 1 else self._unmixed(opinion, narrowed, matches)
+    opinions = []
+    for place, member in enumerate(members):
+        own = [referee if member is whole else referee.members[place] for referee in referees]
+        parts = [await _ask(*each, count) for each in zip(own, matches.values(), strict=True)]
+        # A judge that scores on some tasks and compares on others is reported as comparing.
+        pointwise = all(part.pointwise for part in parts)
+        judgements = {
+            pair: judgement if pointwise else part.as_verdicts(pair)
+            for part in parts
+            for pair, judgement in part.judgements.items()
+        }
+        opinions.append(
+            Opinion(member.name if parts[1:] else parts[0].judge, judgements, pointwise)
+        )
+    return opinions
 
-    @staticmethod
-    def _unmixed(opinion: Opinion, narrowed: list[Judge], matches: Matches) -> Opinion:
-        """A judge that scores on some tasks and compares on others is reported as comparing."""
-        scores = Opinion(opinion.judge, opinion.judgements, pointwise=True)
-        judgements = dict(opinion.judgements)
-        for task_judge, found in zip(narrowed, matches.values(), strict=True):
-            if isinstance(task_judge, PointwiseJudge):
-                judgements |= {pair: scores.as_verdicts(pair) for pair in found}
-        return Opinion(opinion.judge, judgements)
 
-    async def _ask(
-        self,
-        referee: Referee,
-        ledger: StoredLedger,
-        matches: dict[str, Match],
-        judgements: dict[str, Judgement],
-    ) -> None:
-        failed = answered = 0
+async def _ask(
+    referee: Referee, pairs: dict[str, CheckedPair], progress: Callable[[int, int], None]
+) -> Opinion:
+    judge, judgements = referee.judge, {}
 
-        async def hear(pair: str) -> None:
-            nonlocal failed, answered
-            match = matches[pair]
-            if _covers(referee.judge, match):
-                try:
-                    await referee.verdicts(*match)
-                    answered += 1
-                except VerdictError as error:
-                    self.last_failure, failed = str(error), failed + 1
-                if failed >= _HOPELESS_PAIRS and not answered:
-                    raise JudgeError(
-                        f"The first {failed} pairs all failed, so the audit stopped. The last "
-                        f"cause: {self.last_failure}\n`arena status` shows the replies."
-                    )
-                votes = [ledger.get(key) for key in referee.keys(*match)]
-                if not votes:  # The two are the same.
-                    votes += [Verdict(0.0)] * 2 * self.votes
-                half = len(votes) // 2
-                judgements[pair] = Judgement(tuple(votes[:half]), tuple(votes[half:]))
-            self.done += 1
-            self.progress(self.done)
+    async def ask(name: str) -> None:
+        prompt, a, b = pairs[name]
+        if judge.covers(prompt, a) and judge.covers(prompt, b):
+            with suppress(VerdictError):  # Its vote is None below.
+                await referee.verdicts(prompt, a, b)
+            # Identical outputs need no verdict, and tie.
+            votes = referee.stored(prompt, a, b) or [Verdict(0.0)] * 2 * referee.votes
+            judgements[name] = Judgement(
+                tuple(votes[: referee.votes]), tuple(votes[referee.votes :])
+            )
 
-        await map_concurrently(hear, list(matches), 2 * referee.concurrency)
+    await map_concurrently(ask, list(pairs), 2 * referee.concurrency, progress)
+    return Opinion(judge.name, judgements, judge.pointwise)
 
 
 def _parts(pieces: tuple[Piece, ...], files: FileIndex) -> tuple[Part, ...]:
     return tuple(files.media(piece) if isinstance(piece, Path) else piece for piece in pieces)
-
-
-def _covers(judge: Judge, match: Match) -> bool:
-    prompt, *outputs = match
-    return not isinstance(judge, BaseJudge) or all(judge.covers(prompt, o) for o in outputs)

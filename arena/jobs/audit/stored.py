@@ -1,21 +1,21 @@
-"""Verdicts that were given earlier: in MMRB2's format, in a table, or in a database."""
+"""Verdicts that were given earlier: in a benchmark's own format, in a table, or in a database."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 
 from arena.core.errors import InputError, VerdictError, listed
 from arena.core.preferences import Judgement, Opinion, Pair
 from arena.core.verdicts import Verdict
 from arena.formats import pairs
-from arena.formats.files import read_json, suffix_of
 from arena.formats.sources import split_reference
 from arena.formats.tables import read_table
+from arena.jobs.audit import VERDICT_READERS
 from arena.judges.vlm.replies import read_text
 from arena.storage.battles import load_evidence
 from arena.storage.locks import is_database
-from arena.suites.mmrb2 import files as mmrb2
 
 
 def load_opinions(references: Sequence[str], benchmark: Sequence[Pair]) -> list[Opinion]:
@@ -43,8 +43,10 @@ def _load(reference: str, benchmark: Sequence[Pair]) -> Opinion:
     path, selector = split_reference(reference)
     if is_database(path):
         return _from_database(path, selector, benchmark)
-    if suffix_of(path) == ".json" and mmrb2.is_judgement_file(value := read_json(path)):
-        return mmrb2.read_judgements(value, path, _read)
+    for entry in VERDICT_READERS:
+        opinion: Opinion | None = resolve_name(entry)(path, _read)
+        if opinion is not None:
+            return opinion
     name = f"{path.name}#{selector}" if selector else path.name
     return pairs.read_judgements(read_table(path, embedded="skip"), name, selector, _read)
 

@@ -1,1 +1,1 @@
-"""The judge inside someone else's loop: best-of-N, and rewards for groups of completions."""
+"""Judging inside a caller's own loop: best-of-N, and rewards for groups of completions."""

@@ -1,20 +1,18 @@
 """The best of N candidates, for one prompt or for many."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import TypeVar, get_args
 
-from arena.core.blocking import wait_for
-from arena.core.tasks import map_concurrently
-from arena.jobs.best import tournaments
-from arena.jobs.best.candidates import Entry, read_entries, task_of_entries
-from arena.jobs.best.contest import Contest, OnFailure, check_choice, check_count
-from arena.jobs.best.judging import JudgeLike, judging_with
+from arena.core.tasks import wait_for
+from arena.jobs.best.candidates import read_entries
+from arena.jobs.best.contest import OnFailure, Rules, check_choice, check_count, warn_of_failures
 from arena.jobs.best.results import Selection
+from arena.jobs.best.tournaments import Method, select_each
+from arena.judges.runner import JudgeLike
 
 T = TypeVar("T")
-Method = Literal["knockout", "round-robin"]
 
 
 def best_of(
@@ -105,41 +103,10 @@ async def best_of_batch_async(
 ) -> list[Selection[T]]:
     """`best_of_batch`, to await."""
     check_choice("method", method, get_args(Method))
-    check_choice("on_failure", on_failure, get_args(OnFailure))
     check_count("top", top)
+    rules = Rules(judge, on_failure, seed, db)
     entries = await asyncio.to_thread(read_entries, prompts, candidates)
-    if not entries:
-        return []
-    asked = [entry.prompt for entry in entries]
-    async with judging_with(judge, task_of_entries(entries), asked, db) as judging:
-
-        async def settle(entry: Entry) -> Selection[T]:
-            contest = Contest(judging, entry.prompt, on_failure, seed)
-            selection = await select(contest, entry, method, top)
-            contest.warn_of_failures()
-            return selection
-
-        return await map_concurrently(settle, entries, judging.referee.concurrency, progress)
-
-
-async def select(contest: Contest, entry: Entry, method: str, top: int) -> Selection[Any]:
-    """Identical candidates enter once, and share their place."""
-    contest.enter(*entry.outputs)
-    copies: dict[str, list[int]] = {}
-    for index, key in enumerate(contest.keys):
-        copies.setdefault(key, []).append(index)
-    entrants = [index for index in contest.draw() if index == copies[contest.keys[index]][0]]
-    method = "pointwise" if contest.judging.pointwise else method
-    scores: Mapping[int, float | None]
-    if len(entrants) == 1:
-        places, scores = entrants, {}
-    elif method == "pointwise":
-        places, scores = await tournaments.pointwise(contest, entrants)
-    elif method == "knockout":
-        places, scores = await tournaments.knockout(contest, entrants, top)
-    else:
-        places, scores = await tournaments.round_robin(contest, entrants)
-    order = [index for place in places for index in copies[contest.keys[place]]]
-    by_index = [scores.get(copies[key][0]) for key in contest.keys]
-    best = [entry.candidates[index] for index in order[:top]]
-    return contest.selection(best, order, by_index, method=method)
+    made = await select_each(entries, rules, method, top, progress) if entries else []
+    for selected in made:
+        warn_of_failures(selected.errors)
+    return [selected.selection for selected in made]

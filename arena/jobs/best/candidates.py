@@ -4,20 +4,23 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from arena.core.content import Output, Prompt, Task
+from arena.core.content import Output, Prompt
 from arena.core.convert import to_output, to_prompt
 from arena.core.errors import InputError
-from arena.core.media import FileIndex
+from arena.core.media_files import FileIndex
 from arena.core.pixels import is_array, to_bytes_array
-from arena.judges.vlm.rubric import task_of
 
 
 class Entry(NamedTuple):
-    """One prompt's candidates: as the caller knows them, and as the judge does."""
+    """One prompt's candidates as given, and as outputs. If `named`, they are given as names."""
 
     prompt: Prompt
     candidates: Sequence[Any]
     outputs: Sequence[Output]
+    named: bool = False
+
+    def name(self, index: int) -> str:
+        return str(self.candidates[index]) if self.named else f"candidate {index}"
 
 
 def read_entries(prompts: Iterable[object], candidates: Iterable[Iterable[Any]]) -> list[Entry]:
@@ -35,7 +38,7 @@ def read_candidate(value: object, name: str) -> Output:
     """`to_output`, where the path of a text file stands for its text."""
     is_path = isinstance(value, os.PathLike) or (isinstance(value, str) and os.path.isfile(value))
     if is_path and str(value).lower().endswith((".txt", ".md")):
-        from arena.formats.layouts.folders import read_part
+        from arena.formats.layouts.listing import read_part
 
         return Output((read_part(str(value), FileIndex()),))
     return to_output(value, name)
@@ -52,10 +55,6 @@ def unstacked(values: Any, name: str) -> list[Any]:
             "Give a list, or stack them as NHWC or NCHW."
         )
     return list(pixels)
-
-
-def task_of_entries(entries: Sequence[Entry]) -> Task:
-    return task_of((e.prompt for e in entries), (out for e in entries for out in e.outputs))
 
 
 def _entry(prompt: object, given: Any, where: str) -> Entry:

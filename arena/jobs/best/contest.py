@@ -1,21 +1,22 @@
-"""One prompt's candidates before a referee: their matches, calls, ties and failures."""
+"""One prompt's candidates under judgement: their matches, calls, ties and failures."""
 
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
-from arena.core.content import Output, Prompt
+from arena.core import images, video
+from arena.core.content import Output, Prompt, Task
 from arena.core.errors import InputError, VerdictError
 from arena.core.hashing import digest_json
-from arena.core.verdicts import VerdictKey
-from arena.jobs.best.judging import Judging
-from arena.jobs.best.results import Match, Selection
-from arena.judges.protocol import name_of
-from arena.judges.referee import output_key
-from arena.suites.grasp.judge import GraspJudge
+from arena.jobs.best.results import BracketMatch, Selection
+from arena.judges.referee import Referee
+from arena.judges.runner import JudgeLike, Runner
 
 logger = logging.getLogger(__name__)
 
@@ -35,38 +36,74 @@ def check_count(name: str, value: Any, least: int = 1, *, optional: bool = False
         raise InputError(f"{name} is {value!r}. Give a whole number, at least {least}.")
 
 
+def warn_of_failures(errors: Sequence[str]) -> None:
+    if errors:
+        message = "%s The pick rests on the other verdicts and on chance (%d failed)."
+        logger.warning(message, errors[0], len(errors))
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The arguments that every kind of selection takes. `best_of` describes them."""
+
+    judge: JudgeLike
+    on_failure: OnFailure
+    seed: int
+    db: str | Path | None
+
+    def __post_init__(self) -> None:
+        check_choice("on_failure", self.on_failure, get_args(OnFailure))
+
+
+@dataclass
+class Batch:
+    """What the contests of one call share. A verdict is charged to the first that asks for it."""
+
+    referee: Referee
+    rules: Rules
+    charged: set[object] = field(default_factory=set)
+    in_memory: set[str] = field(default_factory=set)
+
+
+@asynccontextmanager
+async def open_batch(rules: Rules, task: Task, prompts: Iterable[Prompt]) -> AsyncIterator[Batch]:
+    """Only the judge outlives the batch, so the memory of a long loop stays flat."""
+    async with Runner(rules.judge, db=rules.db, keep=True) as runner:
+        batch = Batch(await runner.referee(task, {prompt.digest for prompt in prompts}), rules)
+        try:
+            yield batch
+        finally:
+            # A loop's samples never come again, and would only fill the caches meant for files.
+            prepare: Any
+            for prepare in (images.picture, video.frames) if batch.in_memory else ():
+                with prepare.cache_lock:
+                    for key in [key for key in prepare.cache if key[0] in batch.in_memory]:
+                        del prepare.cache[key]
+
+
 class Contest:
-    """Candidates are known by index. Lots hash their content, so their order has no say."""
+    """Candidates are known by index. Lots hash their content, so their order does not matter."""
 
     def __init__(
-        self,
-        judging: Judging,
-        prompt: Prompt,
-        on_failure: OnFailure,
-        seed: int,
-        name: Callable[[int], str] = "candidate {}".format,
+        self, batch: Batch, prompt: Prompt, name: Callable[[int], str] = "candidate {}".format
     ) -> None:
-        self._name = name
-        self.judging = judging
+        self._batch, self._name, self._seed = batch, name, int(batch.rules.seed)
+        self.referee = batch.referee
         self.prompt = prompt
         self.outputs: dict[int, Output] = {}
         self.keys: list[str] = []
-        self.matches: dict[frozenset[int], Match] = {}
+        self.matches: dict[frozenset[int], BracketMatch] = {}
         self.calls = 0
         self.errors: list[str] = []
         self._terms: list[dict[str, float]] = []
-        self._on_failure = on_failure
-        self._seed = int(seed)
 
     def enter(self, *outputs: Output) -> None:
-        judge = self.judging.referee.judge
-        self.judging.showing(self.prompt, *outputs)
+        shown = (media for each in (self.prompt, *outputs) for media in each.media)
+        self._batch.in_memory.update(media.digest for media in shown if media.data)
         for output in outputs:
             self.outputs[len(self.keys)] = output
-            self.keys.append(output_key(judge, self.prompt, output))
-            self._terms.append(
-                judge.terms(self.prompt, output) if isinstance(judge, GraspJudge) else {}
-            )
+            self.keys.append(self.referee.judge.key(self.prompt, output))
+            self._terms.append(self.referee.judge.terms(self.prompt, output))
 
     def draw(self) -> list[int]:
         """Every index, in an order drawn by lot. Copies draw lots of their own."""
@@ -77,7 +114,7 @@ class Contest:
             seen[key] += 1
         return sorted(range(len(lots)), key=lots.__getitem__)
 
-    async def play(self, a: int, b: int, round_: int, *, on_tie: int | None = None) -> Match:
+    async def play(self, a: int, b: int, round_: int, *, on_tie: int | None = None) -> BracketMatch:
         """Judge both orders, once. Unless `on_tie` names who goes on, a lot decides a tie."""
         pair = frozenset((a, b))
         if pair not in self.matches:
@@ -86,20 +123,13 @@ class Contest:
 
     async def score(self, index: int) -> float | None:
         """A pointwise judge's score, or None if it failed."""
-        self.calls += self.judging.claim([VerdictKey(self.prompt.digest, self.keys[index], "", 0)])
+        self._charge(self.outputs[index])
         try:
-            verdicts = await self.judging.referee.scores(self.prompt, self.outputs[index])
+            verdicts = await self.referee.verdicts(self.prompt, self.outputs[index])
         except VerdictError as error:
             self._fail(self._name(index), error)
             return None
         return fmean(verdict.log_odds for verdict in verdicts)
-
-    def warn_of_failures(self) -> None:
-        if self.errors:
-            logger.warning(
-                "%s The pick rests on the other verdicts and on chance (%d failed).",
-                self.errors[0], len(self.errors),
-            )  # fmt: skip
 
     def selection(
         self,
@@ -109,8 +139,7 @@ class Contest:
         **settings: object,
     ) -> Selection[T]:
         bracket = sorted(self.matches.values(), key=lambda match: (match.round, match.a, match.b))
-        judge = self.judging.referee.judge
-        named = {"judge": name_of(judge), "seed": self._seed}
+        named = {"judge": self.referee.judge.name, "seed": self._seed}
         best = order[0]
         rivals = [index for index in order if self.keys[index] != self.keys[best]]
         if scores[best] is not None:
@@ -129,27 +158,32 @@ class Contest:
             settings=named | settings,
         )
 
-    async def _play(self, a: int, b: int, round_: int, on_tie: int | None) -> Match:
-        referee, outputs = self.judging.referee, (self.outputs[a], self.outputs[b])
+    async def _play(self, a: int, b: int, round_: int, on_tie: int | None) -> BracketMatch:
+        outputs = self.outputs[a], self.outputs[b]
         both = sorted((self.keys[a], self.keys[b]))
         drawn = min(a, b, key=lambda index: self._lot(self.keys[index], *both))
-        self.calls += self.judging.claim(referee.keys(self.prompt, *outputs))
+        self._charge(*outputs)
         try:
-            battle = await referee.battle(self.prompt, *outputs)
+            battle = await self.referee.battle(self.prompt, *outputs)
         except VerdictError as error:
             self._fail(f"{self._name(a)} and {self._name(b)}", error)
             judged = [index for index in (a, b) if self._judged(index, round_)]
             winner = judged[0] if len(judged) == 1 else drawn
-            return Match(round_, a, b, winner, None, error=str(error))
+            return BracketMatch(round_, a, b, winner, None, error=str(error))
         if battle.share == 0.5:
             winner = drawn if on_tie is None else on_tie
         else:
             winner = a if battle.share > 0.5 else b
         margin = None if math.isnan(battle.margin) else battle.margin
-        return Match(round_, a, b, winner, battle.share, margin)
+        return BracketMatch(round_, a, b, winner, battle.share, margin)
+
+    def _charge(self, *outputs: Output) -> None:
+        unpaid, charged = self.referee.unpaid(self.prompt, *outputs), self._batch.charged
+        self.calls += sum(calls for key, calls in unpaid.items() if key not in charged)
+        charged.update(unpaid)
 
     def _judged(self, index: int, before: int) -> bool:
-        """A candidate that the judge has never been able to read must not oust one that it has."""
+        """After a failure, a candidate with an earlier verdict goes on before one without."""
         return any(
             index in pair and match.round < before and match.share is not None
             for pair, match in self.matches.items()
@@ -158,7 +192,7 @@ class Contest:
     def _fail(self, who: str, error: VerdictError) -> None:
         where = f" of prompt {self.prompt.id}" if self.prompt.id else ""
         message = f"The judge gave no verdict on {who}{where}: {error}"
-        if self._on_failure == "raise":
+        if self._batch.rules.on_failure == "raise":
             raise VerdictError(message, error.reply) from None
         self.errors.append(message)
 

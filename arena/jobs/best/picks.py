@@ -3,19 +3,15 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
 from arena.core.content import Output, Task
-from arena.core.errors import InputError, listed
-from arena.core.tasks import map_concurrently
-from arena.jobs.best.best import Method, select
-from arena.jobs.best.candidates import Entry, task_of_entries
-from arena.jobs.best.contest import Contest, OnFailure, check_choice
-from arena.jobs.best.judging import JudgeLike, judging_with
+from arena.core.errors import InputError
+from arena.jobs.best.candidates import Entry
+from arena.jobs.best.contest import Rules, check_choice
 from arena.jobs.best.results import Selection
-from arena.judges.protocol import BaseJudge, Judge
+from arena.jobs.best.tournaments import Method, select_each
 
 logger = logging.getLogger(__name__)
 
@@ -30,12 +26,9 @@ class Pick:
     selection: Selection[Any]
     error: str | None = None
 
-    def name(self, index: int) -> str:
-        return _name(self.entry, index)
-
     @property
     def rejected(self) -> int | None:
-        """The worst candidate that the verdicts, and no lot, put behind the winner."""
+        """The worst candidate that the judge, not a lot, put behind the winner."""
         order, scores = self.selection.order, self.selection.scores
         best = scores[order[0]]
         if best is not None:
@@ -46,7 +39,7 @@ class Pick:
         return next((index for index in reversed(order) if index in behind), None)
 
     def to_dict(self) -> dict[str, Any]:
-        result, name = self.selection, self.name
+        result, name = self.selection, self.entry.name
         if self.error:
             return {"best": None, "ranking": [], "calls": result.calls, "error": self.error}
         shown = result.to_dict()
@@ -66,29 +59,18 @@ class Pick:
 
 async def pick(
     entries: Sequence[Entry],
-    judge: JudgeLike,
+    rules: Rules,
     *,
     task: Task | None = None,
     method: str = "knockout",
     top: int = 1,
-    on_failure: OnFailure = "skip",
-    seed: int = 0,
-    db: Path | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Pick]:
-    """With "skip", a failure costs its own prompt's pick, and the other prompts go on."""
+    """If the rules skip failures, a prompt with one gets no pick and the others go on."""
     check_choice("--method", method, get_args(Method))
-    prompts = [entry.prompt for entry in entries]
-    async with judging_with(judge, task or task_of_entries(entries), prompts, db) as judging:
-
-        async def settle(entry: Entry) -> Pick:
-            contest = Contest(judging, entry.prompt, on_failure, seed, partial(_name, entry))
-            selection = await select(contest, entry, method, top)
-            return Pick(entry, selection, next(iter(contest.errors), None))
-
-        if on_failure == "skip":
-            entries = _covered(entries, judging.referee.judge)
-        return await map_concurrently(settle, entries, judging.referee.concurrency, progress)
+    skip = rules.on_failure == "skip"
+    made = await select_each(entries, rules, method, top, progress, task=task, leave_out=skip)
+    return [Pick(entry, selection, next(iter(errors), None)) for entry, selection, errors in made]
 
 
 def to_dict(picks: Sequence[Pick]) -> dict[str, Any]:
@@ -134,7 +116,7 @@ def _winner_rows(picks: Sequence[Pick]) -> list[dict[str, Any]]:
         {
             **_prompt_cells(pick),
             "output": cell(pick.entry.outputs[pick.selection.index]),
-            "name": pick.name(pick.selection.index),
+            "name": pick.entry.name(pick.selection.index),
             "candidates": len(pick.entry.outputs),
             **pick.selection.terms[pick.selection.index],
         }
@@ -154,23 +136,12 @@ def _pair_rows(picks: Sequence[Pick]) -> list[dict[str, Any]]:
                     **_prompt_cells(pick),
                     "chosen": cell(pick.entry.outputs[chosen]),
                     "rejected": cell(pick.entry.outputs[rejected]),
-                    "chosen_name": pick.name(chosen),
-                    "rejected_name": pick.name(rejected),
+                    "chosen_name": pick.entry.name(chosen),
+                    "rejected_name": pick.entry.name(rejected),
                     "gap": None if high is None or low is None else high - low,
                 }
             )
     return rows
-
-
-def _name(entry: Entry, index: int) -> str:
-    """The file as the user gave it, else its path, else MODEL/ID."""
-    given, output = entry.candidates[index], entry.outputs[index]
-    if isinstance(given, str):
-        return given
-    path = output.media[0].path if output.media and len(output.parts) == 1 else None
-    id_, model = given
-    # In a folder per prompt, what stands for the model is the sample's file name.
-    return path or (f"{id_}/{model}" if model.endswith((".txt", ".md")) else f"{model}/{id_}")
 
 
 def _prompt_cells(pick: Pick) -> dict[str, Any]:
@@ -187,21 +158,3 @@ def _cells(picks: Sequence[Pick]) -> Callable[[Output], Any]:
         return parts[0] if single else parts
 
     return cell
-
-
-def _covered(entries: Sequence[Entry], judge: Judge) -> list[Entry]:
-    """Leave out what the judge can say nothing of, as a run does."""
-    if not isinstance(judge, BaseJudge):
-        return list(entries)
-    kept, unknown = [], []
-    for entry in entries:
-        prompt, candidates, outputs = entry
-        known = [n for n, output in enumerate(outputs) if judge.covers(prompt, output)]
-        unknown += [_name(entry, n) for n in range(len(outputs)) if n not in known]
-        if known:
-            kept.append(Entry(prompt, [candidates[n] for n in known], [outputs[n] for n in known]))
-    if not kept:
-        raise InputError(f"{judge.name} has nothing on any sample: {listed(unknown, 5)}.")
-    if unknown:
-        logger.warning("Left out, since %s has nothing on them: %s.", judge.name, listed(unknown))
-    return kept

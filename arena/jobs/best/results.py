@@ -11,12 +11,12 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class BracketMatch:
     """Two candidates, by index, and how their match ended.
 
     share: a's part of the win, from 0 to 1. None if the judge failed; `error` then says why.
     margin: a's lead in log-odds, where the judge gives them.
-    winner: who went on. After a tie or a failure that is no verdict of the judge's.
+    winner: who went on. After a tie or a failure, the judge did not choose it.
     """
 
     round: int
@@ -46,7 +46,7 @@ class Selection(Generic[T]):
     bracket: the matches. Identical candidates enter once, and a pointwise judge plays none.
     scores: by index, what `order` rests on, or None where nothing is known: a pointwise score,
         a round robin's win rate, or a knockout's log-odds behind the winner.
-    terms: by index, the parts of the grasp judge's score, with precision; else empty.
+    terms: by index, the named parts of the score, where the judge gives any.
     tied: whether the judge found a different candidate just as good as the winner.
     calls: judge calls made. Verdicts found in a database are free.
     failed: matches or scores that the judge failed to give; above 0 only with on_failure="skip".
@@ -55,7 +55,7 @@ class Selection(Generic[T]):
 
     top: tuple[T, ...] = field(repr=False)
     order: tuple[int, ...]
-    bracket: tuple[Match, ...] = field(repr=False)
+    bracket: tuple[BracketMatch, ...] = field(repr=False)
     scores: tuple[float | None, ...] = field(repr=False)
     terms: tuple[Mapping[str, float], ...] = field(repr=False)
     tied: bool

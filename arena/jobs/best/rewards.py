@@ -1,4 +1,4 @@
-"""Reward functions for GRPO, called as TRL calls them: f(prompts=, completions=, **columns)."""
+"""A judge as a reward function for GRPO."""
 
 import asyncio
 import logging
@@ -10,20 +10,18 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, get_args
 
-from arena.core.blocking import wait_for
 from arena.core.content import Output, Prompt
-from arena.core.convert import to_output, to_prompt
+from arena.core.convert import batch_row, to_output, to_prompt
 from arena.core.errors import InputError, VerdictError
-from arena.core.tasks import map_concurrently, together
+from arena.core.tasks import map_concurrently, together, wait_for
 from arena.jobs.best import processes
 from arena.jobs.best.candidates import unstacked
-from arena.jobs.best.contest import Contest, OnFailure, check_choice, check_count
-from arena.jobs.best.judging import JudgeLike, judging_with
-from arena.jobs.best.results import Match
+from arena.jobs.best.contest import Contest, OnFailure, Rules, check_choice, check_count, open_batch
+from arena.jobs.best.results import BracketMatch
 from arena.jobs.best.tournaments import win_rates
+from arena.judges.runner import JudgeLike
 from arena.judges.vlm.rubric import task_of
-from arena.suites.grasp import judge as grasp
-from arena.suites.grasp.files import read_questions
+from arena.suites.grasp.reward import GraspReward as GraspReward
 
 logger = logging.getLogger(__name__)
 
@@ -117,18 +115,19 @@ class PairwiseReward:
         return _rewards([await self._judge(rows)], range(len(rows)), columns)
 
     async def _judge(self, rows: Sequence[_Row]) -> _Tally:
-        """Each group falls to the process that holds its first completion."""
+        """Each group is judged by the process that holds its first completion."""
         groups = [(p, group) for group in self._groups(rows) if (p := rows[group[0]].prompt)]
         contests: list[Contest] = []
-        played: list[list[Match]] = []
+        played: list[list[BracketMatch]] = []
         if groups:
             asked = [prompt for prompt, _ in groups]
             task = task_of(asked, (row.output for row in rows))
-            async with judging_with(self.judge, task, asked, self.db) as judging:
+            rules = Rules(self.judge, self.on_failure, self.seed, self.db)
+            async with open_batch(rules, task, asked) as batch:
                 for prompt, group in groups:
-                    contests.append(Contest(judging, prompt, self.on_failure, self.seed))
+                    contests.append(Contest(batch, prompt))
                     contests[-1].enter(*(rows[number].output for number in group))
-                played = await map_concurrently(self._play, contests, judging.referee.concurrency)
+                played = await map_concurrently(self._play, contests, batch.referee.concurrency)
         rewards = {
             group[member]: rate
             for (_, group), contest in zip(groups, contests, strict=True)
@@ -165,7 +164,7 @@ class PairwiseReward:
         return groups
 
     def _win_rates(self, contest: Contest) -> dict[int, float]:
-        """Copies meet different rivals in a ring, but must not be pushed in different ways."""
+        """Identical completions get one reward, though in a ring they meet different rivals."""
         keys, matches = contest.keys, contest.matches.values()
         shared = defaultdict(list)
         for member, rate in win_rates(matches, self.soft).items():
@@ -180,71 +179,14 @@ class PairwiseReward:
             if key not in unknown and shared[key]
         }
 
-    async def _play(self, contest: Contest) -> list[Match]:
+    async def _play(self, contest: Contest) -> list[BracketMatch]:
         seats = contest.draw()
-        if len(seats) - 1 <= self.opponents or contest.judging.pointwise:
+        if len(seats) - 1 <= self.opponents or contest.referee.judge.paid_by_output:
             pairs = list(combinations(seats, 2))
         else:
             steps = range(1, self.opponents // 2 + 1)
             pairs = [(a, seats[seat - step]) for step in steps for seat, a in enumerate(seats)]
         return await together(contest.play(a, b, 1) for a, b in pairs)
-
-
-@dataclass(frozen=True, kw_only=True)
-class GraspReward:
-    """GRASP's reward: 1 for the right answer, 0.1 for its tag, 0.05 for evidence tags, 0.2 x SGR.
-
-    It reads the columns `answer`, `question_text` and `gt_events`, and logs each term, with
-    precision beside SGR.
-
-    length_penalty: the token counts between which the penalty falls from 0 to -1, or None. It
-        applies where the trainer passes `completion_ids`.
-    """
-
-    length_penalty: tuple[int, int] | None = (768, 1024)
-
-    __name__ = "grasp"
-
-    def __post_init__(self) -> None:
-        if self.length_penalty and not 0 <= self.length_penalty[0] < self.length_penalty[1]:
-            raise InputError(f"length_penalty is {self.length_penalty}. Give two rising counts.")
-
-    def __call__(
-        self, prompts: Sequence[Any] = (), completions: Sequence[Any] = (), **columns: Any
-    ) -> list[float]:
-        grades, rewards = [], []
-        for number, completion in enumerate(completions):
-            row = _row(columns, number, len(completions))
-            reply = to_output(completion, f"Completion {number}", paths=False).text
-            grades.append(grasp.grade(reply, grasp.read_truth(row, f"Row {number}")))
-            rewards.append(grades[-1].reward - self._penalty(len(row.get("completion_ids", ()))))
-        _log(columns, {f"grasp/{term}": mean for term, mean in grasp.means(grades).items()})
-        return rewards
-
-    @staticmethod
-    def rows(path: str | Path) -> list[dict[str, Any]]:
-        """A training file or the benchmark's folder, for `datasets.Dataset.from_list`."""
-        rows = []
-        for question in read_questions(Path(path)):
-            truth = grasp.read_truth(question.columns, f"{path}, question {question.id}")
-            rows.append(
-                {
-                    "prompt": [{"role": "user", "content": question.text}],
-                    "video_path": question.video and str(question.video),
-                    "start_seconds": question.columns.get("start_seconds"),
-                    "end_seconds": question.columns.get("end_seconds"),
-                    "answer": truth.answer,
-                    "question_text": question.columns["question_text"],
-                    "gt_events": [{"source": c, "persons": sorted(who)} for c, who in truth.events],
-                }
-            )
-        return rows
-
-    def _penalty(self, tokens: int) -> float:
-        if self.length_penalty is None:
-            return 0.0
-        free, full = self.length_penalty
-        return min(1.0, max(0.0, (tokens - free) / (full - free)))
 
 
 def _read(
@@ -257,22 +199,13 @@ def _read(
         )
     rows = []
     for number, completion in enumerate(unstacked(completions, "The completions")):
-        given = {**_row(columns, number, len(prompts)), "prompt": prompts[number]}
+        given = {**batch_row(columns, number, len(prompts)), "prompt": prompts[number]}
         prompt = to_prompt(given, f"Prompt {number}")
         question = repr([prompt.digest, *map(prompt.columns.get, _TRUTH_COLUMNS)])
         # A policy's words are never a path, whatever they look like.
         output = to_output(completion, f"Completion {number}", paths=False)
         rows.append(_Row(question, output, prompt))
     return rows
-
-
-def _row(columns: Mapping[str, Any], number: int, length: int) -> dict[str, Any]:
-    """One row of the keyword arguments that are columns; the trainer's state is not one."""
-    return {
-        name: values[number]
-        for name, values in columns.items()
-        if isinstance(values, list | tuple) and len(values) == length
-    }
 
 
 def _rewards(

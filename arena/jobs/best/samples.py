@@ -11,10 +11,11 @@ from textwrap import shorten
 
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import InputError, MediaError, listed
-from arena.core.media import FileIndex
+from arena.core.media_files import FileIndex
 from arena.formats.cells import MEDIA_SUFFIXES
 from arena.formats.ids import PromptIds
 from arena.formats.layouts import folders
+from arena.formats.layouts.listing import TEXT_SUFFIXES, read_part
 from arena.formats.layouts.registry import load_dataset
 from arena.formats.prompts import find_prompt_file, load_prompts
 from arena.jobs.best.candidates import Entry
@@ -28,7 +29,7 @@ LAYOUTS = ("MODEL/ID", "ID/SAMPLE")
 
 def holds_many(path: Path) -> bool:
     """Whether this is a folder or a manifest, as `arena run` takes, and not one candidate."""
-    return path.is_dir() or path.suffix.lower() not in MEDIA_SUFFIXES | folders.TEXT_SUFFIXES
+    return path.is_dir() or path.suffix.lower() not in MEDIA_SUFFIXES | TEXT_SUFFIXES
 
 
 def read_prompt(
@@ -65,8 +66,8 @@ def read_files(paths: Sequence[Path], prompt: Prompt) -> Entry:
                 f"{path} holds no image, video, .txt or .md file. For a folder with the samples of "
                 "many prompts, leave --prompt out."
             )
-    outputs = [Output((folders.read_part(path, files),)) for path in named]
-    return Entry(prompt, [str(path) for path in named], outputs)
+    outputs = [Output((read_part(path, files),)) for path in named]
+    return Entry(prompt, [str(path) for path in named], outputs, named=True)
 
 
 def read_folder(
@@ -77,7 +78,7 @@ def read_folder(
     by: str | None,
     per_model: bool,
 ) -> tuple[list[Entry], Task | None]:
-    """An entry per prompt, or per value of the column `by`. Its candidates are (id, model)."""
+    """An entry per prompt, or per value of the column `by`."""
     if layout is not None:
         check_choice("--layout", layout := layout.upper(), LAYOUTS)
     with file_index(db) if db else nullcontext(FileIndex()) as files:
@@ -113,9 +114,21 @@ def _entries(dataset: Dataset, by: str | None, per_model: bool) -> list[Entry]:
             "samples of one prompt, name the column that joins them with --by."
         )
     return [
-        Entry(replace(prompt, id=name), keys, [_from(dataset, key, name) for key in keys])
+        Entry(
+            replace(prompt, id=name),
+            [_name(*key, dataset.outputs[key]) for key in keys],
+            [_from(dataset, key, name) for key in keys],
+            named=True,
+        )
         for (name, _), (prompt, keys) in groups.items()
     ]
+
+
+def _name(id_: str, model: str, output: Output) -> str:
+    """The file's path, else MODEL/ID."""
+    path = output.media[0].path if output.media and len(output.parts) == 1 else None
+    # In a folder per prompt, the sample's file name takes the model's place.
+    return path or (f"{id_}/{model}" if model.endswith((".txt", ".md")) else f"{model}/{id_}")
 
 
 def _from(dataset: Dataset, key: tuple[str, str], name: str) -> Output:
@@ -145,9 +158,7 @@ def _by_prompt(root: Path, source: Path | None, files: FileIndex, sure: bool) ->
             raise InputError(f"The folders {taken[id_]} and {name} are both {id_}. Merge them.")
         for file in _samples(home.files):
             try:
-                outputs[id_, file] = Output(
-                    (folders.read_part(f"{home.path}/{file}", files),), file
-                )
+                outputs[id_, file] = Output((read_part(f"{home.path}/{file}", files),), file)
             except MediaError as error:
                 problems.append(str(error))
     sampled = {id_ for id_, _ in outputs}
@@ -199,4 +210,4 @@ def _samples(names: Iterable[str]) -> list[str]:
     """Beside images, a text file is a caption or a log."""
     kinds = {n: os.path.splitext(n)[1].lower() for n in names if not folders.is_hidden(n)}
     media = [name for name, suffix in kinds.items() if suffix in MEDIA_SUFFIXES]
-    return media or [name for name, suffix in kinds.items() if suffix in folders.TEXT_SUFFIXES]
+    return media or [name for name, suffix in kinds.items() if suffix in TEXT_SUFFIXES]

@@ -7,16 +7,23 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, It
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from arena.core.blocking import wait_for
 from arena.core.convert import to_prompt
 from arena.core.errors import InputError
+from arena.core.tasks import wait_for
 from arena.jobs.best.candidates import read_candidate
-from arena.jobs.best.contest import Contest, OnFailure, check_choice, check_count
-from arena.jobs.best.judging import JudgeLike, judging_with
-from arena.jobs.best.results import Match, Selection
+from arena.jobs.best.contest import (
+    Contest,
+    OnFailure,
+    Rules,
+    check_count,
+    open_batch,
+    warn_of_failures,
+)
+from arena.jobs.best.results import BracketMatch, Selection
 from arena.jobs.best.tournaments import behind_champion
+from arena.judges.runner import JudgeLike
 from arena.judges.vlm.rubric import task_of
 
 _END = object()
@@ -44,17 +51,17 @@ def best_of_stream(
 
     The rest is as in `best_of`. No candidate is made that will not be judged.
     """
-    ladder = _Ladder(prompt, judge, limit, patience, budget, on_failure, seed, db)
-    candidates = _candidates(generate, ladder)
+    stream = _Stream(prompt, Rules(judge, on_failure, seed, db), limit, patience, budget)
+    candidates = _candidates(generate, stream)
     if inspect.iscoroutinefunction(generate) or not isinstance(candidates, Iterator):
         raise InputError("generate is async. Await best_of_stream_async instead.")
     try:
         for candidate in candidates:
-            if not wait_for(ladder.offer(candidate)):
+            if not wait_for(stream.offer(candidate)):
                 break
-        return wait_for(ladder.finish())
+        return wait_for(stream.finish())
     finally:
-        wait_for(ladder.close())
+        wait_for(stream.close())
 
 
 async def best_of_stream_async(
@@ -70,8 +77,8 @@ async def best_of_stream_async(
     db: str | Path | None = None,
 ) -> Selection[Any]:
     """`best_of_stream`, to await. `generate` may be async; if it is not, it runs in a thread."""
-    ladder = _Ladder(prompt, judge, limit, patience, budget, on_failure, seed, db)
-    candidates = _candidates(generate, ladder)
+    stream = _Stream(prompt, Rules(judge, on_failure, seed, db), limit, patience, budget)
+    candidates = _candidates(generate, stream)
 
     async def following() -> Any:
         if isinstance(candidates, AsyncIterator):
@@ -80,14 +87,14 @@ async def best_of_stream_async(
         return await made if inspect.isawaitable(made) else made
 
     try:
-        while (candidate := await following()) is not _END and await ladder.offer(candidate):
+        while (candidate := await following()) is not _END and await stream.offer(candidate):
             pass
-        return await ladder.finish()
+        return await stream.finish()
     finally:
-        await ladder.close()
+        await stream.close()
 
 
-def _candidates(generate: Any, ladder: "_Ladder") -> Iterator[Any] | AsyncIterator[Any]:
+def _candidates(generate: Any, stream: "_Stream") -> Iterator[Any] | AsyncIterator[Any]:
     if inspect.isgeneratorfunction(generate) or inspect.isasyncgenfunction(generate):
         generate = generate()
     if isinstance(generate, AsyncIterable):
@@ -96,7 +103,7 @@ def _candidates(generate: Any, ladder: "_Ladder") -> Iterator[Any] | AsyncIterat
         return iter(generate)
     if not callable(generate):
         raise InputError(f"generate is of type {type(generate).__name__}. Give a function.")
-    if ladder.limit is ladder.patience is ladder.budget is None:
+    if stream.limit is stream.patience is stream.budget is None:
         raise InputError("generate could be called for ever. Give limit, patience or budget.")
     return _results(generate)
 
@@ -112,27 +119,23 @@ def _results(generate: Callable[[], Any]) -> Iterator[Any]:
 
 
 @dataclass
-class _Ladder:
+class _Stream:
     """Holds two candidates at most. One match runs in the background between two offers."""
 
     prompt: object
-    judge: JudgeLike
+    rules: Rules
     limit: int | None
     patience: int | None
     budget: int | None
-    on_failure: OnFailure
-    seed: int
-    db: str | Path | None
     _opened: AsyncExitStack = field(default_factory=AsyncExitStack)
     _held: dict[int, Any] = field(default_factory=dict)
     _contest: Contest = field(init=False)
-    _playing: asyncio.Task[Match] | None = None
+    _playing: asyncio.Task[BracketMatch] | None = None
     _champion: int = 0
     _misses: int = 0
     _calls: int = 0
 
     def __post_init__(self) -> None:
-        check_choice("on_failure", self.on_failure, get_args(OnFailure))
         check_count("limit", self.limit, optional=True)
         check_count("patience", self.patience, optional=True)
         check_count("budget", self.budget, least=2, optional=True)
@@ -143,9 +146,8 @@ class _Ladder:
         output = await asyncio.to_thread(read_candidate, candidate, f"Candidate {index}")
         if not self._held:
             prompt = await asyncio.to_thread(to_prompt, self.prompt)
-            opening = judging_with(self.judge, task_of([prompt], [output]), [prompt], self.db)
-            judging = await self._opened.enter_async_context(opening)
-            self._contest = Contest(judging, prompt, self.on_failure, self.seed)
+            opening = open_batch(self.rules, task_of([prompt], [output]), [prompt])
+            self._contest = Contest(await self._opened.enter_async_context(opening), prompt)
         await self._settle()
         self._held[index] = candidate
         self._contest.enter(output)
@@ -164,7 +166,7 @@ class _Ladder:
         by_index = [scores.get(index) for index in range(len(order))]
         stopped = self._reason_to_stop() or "exhausted"
         best = [self._held[self._champion]]
-        self._contest.warn_of_failures()
+        warn_of_failures(self._contest.errors)
         return self._contest.selection(best, order, by_index, method="stream", stopped=stopped)
 
     async def close(self) -> None:
@@ -182,11 +184,11 @@ class _Ladder:
             del self._held[match.loser], self._contest.outputs[match.loser]
 
     def _reason_to_stop(self) -> str | None:
-        """Assumes the worst of a match still being played."""
+        """A match still being played counts as a loss for the newcomer, at full cost."""
         made, playing = len(self._contest.keys), int(self._playing is not None)
-        judging = self._contest.judging
-        verdicts = 1 if judging.pointwise and self._contest.matches else 2
-        calls = self._calls + (playing + 1) * verdicts * judging.referee.calls_per_verdict
+        judge = self._contest.referee.judge
+        verdicts = 1 if judge.paid_by_output and self._contest.matches else 2
+        calls = self._calls + (playing + 1) * verdicts * judge.calls_per_verdict
         if made >= (self.limit or math.inf):
             return "limit"
         if self._misses + playing >= (self.patience or math.inf):

@@ -1,19 +1,96 @@
-"""Ways to put a contest's entrants in order. Each gives the order and the scores behind it."""
+"""Putting each prompt's candidates in order: by knockout, by round robin or by their scores."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
+from typing import Any, Literal, NamedTuple
 
-from arena.core.tasks import together
-from arena.jobs.best.contest import Contest
-from arena.jobs.best.results import Match
+from arena.core.content import Task
+from arena.core.errors import InputError, listed
+from arena.core.tasks import map_concurrently, together
+from arena.jobs.best.candidates import Entry
+from arena.jobs.best.contest import Contest, Rules, open_batch
+from arena.jobs.best.results import BracketMatch, Selection
+from arena.judges.referee import Referee
+from arena.judges.vlm.rubric import task_of
 
-Standings = tuple[list[int], Mapping[int, float | None]]
+Method = Literal["knockout", "round-robin"]
+# The candidates' indices, best first, and the scores behind that order.
+_Order = tuple[list[int], Mapping[int, float | None]]
 
 
-async def knockout(contest: Contest, entrants: Sequence[int], top: int) -> Standings:
+class Selected(NamedTuple):
+    """One prompt's selection, and a message for each verdict that it had to do without."""
+
+    entry: Entry
+    selection: Selection[Any]
+    errors: Sequence[str]
+
+
+async def select_each(
+    entries: Sequence[Entry],
+    rules: Rules,
+    method: str,
+    top: int,
+    progress: Callable[[int, int], None] | None,
+    *,
+    task: Task | None = None,
+    leave_out: bool = False,
+) -> list[Selected]:
+    """With `leave_out`, a candidate that the judge cannot score is dropped, not failed."""
+    prompts = [entry.prompt for entry in entries]
+    task = task or task_of(prompts, (output for entry in entries for output in entry.outputs))
+    async with open_batch(rules, task, prompts) as batch:
+
+        async def settle(entry: Entry) -> Selected:
+            contest = Contest(batch, entry.prompt, entry.name)
+            return Selected(entry, await _select(contest, entry, method, top), contest.errors)
+
+        entries = _covered(entries, batch.referee) if leave_out else entries
+        return await map_concurrently(settle, entries, batch.referee.concurrency, progress)
+
+
+def _covered(entries: Sequence[Entry], referee: Referee) -> list[Entry]:
+    every = [(e.name(n), e.prompt, output) for e in entries for n, output in enumerate(e.outputs)]
+    left_out, kept = referee.left_out(every), []
+    for entry in entries:
+        if known := [n for n in range(len(entry.outputs)) if entry.name(n) not in left_out]:
+            candidates, outputs = zip(
+                *((entry.candidates[n], entry.outputs[n]) for n in known), strict=True
+            )
+            kept.append(entry._replace(candidates=candidates, outputs=outputs))
+    if not kept:
+        names = listed(sorted(left_out), 5)
+        raise InputError(f"{referee.judge.name} has nothing on any sample: {names}.")
+    return kept
+
+
+async def _select(contest: Contest, entry: Entry, method: str, top: int) -> Selection[Any]:
+    """Identical candidates enter once, and share their place."""
+    contest.enter(*entry.outputs)
+    copies: dict[str, list[int]] = {}
+    for index, key in enumerate(contest.keys):
+        copies.setdefault(key, []).append(index)
+    entrants = [index for index in contest.draw() if index == copies[contest.keys[index]][0]]
+    method = "pointwise" if contest.referee.judge.pointwise else method
+    scores: Mapping[int, float | None]
+    if len(entrants) == 1:
+        places, scores = entrants, {}
+    elif method == "pointwise":
+        places, scores = await _pointwise(contest, entrants)
+    elif method == "knockout":
+        places, scores = await _knockout(contest, entrants, top)
+    else:
+        places, scores = await _round_robin(contest, entrants)
+    order = [index for place in places for index in copies[contest.keys[place]]]
+    by_index = [scores.get(copies[key][0]) for key in contest.keys]
+    best = [entry.candidates[index] for index in order[:top]]
+    return contest.selection(best, order, by_index, method=method)
+
+
+async def _knockout(contest: Contest, entrants: Sequence[int], top: int) -> _Order:
     """N - 1 matches find the winner. Each further place replays only the last winner's path."""
     rounds = _rounds(entrants)
     placed: list[int] = []
@@ -38,23 +115,21 @@ async def knockout(contest: Contest, entrants: Sequence[int], top: int) -> Stand
     return placed + [index for index in order if index not in placed], scores
 
 
-async def round_robin(contest: Contest, entrants: Sequence[int]) -> Standings:
+async def _round_robin(contest: Contest, entrants: Sequence[int]) -> _Order:
     """Every pair meets, and the highest win rate wins."""
     matches = await together(contest.play(a, b, 1) for a, b in combinations(entrants, 2))
     return _by_score(entrants, win_rates(matches))
 
 
-async def pointwise(contest: Contest, entrants: Sequence[int]) -> Standings:
-    """A score each orders them all."""
+async def _pointwise(contest: Contest, entrants: Sequence[int]) -> _Order:
     scores = await together(map(contest.score, entrants))
     return _by_score(entrants, dict(zip(entrants, scores, strict=True)))
 
 
-def behind_champion(champion: int, matches: Iterable[Match]) -> Standings:
-    """Order those who each lost once by the margins between them and the champion.
+def behind_champion(champion: int, matches: Iterable[BracketMatch]) -> _Order:
+    """Order the losers by the sum of the margins on their path to the champion.
 
-    The second best may meet the best in round 1, so margins say more than rounds survived, which
-    only break ties.
+    The second best may meet the best in round 1, so the rounds survived only break ties.
     """
     latest_first = sorted(matches, key=lambda match: (-match.round, not match.decided))
     scores = {champion: 0.0}
@@ -64,7 +139,7 @@ def behind_champion(champion: int, matches: Iterable[Match]) -> Standings:
     return _by_score(list(scores), scores)[0], scores if measured else {}
 
 
-def win_rates(matches: Iterable[Match], soft: bool = True) -> dict[int, float]:
+def win_rates(matches: Iterable[BracketMatch], soft: bool = True) -> dict[int, float]:
     """The mean share of each candidate with a battle. Unless `soft`, a win counts whole."""
     shares = defaultdict(list)
     for match in matches:
@@ -75,7 +150,7 @@ def win_rates(matches: Iterable[Match], soft: bool = True) -> dict[int, float]:
     return {index: fmean(own) for index, own in shares.items()}
 
 
-def _by_score(entrants: Sequence[int], scores: Mapping[int, float | None]) -> Standings:
+def _by_score(entrants: Sequence[int], scores: Mapping[int, float | None]) -> _Order:
     known = {index: score for index, score in scores.items() if score is not None}
     return sorted(entrants, key=lambda index: -known.get(index, -math.inf)), scores
 

@@ -15,13 +15,12 @@ from typing import Any
 from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import InputError, MediaError, listed
 from arena.core.hashing import digest_json
-from arena.core.media import FileIndex
-from arena.formats.files import parse_json, read_json, read_text
+from arena.core.media_files import FileIndex
+from arena.formats.files import parse_json, read_head, read_json, read_text
 
 logger = logging.getLogger(__name__)
 
 _KINDS = {"T": "gaze", "G": "gesture", "J": "joint"}
-_SNIFFED_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Question:
 
 
 def tagged(tag: str, text: str) -> Iterator[str]:
-    """What stands between each pair of these tags, in time linear in a runaway reply's length."""
+    """The text between each pair of these tags. A regex could take quadratic time on this."""
     for piece in text.split(f"</{tag}>")[:-1]:
         _, opened, inside = piece.partition(f"<{tag}>")
         if opened:
@@ -53,36 +52,22 @@ def first_answer(text: str) -> str | None:
 
 def read_layout(path: Path, prompts: object, files: FileIndex) -> Dataset | None:
     """The predictions in a folder with a file per model. None for any other layout."""
-    return load_predictions(path, files) if is_predictions(path) else None
+    heads = map(read_head, _json_files(path)[:3])
+    ours = any('"raw_output"' in head and '"video_path"' in head for head in heads)
+    return _load_predictions(path, files) if ours else None
 
 
 def read_prompt_file(
     path: Path, files: FileIndex, names: Collection[str] = ()
 ) -> tuple[Prompt, ...] | None:
     """The questions of the benchmark or of a training file. None for any other prompt file."""
-    return to_prompts(read_questions(path, names), files) if is_grasp(path) else None
-
-
-def is_grasp(path: Path) -> bool:
-    """Whether this is the benchmark's folder, one of its questions, or a training file."""
-    if path.is_dir():
-        return any(map(is_grasp, _json_files(_question_folder(path))[:3]))
-    head = _head(path)
-    if path.suffix.lower() == ".jsonl":
-        return bool(re.match(r"\W*\[\s*\{", head)) and '"type"' in head and '"video"' in head
-    return path.suffix.lower() == ".json" and '"qa"' in head and '"clip_file"' in head
-
-
-def is_predictions(path: Path) -> bool:
-    """Whether this is a folder with one prediction file per model."""
-    heads = map(_head, _json_files(path)[:3])
-    return path.is_dir() and any('"raw_output"' in h and '"video_path"' in h for h in heads)
+    return to_prompts(read_questions(path, names), files) if _holds_questions(path) else None
 
 
 def read_questions(path: Path, names: Collection[str] = ()) -> list[Question]:
     """The questions of the benchmark's folder, of one of its files, or of a training file.
 
-    A training file's count from 0, or from 1 if the outputs' `names` do.
+    A training file's questions are numbered from 0, or from 1 if the outputs' `names` are.
     """
     if path.is_dir():
         questions = [_benchmark_question(file) for file in _json_files(_question_folder(path))]
@@ -98,15 +83,8 @@ def read_questions(path: Path, names: Collection[str] = ()) -> list[Question]:
     return questions
 
 
-def load_prompts(
-    path: Path, files: FileIndex | None = None, names: Collection[str] = ()
-) -> tuple[Prompt, ...]:
-    """The questions as prompts. A question whose video is absent is kept: the rules need none."""
-    return to_prompts(read_questions(path, names), files)
-
-
 def to_prompts(questions: list[Question], files: FileIndex | None = None) -> tuple[Prompt, ...]:
-    """Check each question's video, and warn of those that cannot be shown."""
+    """A question whose video cannot be shown is kept, with a warning: the rules need none."""
     files = files or FileIndex()
     prompts, problems = [], []
     for question in questions:
@@ -125,7 +103,16 @@ def to_prompts(questions: list[Question], files: FileIndex | None = None) -> tup
     return tuple(prompts)
 
 
-def load_predictions(folder: Path, files: FileIndex | None = None) -> Dataset:
+def _holds_questions(path: Path) -> bool:
+    if path.is_dir():
+        return any(map(_holds_questions, _json_files(_question_folder(path))[:3]))
+    head = read_head(path)
+    if path.suffix.lower() == ".jsonl":
+        return bool(re.match(r"\W*\[\s*\{", head)) and '"type"' in head and '"video"' in head
+    return path.suffix.lower() == ".json" and '"qa"' in head and '"clip_file"' in head
+
+
+def _load_predictions(folder: Path, files: FileIndex) -> Dataset:
     """Each file is a model, named after it. The output is the model's `raw_output`."""
     questions: dict[str, Question] = {}
     replies: dict[tuple[str, str], str] = {}
@@ -272,12 +259,3 @@ def _question_folder(path: Path) -> Path:
 def _json_files(folder: Path) -> list[Path]:
     files = folder.iterdir() if folder.is_dir() else ()
     return sorted(f for f in files if f.suffix.lower() == ".json" and f.name[0] != ".")
-
-
-def _head(path: Path) -> str:
-    """The ASCII in a file's first bytes, whether it is UTF-8 or UTF-16."""
-    try:
-        with path.open("rb") as file:
-            return file.read(_SNIFFED_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
-    except OSError:
-        return ""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError
 from arena.core.verdicts import Verdict
-from arena.judges.protocol import PointwiseJudge
+from arena.judges.interface import PointwiseJudge
 from arena.suites.grasp.files import first_answer, tagged
 
 PERSON = re.compile(r"(Person\s+|\bP)(\d{1,100})")
@@ -50,7 +50,7 @@ class GraspJudge(PointwiseJudge):
 
     name = "grasp"
 
-    def __init__(self) -> None:
+    def __init__(self, argument: str = "", spec: object = None) -> None:
         self.settings = {"judge": "grasp", "weights": WEIGHTS, "recall_weight": RECALL_WEIGHT}
 
     def annotation(self, prompt: Prompt, output: Output) -> str:

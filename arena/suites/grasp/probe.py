@@ -10,7 +10,6 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -19,12 +18,10 @@ from typing import Any
 from scipy.special import stdtrit
 
 from arena.core.content import Part, Prompt
-from arena.core.errors import InputError, MediaError, VerdictError
+from arena.core.errors import InputError, VerdictError
 from arena.core.tasks import map_concurrently
-from arena.judges.loading import open_chat
+from arena.judges.runner import Asker, Runner
 from arena.judges.spec import JudgeSpec
-from arena.judges.vlm.chat import Chat, Question
-from arena.judges.vlm.judge import show
 from arena.judges.vlm.rubric import load_rubric
 from arena.suites.grasp import files as grasp
 from arena.suites.grasp.judge import PERSON, people
@@ -39,6 +36,11 @@ _REQUESTS = {
         "Then give the letter of the right option in <answer> tags.",
         2048,
     ),
+}
+_LEFT_OUT = {
+    "not_multiple_choice": "not multiple choice",
+    "no_person_id": "without a person ID",
+    "no_video": "without a video",
 }
 _OPTION = re.compile(r"^\(?([A-Z])[).:]\s", re.MULTILINE)
 # A bare "A" before a word is the article.
@@ -89,8 +91,39 @@ class Probe:
     settings: dict[str, Any]
     trials: tuple[Trial, ...]
 
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if left := [f"{count:,} {_LEFT_OUT[why]}" for why, count in self.left_out.items() if count]:
+            notes.append(f"Questions left out: {', '.join(left)}.")
+        errors = (a.error for trial in self.trials for a in (trial.original, trial.relabelled))
+        if error := next(filter(None, errors), None):
+            notes.append(f"The first failure: {error}")
+        if self.pairs and self.low <= 0:
+            notes.append("This is no evidence that the model ties IDs to the people on screen.")
+        return notes
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """The headers, and a row each for the questions as written and relabelled."""
+        return ["Questions", "Accuracy", "Unreadable"], [
+            [side.capitalize(), f"{right:.1%}" if self.pairs else "", f"{self.unreadable[side]:,}"]
+            for side, right in (("original", self.original), ("relabelled", self.relabelled))
+        ]
+
+    def __str__(self) -> str:
+        drop, low, high = (100 * value for value in (self.drop, self.low, self.high))
+        finding = (
+            f"Drop: {drop:.1f} points (95% interval {low:.1f} to {high:.1f})."
+            if self.pairs
+            else "No question has two readable answers. --json shows the replies."
+        )
+        return (
+            f"{finding}\n{self.model}: {self.pairs:,} of {len(self.trials):,} questions count, "
+            f"{self.calls:,} calls, {self.failed:,} failed."
+        )
 
 
 async def probe(
@@ -113,20 +146,21 @@ async def probe(
         "seed": seed,
     }
     prompts, left_out = await asyncio.to_thread(_prompts, path, limit, seed)
-    with closing(await asyncio.to_thread(open_chat, spec)) as chat:
+    async with Runner(spec) as runner:
+        asker = await runner.asker()
         trials = await map_concurrently(
-            lambda prompt: _trial(chat, prompt, settings), prompts, chat.concurrency, progress
+            lambda prompt: _trial(asker, prompt, settings), prompts, asker.concurrency, progress
         )
-    return _summary(chat.model, trials, left_out, settings)
+    return _summary(asker.model, trials, left_out, settings)
 
 
 def relabel(text: str, rng: random.Random) -> tuple[str, dict[int, int]]:
-    """Move every ID one seat round a shuffled circle of those named, so that none stays put."""
-    seats = sorted(people(text))
-    if len(seats) == 1:
-        seats.append(1 if seats[0] == 0 else seats[0] - 1)  # IDs count from 0, so this one exists.
-    rng.shuffle(seats)
-    new = {old: seats[seat - 1] for seat, old in enumerate(seats)}
+    """Permute the IDs in the text at random, so that every one of them changes."""
+    ids = sorted(people(text))
+    if len(ids) == 1:
+        ids.append(1 if ids[0] == 0 else ids[0] - 1)  # IDs count from 0, so this one exists.
+    rng.shuffle(ids)
+    new = {old: ids[place - 1] for place, old in enumerate(ids)}
     return PERSON.sub(lambda found: f"{found[1]}{new[int(found[2])]}", text), new
 
 
@@ -178,31 +212,23 @@ def _prompts(path: Path, limit: int | None, seed: int) -> tuple[list[Prompt], di
     return prompts, left_out
 
 
-async def _trial(chat: Chat, prompt: Prompt, settings: dict[str, Any]) -> Trial:
+async def _trial(asker: Asker, prompt: Prompt, settings: dict[str, Any]) -> Trial:
     text, new = relabel(prompt.text, random.Random(f"{settings['seed']} {prompt.id}"))
-    original = await _ask(chat, prompt, settings)
-    relabelled = await _ask(chat, replace(prompt, parts=(*prompt.media, text)), settings)
+    original = await _ask(asker, prompt, settings)
+    relabelled = await _ask(asker, replace(prompt, parts=(*prompt.media, text)), settings)
     video = prompt.media[0].digest
     return Trial(prompt.id, video, prompt.columns["answer"], new, original, relabelled)
 
 
-async def _ask(chat: Chat, prompt: Prompt, settings: dict[str, Any]) -> Answer:
+async def _ask(asker: Asker, prompt: Prompt, settings: dict[str, Any]) -> Answer:
     request, max_tokens = _REQUESTS[settings["protocol"]]
-    parts: tuple[Part, ...] = (*prompt.media, f"{prompt.text}\n{request}")
+    shown = {name: settings[name] for name in ("max_side", "frames", "temperature")}
+    parts: list[Part] = [*prompt.media, f"{prompt.text}\n{request}"]
     try:
-        content = await asyncio.to_thread(
-            show, parts, max_side=settings["max_side"], frames=settings["frames"]
-        )
-        question = Question(
-            content,
-            max_tokens=max_tokens,
-            temperature=settings["temperature"],
-            affinity=prompt.media[0].digest,
-        )
-        reply = await chat.ask(question)
-    except (VerdictError, MediaError) as error:
+        reply = await asker.ask(parts, lambda reply: reply.text, max_tokens=max_tokens, **shown)
+    except VerdictError as error:
         return Answer("", None, str(error))
-    return Answer(reply.text, read_letter(reply.text, _OPTION.findall(prompt.text)))
+    return Answer(reply, read_letter(reply, _OPTION.findall(prompt.text)))
 
 
 def _summary(

@@ -1,10 +1,11 @@
-"""MMRB2's JSON files: its benchmark pairs, and the judgements that its scorer reads."""
+"""MMRB2's files (arXiv 2512.16899): its benchmark pairs, and the judgements its scorer reads."""
 
 import json
 import math
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,13 @@ from arena.core.errors import InputError
 from arena.core.media import Media
 from arena.core.preferences import Choice, Judgement, Opinion, Pair, Piece, Side, word
 from arena.core.verdicts import Verdict
+from arena.formats.columns import is_blank
+from arena.formats.files import read_json, suffix_of
+from arena.formats.pairs import read_pairs
+from arena.formats.tables import read_table
 from arena.formats.writing import replacing
 
-TASKS: dict[str, Task] = {
+_TASKS: dict[str, Task] = {
     "t2i": "image",
     "edit": "edit",
     "interleaved": "interleaved",
@@ -25,36 +30,18 @@ _CHOICES: dict[str, Choice | None] = {"a": "a", "b": "b", "tie": "tie", "": None
 _ORDERS = ("forward", "reverse")
 
 
-def task_named_by(path: Path) -> Task | None:
-    """The task of `edit.json`, `edit_response_only.json` or the hub's `edit/test-0.parquet`."""
-    stem = re.split(r"[._-]", path.name.lower())[0]
-    return TASKS.get(path.parent.name.lower() if stem == "test" else stem)
-
-
-def is_benchmark(value: Any) -> bool:
-    records = value.get("pairs") if isinstance(value, dict) else value
-    first = records[0] if isinstance(records, list) and records else None
-    return isinstance(first, dict) and isinstance(first.get("response_a"), dict)
-
-
-def prompt_id(source: object, metadata: object) -> str:
-    """MMRB2 has no prompt ids, and its `id` alone repeats across a source's categories."""
-    return f"{source} {json.dumps(metadata, sort_keys=True, default=str)}" if metadata else ""
-
-
-def read_pairs(value: Any, path: Path) -> list[Pair]:
-    records = value["pairs"] if isinstance(value, dict) else value
-    task, pairs = task_named_by(path), []
-    for number, record in enumerate(records, 1):
-        try:
-            pairs.append(_pair(record, path.parent, task))
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            fault = f"lacks {error}" if isinstance(error, KeyError) else f"is malformed ({error})"
-            raise InputError(
-                f"{path}, pair {number} {fault}. A pair has id, chosen (A or B), response_a and "
-                "response_b; a response has model_name and response_content."
-            ) from None
-    return pairs
+def load_pairs(path: Path) -> list[Pair] | None:
+    """The pairs of the benchmark's folder or of one of its files. None for anything else."""
+    if path.is_dir():
+        return [pair for file in _task_files(path) for pair in load_pairs(file) or ()] or None
+    task = _task_named_by(path)
+    if suffix_of(path) in (".json", ".jsonl"):
+        value = read_json(path)
+        records = value.get("pairs") if isinstance(value, dict) else value
+        first = records[0] if isinstance(records, list) and records else None
+        if isinstance(first, dict) and isinstance(first.get("response_a"), dict):
+            return _nested_pairs(records, path, task)
+    return _flat_pairs(path, task) if task else None
 
 
 def write_pairs(pairs: Sequence[Pair], path: Path) -> None:
@@ -77,15 +64,15 @@ def write_pairs(pairs: Sequence[Pair], path: Path) -> None:
     _write({"pairs": records}, path)
 
 
-def is_judgement_file(value: Any) -> bool:
-    first = next(iter(value.values()), None) if isinstance(value, dict) else None
-    return isinstance(first, dict) and any(order in first for order in _ORDERS)
+def load_judgements(path: Path, read: Callable[[str], Verdict | None]) -> Opinion | None:
+    """A judgement file's verdicts. None for any other file.
 
-
-def read_judgements(
-    value: dict[str, Any], path: Path, read: Callable[[str], Verdict | None]
-) -> Opinion:
-    """`read` turns a stated word into a verdict, where our own metadata does not give one."""
+    `read` turns a stated word into a verdict, where our own metadata does not give one.
+    """
+    value: Any = read_json(path) if suffix_of(path) == ".json" else None
+    sample = next(iter(value.values()), None) if isinstance(value, dict) else None
+    if not (isinstance(sample, dict) and any(order in sample for order in _ORDERS)):
+        return None
     judgements, judge, pointwise = {}, "", False
     for pair, record in value.items():
         try:
@@ -122,6 +109,53 @@ def write_judgements(opinion: Opinion, path: Path) -> None:
     _write(records, path)
 
 
+def _task_files(folder: Path) -> list[Path]:
+    """A finished build has labels-only files too. The full ones are preferred."""
+    files = []
+    for name in _TASKS:
+        forms = (f"{name}.json*", f"{name}/test*.parquet", f"{name}_response_only.json*")
+        files += next(filter(None, (sorted(folder.glob(form)) for form in forms)), [])
+    return [file for file in files if suffix_of(file) in (".json", ".jsonl", ".parquet")]
+
+
+def _task_named_by(path: Path) -> Task | None:
+    """The task of `edit.json`, `edit_response_only.json` or the hub's `edit/test-0.parquet`."""
+    stem = re.split(r"[._-]", path.name.lower())[0]
+    return _TASKS.get(path.parent.name.lower() if stem == "test" else stem)
+
+
+def _prompt_id(record: Mapping[Any, Any]) -> str:
+    """MMRB2 has no prompt ids, and the `id` in its metadata repeats across categories."""
+    metadata = record.get("prompt_metadata")
+    if isinstance(metadata, str):  # The flat form holds it as JSON text.
+        with suppress(ValueError):
+            metadata = json.loads(metadata)
+    if not metadata or is_blank(metadata):
+        return ""
+    return f"{record.get('prompt_source')} {json.dumps(metadata, sort_keys=True, default=str)}"
+
+
+def _flat_pairs(path: Path, task: Task) -> list[Pair]:
+    table = read_table(path, embedded="spill")
+    if "prompt_metadata" in table:
+        table["prompt_id"] = list(map(_prompt_id, table.to_dict("records")))
+    return read_pairs(table, path.parent, task)
+
+
+def _nested_pairs(records: Any, path: Path, task: Task | None) -> list[Pair]:
+    pairs = []
+    for number, record in enumerate(records, 1):
+        try:
+            pairs.append(_pair(record, path.parent, task))
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            fault = f"lacks {error}" if isinstance(error, KeyError) else f"is malformed ({error})"
+            raise InputError(
+                f"{path}, pair {number} {fault}. A pair has id, chosen (A or B), response_a and "
+                "response_b; a response has model_name and response_content."
+            ) from None
+    return pairs
+
+
 def _pair(record: dict[str, Any], folder: Path, task: Task | None) -> Pair:
     chosen = str(record["chosen"] or "").strip().lower()
     if chosen not in _CHOICES:
@@ -135,10 +169,8 @@ def _pair(record: dict[str, Any], folder: Path, task: Task | None) -> Pair:
     )
     name = str(record["pair_id"] if "pair_id" in record else record["id"])
     prompt = _content(record.get("prompt_content") or (), folder)
-    shared = record.get("prompt_id") or prompt_id(
-        record.get("prompt_source"), record.get("prompt_metadata")
-    )
-    task = next((known for known in TASKS.values() if known == record.get("task")), task)
+    shared = record.get("prompt_id") or _prompt_id(record)
+    task = next((known for known in _TASKS.values() if known == record.get("task")), task)
     return Pair(name, str(shared or prompt or name), prompt, a, b, _CHOICES[chosen], task)
 
 

@@ -127,7 +127,7 @@ def test_the_commands_rank_and_pick_with_precision_beside_sgr(command, training,
 
 def test_the_benchmark_and_its_predictions(write_benchmark, tmp_path):
     folder = write_benchmark(6, clips=2)
-    prompts = files.load_prompts(folder)
+    prompts = files.to_prompts(files.read_questions(folder))
     assert [prompt.columns["category"] for prompt in prompts[:2]] == ["T2", "J1"]
     assert prompts[0].media[0].kind == "video"
     assert prompts[0].text == "Who wears red?\nA) Person 0\nB) Person 1\nC) Person 2"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from arena.core.blocking import wait_for
+from arena.core.tasks import wait_for
 from arena.judges.spec import JudgeSpec
 from arena.suites.grasp.judge import people
 from arena.suites.grasp.probe import drop_interval, probe, read_letter, relabel

@@ -1,34 +1,9 @@
 import json
-import logging
-import signal
-import sys
-from subprocess import CompletedProcess
 
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 SHIRTS = ("red", "blue", "green")
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Like `cli`, but in this process, which saves two seconds of imports a call."""
-    from arena.cli import main
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *handler: None)
-    logger = logging.getLogger("arena")
-    for name in ("handlers", "propagate"):
-        monkeypatch.setattr(logger, name, getattr(logger, name))
-
-    def run(*args):
-        monkeypatch.setattr(sys, "argv", ["arena", *map(str, args)])
-        with pytest.raises(SystemExit) as leaving:
-            main()
-        return CompletedProcess(args, leaving.value.code, *capsys.readouterr())
-
-    yield run
-    logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture
