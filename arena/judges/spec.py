@@ -4,6 +4,7 @@ import math
 import operator
 import os
 import re
+import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, Self
 from arena.core.errors import InputError
 
 PROTOCOLS = ("pairwise", "reasoned", "pointwise")
+_MAX_FILE_BYTES = 1 << 20
 
 
 class Option(NamedTuple):
@@ -109,6 +111,18 @@ def names_in(judge: object) -> tuple[str, ...] | None:
         return None
     lists = [re.split(r"\s*,\s*(?=https?://|$)", os.fspath(name).strip()) for name in names]
     return tuple(url for urls in lists for url in urls if url or len(urls) == 1)
+
+
+def read_toml(path: Path, example: str) -> dict[str, Any]:
+    """A rubric or a judge's file."""
+    from arena.formats.files import read_text
+
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise InputError(f"{path} is over {_MAX_FILE_BYTES:,} bytes. Is it the right file?")
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. {example}") from None
 
 
 def _read(name: str, value: Any) -> Any:

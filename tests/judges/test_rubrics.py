@@ -9,8 +9,9 @@ from hypothesis import given, strategies as st
 from arena.core.content import Output, Prompt, Task
 from arena.core.errors import InputError
 from arena.core.media import Media
+from arena.judges.spec import PROTOCOLS
 from arena.judges.vlm.judge import harmless
-from arena.judges.vlm.rubric import PROTOCOLS, load_rubric, rubric_names, task_of
+from arena.judges.vlm.rubric import load_rubric, rubric_names, task_of
 
 SOURCE, ONE, TWO, THREE = (Media("image", name, 1, 1) for name in "s123")
 CLIP = Media("video", "clip", 1, 1)

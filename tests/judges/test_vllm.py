@@ -20,7 +20,7 @@ from arena.core.tasks import wait_for
 from arena.core.verdicts import combine
 from arena.judges.backends.server import wire
 from arena.judges.loading import open_chat
-from arena.judges.referee import Referee
+from arena.judges.runner import Runner
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm.chat import Question
 from arena.judges.vlm.judge import harmless, vlm_judge
@@ -70,7 +70,8 @@ def judge(chat, rubric, protocol):
 
 def verdicts(chat, rubric, protocol, cars, prompt=PROMPT):
     async def play():
-        return await Referee(judge(chat, rubric, protocol)).verdicts(prompt, *cars)
+        async with Runner(judge(chat, rubric, protocol)) as runner:
+            return await (await runner.referee("image")).verdicts(prompt, *cars)
 
     return wait_for(play())
 

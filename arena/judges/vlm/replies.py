@@ -84,7 +84,7 @@ def _verdicts(answer: str, labels: tuple[str, str], truncated: bool) -> set[int]
     for heading in _HEADINGS:
         values = re.findall(rf"(?im)\b(?:{heading})(?: is)? ?:\s*(.+)", "\n".join(sentences))
         if values and not bracketed and _read_one(values[-1], labels) is None:
-            break  # Its last word is not one that we can read, so an earlier one cannot stand.
+            break  # The last verdict is unreadable, so an earlier one must not count.
         if announced := bracketed | _read_all(values, labels):
             return announced
     return _unannounced(sentences, labels)

@@ -1,7 +1,7 @@
 """Rubrics: the data files that say what a VLM is shown and asked."""
 
+import os
 import re
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +9,9 @@ from typing import Any
 
 from arena.core.content import Output, Part, Prompt, Task
 from arena.core.errors import InputError, listed
-from arena.judges.spec import PROTOCOLS as PROTOCOLS
+from arena.judges.spec import PROTOCOLS as PROTOCOLS, read_toml
 
 _FOLDER = Path(__file__).parent / "rubrics"
-_MAX_BYTES = 1 << 20
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _TOP_KEYS = {"criteria": str, "max_side": int, "frames": int} | dict.fromkeys(PROTOCOLS, dict)
 _FORM_KEYS = {"template": str, "labels": list, "prefill": str}
@@ -98,25 +97,10 @@ def task_of(prompts: Iterable[Prompt], outputs: Iterable[Output]) -> Task:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Rubric {path} cannot be read: {getattr(error, 'strerror', error)}. "
-            f"Give a TOML file, or one of: {', '.join(rubric_names())}."
-        ) from None
-    if len(data) > _MAX_BYTES:
-        raise InputError(f"Rubric {path} is over {_MAX_BYTES:,} bytes. Is it the right file?")
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    try:
-        return tomllib.loads(re.sub(r"\r\n?", "\n", data.decode(encoding)))
-    except UnicodeDecodeError:
-        raise InputError(f"Rubric {path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(
-            f"Rubric {path} is not valid TOML: {error}. {_FOLDER / 'image.toml'} is an example."
-        ) from None
+    if not os.path.isfile(path):
+        names = ", ".join(rubric_names())
+        raise InputError(f"There is no rubric {path}. Give a TOML file, or one of: {names}.")
+    return read_toml(path, f"{_FOLDER / 'image.toml'} is an example.")
 
 
 def _check_keys(table: Mapping[str, Any], kinds: Mapping[str, type], where: str) -> None:

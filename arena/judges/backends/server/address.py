@@ -57,7 +57,7 @@ class Address:
         return self._shown
 
     def headers(self) -> dict[str, str]:
-        """Those of the next request: keys take turns."""
+        """The next request's headers. Several keys are used in turn."""
         headers = {"Content-Type": "application/json"}
         if signature := next(self._signatures, None):
             headers["Authorization"] = signature

@@ -7,19 +7,22 @@ import re
 import shlex
 import shutil
 import socket
+import subprocess
 import sys
 import threading
 import time
 import weakref
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from arena.core.errors import InputError, JudgeError, printable
 from arena.core.hashing import digest_bytes
+from arena.judges.backends.server import keeper
 from arena.judges.backends.server.address import Address
 from arena.judges.backends.server.client import CALLS_PER_REPLICA, ServerChat
 from arena.judges.backends.server.faults import TransientError
-from arena.judges.backends.server.process import VllmProcess
 from arena.judges.backends.server.replica import Replica
 from arena.judges.spec import JudgeSpec
 
@@ -27,9 +30,10 @@ log = logging.getLogger(__name__)
 
 MODEL = "Qwen/Qwen3-VL-8B-Instruct"
 _MODEL_FLAGS = ("--max-model-len", "32768")  # vLLM would reserve memory for its full 256K.
-_SECONDS_BETWEEN_NEWS = 15
+_SECONDS_BETWEEN_REPORTS = 15
 _LONGEST_SILENCE = 1800  # Downloads and compilation can be quiet for long.
 
+_PRIVATE = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}
 _OURS = ("--host", "--port", "--uds", "--served-model-name", "--model")
 _SECRET = ("--api-key", "--hf-token")
 # Flags of speed, memory and logging. Any other may change a verdict, so it is fingerprinted.
@@ -87,7 +91,7 @@ class VllmChat(ServerChat):
         replica = self._add(Address(f"http://127.0.0.1:{port}/v1", key[:1]))
         await self._wait_until_up(replica, self._process)
 
-    async def _wait_until_up(self, replica: Replica, process: VllmProcess) -> None:
+    async def _wait_until_up(self, replica: Replica, process: "VllmProcess") -> None:
         began = told = time.monotonic()
         while self._release.alive:
             try:
@@ -101,10 +105,62 @@ class VllmChat(ServerChat):
             now = time.monotonic()
             if now - process.last_heard > _LONGEST_SILENCE:
                 raise JudgeError(f"vLLM is stuck while starting. It last said:\n{process.tail()}")
-            if now - told > _SECONDS_BETWEEN_NEWS:
+            if now - told > _SECONDS_BETWEEN_REPORTS:
                 told = now
                 log.info("vLLM, %.0f s: %s", now - began, process.last_line)
             await asyncio.sleep(0.25)
+
+
+class VllmProcess:
+    """A server that cannot outlive us. `secrets` are hidden in its output, which has its flags."""
+
+    def __init__(self, command: Sequence[str], secrets: Sequence[str]) -> None:
+        # Its environment is not activated, yet vLLM runs tools such as ninja from it.
+        path = os.pathsep.join([*os.get_exec_path(), os.path.dirname(command[0])])
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-I", keeper.__file__, str(os.getpid()), *command],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**_PRIVATE, **os.environ, "PATH": path, "PYTHONUNBUFFERED": "1"},
+            start_new_session=True,  # Else a kill of our whole group would take the keeper too.
+            encoding="utf-8",
+            errors="replace",
+        )
+        self.last_heard = time.monotonic()
+        self.last_line = "(nothing yet)"
+        self._lines: deque[str] = deque(maxlen=8)
+        self._errors: deque[str] = deque(maxlen=4)
+        self._reader = threading.Thread(target=self._read, args=(secrets,), daemon=True)
+        self._reader.start()
+
+    def check(self) -> None:
+        """Raises JudgeError if it has ended."""
+        if (status := self._keeper.poll()) is not None:
+            self._reader.join(1)
+            raise JudgeError(f"vLLM ended with status {status}. It last said:\n{self.tail()}")
+
+    def tail(self) -> str:
+        """With the latest errors first: the cause is often far above the last traceback."""
+        return "\n".join(f"  {line}" for line in dict.fromkeys([*self._errors, *self._lines]))
+
+    def stop(self) -> None:
+        self._keeper.terminate()
+        self._keeper.wait()
+
+    def _read(self, secrets: Sequence[str]) -> None:
+        assert self._keeper.stdout is not None
+        with self._keeper.stdout as output:
+            for line in output:
+                self.last_heard = time.monotonic()
+                for secret in secrets:
+                    line = line.replace(secret, "***")
+                line = printable(re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", line).strip()[:500])
+                if line and not re.search(r'Traceback \(most|File ".*", line |\^\^', line):
+                    self.last_line = line
+                    self._lines.append(line)
+                    if re.search(r"\w(Error|Exception): ", line):
+                        self._errors.append(line)
 
 
 def _flags(text: str) -> list[list[str]]:

@@ -130,7 +130,7 @@ class Replica:
         return await self._answer(question, served.model)
 
     def rest(self, error: TransientError) -> None:
-        """Stand aside for a while that grows with each failure in a row."""
+        """Take no calls for a while, which grows with each failure in a row."""
         now = time.monotonic()
         if not self._rest and now - self._warned_at > _SECONDS_BETWEEN_WARNINGS:
             self._warned_at, self._missed = now, True
@@ -145,7 +145,7 @@ class Replica:
             await self._session.close()
 
     async def _check_name(self, model: str | None, names: list[str]) -> None:
-        """Hear the refusal of a mistyped name now, before a run is begun under that name."""
+        """Find a mistyped model name now, before a run is stored under it."""
         if model is not None and model not in names:
             body = wire.request_body(Question(("Hello",)), model, {"max_tokens"})
             response = await self._send(f"{self._base}/chat/completions", body, _LOOKUP_SECONDS)
@@ -154,7 +154,7 @@ class Replica:
                 raise JudgeError(f"{refusal} It serves {printable(listed(names))}.")
 
     async def _confirm(self, served: Served) -> None:
-        """After any outage too: the server may have come back with another model."""
+        """Check the model, also after an outage: the server may have come back with another."""
         async with self._lookup:
             if self._served is None:
                 await self.identify(served.model)
@@ -179,7 +179,7 @@ class Replica:
         return reply
 
     async def _negotiate(self, question: Question, model: str) -> Reply:
-        """Do without one feature after another until the server takes the request."""
+        """Drop one optional feature after another until the server takes the request."""
         wanted = wire.features_for(question, self._supported)
         features = set(wanted)
         while (response := await self._post(question, model, features)).status != 200:

@@ -15,7 +15,7 @@ from arena.core.usage import Usage
 from arena.judges.vlm.chat import Question, Reply, spellings
 from arena.judges.vlm.replies import holds_label, is_lead_in
 
-# Each optional feature, in the order in which we do without, and how a refusal names it.
+# Each optional feature, in the order in which they are dropped, and how an error names it.
 FEATURES = {
     "uuid": r"uuid",
     "logprob_token_ids": r"logprob",
