@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
         best_of_batch_async as best_of_batch_async,
     )
     from arena.jobs.best.results import Selection as Selection
-    from arena.jobs.best.rewards import GraspReward as GraspReward, PairwiseReward as PairwiseReward
+    from arena.jobs.best.rewards import PairwiseReward as PairwiseReward
     from arena.jobs.best.stream import (
         best_of_stream as best_of_stream,
         best_of_stream_async as best_of_stream_async,
@@ -39,6 +39,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
         Leaderboard as Leaderboard,
         Standing as Standing,
     )
+    from arena.suites.grasp.reward import GraspReward as GraspReward
 
 __version__ = "0.1.0"
 
@@ -57,7 +58,8 @@ _HOMES = {
     "arena.ranking.results": ["HeadToHead", "Leaderboard", "Standing"],
     "arena.jobs.best.best": ["best_of", "best_of_async", "best_of_batch", "best_of_batch_async"],
     "arena.jobs.best.results": ["Selection"],
-    "arena.jobs.best.rewards": ["GraspReward", "PairwiseReward"],
+    "arena.jobs.best.rewards": ["PairwiseReward"],
+    "arena.suites.grasp.reward": ["GraspReward"],
     "arena.jobs.best.stream": ["best_of_stream", "best_of_stream_async"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
