@@ -189,7 +189,3 @@ def _bounds(row: Standing) -> Interval | None:
 
 def _share_or_scores(side: Opinions, both: list[float]) -> tuple[float | None, Interval | None]:
     return (None, (both[0], both[1])) if side.scored else (rounded(max(both)), None)
-
-
-Terms = CompareOptions
-contrast = compare_sources

@@ -121,6 +121,3 @@ def places(names: pd.Index, others: pd.Index, partners: dict[str, str]) -> Ints:
     """Each name's partner's place in `others`, else -1; with one more -1, for the index -1."""
     place = {other: index for index, other in enumerate(others)}
     return np.array([*(place[partners[name]] if name in partners else -1 for name in names), -1])
-
-
-pair_up = shared_matches

@@ -30,10 +30,6 @@ class RatedSource:
             return cls(evidence.name, None, published_standings(evidence.board))
         return cls(evidence.name, battles_of(evidence))
 
-    @property
-    def matches(self) -> Opinions | None:
-        return self.opinions
-
     @cached_property
     def standings(self) -> dict[str, Standing]:
         """The rows that a leaderboard of this source shows."""

@@ -1,28 +1,47 @@
 """The common form of every source of a ranking."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from arena.core.usage import Usage
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Health:
     """How the judge behaved in the battles behind a ranking.
 
     `position_bias` is the mean log-odds in favour of the first position, `first_rate` the share of
     verdicts that chose it, and `consistency` the share of battles whose two orders agree. Each is
-    None where the protocol does not give it.
+    None where the protocol does not give it. `usage` is what all the `verdicts` consumed.
     """
 
     verdicts: int
     position_bias: float | None
     first_rate: float | None
     consistency: float | None
-    prompt_tokens: int
-    completion_tokens: int
+    usage: Usage
+
+    def __init__(self, *values: Any) -> None:
+        usage = values[4] if len(values) == 5 else Usage(*values[4:])
+        vars(self).update(zip(self.__annotations__, (*values[:4], usage), strict=True))
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.usage.prompt_tokens
+
+    @property
+    def completion_tokens(self) -> int:
+        return self.usage.completion_tokens
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields of `usage` stand beside the others."""
+        fields = asdict(self)
+        usage: dict[str, Any] = fields.pop("usage")
+        return fields | usage
 
 
 @dataclass(frozen=True, eq=False)

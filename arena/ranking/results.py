@@ -126,7 +126,7 @@ class Leaderboard:
             "failed": self.failed,
             "calls": self.calls,
             "unrated": list(self.unrated),
-            "health": asdict(self.health) if self.health else None,
+            "health": self.health.to_dict() if self.health else None,
             "settings": dict(self.settings),
             "method": dict(self.method),
             "effects": [asdict(effect) for effect in self.effects],

@@ -1,4 +1,0 @@
-from arena.agreement.sources import RatedSource
-
-Side = RatedSource
-side_of = RatedSource.of
