@@ -7,7 +7,7 @@ from typer import Option
 
 from arena.cli.options import DEFAULT_DB, Against, Aliases, By, Cluster, Database, Ties, WhichJudge
 from arena.cli.output import warn
-from arena.core.extras import require
+from arena.core.errors import require
 
 
 def command(

@@ -13,8 +13,7 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from arena.agreement.results import Comparison, Interval, Placing
-from arena.core.errors import InputError
-from arena.core.text import printable
+from arena.core.errors import InputError, printable
 from arena.formats.writing import replacing
 from arena.ranking.design import Floats
 from arena.report.comparisons import correlation_text

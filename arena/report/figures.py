@@ -11,8 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from arena.core.errors import InputError
-from arena.core.text import printable
+from arena.core.errors import InputError, printable
 from arena.ranking.results import Leaderboard
 from arena.report.board import RANK, Row, tables_of
 from arena.report.charts import axis_for, bounded, matrix_of

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from arena.core.text import printable
+from arena.core.errors import printable
 from arena.report.board import MODEL, BoardTable
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#!]")

@@ -13,8 +13,7 @@ from cachetools import LRUCache, cached
 from PIL import Image
 
 from arena.core import video
-from arena.core.errors import MediaError
-from arena.core.extras import require
+from arena.core.errors import MediaError, require
 from arena.core.images import load_image
 from arena.core.media import Media
 from arena.report.registry import Overlay

@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 import arena
-from arena.core.text import printable
+from arena.core.errors import printable
 from arena.report import board, charts
 
 STATIC = Path(__file__).with_name("static")

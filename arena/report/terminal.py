@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from arena.core.text import printable
+from arena.core.errors import printable
 from arena.ranking.results import HeadToHead, Leaderboard
 from arena.report.board import MODEL, RANK, BoardTable, counted, stop_line, tables_of
 

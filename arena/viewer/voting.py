@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from arena.core.text import printable
+from arena.core.errors import printable
 from arena.ranking.human import FEWEST_PER_MODEL
 from arena.report.exhibits import Shown, is_wide
 from arena.viewer.ballots import CHOICES, Ballot, Ballots

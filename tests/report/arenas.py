@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import arena
 from arena.cli import app
 from arena.core.verdicts import Verdict
-from arena.judges.protocol import BaseJudge
+from arena.judges.interface import BaseJudge
 from tests.fakes import FakeJudge, write_outputs
 
 MODELS = ("good", "fair", "poor")
