@@ -21,7 +21,6 @@ from arena.jobs.best.results import BracketMatch
 from arena.jobs.best.tournaments import win_rates
 from arena.judges.runner import JudgeLike
 from arena.judges.vlm.rubric import task_of
-from arena.suites.grasp.reward import GraspReward as GraspReward
 
 logger = logging.getLogger(__name__)
 
