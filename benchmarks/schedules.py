@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from arena.core.evidence import Evidence
-from arena.jobs import leaderboard as boards
+from arena.jobs.leaderboard import rank
 from arena.matchmaking.interface import Goal, Stop
 from arena.matchmaking.schedules import NAMES, make_schedule
 from arena.storage.battles import load_evidence
@@ -69,7 +69,7 @@ def leaderboard(arena, played, *, filled=True):
         outputs=pd.DataFrame({"prompt": prompts[row], "model": models[column]}),
         scheduled=filled,
     )
-    board = pd.DataFrame(boards.rank(evidence).to_dict()["models"]).set_index("model").loc[models]
+    board = pd.DataFrame(rank(evidence).to_dict()["models"]).set_index("model").loc[models]
     board[["rating", "low", "high"]] -= 1000
     return board.reset_index(drop=True)
 

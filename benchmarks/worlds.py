@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from arena.core.verdicts import Battle
 from arena.matchmaking.interface import Field, History, Schedule
-from arena.ranking.design import Floats, Ints, sigmoid
-from arena.ranking.fit import POINTS, design_of
+from arena.ranking.design import Floats, Ints, design_of, sigmoid
+from arena.ranking.fit import POINTS
 from arena.ranking.solve import solve
 
 _SLOPE, _NOISE = 1.5, 0.8

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from arena.cli.options import DEFAULT_DB, Db, Json, Prompts, Seed, Votes, with_judge_options
 from arena.cli.output import JUDGE_FAILED, console, print_json
 from arena.cli.progress import progress_bar
-from arena.core.text import printable
+from arena.core.errors import printable
 from arena.judges.spec import JudgeSpec
 
 
@@ -44,22 +44,22 @@ def command(
     json: Json = False,
 ) -> None:
     """Judge models' outputs against each other and rank the models."""
-    from arena.core.blocking import wait_for
-    from arena.jobs import run as engine
+    from arena.core.tasks import wait_for
+    from arena.jobs.run import RunRequest, execute_run, plan_run
     from arena.jobs.tournament import Rules
     from arena.report.terminal import print_leaderboard
 
     rules = Rules(schedule, budget, precision, top, baseline, votes, seed)
-    job = engine.Job(outputs, prompts, spec, rules, db)
+    request = RunRequest(outputs, prompts, spec, rules, db)
     if dry_run:
-        plan = wait_for(engine.plan(job))
+        plan = wait_for(plan_run(request))
         if json:
             print_json({**asdict(plan), "calls": 0})
         else:
             console().print(printable(plan.summary), soft_wrap=True)
         return
     with progress_bar("matches", resumable=True) as progress:
-        board = wait_for(engine.execute(job, progress))
+        board = wait_for(execute_run(request, progress))
     if json:
         print_json(board.to_dict())
     else:

@@ -3,32 +3,31 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
 import pandas as pd
 
-from arena.core.blocking import wait_for
 from arena.core.content import Dataset
 from arena.core.errors import InputError, JudgeError, listed
+from arena.core.tasks import wait_for
 from arena.formats.layouts.registry import load_dataset
-from arena.jobs import leaderboard as boards
+from arena.jobs.leaderboard import rank
 from arena.jobs.tournament import Progress, Rules, Tournament
-from arena.judges.loading import judge_names, using_judge
-from arena.judges.protocol import BaseJudge, Judge, name_of
-from arena.judges.referee import output_key
+from arena.judges.interface import Judge
+from arena.judges.referee import Referee
+from arena.judges.runner import Runner, describe
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm.rubric import task_of
 from arena.ranking.results import Leaderboard
 from arena.storage.battles import load_evidence
 from arena.storage.database import sole_run
 from arena.storage.files import load_file_index, save_file_index
-from arena.storage.ledger import StoredLedger
 from arena.storage.runs import Run, begin_run, finish_run
 
 log = logging.getLogger(__name__)
@@ -37,7 +36,7 @@ Table: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 
 @dataclass(frozen=True)
-class Job:
+class RunRequest:
     """A run, as it was asked for."""
 
     outputs: Table
@@ -81,19 +80,17 @@ def run(
     baseline: str | None = None,
     votes: int = 1,
     seed: int = 0,
-    db: str | PathLike[str] = "arena.duckdb",
+    db: str | PathLike[str] | None = "arena.duckdb",
 ) -> Leaderboard:
     """Judge models' outputs against each other and rank the models, as `arena run` does.
 
     `outputs` is a folder or a manifest table. `judge` is what `--judge` takes, a list of replicas,
-    or a Judge. Verdicts are kept in `db`, so a repeated run makes no call. Matches whose calls
-    failed are left out and counted in the result's `failed`.
+    or a Judge. Verdicts are kept in `db`, so a repeated run makes no call; with None they are
+    not kept. Matches whose calls failed are left out and counted in the result's `failed`.
 
     Raises InputError for bad input, and JudgeError if the judge cannot go on.
     """
-    rules = Rules(schedule, budget, precision, top, baseline, votes, seed)
-    described = _describe(judge, model, protocol, rubric)
-    return wait_for(execute(Job(outputs, prompts, described, rules, Path(db))))
+    return wait_for(run_async(**locals()))
 
 
 async def run_async(
@@ -111,96 +108,90 @@ async def run_async(
     baseline: str | None = None,
     votes: int = 1,
     seed: int = 0,
-    db: str | PathLike[str] = "arena.duckdb",
+    db: str | PathLike[str] | None = "arena.duckdb",
 ) -> Leaderboard:
     """`run`, on the caller's event loop. Cancelling it keeps the finished verdicts."""
     rules = Rules(schedule, budget, precision, top, baseline, votes, seed)
-    described = _describe(judge, model, protocol, rubric)
-    return await execute(Job(outputs, prompts, described, rules, Path(db)))
+    described = describe(judge, model=model, protocol=protocol, rubric=rubric)
+    with TemporaryDirectory() if db is None else nullcontext("") as folder:
+        path = Path(folder, "arena.duckdb" if db is None else db)
+        return await execute_run(RunRequest(outputs, prompts, described, rules, path))
 
 
-async def execute(job: Job, progress: Progress | None = None) -> Leaderboard:
+async def execute_run(request: RunRequest, progress: Progress | None = None) -> Leaderboard:
     """Carry a run out."""
-    with sole_run(job.db):
-        calls, last_failure = await _play(job, progress)
-        evidence = await asyncio.to_thread(load_evidence, job.db)
+    with sole_run(request.db):
+        async with _runner(request) as runner:
+            dataset, referee, begun = await _prepare(request, runner, keep=True)
+            tournament = await asyncio.to_thread(Tournament, dataset, referee, request.rules, begun)
+            await tournament.play(progress)
+            notes = referee.judge.notes(dataset)
+        stop = asdict(tournament.stop)
+        await asyncio.to_thread(finish_run, request.db, begun.number, stop, notes)
+        evidence = await asyncio.to_thread(load_evidence, request.db)
     if evidence.battles is None or evidence.battles.empty:
-        if last_failure:
+        if runner.last_failure:
             raise JudgeError(
-                f"No battle could be judged. The last cause: {last_failure}\n"
+                f"No battle could be judged. The last cause: {runner.last_failure}\n"
                 "`arena status` shows the replies."
             )
-        raise InputError(f"No match was played. {evidence.settings['stop']['message']}")
-    if last_failure:
+        raise InputError(f"No match was played. {stop['message']}")
+    if runner.last_failure:
         log.warning(
             "Matches without a battle: %s. Run again to retry them. The last cause: %s",
-            *(f"{evidence.failed:,}", last_failure),
+            *(f"{evidence.failed:,}", runner.last_failure),
         )
-    return replace(await asyncio.to_thread(boards.rank, evidence), calls=calls)
+    return replace(await asyncio.to_thread(rank, evidence), calls=runner.calls)
 
 
-async def plan(job: Job) -> Plan:
+async def plan_run(request: RunRequest) -> Plan:
     """Check everything and count the calls, without making one or changing the database."""
-    async with _prepared(job, keep=False) as (dataset, judge, begun):
-        ledger = StoredLedger(job.db, judge)
-        ledger.load()
-        calls = Tournament(dataset, judge, ledger, job.rules, begun).count_calls()
+    async with _runner(request) as runner:
+        dataset, referee, begun = await _prepare(request, runner, keep=False)
+        calls = Tournament(dataset, referee, request.rules, begun).count_calls()
     sizes = len(dataset.models), len(dataset.prompts), len(dataset.outputs)
-    return Plan(name_of(judge), *sizes, *calls)
+    return Plan(referee.judge.name, *sizes, *calls)
 
 
-async def _play(job: Job, progress: Progress | None) -> tuple[int, str | None]:
-    """The calls made, and the cause of the last failure."""
-    async with (
-        _prepared(job, keep=True) as (dataset, judge, begun),
-        StoredLedger(job.db, judge) as ledger,
-    ):
-        tournament = await asyncio.to_thread(Tournament, dataset, judge, ledger, job.rules, begun)
-        await tournament.play(progress)
-        notes = judge.notes(dataset) if isinstance(judge, BaseJudge) else ()
-    await asyncio.to_thread(finish_run, job.db, begun.number, asdict(tournament.stop), notes)
-    return tournament.referee.calls, tournament.last_failure
+def _runner(request: RunRequest) -> Runner:
+    rules = request.rules
+    return Runner(request.judge, db=request.db, votes=rules.votes, budget=rules.budget)
 
 
-@asynccontextmanager
-async def _prepared(job: Job, *, keep: bool) -> AsyncIterator[tuple[Dataset, Judge, Run]]:
-    """The checked dataset, its judge, and the run's start in the database."""
-    dataset = await asyncio.to_thread(_load, job, keep)
+async def _prepare(
+    request: RunRequest, runner: Runner, *, keep: bool
+) -> tuple[Dataset, Referee, Run]:
+    """The checked dataset, its referee, and the run's start in the database."""
+    dataset = await asyncio.to_thread(_load, request, keep)
     task = dataset.task or task_of(dataset.prompts, dataset.outputs.values())
-    wanted = job.judge
-    if isinstance(wanted, JudgeSpec):
-        wanted = replace(wanted, votes=job.rules.votes, db=job.db)
-    with ExitStack() as stack:
-        judge = await asyncio.to_thread(stack.enter_context, using_judge(wanted, task))
-        dataset = _playable(dataset, judge)
-        job.rules.check(dataset)
-        if job.rules.votes > 1 and getattr(judge, "settings", {}).get("temperature") == 0:
-            log.warning("At temperature 0 every vote is the same. Raise it, or cast one vote.")
-        log.info(
-            "%s models, %s prompts, judged by %s.",
-            *(len(dataset.models), f"{len(dataset.prompts):,}", name_of(judge)),
-        )
-        begun = await asyncio.to_thread(
-            begin_run,
-            *(job.db, judge, dataset, partial(output_key, judge)),
-            source="a DataFrame" if isinstance(job.outputs, pd.DataFrame) else str(job.outputs),
-            settings=asdict(job.rules),
-            votes=job.rules.votes,
-            keep=keep,
-        )
-        if begun.absent:
-            log.warning("Not in this run, but their verdicts are kept: %s.", listed(begun.absent))
-        yield dataset, judge, begun
+    referee = await runner.referee(task)
+    dataset, judge = _playable(dataset, referee), referee.judge
+    request.rules.check(dataset)
+    log.info(
+        "%s models, %s prompts, judged by %s.",
+        *(len(dataset.models), f"{len(dataset.prompts):,}", judge.name),
+    )
+    begun = await asyncio.to_thread(
+        begin_run,
+        *(request.db, judge, dataset, judge.key),
+        source="a DataFrame" if isinstance(request.outputs, pd.DataFrame) else str(request.outputs),
+        settings=asdict(request.rules),
+        votes=request.rules.votes,
+        keep=keep,
+    )
+    if begun.absent:
+        log.warning("Not in this run, but their verdicts are kept: %s.", listed(begun.absent))
+    return dataset, referee, begun
 
 
-def _load(job: Job, keep: bool) -> Dataset:
-    files = load_file_index(job.db)
-    prompts = None if job.prompts is None else _table(job.prompts)
-    dataset = load_dataset(_table(job.outputs), prompts, files=files)
+def _load(request: RunRequest, keep: bool) -> Dataset:
+    files = load_file_index(request.db)
+    prompts = None if request.prompts is None else _table(request.prompts)
+    dataset = load_dataset(_table(request.outputs), prompts, files=files)
     if dataset.problems:
         log.warning("Left out:\n  %s", listed(dataset.problems, 50, "\n  "))
     if keep:
-        save_file_index(job.db, files)
+        save_file_index(request.db, files)
     return dataset
 
 
@@ -208,16 +199,13 @@ def _table(given: Table) -> Path | pd.DataFrame:
     return given if isinstance(given, pd.DataFrame) else Path(given)
 
 
-def _playable(dataset: Dataset, judge: Judge) -> Dataset:
-    """Leave out what the judge can say nothing of, and make sure that a match is left."""
-    if isinstance(judge, BaseJudge):
-        prompts = {prompt.id: prompt for prompt in dataset.prompts}
-        unknown = {k for k, out in dataset.outputs.items() if not judge.covers(prompts[k[0]], out)}
-        if unknown:
-            names = listed([f"{model}/{prompt}" for prompt, model in sorted(unknown)])
-            log.warning("Left out, since %s has nothing on them: %s.", judge.name, names)
-            kept = {key: output for key, output in dataset.outputs.items() if key not in unknown}
-            dataset = replace(dataset, outputs=kept)
+def _playable(dataset: Dataset, referee: Referee) -> Dataset:
+    """Leave out what the judge cannot score, and make sure that a match is left."""
+    prompts = {prompt.id: prompt for prompt in dataset.prompts}
+    outputs = ((key, prompts[key[0]], output) for key, output in dataset.outputs.items())
+    if unknown := referee.left_out(outputs, lambda key: f"{key[1]}/{key[0]}"):
+        kept = {key: output for key, output in dataset.outputs.items() if key not in unknown}
+        dataset = replace(dataset, outputs=kept)
     if max(Counter(prompt for prompt, _ in dataset.outputs).values(), default=0) < 2:
         raise InputError(
             "No prompt has usable outputs from two models, so there is nothing to compare. "
@@ -226,14 +214,4 @@ def _playable(dataset: Dataset, judge: Judge) -> Dataset:
     return dataset
 
 
-def _describe(
-    judge: Judge | str | Sequence[str] | None,
-    model: str | None,
-    protocol: str | None,
-    rubric: str | PathLike[str] | None,
-) -> Judge | JudgeSpec:
-    if isinstance(judge, Judge):
-        if model or protocol or rubric:
-            raise InputError("This judge is loaded: give model, protocol and rubric to load_judge.")
-        return judge
-    return JudgeSpec(judge_names(judge), model, protocol, None if rubric is None else str(rubric))
+Job, execute = RunRequest, execute_run

@@ -1,28 +1,27 @@
-"""One run's matches: from the schedule, past the referee, into the ledger."""
+"""Playing one run's matches: the schedule picks them and the referee judges them."""
 
 import asyncio
 import math
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import NDArray
 
 from arena.core.content import Dataset, Output, Prompt
-from arena.core.errors import InputError, JudgeError, VerdictError, listed
-from arena.core.verdicts import Battle, VerdictKey
-from arena.judges.protocol import Judge, PointwiseJudge
-from arena.judges.referee import BudgetSpentError, Referee, output_key
-from arena.matchmaking.interface import Field, Goal, History, Match, Schedule, Stop
+from arena.core.errors import InputError, VerdictError, listed
+from arena.core.verdicts import Battle
+from arena.judges.meter import BudgetSpentError
+from arena.judges.referee import Referee, Unpaid
+from arena.matchmaking.interface import Field, Goal, History, Schedule, ScheduledMatch, Stop
 from arena.matchmaking.schedules import make_schedule
-from arena.storage.ledger import PlayedMatch, StoredLedger
+from arena.storage.ledger import PlayedMatch
 from arena.storage.runs import Run
 
 Progress = Callable[[int, int], None]
-
-# A judge that fails on this many prompts in a row is broken; one that fails on a few is not.
-_HOPELESS_PROMPTS = 20
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,15 @@ class Rules:
     def __post_init__(self) -> None:
         for name, least in (("budget", 0), ("top", 1), ("votes", 1), ("seed", 0)):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, int) and value >= least):
+            if isinstance(value, Integral) and int(value) >= least:
+                object.__setattr__(self, name, int(value))  # JSON does not take NumPy's numbers.
+            elif value is not None or name in ("votes", "seed"):
                 raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
-        if self.precision is not None and not 0 < self.precision < math.inf:
-            raise InputError(f"precision is {self.precision}. Give a number of points above 0.")
+        points: object = self.precision
+        if isinstance(points, Real) and 0 < float(points) < math.inf:
+            object.__setattr__(self, "precision", np.asarray(points).item())
+        elif points is not None:
+            raise InputError(f"precision is {points!r}. Give a number of points above 0.")
 
     def goal(self, models: tuple[str, ...], matches: int | None = None) -> Goal:
         if self.baseline is not None and self.baseline not in models:
@@ -52,7 +56,7 @@ class Rules:
         return Goal(matches, self.precision, self.top, baseline, self.seed)
 
     def check(self, dataset: Dataset) -> None:
-        """Let the schedule refuse these rules before the database hears of the run."""
+        """Let the schedule refuse these rules before the run is recorded."""
         present = np.ones((1, len(dataset.models)), dtype=bool)
         none, nothing = np.empty(0, dtype=np.int64), np.empty(0)
         field = Field(present, present, History(none, none, none, nothing, nothing))
@@ -62,15 +66,10 @@ class Rules:
 class Tournament:
     """Plays a schedule. Matches of earlier runs that lack a verdict are played again first."""
 
-    def __init__(
-        self, dataset: Dataset, judge: Judge, ledger: StoredLedger, rules: Rules, run: Run
-    ) -> None:
-        self.referee = Referee(judge, ledger, votes=rules.votes, budget=rules.budget)
-        self.last_failure: str | None = None
-        self._dataset, self._ledger, self._rules, self._run = dataset, ledger, rules, run
-        self._verdict_cost = rules.votes * self.referee.calls_per_verdict
-        self._pointwise = isinstance(judge, PointwiseJudge)
-        self._failing: set[int] = set()
+    def __init__(self, dataset: Dataset, referee: Referee, rules: Rules, run: Run) -> None:
+        self._dataset, self._referee, self._rules, self._run = dataset, referee, rules, run
+        self._verdict_cost = rules.votes * referee.judge.calls_per_verdict
+        self._pointwise = referee.judge.paid_by_output
         self._held_back = False
         self._schedule, self._retries = self._plan()
 
@@ -87,7 +86,7 @@ class Tournament:
     async def play(self, progress: Progress | None = None) -> None:
         """Keep the judge's slots full until the schedule has nothing more."""
         # Twice the slots, so that the next call is ready the moment that one returns.
-        room = 2 * self.referee.concurrency
+        room = 2 * self._referee.judge.concurrency
         running: set[asyncio.Task[None]] = set()
         ended: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
         retries, handed_out = len(self._retries), 0
@@ -95,7 +94,7 @@ class Tournament:
             while (batch := self._next(room - len(running))) or running:
                 handed_out += len(batch)
                 for match, new in batch:
-                    if new and (battle := self.referee.recall(*self._contestants(match))):
+                    if new and (battle := self._referee.recall(*self._contestants(match))):
                         self._record(match, battle)
                     else:
                         task = asyncio.create_task(self._play(match, new))
@@ -117,65 +116,58 @@ class Tournament:
 
     def count_calls(self) -> tuple[int, int]:
         """The fewest and the most calls that `play` would make. Uses the tournament up."""
-        needed: set[VerdictKey] = set()
+        needed: Unpaid = {}
         counted = handed_out = 0
         while batch := self._next(1000):
             for match, new in batch:
                 handed_out += new
                 contestants = self._contestants(match)
-                if new and (battle := self.referee.recall(*contestants)):
+                if new and (battle := self._referee.recall(*contestants)):
                     self._schedule.tell(match, battle)
-                needed.update(k for k in self.referee.keys(*contestants) if not self._ledger.get(k))
+                needed |= self._referee.unpaid(*contestants)
             if len(needed) > 1_000_000:  # Repeats lie close together, so old keys can go.
-                counted, needed = counted + len(needed), set()
-        least = (counted + len(needed)) * self.referee.calls_per_verdict
+                counted, needed = counted + sum(needed.values()), {}
+        least = counted + sum(needed.values())
         undecided = 0 if self._schedule.stop else self._schedule.most - handed_out
         most = least + 2 * undecided * self._verdict_cost
         if self._pointwise:
             most = min(most, len(self._dataset.outputs) * self._verdict_cost)
         elif undecided:  # Any stored verdict may turn out to serve a match that is certain to come.
             certain = 2 * (self._schedule.least - handed_out) * self._rules.votes
-            least += max(0, certain - self._ledger.size) * self.referee.calls_per_verdict
+            least += (
+                max(0, certain - self._referee.ledger.size) * self._referee.judge.calls_per_verdict
+            )
         budget = most if self._rules.budget is None else self._rules.budget
         return min(least, budget), min(most, budget)
 
-    def _next(self, limit: int) -> list[tuple[Match, bool]]:
+    def _next(self, limit: int) -> list[tuple[ScheduledMatch, bool]]:
         """Up to `limit` matches, each with whether it is new to the arena."""
         if self._retries:
             return [(self._retries.popleft(), False) for _ in range(min(limit, len(self._retries)))]
         return [(match, True) for match in self._schedule.ask(limit)] if limit > 0 else []
 
-    async def _play(self, match: Match, new: bool) -> None:
+    async def _play(self, match: ScheduledMatch, new: bool) -> None:
         battle = None
-        try:
-            battle = await self.referee.battle(*self._contestants(match))
-        except (VerdictError, BudgetSpentError) as error:
-            self.last_failure = str(error)
+        with suppress(VerdictError, BudgetSpentError):
+            battle = await self._referee.battle(*self._contestants(match))
         if new:
             self._record(match, battle)
 
-    def _record(self, match: Match, battle: Battle | None) -> None:
+    def _record(self, match: ScheduledMatch, battle: Battle | None) -> None:
         prompt, a, b = self._contestants(match)
         names = self._dataset.models[match.a], self._dataset.models[match.b]
-        keys = output_key(self.referee.judge, prompt, a), output_key(self.referee.judge, prompt, b)
-        self._ledger.played(PlayedMatch(self._run.number, prompt.id, *names, prompt.digest, *keys))
+        keys = self._referee.judge.key(prompt, a), self._referee.judge.key(prompt, b)
+        self._referee.ledger.played(
+            PlayedMatch(self._run.number, prompt.id, *names, prompt.digest, *keys)
+        )
         self._schedule.tell(match, battle)
-        if battle:
-            self._failing.clear()
-        else:
-            self._failing.add(match.prompt)
-        if len(self._failing) >= _HOPELESS_PROMPTS:
-            raise JudgeError(
-                f"Every match on the last {_HOPELESS_PROMPTS} prompts failed, so the run stopped. "
-                f"The last cause: {self.last_failure}\n`arena status` shows the replies."
-            )
 
-    def _contestants(self, match: Match) -> tuple[Prompt, Output, Output]:
+    def _contestants(self, match: ScheduledMatch) -> tuple[Prompt, Output, Output]:
         prompt, models = self._dataset.prompts[match.prompt], self._dataset.models
         outputs = self._dataset.outputs
         return prompt, outputs[prompt.id, models[match.a]], outputs[prompt.id, models[match.b]]
 
-    def _plan(self) -> tuple[Schedule, deque[Match]]:
+    def _plan(self) -> tuple[Schedule, deque[ScheduledMatch]]:
         dataset, rules = self._dataset, self._rules
         present = np.array(
             [
@@ -198,13 +190,13 @@ class Tournament:
         field, goal = Field(present, fresh, history), rules.goal(dataset.models, matches)
         return make_schedule(rules.schedule, field, goal, free=self._pointwise), retries
 
-    def _recall_history(self) -> tuple[History, deque[Match]]:
+    def _recall_history(self) -> tuple[History, deque[ScheduledMatch]]:
         rows = self._run.history
         results = np.full((len(rows), 2), np.nan)
-        retries: deque[Match] = deque()
+        retries: deque[ScheduledMatch] = deque()
         for index, row in enumerate(rows):
-            match = Match(*row.tolist())
-            if battle := self.referee.recall(*self._contestants(match)):
+            match = ScheduledMatch(*row.tolist())
+            if battle := self._referee.recall(*self._contestants(match)):
                 results[index] = battle.share, battle.margin
             else:
                 retries.append(match)

@@ -11,7 +11,7 @@ from arena.ranking.design import Floats, Ints, gap_variances, laplacian, win_cha
 from arena.ranking.filling import blocks_of, noise_ratio, pair_weights, slopes_of
 from arena.ranking.fit import POINTS, fit
 from arena.ranking.intervals import gap_half_widths, half_widths
-from arena.ranking.target import toward_round_robin
+from arena.ranking.round_robin import toward_round_robin
 
 _MOST_SAMPLED = 1000  # A forecast from so many prompts is as good as one from all.
 
@@ -24,28 +24,28 @@ class Widths:
     gaps: Floats
 
 
-class Outlook:
+class Forecast:
     """The ratings and intervals that the leaderboard would print for these battles.
 
     `battles` are rows of (prompt, a, b). `order` is that in which the prompts are taken up.
     """
 
-    def __init__(self, card: PlayedPairs, order: Ints, battles: Ints, share: Floats) -> None:
+    def __init__(self, played: PlayedPairs, order: Ints, battles: Ints, share: Floats) -> None:
         prompt, a, b = battles.T
-        rows = toward_round_robin(prompt, a, b, share, card.present)
+        rows = toward_round_robin(prompt, a, b, share, played.present)
         found = fit(
             *(rows.a, rows.b, rows.share),
-            n_models=card.n_models,
+            n_models=played.n_models,
             weight=rows.weight,
             cluster=rows.prompt,
         )
         self.ratings, self.group = POINTS * found.strengths, found.group
         gaps = gap_half_widths(found, simultaneous=True)
         self.now = Widths(POINTS * half_widths(found), POINTS * gaps)
-        self.judged = card.holding(battles)
+        self.judged = played.holding(battles)
         self._order, self.slopes = order, slopes_of(win_chances(found.strengths))
         self._ratio = noise_ratio(rows.additivity, self.slopes[a, b])
-        self._variances = self._forecast(self.judged.met, self.judged.plays.sum(axis=1) > 0)
+        self._variances = self._predict(self.judged.met, self.judged.plays.sum(axis=1) > 0)
 
     def after(self, pairs: Callable[[Ints], Mask], used: Mask) -> Widths:
         """The widths if exactly `pairs(prompts)` were judged on the `used` prompts.
@@ -53,12 +53,12 @@ class Outlook:
         The model of `filling` gives the factor by which they would change; their size stays that
         which the prompts themselves show.
         """
-        (own, gaps), (own_now, gaps_now) = self._forecast(pairs, used), self._variances
+        (own, gaps), (own_now, gaps_now) = self._predict(pairs, used), self._variances
         return Widths(
             self.now.own * np.sqrt(own / own_now), self.now.gaps * np.sqrt(gaps / gaps_now)
         )
 
-    def _forecast(self, pairs: Callable[[Ints], Mask], used: Mask) -> tuple[Floats, Floats]:
+    def _predict(self, pairs: Callable[[Ints], Mask], used: Mask) -> tuple[Floats, Floats]:
         n, prompts = len(self.slopes), self._order[used[self._order]]
         sample = prompts[:: math.ceil(len(prompts) / _MOST_SAMPLED)]
         links = np.zeros((n, n))

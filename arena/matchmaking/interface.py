@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from arena.core.verdicts import Battle
 
 
-class Match(NamedTuple):
+class ScheduledMatch(NamedTuple):
     """Two models on one prompt, with a < b."""
 
     prompt: int
@@ -68,6 +68,10 @@ class Stop:
     more_prompts: int | None = None
 
 
+SPENT = Stop("budget", "The budget is spent.")
+COMPLETE = Stop("complete", "Every match of the schedule is played.")
+
+
 class Schedule(Protocol):
     """Hands out matches and hears their results.
 
@@ -87,8 +91,8 @@ class Schedule(Protocol):
     def most(self) -> int:
         """The most new matches that it may play in all, as far as it knows now."""
 
-    def ask(self, limit: int) -> list[Match]:
+    def ask(self, limit: int) -> list[ScheduledMatch]:
         """Up to `limit` unplayed matches, a prompt's together. Empty if it waits or has stopped."""
 
-    def tell(self, match: Match, battle: Battle | None) -> None:
+    def tell(self, match: ScheduledMatch, battle: Battle | None) -> None:
         """The result of a match that was handed out; None if the judge failed."""

@@ -7,22 +7,23 @@ import numpy as np
 from arena.matchmaking.played import NO_MATCHES, Mask, PlayedPairs
 from arena.ranking.design import Floats, Ints
 
+RING_PLAYS = 2
 # What counts against an opponent. Each outweighs all that follow it.
 _NOT_NEEDY, _PER_PLAY, _LINKED_ON_PROMPT, _LINKED, _MOST_MET = 1e12, 1e8, 4e7, 2e7, 1e7
 _MOST_AT_ONCE = 256
 
 
 class Pairer:
-    """Books matches on a card. It never sees a result, so it cannot favour a lucky output.
+    """Books matches. It never sees a result, so it cannot favour a lucky output.
 
     Both designs return rows of (prompt, a, b), a prompt's together, and never more than `limit`.
     """
 
-    def __init__(self, card: PlayedPairs, rng: np.random.Generator) -> None:
-        self.card, self._rng = card, rng
+    def __init__(self, played: PlayedPairs, rng: np.random.Generator) -> None:
+        self.played, self._rng = played, rng
         self._booked = 0
-        self._group = np.arange(card.n_models)  # Models that its matches link share a label.
-        together = np.maximum(card.present.T.astype(float) @ card.present, 1.0)
+        self._group = np.arange(played.n_models)  # Models that its matches link share a label.
+        together = np.maximum(played.present.T.astype(float) @ played.present, 1.0)
         self._rarity: Floats = together.max() / together
         self._price = self._rarity
 
@@ -36,15 +37,15 @@ class Pairer:
         The prompts take turns, so that a small `limit` is spread over them. Two plays each make
         one ring through a prompt's outputs.
         """
-        card = self.card
-        needy = card.fresh & wanted & (card.plays < plays)
-        linked = np.tile(np.arange(card.n_models), (card.n_prompts, 1))
+        played = self.played
+        needy = played.fresh & wanted & (played.plays < plays)
+        linked = np.tile(np.arange(played.n_models), (played.n_prompts, 1))
         parts, waiting = [NO_MATCHES], prompts
         while limit > 0 and len(waiting := waiting[needy[waiting].any(axis=1)]):
             for batch in self._batches(waiting):
                 if limit > 0:
                     parts.append(self._pair_once(batch[:limit], needy, linked))
-                    needy[batch] &= card.plays[batch] < plays
+                    needy[batch] &= played.plays[batch] < plays
                     limit -= len(parts[-1])
         return self._in_order(np.concatenate(parts), prompts)
 
@@ -54,13 +55,13 @@ class Pairer:
         The hub's luck cancels from their gaps. It is drawn from the whole field, since a rating is
         a record against the field, which matches among a few contenders would not give.
         """
-        card, parts = self.card, [NO_MATCHES]
+        played, parts = self.played, [NO_MATCHES]
         for batch in self._batches(prompts):
             if limit <= 0:
                 break
-            options = card.open(batch) & needy[batch, :, None]
+            options = played.open(batch) & needy[batch, :, None]
             spokes = options.sum(axis=1)
-            met = (options * card.meetings * self._price).sum(axis=1) / np.maximum(spokes, 1)
+            met = (options * played.meetings * self._price).sum(axis=1) / np.maximum(spokes, 1)
             # A needy hub is served by its own star, though it cannot play itself.
             cost = met + self._lots(len(batch), len(batch)) - _NOT_NEEDY * (spokes + needy[batch])
             hub = np.where(spokes > 0, cost, np.inf).argmin(axis=1)
@@ -71,18 +72,18 @@ class Pairer:
 
     def _pair_once(self, prompts: Ints, needy: Mask, linked: Ints) -> Ints:
         """Pair each prompt's neediest output, or strike it from `needy` if it has met everyone."""
-        card, count, rows = self.card, len(prompts), np.arange(len(prompts))
-        load, wants = card.plays[prompts] * _PER_PLAY, needy[prompts]
-        busy = card.meetings.sum(axis=1) + self._lots(count, count)
+        played, count, rows = self.played, len(prompts), np.arange(len(prompts))
+        load, wants = played.plays[prompts] * _PER_PLAY, needy[prompts]
+        busy = played.meetings.sum(axis=1) + self._lots(count, count)
         one = np.where(wants, load + busy, np.inf).argmin(axis=1)
 
-        met = card.meetings[one] + self._lots(count, 2 * count / card.n_models)
+        met = played.meetings[one] + self._lots(count, 2 * count / played.n_models)
         cost = np.minimum(met * self._price[one], _MOST_MET) + np.where(wants, load, _NOT_NEEDY)
         labels = linked[prompts]
         own = labels[rows, one, None]
         cost += _LINKED_ON_PROMPT * (labels == own)
         cost += _LINKED * (self._group == self._group[one, None])
-        options = card.open((prompts, one))
+        options = played.open((prompts, one))
         other = np.where(options, cost, np.inf).argmin(axis=1)
 
         found = options[rows, other]
@@ -96,20 +97,36 @@ class Pairer:
         for row in np.flatnonzero(group[one] != group[other]):
             group[group == group[other[row]]] = group[one[row]]
         self._booked += len(prompt)
-        return self.card.book(prompt, one, other)
+        return self.played.book(prompt, one, other)
 
     def _batches(self, prompts: Ints) -> Iterator[Ints]:
         """Prompts paired at once cannot see each other's choices, so the first go one by one."""
         while len(prompts):
-            size = min(max(1, self._booked // (2 * self.card.n_models)), _MOST_AT_ONCE)
+            size = min(max(1, self._booked // (2 * self.played.n_models)), _MOST_AT_ONCE)
             yield prompts[:size]
             prompts = prompts[size:]
 
     def _lots(self, prompts: int, rivals: float) -> Floats:
         """Tie-breakers, so wide that `rivals` choosing at once do not all take the least met."""
-        return self._rng.random((prompts, self.card.n_models)) * max(1.0, rivals)
+        return self._rng.random((prompts, self.played.n_models)) * max(1.0, rivals)
 
     def _in_order(self, matches: Ints, prompts: Ints) -> Ints:
-        place = np.zeros(self.card.n_prompts, dtype=np.int64)
+        place = np.zeros(self.played.n_prompts, dtype=np.int64)
         place[prompts] = np.arange(len(prompts))
         return matches[np.argsort(place[matches[:, 0]], kind="stable")]
+
+
+def quotas(wants: Ints, budget: int | None) -> Ints:
+    """Share a budget evenly, giving none more than it wants. The earliest get the remainder."""
+    if budget is None or budget >= wants.sum():
+        return wants
+    level, above = 0, int(wants.max())
+    while above - level > 1:
+        middle = (level + above) // 2
+        if np.minimum(wants, middle).sum() <= budget:
+            level = middle
+        else:
+            above = middle
+    shares = np.minimum(wants, level)
+    shares[np.flatnonzero(wants > level)[: budget - shares.sum()]] += 1
+    return shares

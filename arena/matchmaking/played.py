@@ -40,12 +40,12 @@ class PlayedPairs:
         return np.column_stack([prompt, np.minimum(one, other), np.maximum(one, other)])
 
     def holding(self, matches: Ints) -> "PlayedPairs":
-        """A card of the same field with only these rows of (prompt, a, b) on it."""
-        card = copy(self)
-        card.plays, card.meetings = np.zeros_like(self.plays), np.zeros_like(self.meetings)
-        card._met = np.zeros_like(self._met)
-        card.book(*matches.T)
-        return card
+        """A record of the same outputs with only these rows of (prompt, a, b) in it."""
+        played = copy(self)
+        played.plays, played.meetings = np.zeros_like(self.plays), np.zeros_like(self.meetings)
+        played._met = np.zeros_like(self._met)
+        played.book(*matches.T)
+        return played
 
     def pairs(self, prompts: Ints) -> Mask:
         """All the pairs of outputs on these prompts."""
@@ -69,6 +69,11 @@ class PlayedPairs:
         """The number of opponents that each output may still meet."""
         ones = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(1, dtype=np.uint8)
         return np.asarray(ones[self._open & ~self._met].sum(axis=2, dtype=np.int64))
+
+    def allowance(self, budget: int | None) -> int:
+        """How many more matches there are, within the budget."""
+        left = int(self.room().sum()) // 2
+        return left if budget is None else min(left, budget)
 
     def _unpack(self, bits: NDArray[np.uint8]) -> Mask:
         return np.unpackbits(bits, axis=-1, count=self.n_models).view(bool)

@@ -1,14 +1,15 @@
-"""A small tournament on each prompt. A prompt waits for its own last round, and for no other."""
+"""Swiss and knockout: a small tournament on each prompt, which waits for no other prompt."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from arena.core.verdicts import Battle
-from arena.matchmaking.budget import COMPLETE, SPENT, quotas
-from arena.matchmaking.interface import Field, Goal, Match, Stop
+from arena.matchmaking.interface import COMPLETE, SPENT, Field, Goal, Schedule, ScheduledMatch, Stop
+from arena.matchmaking.pairing import quotas
+from arena.matchmaking.played import PlayedPairs
 from arena.ranking.design import Ints
 
 Pair = tuple[int, int]
@@ -20,7 +21,7 @@ _CAVEAT = (
 
 
 @dataclass
-class Table:
+class Bracket:
     """One prompt's tournament.
 
     seats: the models that have an output, in seeded order.
@@ -42,8 +43,8 @@ class Table:
         return sum(2 * self.shares.get((model, other), 0.5) - 1 for other in self.seats)
 
 
-# Yields each round's pairs. Their results are in the table by the time that it is resumed.
-Format = Callable[[Table], Iterator[list[Pair]]]
+# Yields each round's pairs. Their results are in the bracket by the time that it is resumed.
+Format = Callable[[Bracket], Iterator[list[Pair]]]
 
 
 class Rounds:
@@ -65,9 +66,9 @@ class Rounds:
         for row, prompt in enumerate(field.history.prompt.tolist()):
             if wants[prompt]:
                 self._past[prompt].append(row)
-        self._playing: dict[int, tuple[Table, Iterator[list[Match]]]] = {}
+        self._playing: dict[int, tuple[Bracket, Iterator[list[ScheduledMatch]]]] = {}
         self._awaited: dict[int, int] = {}
-        self._ready: deque[Match] = deque()
+        self._ready: deque[ScheduledMatch] = deque()
         self._cut = False
 
     @property
@@ -78,13 +79,13 @@ class Rounds:
         ending = SPENT if self._cut else COMPLETE
         return replace(ending, message=f"{ending.message} {_CAVEAT}")
 
-    def ask(self, limit: int) -> list[Match]:
+    def ask(self, limit: int) -> list[ScheduledMatch]:
         self._open(limit)
         return [self._ready.popleft() for _ in range(min(limit, len(self._ready)))]
 
-    def tell(self, match: Match, battle: Battle | None) -> None:
-        table, _ = self._playing[match.prompt]
-        table.enter(match.a, match.b, battle.share if battle else np.nan)
+    def tell(self, match: ScheduledMatch, battle: Battle | None) -> None:
+        bracket, _ = self._playing[match.prompt]
+        bracket.enter(match.a, match.b, battle.share if battle else np.nan)
         self._awaited[match.prompt] -= 1
         if not self._awaited[match.prompt]:
             self._next_round(match.prompt)
@@ -95,10 +96,10 @@ class Rounds:
         while len(self._ready) < wanted and (entry := next(self._unopened, None)):
             prompt, quota, seats = entry
             seats = [model for model in seats if present[prompt, model]]
-            table = Table(seats, {model for model in seats if fresh[prompt, model]})
+            bracket = Bracket(seats, {model for model in seats if fresh[prompt, model]})
             for row in self._past.pop(prompt, []):
-                table.enter(int(past.a[row]), int(past.b[row]), float(past.share[row]))
-            self._playing[prompt] = table, self._rounds(prompt, table, quota)
+                bracket.enter(int(past.a[row]), int(past.b[row]), float(past.share[row]))
+            self._playing[prompt] = bracket, self._rounds(prompt, bracket, quota)
             self._next_round(prompt)
 
     def _next_round(self, prompt: int) -> None:
@@ -109,10 +110,14 @@ class Rounds:
             del self._playing[prompt]
             self._awaited.pop(prompt, None)
 
-    def _rounds(self, prompt: int, table: Table, quota: int) -> Iterator[list[Match]]:
+    def _rounds(self, prompt: int, bracket: Bracket, quota: int) -> Iterator[list[ScheduledMatch]]:
         """The new matches of each round, as far as the quota goes."""
-        for pairs in self._format(table):
-            new = [Match(prompt, *sorted(pair)) for pair in pairs if pair not in table.shares]
+        for pairs in self._format(bracket):
+            new = [
+                ScheduledMatch(prompt, *sorted(pair))
+                for pair in pairs
+                if pair not in bracket.shares
+            ]
             if new[:quota]:
                 yield new[:quota]
             if len(new) > quota:
@@ -129,3 +134,54 @@ def _seatings(n_models: int, rng: np.random.Generator) -> Iterator[list[int]]:
         for start in (*range(0, n_models, 2), *range(1, n_models, 2)):
             turned = circle[start:] + circle[:start]
             yield turned[:2] + rng.permutation(turned[2:]).tolist()
+
+
+def swiss(field: Field, goal: Goal) -> Schedule:
+    """For log2(outputs) rounds, outputs with similar scores meet."""
+    played = PlayedPairs(field)
+    sizes = played.present.sum(axis=1)
+    rounds = np.array([_round_count(size) for size in sizes.tolist()], dtype=np.int64)
+    owed = np.maximum(rounds[:, None] - played.plays, 0) * played.fresh
+    most = np.minimum(owed.sum(axis=1), rounds * (sizes // 2))
+    return Rounds(field, goal, _pairings, np.minimum(most, played.room().sum(axis=1) // 2))
+
+
+def _round_count(outputs: int) -> int:
+    return max(outputs - 1, 0).bit_length()
+
+
+def _pairings(bracket: Bracket) -> Iterator[list[Pair]]:
+    rounds = _round_count(len(bracket.seats))
+    for _ in range(rounds):
+        plays = Counter(model for model, _ in bracket.shares)
+        scores = {model: bracket.score(model) for model in bracket.seats}
+        # Whoever has played least goes first, so nobody sits out twice while others play on.
+        standing = sorted(bracket.seats, key=lambda model: (plays[model], -scores[model]))
+        free = [model for model in standing if model not in bracket.fresh or plays[model] < rounds]
+        pairs = []
+        for model in [model for model in free if model in bracket.fresh]:
+            rivals = [r for r in free if r != model and (model, r) not in bracket.shares]
+            if model in free and rivals:
+                rival = min(rivals, key=lambda r: abs(scores[r] - scores[model]))
+                pairs.append((model, rival))
+                free = [other for other in free if other not in (model, rival)]
+        yield pairs
+
+
+def knockout(field: Field, goal: Goal) -> Schedule:
+    """Single elimination. It finds a prompt's best output, but biases the ratings."""
+    fresh = (field.present & field.fresh).sum(axis=1)
+    entrants = fresh + (field.present & ~field.fresh).any(axis=1)
+    return Rounds(field, goal, _eliminations, np.maximum(entrants - 1, 0))
+
+
+def _eliminations(bracket: Bracket) -> Iterator[list[Pair]]:
+    """The fresh outputs and the best other one. A tie or a failure goes to the first seat."""
+    alive = [model for model in bracket.seats if model in bracket.fresh]
+    if others := [model for model in bracket.seats if model not in bracket.fresh]:
+        alive.append(max(others, key=bracket.score))
+    while len(alive) > 1:
+        pairs = list(zip(alive[::2], alive[1::2], strict=False))
+        yield pairs
+        bye = alive[2 * len(pairs) :]
+        alive = bye + [a if bracket.shares[a, b] >= 0.5 else b for a, b in pairs]

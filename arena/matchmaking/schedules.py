@@ -4,12 +4,9 @@ from collections.abc import Callable
 
 from arena.core.errors import InputError, listed
 from arena.matchmaking.adaptive import Adaptive
-from arena.matchmaking.baseline import baseline
+from arena.matchmaking.fixed import baseline, ring, round_robin
 from arena.matchmaking.interface import Field, Goal, Schedule
-from arena.matchmaking.knockout import knockout
-from arena.matchmaking.ring import ring
-from arena.matchmaking.round_robin import round_robin
-from arena.matchmaking.swiss import swiss
+from arena.matchmaking.rounds import knockout, swiss
 
 _SCHEDULES: dict[str, Callable[[Field, Goal], Schedule]] = {
     "adaptive": Adaptive,
@@ -45,7 +42,7 @@ def make_schedule(name: str, field: Field, goal: Goal, *, free: bool = False) ->
             f"--top is {goal.top}, but there are {n_models} models. Give 1 to {n_models - 1}."
         )
     sizes = field.present.sum(axis=1)
-    aimless = name == "adaptive" and goal.matches is goal.precision is goal.top is None
-    if free and aimless and sizes @ (sizes - 1) // 2 <= _MOST_FREE_MATCHES:
+    no_goal = name == "adaptive" and goal.matches is goal.precision is goal.top is None
+    if free and no_goal and sizes @ (sizes - 1) // 2 <= _MOST_FREE_MATCHES:
         return Adaptive(field, goal, play_all=True)
     return _SCHEDULES[name](field, goal)

@@ -1,4 +1,4 @@
-"""What the adaptive schedule is after: who must play on for it, and what to say at the end."""
+"""The adaptive schedule's stopping rules: which models must play on, and why the run ended."""
 
 import math
 from typing import Protocol
@@ -18,14 +18,14 @@ _FAIRLY_MEASURED = 1.4
 _MOST_GROWTH = 100
 
 
-class Aim(Protocol):
+class StoppingRule(Protocol):
     """`rivals` marks the pairs of models that the prompts can compare at all."""
 
     @property
     def reached(self) -> Stop: ...
 
     def shortfall(self, ratings: Floats, widths: Widths) -> float:
-        """How many times too wide the intervals are; the aim is reached at 1 or less."""
+        """How many times too wide the intervals are; the rule is met at 1 or less."""
 
     def wanted(self, ratings: Floats, widths: Widths, floor: Widths, able: Mask) -> Mask:
         """Of the `able` models, those whose matches would help. `floor` is the best to be had."""
@@ -103,10 +103,12 @@ class Order:
         return np.where(matters, widths.gaps / gaps, 0.0)
 
 
-def aims_of(goal: Goal, rivals: Mask) -> list[Aim]:
-    """The run goes on until it has reached them all."""
-    aims: list[Aim] = [] if goal.precision is None else [Precision(goal.precision, rivals)]
-    return [*aims, Order(goal.top, rivals)] if goal.top or not aims else aims
+def rules_of(goal: Goal, rivals: Mask) -> list[StoppingRule]:
+    """The run goes on until it has met them all."""
+    rules: list[StoppingRule] = (
+        [] if goal.precision is None else [Precision(goal.precision, rivals)]
+    )
+    return [*rules, Order(goal.top, rivals)] if goal.top or not rules else rules
 
 
 def _narrows(widths: Floats, floor: Floats) -> Mask:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from textwrap import shorten
 
-from arena.core.text import printable
+from arena.core.errors import printable
 from arena.storage.status import JudgeStatus, Status
 
 

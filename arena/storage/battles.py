@@ -10,6 +10,7 @@ import pandas as pd
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence, Health
+from arena.core.usage import Usage
 from arena.storage.database import Connection, reading
 
 TIE_RULES = ("margin", "both-orders")
@@ -111,7 +112,7 @@ def load_evidence(path: Path, *, judge: str | None = None, ties: str = "margin")
         matches = connection.execute(
             _BATTLES, {**of_judge, "votes": arena.votes, "pointwise": arena.pointwise}
         ).df()
-        usage = connection.execute(_USAGE, of_judge).fetchall()[0]
+        verdicts, *tokens = connection.execute(_USAGE, of_judge).fetchall()[0]
         outputs = connection.execute(
             """SELECT prompt_id AS prompt, model, length, resolution, images FROM outputs
             WHERE judge = $judge AND present ORDER BY 1, 2""",
@@ -131,7 +132,7 @@ def load_evidence(path: Path, *, judge: str | None = None, ties: str = "margin")
         outputs=outputs,
         scheduled=True,
         failed=len(matches) - len(judged),
-        health=_health(judged[~judged["same"]], arena.pointwise, *usage),
+        health=_health(judged[~judged["same"]], arena.pointwise, verdicts, Usage(*tokens)),
         settings={
             **arena.settings,
             "judge": arena.name,
@@ -167,9 +168,7 @@ def _combine(judged: pd.DataFrame, pointwise: bool, ties: str) -> pd.DataFrame:
     )
 
 
-def _health(
-    judged: pd.DataFrame, pointwise: bool, verdicts: int, tokens_in: int, tokens_out: int
-) -> Health:
+def _health(judged: pd.DataFrame, pointwise: bool, verdicts: int, usage: Usage) -> Health:
     bias = first_rate = consistency = None
     if not pointwise and len(judged):
         choices = judged[["forward_majority", "reverse_majority"]].to_numpy()
@@ -177,7 +176,9 @@ def _health(
         consistency = float(np.mean(choices[:, 0] == -choices[:, 1]))
         if judged["soft"].any():
             bias = float(judged.loc[judged["soft"], ["forward", "reverse"]].to_numpy().mean())
-    return Health(verdicts, bias, first_rate, consistency, tokens_in, tokens_out)
+    return Health(
+        verdicts, bias, first_rate, consistency, usage.prompt_tokens, usage.completion_tokens
+    )
 
 
 def _notes(arena: Arena, found: list[Arena]) -> tuple[str, ...]:

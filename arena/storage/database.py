@@ -7,17 +7,19 @@ writes opens it, works and closes it, and whoever finds it busy waits. That is w
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 from filelock import FileLock, Timeout
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from arena.core.errors import InputError
 from arena.storage import schema
-from arena.storage.locks import is_database, turn
+from arena.storage.locks import file_lock, is_database
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -101,6 +103,31 @@ def is_running(path: Path) -> bool:
         return False
 
 
+def now() -> datetime:
+    """Every stored time is in UTC, without a zone."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def register_rows(
+    connection: Connection, name: str, columns: str, rows: Sequence[Sequence[object]]
+) -> None:
+    """Let SQL see `rows`, at least one, as the table `name`. `columns` is space-separated.
+
+    DuckDB takes a table thousands of times faster than it takes rows.
+    """
+    names = columns.split()
+    arrays = [_array([row[index] for row in rows]) for index in range(len(names))]
+    connection.register(name, pa.table(arrays, names=names))
+
+
+def _array(values: list[object]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except UnicodeEncodeError:
+        # Half a surrogate pair, as a reply cut off inside an emoji holds, is not UTF-8.
+        return pa.array([str(value).encode(errors="replace").decode() for value in values])
+
+
 def _create(path: Path) -> None:
     """Build it under another name, since a file killed before its header is written never opens."""
     draft = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}.new")
@@ -131,7 +158,7 @@ def _connected(path: Path, *, read_only: bool) -> Iterator[Connection]:
     place = str(path.resolve())
     try:
         with (
-            turn(path),
+            file_lock(path),
             patiently(duckdb.connect, place, read_only=read_only, config=_CONFIG) as connection,
         ):
             connection.execute("SET enable_progress_bar = false")  # It would be drawn on stdout.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from arena.core.media import FileEntry, FileIndex, Kind, Media
-from arena.storage.database import exists, reading, writing
-from arena.storage.rows import register_rows
+from arena.core.media import Kind, Media
+from arena.core.media_files import FileEntry, FileIndex
+from arena.storage.database import exists, reading, register_rows, writing
 
 
 @contextmanager

@@ -6,14 +6,21 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from arena.core.errors import VerdictError
 from arena.core.verdicts import Verdict, VerdictKey
-from arena.storage.database import BusyError, Connection, exists, reading, writing
-from arena.storage.rows import now, register_rows
+from arena.storage.database import (
+    BusyError,
+    Connection,
+    exists,
+    now,
+    reading,
+    register_rows,
+    writing,
+)
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +36,12 @@ USING (prompt, first, second, vote)
 """
 
 
-class Fingerprinted(Protocol):
+class StoredJudge(Protocol):
     """A judge, as far as storage needs to know it."""
+
+    name: str
+    settings: Mapping[str, Any]
+    pointwise: bool
 
     @property
     def fingerprint(self) -> str: ...
@@ -48,15 +59,15 @@ class PlayedMatch(NamedTuple):
     b_key: str
 
 
-def register_judge(connection: Connection, judge: Fingerprinted) -> None:
-    """Note what a fingerprint stands for. A user's own judge need not have a name or settings."""
+def register_judge(connection: Connection, judge: StoredJudge) -> None:
+    """Note what a fingerprint stands for."""
     connection.execute(
         "INSERT INTO judges SELECT $1, $2, $3, $4 WHERE $1 NOT IN (SELECT judge FROM judges)",
         [
             judge.fingerprint,
-            str(getattr(judge, "name", type(judge).__name__)),
-            json.dumps(dict(getattr(judge, "settings", {})), default=str),
-            getattr(judge, "pointwise", False),
+            judge.name,
+            json.dumps(dict(judge.settings), default=str),
+            judge.pointwise,
         ],
     )
 
@@ -69,7 +80,7 @@ class StoredLedger:
     """
 
     def __init__(
-        self, path: Path, judge: Fingerprinted, *, prompts: Collection[str] | None = None
+        self, path: Path, judge: StoredJudge, *, prompts: Collection[str] | None = None
     ) -> None:
         """With `prompts`, only the verdicts on prompts with those hashes are read."""
         self._prompts = None if prompts is None else list(prompts)
@@ -77,6 +88,7 @@ class StoredLedger:
         self._judge = judge
         self._soft: dict[VerdictKey, float] = {}
         self._hard: dict[VerdictKey, float] = {}
+        self._failed_before: set[VerdictKey] = set()
         self._verdicts: list[tuple[object, ...]] = []
         self._failures: list[tuple[object, ...]] = []
         self._matches: list[tuple[object, ...]] = []
@@ -100,10 +112,13 @@ class StoredLedger:
         if not exists(self._path):
             return
         with reading(self._path) as connection:
+            wanted = "judge = $1 AND ($2 OR prompt IN (SELECT unnest($3::TEXT[])))"
+            values = [self._judge.fingerprint, self._prompts is None, self._prompts or []]
+            key_columns = "prompt, first, second, vote"
+            connection.execute(f"SELECT {key_columns} FROM failures WHERE {wanted}", values)
+            self._failed_before = set(map(VerdictKey._make, connection.fetchall()))
             connection.execute(
-                """SELECT prompt, first, second, vote, log_odds, soft FROM verdicts
-                WHERE judge = $1 AND ($2 OR prompt IN (SELECT unnest($3::TEXT[])))""",
-                [self._judge.fingerprint, self._prompts is None, self._prompts or []],
+                f"SELECT {key_columns}, log_odds, soft FROM verdicts WHERE {wanted}", values
             )
             while rows := connection.fetchmany(10_000):
                 for prompt, first, second, vote, log_odds, soft in rows:
@@ -130,6 +145,10 @@ class StoredLedger:
     def fail(self, key: VerdictKey, error: VerdictError) -> None:
         self._check()
         self._failures.append((*key, str(error), error.reply, now()))
+
+    def failed_before(self, key: VerdictKey) -> bool:
+        """Whether this call failed in an earlier run."""
+        return key in self._failed_before
 
     def played(self, match: PlayedMatch) -> None:
         """Add a match to the judge's arena, in the same batch as its verdicts or a later one."""

@@ -4,16 +4,16 @@ import threading
 from collections import defaultdict
 from pathlib import Path
 
-_turns: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
+_locks: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
 
-def turn(path: Path) -> threading.Lock:
+def file_lock(path: Path) -> threading.Lock:
     """Hold this for as long as the file is open, for whatever purpose.
 
     Within one process DuckDB refuses a reader beside a writer. And closing any handle on a file
     drops all of the process's POSIX locks on it, which would let another process write beside us.
     """
-    return _turns[path.resolve()]
+    return _locks[path.resolve()]
 
 
 def is_database(path: Path) -> bool:
@@ -21,7 +21,7 @@ def is_database(path: Path) -> bool:
     try:
         if not path.is_file():
             return False
-        with turn(path), path.open("rb") as file:
+        with file_lock(path), path.open("rb") as file:
             return file.read(12)[8:] == b"DUCK"
     except OSError:
         return False

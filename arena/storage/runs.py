@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 
 from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.hashing import digest_json
-from arena.storage.database import Connection, writing
-from arena.storage.ledger import Fingerprinted, register_judge
-from arena.storage.rows import now, register_rows
+from arena.storage.database import Connection, now, register_rows, writing
+from arena.storage.ledger import StoredJudge, register_judge
 
 _SAME_OUTPUT = """outputs.prompt_id = roster.prompt_id AND outputs.model = roster.model
     AND outputs.prompt = roster.prompt AND outputs.key = roster.key"""
@@ -39,7 +38,7 @@ class Run:
 
 def begin_run(
     path: Path,
-    judge: Fingerprinted,
+    judge: StoredJudge,
     dataset: Dataset,
     key_of: Callable[[Prompt, Output], str],
     *,
@@ -55,7 +54,7 @@ def begin_run(
     fingerprint, wanted = judge.fingerprint, json.dumps(dict(settings), sort_keys=True)
     with writing(path, keep=keep) as connection:
         register_judge(connection, judge)
-        roster = _lend_roster(connection, dataset, key_of)
+        roster = _register_roster(connection, dataset, key_of)
         repeats = _close_last_run(connection, fingerprint, wanted, roster)
         _follow_renames(connection, fingerprint)
         absent = _absent_models(connection, fingerprint)
@@ -102,7 +101,7 @@ def finish_run(
         )
 
 
-def _lend_roster(
+def _register_roster(
     connection: Connection, dataset: Dataset, key_of: Callable[[Prompt, Output], str]
 ) -> str:
     """Fill the temporary table `roster` with the dataset's outputs, and return its hash."""

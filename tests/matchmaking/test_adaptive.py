@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from arena.core.verdicts import Battle
-from arena.matchmaking import stopping as aims
+from arena.matchmaking import stopping
 from arena.matchmaking.adaptive import MATCHES_PER_OUTPUT, Adaptive
 from arena.matchmaking.interface import Goal
 from arena.matchmaking.schedules import make_schedule
@@ -86,7 +86,7 @@ def test_a_settled_top_shows_in_the_rank_ranges_and_spares_the_rest(top):
 def test_two_level_leaders_get_no_matches_that_could_not_part_them(monkeypatch):
     arena = ladder([0, 0, 0, 0, 0, 0, 1.5, 1.5], 300, seed=1, noise=1.0)
     played, stop = play(arena, top=1)
-    monkeypatch.setattr(aims, "_FAIRLY_MEASURED", 0.0)
+    monkeypatch.setattr(stopping, "_FAIRLY_MEASURED", 0.0)
     stubborn, same = play(arena, top=1)
     assert stop.reason == same.reason == "prompts"
     assert len(played) < 0.85 * len(stubborn)

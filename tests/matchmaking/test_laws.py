@@ -7,8 +7,8 @@ import pytest
 
 from arena.core.errors import InputError
 from arena.core.verdicts import Battle
-from arena.matchmaking.budget import quotas
 from arena.matchmaking.interface import Goal
+from arena.matchmaking.pairing import quotas
 from arena.matchmaking.schedules import NAMES, make_schedule
 from arena.ranking.fit import fit
 from benchmarks.worlds import WORLDS, World, draw

@@ -5,8 +5,7 @@ import pytest
 
 from arena.matchmaking.interface import Goal
 from arena.matchmaking.schedules import make_schedule
-from arena.ranking import target
-from arena.ranking.target import toward_round_robin
+from arena.ranking.round_robin import toward_round_robin
 from benchmarks.schedules import leaderboard, round_robin, run
 from benchmarks.worlds import WORLDS, World, draw, plain_ratings
 
@@ -76,7 +75,7 @@ def test_a_large_run_is_thinned_without_moving_the_ratings(monkeypatch):
     arena = draw(World(), 20, 200, 0)
     played = ring_of(arena)
     whole = rows_of(arena, played)
-    monkeypatch.setattr(target, "_MOST_INFERRED", 8000)
+    monkeypatch.setattr("arena.ranking.round_robin._MOST_INFERRED", 8000)
     thin = rows_of(arena, played)
     assert len(thin.share) < len(whole.share) / 2
     before, after = (plain_ratings(r.a, r.b, r.share, 20, r.weight) for r in (whole, thin))

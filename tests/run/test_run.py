@@ -6,12 +6,11 @@ import pytest
 from PIL import Image
 
 import arena
-from arena.core import media
-from arena.core.blocking import wait_for
+from arena.core.tasks import wait_for
 from arena.core.verdicts import Verdict
-from arena.jobs import run as engine
+from arena.jobs.run import RunRequest, plan_run
 from arena.jobs.tournament import Rules
-from arena.judges.referee import Referee
+from arena.judges.runner import Runner
 from arena.storage.battles import load_evidence
 from arena.storage.status import load_status
 from tests.fakes import FakeJudge, FakeScorer, ratings, write_model, write_outputs
@@ -47,7 +46,7 @@ def test_a_repeat_is_free_and_a_new_model_pays_only_for_itself(run, folder, sche
 
 def test_a_rerun_reads_no_unchanged_file(run, monkeypatch):
     run()
-    monkeypatch.setattr(media, "_read", lambda path: pytest.fail(f"read {path}"))
+    monkeypatch.setattr("arena.core.media._read", lambda path: pytest.fail(f"read {path}"))
     assert run().battles == 40
 
 
@@ -210,7 +209,8 @@ def test_stored_battles_equal_the_referees(tmp_path, db, kind, soft):
     async def replay(row):
         a, b = (folder / f"outputs/{model}/{row.prompt}.txt" for model in (row.a, row.b))
         outputs = arena.Output((a.read_text(),)), arena.Output((b.read_text(),))
-        battle = await Referee(kind(soft=soft), votes=2).battle(arena.Prompt(("x",)), *outputs)
+        async with Runner(kind(soft=soft), votes=2) as runner:
+            battle = await (await runner.referee("text")).battle(arena.Prompt(("x",)), *outputs)
         return battle.share, battle.margin
 
     expected = [wait_for(replay(row)) for row in stored.itertuples()]
@@ -225,14 +225,14 @@ def test_the_tie_rule_can_change_without_a_call(run, db):
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_a_dry_run_foretells_the_calls_and_writes_nothing(run, folder, db, schedule):
-    job = engine.Job(folder, None, FakeJudge(), Rules(**rules(schedule)), db)
-    plan = wait_for(engine.plan(job))
+    request = RunRequest(folder, None, FakeJudge(), Rules(**rules(schedule)), db)
+    plan = wait_for(plan_run(request))
     assert not db.exists()
-    assert not job.judge.calls
+    assert not request.judge.calls
     assert plan.least_calls <= run(**rules(schedule)).calls <= plan.most_calls
     if schedule in ("ring", "round-robin", "baseline"):
         assert plan.least_calls == plan.most_calls
-    assert wait_for(engine.plan(job)).most_calls == 0
+    assert wait_for(plan_run(request)).most_calls == 0
 
 
 @pytest.mark.parametrize(
@@ -251,6 +251,20 @@ def test_a_bad_setting_leaves_the_last_ranking_alone(run, db, options, message):
     with pytest.raises(arena.InputError, match=message):
         run(**options)
     assert arena.leaderboard(db).to_dict() == {**before.to_dict(), "calls": 0}
+
+
+def test_numpys_numbers_are_numbers(run):
+    plain = run(schedule="adaptive", seed=1, budget=40, precision=50.0)
+    again = run(
+        schedule="adaptive", seed=np.int64(1), budget=np.int32(40), precision=np.float32(50)
+    )
+    assert (plain.calls, again.calls, ratings(again)) == (40, 0, ratings(plain))
+
+
+def test_without_a_database_nothing_is_kept(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run(db=None).calls == run(db=None).calls == RING_CALLS
+    assert [path.name for path in tmp_path.iterdir()] == ["set"]
 
 
 def test_a_users_own_judge_works_inside_a_running_loop(folder, db):

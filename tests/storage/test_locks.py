@@ -2,8 +2,8 @@ import subprocess
 import sys
 import threading
 
-from arena.jobs import sources
 from arena.storage.database import reading, writing
+from arena.storage.locks import is_database
 
 
 def test_a_thread_that_waits_its_turn_does_not_let_another_process_in(tmp_path):
@@ -13,7 +13,7 @@ def test_a_thread_that_waits_its_turn_does_not_let_another_process_in(tmp_path):
         with reading(db):
             pass
 
-    waiting = [threading.Thread(target=job) for job in (read, lambda: sources.is_database(db))]
+    waiting = [threading.Thread(target=job) for job in (read, lambda: is_database(db))]
     opening = [sys.executable, "-c", "import duckdb, sys; duckdb.connect(sys.argv[1])", db]
     with writing(db):
         for thread in waiting:
