@@ -1,4 +1,4 @@
-"""Images as a viewer would show them, and as a judge receives them."""
+"""Checking images, and encoding them for a judge."""
 
 import io
 import threading

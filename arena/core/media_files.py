@@ -1,8 +1,66 @@
 """Checking that a file can be shown, and the index that saves checking it again."""
 
-from arena.core.media import (
-    FileEntry as FileEntry,
-    FileIndex as FileIndex,
-    media_from_bytes as media_from_bytes,
-    media_from_file as media_from_file,
-)
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from arena.core.errors import MediaError
+from arena.core.hashing import digest_bytes
+from arena.core.images import inspect_image
+from arena.core.media import Kind, Media, file_status, read_file
+from arena.core.video import inspect_video
+
+
+def media_from_bytes(data: bytes, name: str = "the given bytes") -> Media:
+    """Check `data` and keep it in memory. `name` is for error messages."""
+    kind, width, height = _inspect(data, name)
+    return Media(kind, digest_bytes(data), width, height, data=data)
+
+
+def media_from_file(path: str | Path) -> Media:
+    """Check a file and keep its path, not its bytes. Raises MediaError if it cannot be shown."""
+    path = os.path.abspath(path)
+    data = read_file(path)
+    kind, width, height = _inspect(data, path)
+    return Media(kind, digest_bytes(data), width, height, path=path)
+
+
+class FileEntry(NamedTuple):
+    """A checked file. While `stamp` is the same, so is `media`."""
+
+    stamp: str
+    media: Media
+
+
+class FileIndex:
+    """Caches `media_from_file` by size and time stamps. `fresh` holds the new entries."""
+
+    def __init__(self, known: dict[str, FileEntry] | None = None) -> None:
+        self._known = known if known is not None else {}
+        self.fresh: dict[str, FileEntry] = {}
+
+    def media(self, path: str | Path) -> Media:
+        path = os.path.abspath(path)
+        status = file_status(path)
+        # ctime too: `cp -p` and archives put an old mtime on new content.
+        stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+        entry = self._known.get(path)
+        if entry is None or entry.stamp != stamp:
+            entry = self._known[path] = self.fresh[path] = FileEntry(stamp, media_from_file(path))
+        return entry.media
+
+
+def _inspect(data: bytes, name: str) -> tuple[Kind, int, int]:
+    if not data:
+        raise MediaError(f"{name} is empty. Generate it again, or remove it.")
+    if not _is_video_container(data):
+        width, height, animated = inspect_image(data, name)
+        if not animated:
+            return "image", width, height
+    return "video", *inspect_video(data, name)
+
+
+def _is_video_container(data: bytes) -> bool:
+    still_brands = (b"avif", b"avis", b"heic", b"heix", b"mif1")
+    is_mp4 = data[4:8] == b"ftyp" and data[8:12] not in still_brands
+    return is_mp4 or data.startswith(b"\x1a\x45\xdf\xa3")

@@ -113,7 +113,7 @@ def _media(images: list[Image.Image], name: str, durations: list[int] | None = N
     if not first.width or not first.height:
         raise MediaError(f"{name} has no pixels.")
     buffer = io.BytesIO()
-    # A still is not worth the time that compressing takes; a video is worth the memory.
+    # Compressing is slow, so only videos, which take much more memory, are compressed.
     options = (
         {"save_all": True, "append_images": rest, "duration": durations or 100} if rest else {}
     )

@@ -1,4 +1,4 @@
-"""Videos as a player would show them, and the few frames that a judge receives.
+"""Checking videos, and sampling their frames for a judge.
 
 Pillow reads GIF, animated WebP and APNG. MP4 and WebM need PyAV, from the `video` extra.
 """
@@ -45,7 +45,7 @@ class _Timeline(NamedTuple):
 
 def inspect_video(data: bytes, name: str) -> tuple[int, int]:
     """Displayed width and height. Raises MediaError if it is cut off, damaged or too large."""
-    # Drawing one frame walks the whole file's structure on the way.
+    # Sampling one frame checks the structure of the whole file.
     return next(_sample(data, name, 1)).size
 
 
@@ -86,7 +86,7 @@ def _sample(data: bytes, name: str, count: int) -> Iterator[Image.Image]:
 
 
 def _spread(starts: Sequence[int], end: int, count: int) -> list[int]:
-    """Frame numbers, even in time: a frame that is held for long is drawn more than once."""
+    """Frame numbers at even steps in time. A frame that lasts long may be picked twice."""
     if len(starts) <= count:
         return list(range(len(starts)))
     span = (end - starts[0]) / count
@@ -155,7 +155,7 @@ def _opened(data: bytes, name: str) -> Iterator[Any]:
         if stream is None or stream.codec_context is None:
             raise MediaError(f"{name} has no video track that can be read. Save it as H.264 MP4.")
         _check_size(name, stream.frames, stream.codec_context.width * stream.codec_context.height)
-        # Without `explode`, a decoder paints over damage and the judge blames the generator.
+        # Without `explode`, the decoder hides damage, and the judge would blame the model for it.
         stream.codec_context.options = {
             "err_detect": "explode",
             "max_pixels": f"{MAX_FRAME_PIXELS}",

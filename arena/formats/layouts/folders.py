@@ -17,11 +17,7 @@ from arena.formats.cells import MEDIA_SUFFIXES
 from arena.formats.columns import text_of
 from arena.formats.files import suffix_of
 from arena.formats.ids import PromptIds
-from arena.formats.layouts.listing import (
-    TEXT_SUFFIXES as TEXT_SUFFIXES,
-    assemble,
-    read_part as read_part,
-)
+from arena.formats.layouts.listing import TEXT_SUFFIXES, assemble
 from arena.formats.layouts.manifest import join_tables, load_manifest, read_manifest
 from arena.formats.prompts import FaultsError, find_prompt_file, read_prompts
 
