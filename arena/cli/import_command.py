@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from arena.cli.options import DEFAULT_DB, Db, Json
 from arena.cli.output import print_json, warn
-from arena.core.text import printable
+from arena.core.errors import printable
 
 
 def command(

@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache, cached
 from PIL import Image, ImageOps, ImageSequence
 
-from arena.core.errors import InputError, MediaError
-from arena.core.extras import require
+from arena.core.errors import InputError, MediaError, require
 from arena.core.images import Picture, encode, normalise
 from arena.core.media import Media
 

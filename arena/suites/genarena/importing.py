@@ -3,17 +3,15 @@
 import logging
 from collections import Counter
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 
-from arena.core.blocking import wait_for
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError, listed
 from arena.core.media_files import FileIndex
+from arena.core.tasks import wait_for
 from arena.core.verdicts import Verdict, VerdictKey
 from arena.formats.prompts import FaultsError
-from arena.judges.protocol import BaseJudge
-from arena.judges.referee import output_key
+from arena.judges.interface import BaseJudge
 from arena.judges.vlm.replies import read_text
 from arena.matchmaking.interface import Stop
 from arena.storage.database import sole_run
@@ -122,9 +120,9 @@ def _played(contents: Dataset, battles: Battles, notes: list[str]) -> Dataset:
 async def _store(
     db: Path, judge: _PastJudge, dataset: Dataset, battles: Battles, subset: Path, notes: list[str]
 ) -> Imported:
-    key_of = partial(output_key, judge)
+
     settings = {"schedule": "imported"}
-    run = begin_run(db, judge, dataset, key_of, source=str(subset), settings=settings)
+    run = begin_run(db, judge, dataset, judge.key, source=str(subset), settings=settings)
     prompts, models = {prompt.id: prompt for prompt in dataset.prompts}, dataset.models
     stored = {(dataset.prompts[p].id, models[a], models[b]) for p, a, b in run.history.tolist()}
     counts: Counter[str] = Counter()
@@ -132,7 +130,7 @@ async def _store(
         for match, lines in battles.items():
             line, results = _best_of(lines)
             prompt = prompts[match.prompt]
-            a, b = (key_of(prompt, dataset.outputs[match.prompt, m]) for m in (match.a, match.b))
+            a, b = (judge.key(prompt, dataset.outputs[match.prompt, m]) for m in (match.a, match.b))
             keys = VerdictKey(prompt.digest, a, b, 0), VerdictKey(prompt.digest, b, a, 0)
             for key, result in zip(keys, results, strict=True):
                 if isinstance(result, VerdictError):
