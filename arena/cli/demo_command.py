@@ -29,16 +29,16 @@ def command(
     The embedded model judges it unless --judge names another, whatever OPENAI_BASE_URL says.
     """
     from arena.core.tasks import wait_for
-    from arena.jobs import run as engine
     from arena.jobs.demo import synthetic
+    from arena.jobs.run import RunRequest, execute_run
     from arena.jobs.tournament import Rules
 
     synthetic.write_set(out)
     warn(f"The pictures in {out} are synthetic: drawn by code, then spoilt on purpose.", None)
     spec = replace(spec, judges=spec.judges or ("local",))
-    job = engine.Job(out, None, spec, Rules("round-robin"), out / DEFAULT_DB)
+    job = RunRequest(out, None, spec, Rules("round-robin"), out / DEFAULT_DB)
     with progress_bar("matches", resumable=True) as progress:
-        board = wait_for(engine.execute(job, progress))
+        board = wait_for(execute_run(job, progress))
     if json:
         print_json({**board.to_dict(), "synthetic": True, "true_order": list(synthetic.MODELS)})
     else:
