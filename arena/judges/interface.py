@@ -104,11 +104,11 @@ class PointwiseJudge(BaseJudge):
 
 def adapt(judge: object) -> BaseJudge:
     """A user's own object with the full interface. Our own judges are returned as they are."""
-    return judge if isinstance(judge, BaseJudge) else _UsersJudge(judge)
+    return judge if isinstance(judge, BaseJudge) else UsersJudge(judge)
 
 
-class _UsersJudge(BaseJudge):
-    """Closing it leaves the user's object open."""
+class UsersJudge(BaseJudge):
+    """A user's object behind the full interface. Closing it leaves the object open."""
 
     def __init__(self, judge: Any) -> None:
         self._judge = judge

@@ -3,12 +3,11 @@
 import inspect
 import logging
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
 
-from arena.core.content import Task
 from arena.core.errors import InputError
 from arena.judges import registry
 from arena.judges.interface import BaseJudge, adapt
@@ -107,28 +106,3 @@ def checked(spec: JudgeSpec) -> JudgeSpec:
             names = " or ".join(sorted(kind.name for kind in kinds))
             raise InputError(f"{flag_of(option)} does not apply to a {names} judge. Leave it out.")
     return spec
-
-
-def open_local(model: str, spec: JudgeSpec) -> Chat:
-    from arena.judges.backends.local.chat import LocalChat
-
-    return LocalChat(model or embedded.MODEL, device=spec.device, ray=spec.ray)
-
-
-def open_grasp(argument: str, spec: JudgeSpec) -> Any:
-    from pkgutil import resolve_name
-
-    return resolve_name("arena.suites.grasp.judge:GraspJudge")()
-
-
-@contextmanager
-def using_judge(judge: Any, task: Task) -> Iterator[BaseJudge]:
-    if not isinstance(judge, JudgeSpec) and names_in(judge) is None:
-        yield adapt(judge).for_task(task)
-        return
-    with open_judge(judge if isinstance(judge, JudgeSpec) else JudgeSpec.of(judge)) as opened:
-        yield opened.for_task(task)
-
-
-def judge_names(judge: object) -> tuple[str, ...]:
-    return JudgeSpec.of(judge).judges

@@ -20,8 +20,8 @@ from arena.core.verdicts import (
     usage_of,
     verdict_of_scores,
 )
-from arena.judges.interface import BaseJudge, adapt
-from arena.judges.meter import BudgetSpentError as BudgetSpentError, Failures, Meter
+from arena.judges.interface import BaseJudge
+from arena.judges.meter import Failures, Meter
 from arena.judges.panel import all_or_gravest, combined
 
 if TYPE_CHECKING:
@@ -45,6 +45,8 @@ class Ledger(Protocol):
     def put(self, key: VerdictKey, verdict: Verdict) -> None: ...
 
     def fail(self, key: VerdictKey, error: VerdictError) -> None: ...
+
+    def failed_before(self, key: VerdictKey) -> bool: ...
 
     def played(self, match: "PlayedMatch") -> None: ...
 
@@ -83,10 +85,6 @@ class _Request(NamedTuple):
     vote: int
 
 
-def output_key(judge: Any, prompt: Prompt, output: Output) -> str:
-    return adapt(judge).key(prompt, output)
-
-
 class Referee:
     """One judge and its ledger, on one event loop. `Runner.referee` makes it.
 
@@ -96,31 +94,20 @@ class Referee:
 
     def __init__(
         self,
-        judge: Any,
-        ledger: Ledger | None = None,
-        meter: Meter | None = None,
-        failures: Failures | None = None,
-        members: Sequence["Referee"] = (),
-        *,
-        votes: int = 1,
-        budget: int | None = None,
+        judge: BaseJudge,
+        ledger: Ledger,
+        meter: Meter,
+        failures: Failures,
+        members: Sequence["Referee"],
+        votes: int,
     ) -> None:
-        self.judge: BaseJudge = adapt(judge)
-        self.ledger: Ledger = MemoryLedger() if ledger is None else ledger
-        self.members = tuple(members)
-        self.votes = votes
-        self.concurrency = self.judge.concurrency
-        self.calls_per_verdict = self.judge.calls_per_verdict
-        self._meter, self._failures = meter or Meter(budget), failures or Failures()
-        self._old = failures is None
+        self.judge, self.ledger, self.members, self.votes = judge, ledger, tuple(members), votes
+        self.concurrency = judge.concurrency
+        self._meter, self._failures = meter, failures
         self._fingerprint = self.judge.fingerprint
         self._slots = asyncio.Semaphore(self.concurrency)
         self._asking: dict[VerdictKey, asyncio.Task[Verdict]] = {}
         self._failed: dict[VerdictKey, VerdictError] = {}
-
-    @property
-    def calls(self) -> int:
-        return self._meter.calls
 
     def left_out(
         self, outputs: Iterable[tuple[K, Prompt, Output]], name: Callable[[K], str] = str
@@ -173,10 +160,8 @@ class Referee:
         requests = self._requests(prompt, a, b)
         if not requests:
             return []
-        retry = any(
-            getattr(self.ledger, "failed_before", lambda k: False)(key) for key, _ in requests
-        )
-        with self._failures.watching(prompt.id or id(prompt), retry=retry or self._old):
+        retry = any(self.ledger.failed_before(key) for key, _ in requests)
+        with self._failures.watching(prompt.id or id(prompt), retry=retry):
             return await all_or_gravest(self._obtain(*each) for each in requests)
 
     async def scores(self, prompt: Prompt, output: Output) -> list[Verdict]:

@@ -40,10 +40,10 @@ SERVER = Kind("URL", "judges.backends.server.client:ServerChat.connect", "vlm ht
 KINDS = (
     SERVER,
     Kind("vllm[:MODEL]", "judges.backends.server.launch:VllmChat", "vlm http launch"),
-    Kind("local[:MODEL]", "judges.loading:open_local", "vlm device ray"),
+    Kind("local[:MODEL]", "judges.backends.local.chat:open_chat", "vlm device ray"),
     Kind("scores:FILE#COLUMN", "judges.scores:ScoresJudge", "file"),
     Kind("mesh:anatomy|interaction", "suites.mpie.judge:MeshJudge", "ray"),
-    Kind("grasp", "judges.loading:open_grasp"),
+    Kind("grasp", "suites.grasp.judge:GraspJudge"),
 )
 
 

@@ -40,8 +40,6 @@ class Reply:
     floor: float | None = None
     truncated: bool = False
     usage: Usage = NO_USAGE
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
 
 
 class Chat(Protocol):

@@ -11,7 +11,6 @@ from arena.core import images
 from arena.core.content import Output, Part, Prompt, Task
 from arena.core.errors import InputError, VerdictError
 from arena.core.images import Picture
-from arena.core.usage import Usage
 from arena.core.verdicts import Verdict, with_usage
 from arena.judges.interface import BaseJudge
 from arena.judges.spec import JudgeSpec
@@ -134,8 +133,7 @@ class VlmJudge(BaseJudge):
                 log_odds = float(read_text(reply.text, labels, truncated=reply.truncated))
         except VerdictError as error:
             raise VerdictError(str(error), before + reply.text, reply.usage) from None
-        usage = reply.usage + Usage(reply.prompt_tokens, reply.completion_tokens)
-        return with_usage(Verdict(log_odds, soft, before + reply.text), usage)
+        return with_usage(Verdict(log_odds, soft, before + reply.text), reply.usage)
 
 
 class AnyTaskJudge(BaseJudge):

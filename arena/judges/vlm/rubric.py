@@ -9,7 +9,7 @@ from typing import Any
 
 from arena.core.content import Output, Part, Prompt, Task
 from arena.core.errors import InputError, listed
-from arena.judges.spec import PROTOCOLS as PROTOCOLS, read_toml
+from arena.judges.spec import PROTOCOLS, read_toml
 
 _FOLDER = Path(__file__).parent / "rubrics"
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")

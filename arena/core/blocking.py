@@ -1,1 +1,0 @@
-from arena.core.tasks import wait_for as wait_for

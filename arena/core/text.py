@@ -1,1 +1,0 @@
-from arena.core.errors import printable as printable

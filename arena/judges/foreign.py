@@ -1,1 +1,0 @@
-from arena.core.errors import first_line as first_line
