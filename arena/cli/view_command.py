@@ -43,11 +43,12 @@ def command(
     import webbrowser
     from threading import Thread
 
+    from arena.formats.aliases import read_aliases
     from arena.report.findings import ReportOptions
-    from arena.report.references import read_aliases, read_references
+    from arena.report.references import read_references
     from arena.viewer.server import Viewer
 
-    references, names = read_references(against or ()), read_aliases(aliases)
+    references, names = read_references(against or ()), read_aliases(aliases) if aliases else ()
     options = ReportOptions(references, names, by, judge, ties, cluster)
     token = os.environ.get("ARENA_VIEW_TOKEN")
     viewer = Viewer(database, options, host=host, port=port, names=allow_host or (), token=token)

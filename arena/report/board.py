@@ -173,19 +173,16 @@ def method(board: Leaderboard) -> list[str]:
     units = "take the battles as independent"
     if how["cluster"]:
         units = f"are clustered by {how['cluster']} ({how['clusters']:,} values)"
+    judge_alone = board.health is not None and board.correction is None
     paragraphs = [
         _battles(board),
         f"Ratings are a Bradley-Terry fit, 400 points to a factor of ten in the odds, {centre}. "
         f"A tie is half a win. {how['target']}",
         f"The 95% intervals {units}. The rank ranges all hold together at 95%."
-        + (" They cover chance, not the judge's own taste." if _is_judges_alone(board) else ""),
+        + (" They cover chance, not the judge's own taste." if judge_alone else ""),
         stop and f"Why the run stopped: {stop['message']}",
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
-
-
-def _is_judges_alone(board: Leaderboard) -> bool:
-    return board.health is not None and board.correction is None
 
 
 def _lead(board: Leaderboard) -> str:

@@ -20,7 +20,9 @@ def print_comparisons(found: Comparisons, console: Console) -> None:
             console.print()
         _print_comparison(comparison, found.by, console)
         own = [note for note in comparison.notes if note not in shared]
-        _print_notes(own + [*shared, *found.notes] * (number == len(found) - 1), console)
+        if own := own + [*shared, *found.notes] * (number == len(found) - 1):
+            console.print()
+            print_notes(own, console)
 
 
 def correlation_text(value: float | None, interval: Interval | None) -> str:
@@ -129,12 +131,6 @@ def _print_unmatched(found: Comparison, console: Console) -> None:
         rows = ([name, "\n".join(others)] for name, others in found.suggestions.items())
         console.print(table(["Not joined", "Looks like, in B"], rows, names=[0, 1]))
         say(console, "If two of these are one model, put them on a row of a file for --aliases.")
-
-
-def _print_notes(notes: list[str], console: Console) -> None:
-    if notes:
-        console.print()
-        print_notes(notes, console)
 
 
 def _accuracy_text(found: Comparison) -> str:

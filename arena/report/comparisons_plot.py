@@ -19,7 +19,6 @@ from arena.ranking.design import Floats
 from arena.report.comparisons import correlation_text
 from arena.report.figures import BLUE, GREY, render
 
-KINDS = ("png", "svg", "pdf")
 _MOST_PANELS = 24
 _MOST_LABELS = 16
 # Where a label may stand: its offset in points, and its alignment.
@@ -31,23 +30,19 @@ _SPOTS = [
 
 
 def save_scatter(found: Sequence[Comparison], path: Path) -> None:
+    """A panel for each comparison that has two models or more."""
     kind = path.suffix.lower().removeprefix(".")
-    if kind not in KINDS:
+    if kind not in ("png", "svg", "pdf"):
         raise InputError(f"{path} names no picture format. End it with .png, .svg or .pdf.")
-    picture = scatter(found, kind)
-    with replacing(path) as draft:
-        draft.write_bytes(picture)
-
-
-def scatter(found: Sequence[Comparison], kind: str) -> bytes:
-    """A panel for each comparison that has two models or more, in one of `KINDS`."""
     shown = [comparison for comparison in found if comparison.n > 1]
     if len(shown) > _MOST_PANELS:
         raise InputError(
             f"{len(shown)} comparisons are too many for one plot, which holds {_MOST_PANELS}. "
             "Name fewer sources."
         )
-    return render(lambda: _figure(shown), kind)
+    picture = render(lambda: _figure(shown), kind)
+    with replacing(path) as draft:
+        draft.write_bytes(picture)
 
 
 def _figure(found: Sequence[Comparison]) -> Figure:

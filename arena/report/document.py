@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from arena.core.errors import InputError, listed
+from arena.formats.aliases import read_aliases
 from arena.formats.sources import split_reference
 from arena.formats.writing import replacing
 from arena.jobs import sources
@@ -14,7 +15,7 @@ from arena.report import papers
 from arena.report.board import tables_of
 from arena.report.findings import ReportOptions
 from arena.report.page import page
-from arena.report.references import read_aliases, read_references
+from arena.report.references import read_references
 from arena.storage.browse import load_revision
 from arena.storage.locks import is_database
 
@@ -46,7 +47,7 @@ def write_report(
 ) -> Leaderboard:
     """Write each of `out`, whole or not at all, and return the leaderboard that they show."""
     _check_names(out, [source, *against, *([human] if human else [])], figure)
-    references, names = read_references(against), read_aliases(aliases)
+    references, names = read_references(against), read_aliases(aliases) if aliases else ()
     evidence = sources.load(source, judge=judge or _latest_judge(source), ties=ties)
     votes = None if human is None else human_votes(human, evidence)
     options = ReportOptions(references, names, by, judge, ties, cluster, anchor, control, votes)

@@ -61,11 +61,6 @@ def _is_intact(media: Media, path: str, stamp: str) -> bool:
     return True
 
 
-def is_animation(media: Media) -> bool:
-    """Whether this video is a GIF or the like, which a browser plays only as an image."""
-    return (browser_type(media) or "").startswith("image/")
-
-
 def browser_type(media: Media) -> str | None:
     """The file's media type, or None for a format that browsers lack."""
     with open(str(media.path), "rb") as file:

@@ -14,7 +14,6 @@ from arena.agreement.results import Comparison, Interval
 from arena.agreement.sources import RatedSource
 from arena.core.errors import listed
 from arena.core.evidence import Evidence
-from arena.formats import aliases as alias_files
 from arena.formats.sources import split_reference
 from arena.jobs import sources
 from arena.ranking.naming import Aliases, match_models, match_prompts
@@ -64,10 +63,6 @@ def read_references(named: Sequence[str]) -> tuple[Reference, ...]:
         Reference(source if clashing else name, sources.load(source))
         for source, name in short.items()
     )
-
-
-def read_aliases(path: Path | None) -> Aliases:
-    return () if path is None else alias_files.read_aliases(path.expanduser())
 
 
 def stored_references(db: Path, fingerprint: str) -> list[Reference]:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from arena.ranking.design import Floats
 from arena.ranking.results import Leaderboard
 from arena.report.references import Reference
 from arena.storage.browse import Catalog
 
 Rows = NDArray[np.int64]
-Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 
@@ -69,7 +69,7 @@ class MatchIndex:
         self.share, self._forward, self._reverse = (
             both[name].to_numpy(dtype=float) for name in ("share", "forward", "reverse")
         )
-        self._causes = failed["cause"].to_list()
+        self._causes = list(failed.get("cause", ()))
         self._keys = self._key(self.prompt, self.a, self.b)
 
     def __getitem__(self, row: int) -> MatchRow:

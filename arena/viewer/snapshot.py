@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from cachetools import LRUCache
 
 from arena.report.findings import Findings, ReportOptions, find, with_votes
@@ -94,18 +93,13 @@ def take_snapshot(
     evidence = load_evidence(db, judge=arena.fingerprint, ties=options.ties)
     assert evidence.battles is not None
     findings = find(evidence, options, db)
-    matches = MatchIndex(evidence.battles, _failed(db, arena, evidence.failed), catalog)
+    failed = load_failed_matches(db, arena) if evidence.failed else evidence.battles[:0]
+    matches = MatchIndex(evidence.battles, failed, catalog)
     filters = matches.filters(findings.board, arena.pointwise)
     overlay = stored_overlay(db, catalog.digests()) if revision.artifacts else None
     return _with_opinions(
         Snapshot(db, revision, arenas, arena, catalog, findings, matches, [], filters, overlay)
     )
-
-
-def _failed(db: Path, arena: Arena, count: int) -> pd.DataFrame:
-    if not count:
-        return pd.DataFrame({name: pd.Series(dtype=str) for name in ("prompt", "a", "b", "cause")})
-    return load_failed_matches(db, arena)
 
 
 def _with_opinions(snapshot: Snapshot) -> Snapshot:

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from arena.core.media import Media
 from arena.report.exhibits import Shown, is_wide
-from arena.report.previews import is_animation, locate
+from arena.report.previews import browser_type, locate
 from arena.report.rendering import environment
 from arena.viewer.live import Live
 from arena.viewer.snapshot import Snapshot
@@ -93,7 +93,7 @@ class Visit:
         if media.kind == "image":
             return self._image(media, "large")
         original = self._address(media, "original")
-        if is_animation(found):
+        if (browser_type(found) or "").startswith("image/"):  # A GIF or the like.
             return Shown("image", original, original, is_wide(media))
         return Shown("video", original, self._address(media, "clip"), is_wide(media))
 

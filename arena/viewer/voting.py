@@ -65,17 +65,15 @@ def undo(visit: Visit, form: Form) -> Response:
 
 
 def _sections(ballot: Ballot) -> list[list[str | Shown]]:
-    sections = []
-    for section, parts in enumerate(ballot.sections):
-        shown: list[str | Shown] = []
-        for place, part in enumerate(parts):
-            if isinstance(part, str):
-                shown.append(part)
-            else:
-                address = f"/ballot/{ballot.vote.id}/{section}/{place}"
-                shown.append(Shown(part.kind, address, "", is_wide(part)))
-        sections.append(shown)
-    return sections
+    return [
+        [
+            part
+            if isinstance(part, str)
+            else Shown(part.kind, f"/ballot/{ballot.vote.id}/{section}/{place}", "", is_wide(part))
+            for place, part in enumerate(parts)
+        ]
+        for section, parts in enumerate(ballot.sections)
+    ]
 
 
 def _voter(visit: Visit) -> str:
