@@ -15,7 +15,7 @@ import pandas as pd
 
 from arena.agreement.estimates import pair_accuracy
 from arena.jobs import run as engine
-from arena.judges.vlm.rubric import PROTOCOLS
+from arena.judges.spec import PROTOCOLS
 from arena.storage.battles import load_evidence
 from benchmarks.rated_images import RatedImages
 

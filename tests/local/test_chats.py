@@ -18,9 +18,10 @@ from arena.jobs import run as engine
 from arena.judges.backends.actors.thread import ThreadActor, stop_if_cancelled
 from arena.judges.backends.local.chat import LocalChat
 from arena.judges.loading import load_judge
+from arena.judges.spec import PROTOCOLS
 from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Question
-from arena.judges.vlm.rubric import PROTOCOLS, load_rubric
+from arena.judges.vlm.rubric import load_rubric
 from tests.fakes import write_outputs
 from tests.tiny_models import write_rubric
 

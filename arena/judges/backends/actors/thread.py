@@ -1,7 +1,6 @@
 """One actor in a thread of this process."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -26,10 +25,13 @@ def stop_if_cancelled() -> None:
 
 
 def _serve(build: Callable[[], Any], queue: CallQueue) -> None:
-    with closing(build()) as actor:
-        while call := queue.take(build):
-            _current.set((queue, call))
-            try:
-                call.finish(getattr(actor, call.method)(*call.args))
-            except Exception as error:  # noqa: BLE001 - raised again where the call is awaited
-                call.finish(error)
+    actor = None
+    while call := queue.take(build):
+        _current.set((queue, call))
+        try:
+            actor = actor or build()
+            call.finish(getattr(actor, call.method)(*call.args))
+        except Exception as error:  # noqa: BLE001 - raised again where the call is awaited
+            call.finish(error)
+    if actor is not None:
+        actor.close()

@@ -1,27 +1,24 @@
 """The chat of a `local:` judge. Making one imports no torch and loads nothing."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from arena.judges.backends.actors import actors_for
 from arena.judges.backends.local import weights
 from arena.judges.backends.local.model import LocalModel
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm import embedded
-from arena.judges.vlm.chat import Question, Reply
+from arena.judges.vlm.chat import Chat, Question, Reply
 
 
 def open_chat(model: str, spec: JudgeSpec) -> "LocalChat":
     return LocalChat(model or embedded.MODEL, device=spec.device, ray=spec.ray)
 
 
-class LocalChat:
+class LocalChat(Chat):
     """A chat with `model`, a Hugging Face name or a folder. `ray` is a cluster's address."""
 
     def __init__(self, model: str, *, device: str | None = None, ray: str | None = None) -> None:
         weights.check_device(device)
         self.model = weights.model_name(model, "local")
-        self.settings: Mapping[str, Any] = {
+        self.settings = {
             "backend": "transformers",
             **weights.identity(self.model),
         }

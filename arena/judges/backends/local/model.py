@@ -13,38 +13,12 @@ from arena.judges.vlm.chat import Question, Reply, spellings
 
 
 class LocalModel:
-    """Loads at the first question. Blocking, and for one thread at a time.
+    """A loaded model. Blocking, and for one thread at a time.
 
     With `reuse` off, every question is one plain pass through the whole model.
     """
 
     def __init__(self, name: str, device: str | None = None, *, reuse: bool = True) -> None:
-        self._source = name, device, reuse
-        self._loaded: _Loaded | ArenaError | None = None
-
-    def answer(self, question: Question) -> Reply:
-        """In a thread actor, a cancelled call stops at the model's next layer."""
-        if self._loaded is None:
-            try:
-                self._loaded = _Loaded(*self._source)
-            except ArenaError as error:
-                self._loaded = error  # The calls queued behind this one need not try again.
-        if isinstance(self._loaded, ArenaError):
-            raise self._loaded
-        return self._loaded.answer(question)
-
-    def close(self) -> None:
-        """Give the model's memory back."""
-        loaded, self._loaded = isinstance(self._loaded, _Loaded), None
-        if loaded:
-            import torch
-
-            gc.collect()
-            torch.cuda.empty_cache()
-
-
-class _Loaded:
-    def __init__(self, name: str, device: str | None, reuse: bool) -> None:
         self._name = name
         self._model, self._processor = weights.load(name, device)
         self._tokenizer = self._processor.tokenizer
@@ -74,6 +48,14 @@ class _Loaded:
             ) from None
         except Exception as error:  # Each architecture refuses an input in its own way.
             raise VerdictError(f"{self._name} failed: {first_line(error)}") from error
+
+    def close(self) -> None:
+        """Give the model's memory back."""
+        import torch
+
+        self._model = self._prefixes = self._tiles = None
+        gc.collect()
+        torch.cuda.empty_cache()
 
     def _answer(self, question: Question) -> Reply:
         text = self._render(question)
