@@ -239,10 +239,7 @@ def _summary(
     after = [trial.relabelled.letter == trial.right for trial in pairs]
     changes = [was - now for was, now in zip(before, after, strict=True)]
     low, high = drop_interval(changes, [t.video for t in pairs]) if pairs else (math.nan, math.nan)
-    answers = {
-        "original": [trial.original for trial in trials],
-        "relabelled": [trial.relabelled for trial in trials],
-    }
+    asked = {side: [getattr(t, side) for t in trials] for side in ("original", "relabelled")}
     return Probe(
         model=model,
         pairs=len(pairs),
@@ -251,11 +248,8 @@ def _summary(
         drop=fmean(changes or [math.nan]),
         low=low,
         high=high,
-        unreadable={
-            side: sum(not (answer.letter or answer.error) for answer in own)
-            for side, own in answers.items()
-        },
-        failed=sum(bool(answer.error) for own in answers.values() for answer in own),
+        unreadable={s: sum(not (a.letter or a.error) for a in own) for s, own in asked.items()},
+        failed=sum(bool(answer.error) for own in asked.values() for answer in own),
         left_out=left_out,
         calls=2 * len(trials),
         settings=settings,

@@ -184,15 +184,11 @@ def _content(items: Any, folder: Path) -> tuple[Piece, ...]:
 
 
 def _written(pieces: tuple[Piece, ...], folder: Path) -> list[list[str]]:
-    items = []
-    for piece in pieces:
-        if isinstance(piece, str):
-            items.append(["text", piece])
-        elif isinstance(piece, Media):
-            items.append([piece.kind, os.path.relpath(str(piece.path), folder)])
-        else:
-            items.append(["image", os.path.relpath(piece, folder)])
-    return items
+    def item(piece: Media | Path) -> list[str]:
+        kind, path = (piece.kind, piece.path) if isinstance(piece, Media) else ("image", piece)
+        return [kind, os.path.relpath(str(path), folder)]
+
+    return [["text", piece] if isinstance(piece, str) else item(piece) for piece in pieces]
 
 
 def _stated(entry: dict[str, Any]) -> str:
