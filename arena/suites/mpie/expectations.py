@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from arena.core.content import Prompt
 from arena.core.errors import InputError, listed
+from arena.formats.names import key
 from arena.suites.mpie.formulas import Intent
 from arena.suites.mpie.pack import PORTRAIT
 
@@ -155,8 +156,8 @@ def _stated_people(prompt: Prompt) -> int | None:
 
 def cell(prompt: Prompt, names: tuple[str, ...]) -> tuple[str | None, Any]:
     """The first of these columns that the prompt has a value in, and that value."""
-    row = {re.sub(r"\W+", "_", key.strip().lower()): v for key, v in prompt.columns.items()}
-    return next(((n, row[n]) for n in names if row.get(n) not in (None, "")), (None, None))
+    row = {key(name): value for name, value in prompt.columns.items() if value not in (None, "")}
+    return next(((name, row[key(name)]) for name in names if key(name) in row), (None, None))
 
 
 def _portrait_files(prompt: Prompt) -> int:
