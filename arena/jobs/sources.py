@@ -12,7 +12,7 @@ from arena.core.errors import InputError
 from arena.core.evidence import Evidence
 from arena.formats.sources import evidence_from, read_evidence, split_reference
 from arena.formats.tables import as_table
-from arena.storage.locks import is_database as is_database
+from arena.storage.locks import is_database
 
 # Suites that keep scores of their own. Each module has `load(path, selector)`, which gives None for
 # a source that is not its own, and `selectors(path, selector)` for a name that stands for several.

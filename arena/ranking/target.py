@@ -1,1 +1,0 @@
-from arena.ranking.round_robin import toward_round_robin as toward_round_robin
