@@ -176,9 +176,7 @@ def _health(judged: pd.DataFrame, pointwise: bool, verdicts: int, usage: Usage) 
         consistency = float(np.mean(choices[:, 0] == -choices[:, 1]))
         if judged["soft"].any():
             bias = float(judged.loc[judged["soft"], ["forward", "reverse"]].to_numpy().mean())
-    return Health(
-        verdicts, bias, first_rate, consistency, usage.prompt_tokens, usage.completion_tokens
-    )
+    return Health(verdicts, bias, first_rate, consistency, usage)
 
 
 def _notes(arena: Arena, found: list[Arena]) -> tuple[str, ...]:

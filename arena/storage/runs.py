@@ -207,19 +207,8 @@ def _store_roster(connection: Connection, judge: str, dataset: Dataset) -> None:
 
 
 def _parts_json(parts: tuple[Part, ...]) -> str:
-    return json.dumps(
-        [
-            part
-            if isinstance(part, str)
-            else {
-                "kind": part.kind,
-                "digest": part.digest,
-                "width": part.width,
-                "height": part.height,
-            }
-            for part in parts
-        ]
-    )
+    stored = ("kind", "digest", "width", "height")
+    return json.dumps(parts, default=lambda media: {name: getattr(media, name) for name in stored})
 
 
 def _indices(connection: Connection, query: str, values: list[str]) -> NDArray[np.int64]:

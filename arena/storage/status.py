@@ -1,12 +1,12 @@
 """What a database holds, in numbers."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from arena.storage import schema
-from arena.storage.battles import arenas
 from arena.storage.database import Connection, is_running, reading
 
 # A failure is history once the same call has succeeded.
@@ -66,39 +66,30 @@ def load_status(path: Path) -> Status:
 
 
 def _judges(connection: Connection) -> tuple[JudgeStatus, ...]:
-    runs = {arena.fingerprint: arena for arena in arenas(connection)}
-    failures: dict[str, list[Failure]] = {}
+    failures: dict[str, list[Failure]] = defaultdict(list)
     for judge, *failure in connection.execute(
         f"""SELECT judge, cause, count(*) AS calls, arg_max(reply, created) FROM ({OPEN_FAILURES})
         GROUP BY ALL ORDER BY calls DESC, cause"""
     ).fetchall():
-        failures.setdefault(judge, []).append(Failure(*failure))
+        failures[judge].append(Failure(*failure))
     rows = connection.execute(
-        """SELECT judge, name, settings, ifnull(models, 0), ifnull(prompts, 0), ifnull(calls, 0),
-            ifnull(tokens_in, 0), ifnull(tokens_out, 0)
+        """SELECT name, judge, settings, source, ifnull(stop, 'null'), ifnull(models, 0),
+            ifnull(prompts, 0), ifnull(calls, 0), ifnull(tokens_in, 0), ifnull(tokens_out, 0)
         FROM judges
         LEFT JOIN (SELECT judge, count(DISTINCT model) AS models,
             count(DISTINCT prompt_id) AS prompts
             FROM outputs WHERE present GROUP BY judge) USING (judge)
         LEFT JOIN (SELECT judge, count(*) AS calls, sum(prompt_tokens) AS tokens_in,
             sum(completion_tokens) AS tokens_out FROM verdicts GROUP BY judge) USING (judge)
-        LEFT JOIN (SELECT judge, max(run) AS run FROM runs GROUP BY judge) USING (judge)
+        LEFT JOIN (SELECT judge, run, source, stop FROM runs
+            QUALIFY run = max(run) OVER (PARTITION BY judge)) USING (judge)
         ORDER BY run DESC NULLS LAST, name"""
     ).fetchall()
     return tuple(
         JudgeStatus(
-            judge=name,
-            fingerprint=judge,
-            settings=json.loads(settings),
-            source=runs[judge].source if judge in runs else None,
-            stop=runs[judge].stop if judge in runs else None,
-            models=models,
-            prompts=prompts,
-            verdicts=verdicts,
-            prompt_tokens=tokens_in,
-            completion_tokens=tokens_out,
-            failed_calls=sum(failure.calls for failure in failures.get(judge, ())),
-            failures=tuple(failures.get(judge, ())[:_CAUSES_SHOWN]),
+            *(name, judge, json.loads(settings), source, json.loads(stop), *counts),
+            failed_calls=sum(failure.calls for failure in failures[judge]),
+            failures=tuple(failures[judge][:_CAUSES_SHOWN]),
         )
-        for judge, name, settings, models, prompts, verdicts, tokens_in, tokens_out in rows
+        for name, judge, settings, source, stop, *counts in rows
     )
