@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Health:
     """How the judge behaved in the battles behind a ranking.
 
@@ -24,10 +24,6 @@ class Health:
     first_rate: float | None
     consistency: float | None
     usage: Usage
-
-    def __init__(self, *values: Any) -> None:
-        usage = values[4] if len(values) == 5 else Usage(*values[4:])
-        vars(self).update(zip(self.__annotations__, (*values[:4], usage), strict=True))
 
     @property
     def prompt_tokens(self) -> int:
