@@ -44,21 +44,25 @@ class Prompt(_Content):
 
 @dataclass(frozen=True, slots=True)
 class Output(_Content):
-    """What one model made for a prompt. `digest` leaves `model` out, and a VLM never sees it."""
+    """What one model made for a prompt. `sample` tells apart its several outputs for one prompt.
+
+    `digest` leaves both names out, and a VLM never sees them.
+    """
 
     model: str = ""
+    sample: str = ""
 
 
 @dataclass(frozen=True)
 class Dataset:
     """Checked prompts and outputs.
 
-    `outputs` is keyed by (prompt id, model) and lacks what is missing or unreadable; `problems`
-    names those. `task` is set only where the layout says more than the content does.
+    `outputs` is keyed by (prompt id, model, sample) and lacks what is missing or unreadable;
+    `problems` names those. `task` is set only where the layout says more than the content does.
     """
 
     prompts: tuple[Prompt, ...]
     models: tuple[str, ...]
-    outputs: Mapping[tuple[str, str], Output]
+    outputs: Mapping[tuple[str, str, str], Output]
     problems: tuple[str, ...] = ()
     task: Task | None = None

@@ -206,7 +206,7 @@ def _playable(dataset: Dataset, referee: Referee) -> Dataset:
     if unknown := referee.left_out(outputs, lambda key: f"{key[1]}/{key[0]}"):
         kept = {key: output for key, output in dataset.outputs.items() if key not in unknown}
         dataset = replace(dataset, outputs=kept)
-    if max(Counter(prompt for prompt, _ in dataset.outputs).values(), default=0) < 2:
+    if max(Counter(prompt for prompt, *_ in dataset.outputs).values(), default=0) < 2:
         raise InputError(
             "No prompt has usable outputs from two models, so there is nothing to compare. "
             "Check that the models' files are named by the same prompt ids."

@@ -165,13 +165,17 @@ class Tournament:
     def _contestants(self, match: ScheduledMatch) -> tuple[Prompt, Output, Output]:
         prompt, models = self._dataset.prompts[match.prompt], self._dataset.models
         outputs = self._dataset.outputs
-        return prompt, outputs[prompt.id, models[match.a]], outputs[prompt.id, models[match.b]]
+        return (
+            prompt,
+            outputs[prompt.id, models[match.a], ""],
+            outputs[prompt.id, models[match.b], ""],
+        )
 
     def _plan(self) -> tuple[Schedule, deque[ScheduledMatch]]:
         dataset, rules = self._dataset, self._rules
         present = np.array(
             [
-                [(p.id, model) in dataset.outputs for model in dataset.models]
+                [(p.id, model, "") in dataset.outputs for model in dataset.models]
                 for p in dataset.prompts
             ]
         )

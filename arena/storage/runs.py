@@ -119,7 +119,7 @@ def _register_roster(
         )
         for row, prompt in enumerate(dataset.prompts)
         for column, model in enumerate(dataset.models)
-        if (output := dataset.outputs.get((prompt.id, model)))
+        if (output := dataset.outputs.get((prompt.id, model, "")))
     )
     names = (
         "prompt_index model_index prompt_id model prompt key digest parts length resolution images"

@@ -21,7 +21,7 @@ CLEAN = {("a cat", "x"): 1, ("a dog", "x"): 2, ("a cat", "y"): 3, ("a dog", "y")
 def widths(dataset):
     """Which image each model has for each prompt's text."""
     text = {prompt.id: prompt.text for prompt in dataset.prompts}
-    return {(text[p], model): out.media[0].width for (p, model), out in dataset.outputs.items()}
+    return {(text[p], model): out.media[0].width for (p, model, _), out in dataset.outputs.items()}
 
 
 def numbered(*numbers):
@@ -252,14 +252,14 @@ def test_text_outputs(tree, monkeypatch):
     files = {"x/7.txt": "\ufeffcat\r\nor tom\r\n", "y/7.md": "cat\nor tom", "x/8.txt": " \n"}
     dataset = load_dataset(tree({"prompts.csv": prompts, **files, "y/8.txt": "hi" * 30}))
     assert [prompt.text for prompt in dataset.prompts] == ["Translate\n\nchat"]
-    assert dataset.outputs["7", "x"].digest == dataset.outputs["7", "y"].digest
+    assert dataset.outputs["7", "x", ""].digest == dataset.outputs["7", "y", ""].digest
     assert "x/8.txt is empty" in dataset.problems[1]
     assert "more than 50 bytes" in dataset.problems[2]
 
 
 def test_a_folder_of_parts_is_one_output(tree):
     parts = {"x/7/1.txt": "first", "x/7/2.png": 5, "x/7/10.txt": "last", "y/7.txt": "all text"}
-    output = load_dataset(tree({"prompts.csv": PROMPTS, **parts})).outputs["7", "x"]
+    output = load_dataset(tree({"prompts.csv": PROMPTS, **parts})).outputs["7", "x", ""]
     assert [getattr(part, "width", part) for part in output.parts] == ["first", 5, "last"]
 
 

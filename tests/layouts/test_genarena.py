@@ -55,7 +55,7 @@ def test_the_layout_loads_from_any_level(root, tree, png):
         dataset = load_dataset(root / outputs, prompts and root / prompts)
         last = dataset.prompts[4]
         assert (last.id, last.text, last.media[0].width) == ("4", "edit 4", 24)
-        assert [dataset.outputs["4", model].media[0].width for model in "xyz"] == [8, 8, 7]
+        assert [dataset.outputs["4", model, ""].media[0].width for model in "xyz"] == [8, 8, 7]
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def rows(dataset):
     text = {prompt.id: prompt.text for prompt in dataset.prompts}
     found = [
         (text[id_], model, getattr(output.parts[0], "width", output.text))
-        for (id_, model), output in dataset.outputs.items()
+        for (id_, model, _), output in dataset.outputs.items()
     ]
     return sorted(found, key=lambda row: row[2])
 

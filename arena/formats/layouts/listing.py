@@ -64,7 +64,8 @@ def assemble(
             )
     if faults or not outputs:
         raise FaultsError([*faults, *problems, *damaged])
-    return Dataset(kept, tuple(models), outputs, (*notes, *problems, *damaged))
+    keyed = {(*key, ""): output for key, output in outputs.items()}
+    return Dataset(kept, tuple(models), keyed, (*notes, *problems, *damaged))
 
 
 def read_part(path: str | Path, files: FileIndex) -> Part:

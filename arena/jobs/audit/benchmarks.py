@@ -65,13 +65,13 @@ def _from_outputs(
     found, strays = [], set[str]()
     seen: Counter[str] = Counter()
     for prompt, a, b, chosen in _choices(evidence):
-        if lacking := [model for model in (a, b) if (prompt, model) not in dataset.outputs]:
+        if lacking := [model for model in (a, b) if (prompt, model, "") not in dataset.outputs]:
             strays.update(f"{model}/{prompt}" for model in lacking)
             continue
         name = f"{prompt}/{a}/{b}"
         seen[name] += 1
         name += f"/{seen[name]}" if seen[name] > 1 else ""
-        one, other = (Side(model, dataset.outputs[prompt, model].parts) for model in (a, b))
+        one, other = (Side(model, dataset.outputs[prompt, model, ""].parts) for model in (a, b))
         found.append(Pair(name, prompt, by_id[prompt].parts, one, other, chosen, dataset.task))
     if not found:
         raise InputError(

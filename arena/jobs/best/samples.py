@@ -94,7 +94,7 @@ def _entries(dataset: Dataset, by: str | None, per_model: bool) -> list[Entry]:
         columns = listed(list(dataset.prompts[0].columns)) or "none but the id and the text"
         raise InputError(f"The prompts have no column {by!r}. They have: {columns}.")
     models = defaultdict(list)
-    for id_, model in dataset.outputs:
+    for id_, model, _ in dataset.outputs:
         models[id_].append(model)
     groups: dict[tuple[str, str], tuple[Prompt, list[tuple[str, str]]]] = {}
     for prompt in dataset.prompts:
@@ -116,7 +116,7 @@ def _entries(dataset: Dataset, by: str | None, per_model: bool) -> list[Entry]:
     return [
         Entry(
             replace(prompt, id=name),
-            [_name(*key, dataset.outputs[key]) for key in keys],
+            [_name(*key, dataset.outputs[*key, ""]) for key in keys],
             [_from(dataset, key, name) for key in keys],
             named=True,
         )
@@ -133,7 +133,11 @@ def _name(id_: str, model: str, output: Output) -> str:
 
 def _from(dataset: Dataset, key: tuple[str, str], name: str) -> Output:
     # Pooled rows have lost their ids, so a table of scores must find each by its file's name.
-    return dataset.outputs[key] if key[0] == name else replace(dataset.outputs[key], model="")
+    return (
+        dataset.outputs[*key, ""]
+        if key[0] == name
+        else replace(dataset.outputs[*key, ""], model="")
+    )
 
 
 def _by_prompt(root: Path, source: Path | None, files: FileIndex, sure: bool) -> Dataset | None:
@@ -158,10 +162,10 @@ def _by_prompt(root: Path, source: Path | None, files: FileIndex, sure: bool) ->
             raise InputError(f"The folders {taken[id_]} and {name} are both {id_}. Merge them.")
         for file in _samples(home.files):
             try:
-                outputs[id_, file] = Output((read_part(f"{home.path}/{file}", files),), file)
+                outputs[id_, file, ""] = Output((read_part(f"{home.path}/{file}", files),), file)
             except MediaError as error:
                 problems.append(str(error))
-    sampled = {id_ for id_, _ in outputs}
+    sampled = {id_ for id_, *_ in outputs}
     if lacking := [prompt.id for prompt in prompts if prompt.id not in sampled]:
         problems.insert(0, f"{len(lacking):,} prompts have no sample: {listed(lacking, 5)}.")
     if not outputs:

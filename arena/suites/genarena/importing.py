@@ -103,10 +103,10 @@ def _contents(subset: Path, given: Path | None, files: FileIndex) -> Dataset:
 def _played(contents: Dataset, battles: Battles, notes: list[str]) -> Dataset:
     """What the logs name, with a line of text in place of each missing prompt or image."""
     known = {prompt.id: prompt for prompt in contents.prompts}
-    keys = sorted({(match.prompt, model) for match in battles for model in (match.a, match.b)})
+    keys = sorted({(match.prompt, model, "") for match in battles for model in (match.a, match.b)})
     prompts = {
         index: known.get(index) or Prompt((f"(Prompt {index} was not imported.)",), index)
-        for index, _ in keys
+        for index, *_ in keys
     }
     outputs = {
         key: contents.outputs.get(key) or Output(("(This image was not imported.)",), key[1])
@@ -114,7 +114,7 @@ def _played(contents: Dataset, battles: Battles, notes: list[str]) -> Dataset:
     }
     if lacking := sum(key not in contents.outputs for key in keys):
         notes.append(f"{lacking:,} of {len(keys):,} images were not found. Their battles count.")
-    return Dataset(tuple(prompts.values()), tuple(sorted({model for _, model in keys})), outputs)
+    return Dataset(tuple(prompts.values()), tuple(sorted({model for _, model, _ in keys})), outputs)
 
 
 async def _store(
@@ -130,7 +130,9 @@ async def _store(
         for match, lines in battles.items():
             line, results = _best_of(lines)
             prompt = prompts[match.prompt]
-            a, b = (judge.key(prompt, dataset.outputs[match.prompt, m]) for m in (match.a, match.b))
+            a, b = (
+                judge.key(prompt, dataset.outputs[match.prompt, m, ""]) for m in (match.a, match.b)
+            )
             keys = VerdictKey(prompt.digest, a, b, 0), VerdictKey(prompt.digest, b, a, 0)
             for key, result in zip(keys, results, strict=True):
                 if isinstance(result, VerdictError):

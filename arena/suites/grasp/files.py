@@ -129,8 +129,10 @@ def _load_predictions(folder: Path, files: FileIndex) -> Dataset:
             replies[question.id, file.stem] = reply
     ids = _short_ids(questions)
     prompts = to_prompts([replace(questions[key], id=ids[key]) for key in sorted(ids)], files)
-    outputs = {(ids[key], model): Output((text,), model) for (key, model), text in replies.items()}
-    answered = Counter(model for _, model in outputs)
+    outputs = {
+        (ids[key], model, ""): Output((text,), model) for (key, model), text in replies.items()
+    }
+    answered = Counter(model for _, model, _ in outputs)
     problems = tuple(
         f"{model} has no prediction for {len(prompts) - count:,} of {len(prompts):,} questions."
         for model, count in answered.items()

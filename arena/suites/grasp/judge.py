@@ -70,7 +70,7 @@ class GraspJudge(PointwiseJudge):
         """Each model's terms, since a rating hides whether it earned its SGR by naming everyone."""
         truths = {prompt.id: _truth_of(prompt) for prompt in dataset.prompts}
         grades: dict[str, list[Grade]] = {}
-        for (prompt, model), output in dataset.outputs.items():
+        for (prompt, model, _), output in dataset.outputs.items():
             grades.setdefault(model, []).append(grade(output.text, truths[prompt]))
         notes = [f"{model}: {describe(own)}" for model, own in sorted(grades.items())]
         if untagged := [model for model, own in grades.items() if not any(g.format for g in own)]:

@@ -250,7 +250,7 @@ def _load(job: MeshOptions) -> Dataset:
             dataset = pack.load_pack(job.path, files, references=False)
         else:
             dataset = load_dataset(job.path, job.prompts, files=files)
-    others = [f"{m}/{p}" for (p, m), output in dataset.outputs.items() if not image_of(output)]
+    others = [f"{m}/{p}" for (p, m, _), output in dataset.outputs.items() if not image_of(output)]
     if others:
         problem = f"These are not one still image: {listed(others, 3)}."
         dataset = replace(dataset, problems=(*dataset.problems, problem))
@@ -266,7 +266,9 @@ def _items(dataset: Dataset, as_reference: bool) -> list[_Item]:
     for prompt in dataset.prompts:
         expected = expectation(prompt, as_reference=as_reference)
         for model in dataset.models:
-            if (output := dataset.outputs.get((prompt.id, model))) and (image := image_of(output)):
+            if (output := dataset.outputs.get((prompt.id, model, ""))) and (
+                image := image_of(output)
+            ):
                 items.append(_Item(prompt, model, image, expected))
     return items
 
