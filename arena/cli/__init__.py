@@ -5,6 +5,7 @@ Command modules import the library inside their functions, which keeps `--help` 
 
 import atexit
 import gc
+import io
 import logging
 import os
 import signal
@@ -60,6 +61,9 @@ def main() -> None:
     # By default the collector walks the libraries' objects over and over while they are imported.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # And once more on the way out.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A Windows pipe cannot encode every name.
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="arena")
     except ArenaError as error:

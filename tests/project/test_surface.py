@@ -21,6 +21,12 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"pandas", "torch", "duckdb", "numpy", "PIL", "aiohttp"}
 
 
+def test_a_name_that_the_terminal_cannot_encode_is_escaped(cli, tmp_path):
+    (tmp_path / "v.csv").write_text("model_a,model_b,winner\n\u732b,dog,a\n\u732b,dog,b\n", "utf-8")
+    done = cli("leaderboard", "v.csv", env={"PYTHONIOENCODING": "cp1252"})
+    assert done.returncode == 0 and "\\u732b" in done.stdout
+
+
 def test_every_public_name_loads_and_is_typed_and_documented():
     tree = ast.parse(Path(arena.__file__).read_text())
     typed = {a.asname for n in ast.walk(tree) if isinstance(n, ast.ImportFrom) for a in n.names}
