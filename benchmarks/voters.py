@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, ndtr
 
 from arena.core.evidence import Evidence
 
@@ -64,11 +64,45 @@ class World:
         chance = expit(self.people * (quality[prompt, a] - quality[prompt, b]))
         return judged, matches.assign(share=(rng.random(len(a)) < chance).astype(float))
 
+    def play_samples(self, rng, seeds, *, uneven=False):
+        """A run with several samples, and a ring for each seed. Half the luck is the prompt's.
+
+        If `uneven`, a model has all its seeds only on the prompts that suit it, and one elsewhere.
+        """
+        suits = np.sqrt(0.5) * rng.normal(size=(self.prompts, self.models))
+        luck = np.sqrt(0.5) * rng.normal(size=(*suits.shape, seeds))
+        quality = (self.strengths + suits)[..., None] + luck
+        counts = np.where(uneven & (suits < 0.5), 1, seeds)
+        prompt, layer = np.nonzero(np.arange(seeds) < counts.max(axis=1)[:, None])
+        a = rng.random((len(prompt), self.models)).argsort(axis=1)
+        prompt, layer, a, b = (
+            np.broadcast_to(x, a.shape).ravel()
+            for x in (prompt[:, None], layer[:, None], a, np.roll(a, 1, axis=1))
+        )
+        i, j = layer % counts[prompt, a], layer % counts[prompt, b]
+        chance = expit(self.people * (quality[prompt, a, i] - quality[prompt, b, j]))
+        battles = {"prompt": prompt.astype(str), "a": self.names[a], "b": self.names[b]}
+        battles |= {"sample_a": i.astype(str), "sample_b": j.astype(str), "share": chance}
+        prompt, model, sample = np.nonzero(np.arange(seeds) < counts[..., None])
+        outputs = {"prompt": prompt.astype(str), "model": self.names[model]}
+        outputs |= {"sample": sample.astype(str), "score": quality[prompt, model, sample]}
+        battles = pd.DataFrame(battles).drop_duplicates(
+            ["prompt", "a", "b", "sample_a", "sample_b"]
+        )
+        return Evidence("simulated", battles, outputs=pd.DataFrame(outputs), scheduled=True)
+
     def human_ratings(self):
         """What endless votes on every pair would give, by quadrature and a general optimiser."""
         luck, weights = np.polynomial.hermite_e.hermegauss(81)
         gaps = self.strengths[:, None] - self.strengths
         wins = expit(self.people * (gaps[..., None] + np.sqrt(2) * luck)) @ weights / weights.sum()
+        return self._ratings(wins)
+
+    def score_ratings(self):
+        """The same where the higher quality always wins."""
+        return self._ratings(ndtr((self.strengths[:, None] - self.strengths) / np.sqrt(2)))
+
+    def _ratings(self, wins):
         found = minimize(lambda x: -(wins * log_expit(x[:, None] - x)).sum(), self.strengths).x
         return pd.Series(1000 + 400 / np.log(10) * (found - found.mean()), self.names)
 

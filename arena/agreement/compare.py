@@ -93,7 +93,7 @@ def _measure(
         inside = a.opinions.battles.names.isin(shared)
         paired = paired.take(inside[paired.a] & inside[paired.b])
         column = options.cluster
-        units = a.cluster_of_prompts(column) if column and a.has(column) else None
+        units = a.opinions.battles.clusters(column)[1] if column and a.has(column) else None
         if accuracy := paired.accuracy(units):
             found |= _fields("pair_accuracy", accuracy)
             found |= {"pairs": accuracy.n, "reference_ties": len(paired.a) - accuracy.n}
@@ -104,13 +104,13 @@ def _measure(
 def _disagreements(paired: SharedMatches, a: Opinions, b: Opinions) -> dict[str, Any]:
     ours, reference = paired.ours, paired.reference
     opposed = np.sign(ours) == -np.sign(reference)
-    found: dict[str, Any] = {}
+    found: dict[str, Any] = {"ties": int(np.count_nonzero(ours == 0))}
     sureness = np.abs(ours)
     if not a.scored:
         # All sure matches count as equally sure, so the reference's lead orders them.
         enough = 2 * SURE - 1 - 1e-9
         sureness, sure = np.minimum(sureness, enough), sureness >= enough
-        found = {"sure": int(sure.sum()), "sure_disputed": int((sure & opposed).sum())}
+        found |= {"sure": int(sure.sum()), "sure_disputed": int((sure & opposed).sum())}
     rows = np.flatnonzero(opposed)
     rows = rows[np.lexsort((-np.abs(reference[rows]), -sureness[rows]))][:_MOST_DISPUTES]
     disputes = []
@@ -125,6 +125,7 @@ def _disagreements(paired: SharedMatches, a: Opinions, b: Opinions) -> dict[str,
                 other,
                 *_share_or_scores(a, mine),
                 *_share_or_scores(b, theirs),
+                *paired.samples[row, ::step],
             )
         )
     return found | {"disputes": tuple(disputes)}
@@ -167,12 +168,19 @@ def _model_notes(found: Comparison) -> list[str]:
 
 
 def _match_notes(a: RatedSource, b: RatedSource, found: Comparison) -> list[str]:
-    if not (a.opinions and b.opinions) or found.pairs or found.n < 2:
+    if not (a.opinions and b.opinions) or found.n < 2:
         return []
+    if found.pairs:
+        return [
+            f"{y.name} names no samples, so the pair accuracy takes {x.name}'s mean over them."
+            for x, y in ((a, b), (b, a))
+            if x.battles and x.battles.sampled and y.battles and len(y.battles.samples) == 1
+        ]
     ids = [listed(list(each.battles.prompts), 3) for each in (a.opinions, b.opinions)]
     return [
         f"No pair accuracy: {b.name} decides none of the matches in {a.name}. "
-        f"Check that they use the same prompt ids ({ids[0]}; against {ids[1]})."
+        f"Check that they use the same prompt ids ({ids[0]}; against {ids[1]}), "
+        "and name any samples alike."
     ]
 
 

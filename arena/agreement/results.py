@@ -42,6 +42,8 @@ class Dispute:
     scores_a: tuple[float, float] | None
     share_b: float | None
     scores_b: tuple[float, float] | None
+    preferred_sample: str = ""
+    other_sample: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Comparison:
     unmatched: the names with no partner, which are `only_a` and `only_b`.
     suggestions: for an unmatched name of `a`, unmatched names of `b` that look like it.
     pair_accuracy: of the `pairs` matches that `a` judged and `b` does not tie, the share ordered
-        the same way, a tie in `a` counting half. `reference_ties` counts the others.
+        the same way, each of `a`'s `ties` counting half. `reference_ties` counts the others.
     sure, sure_disputed: the `pairs` where `a` gave one output 90% of the win or more, and those of
         them that `b` orders the other way. None where `a` holds scores.
     disputes: up to 100 matches ordered differently, those where both sides are surest first.
@@ -82,6 +84,7 @@ class Comparison:
     disputes: tuple[Dispute, ...] = field(default=(), repr=False)
     categories: Mapping[str, "Comparison"] = field(default_factory=dict, repr=False)
     notes: tuple[str, ...] = ()
+    ties: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         """The keys about single matches are there only where both sides have some in common."""
@@ -97,7 +100,7 @@ class Comparison:
 
 _PER_MATCH = (
     "pair_accuracy", "pair_accuracy_interval", "pairs", "reference_ties", "sure", "sure_disputed",
-    "disputes",
+    "disputes", "ties",
 )  # fmt: skip
 _ESTIMATES = ("spearman", "kendall", "pair_accuracy")
 

@@ -21,6 +21,7 @@ from arena.cli.output import JUDGE_FAILED, WORSE_THAN_BASELINE, console, print_j
 from arena.core.errors import InputError
 
 if TYPE_CHECKING:
+    from arena.ranking.baseline import BaselineCheck
     from arena.ranking.results import HeadToHead, Leaderboard
 
 
@@ -55,14 +56,34 @@ def command(
         list[str] | None,
         Option(metavar="MODEL", help="Check only this model against --baseline. Repeatable."),
     ] = None,
+    tolerance: Annotated[
+        float | None,
+        Option(
+            metavar="POINTS",
+            help="With --baseline: pass only a model that is shown to be within this of it.",
+        ),
+    ] = None,
+    missing: Annotated[
+        str,
+        Option(
+            metavar="ignore|lose", help="With lose, missing outputs and failed calls are losses."
+        ),
+    ] = "ignore",
+    weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="The number of votes that each row stands for.")
+    ] = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
     """Rate the models of a stored run, a vote log or a table of scores. No judge is called."""
     from arena.jobs.leaderboard import leaderboard
+    from arena.ranking.baseline import check_baseline, check_tolerance
+    from arena.ranking.caveats import why_unusable
 
-    if candidate and baseline is None:
-        raise InputError("--candidate needs --baseline, the model to check it against.")
+    if baseline is None and (candidate or tolerance is not None):
+        option = "--candidate" if candidate else "--tolerance"
+        raise InputError(f"{option} needs --baseline, the model to check against.")
+    check_tolerance(tolerance)
     board = leaderboard(
         source,
         by=by,
@@ -74,19 +95,21 @@ def command(
         judge=judge,
         ties=ties,
         seed=seed,
+        weight=weight,
+        missing=missing,
     )
     versus = board.head_to_head(*head_to_head) if head_to_head else None
-    worse = None if baseline is None else board.worse_than(baseline, candidate or ())
+    check = (
+        None if baseline is None else check_baseline(board, baseline, candidate or (), tolerance)
+    )
     if json:
-        _print_json(board, matrix, versus, worse)
+        _print_json(board, matrix, versus, check)
     else:
         _print_tables(board, matrix, versus)
-    if worse is not None:
-        _check_baseline(worse, str(baseline))
-    # The calls that another tool failed cannot be made again, and a note counts them.
-    if (board.failed and board.settings.get("schedule") != "imported") or not board.models:
-        missing = f"Matches without a battle: {board.failed:,}." if board.failed else "No battles."
-        warn(f"{missing} Repeat `arena run` to judge them.")
+    if check is not None:
+        _conclude(check, str(baseline), tolerance)
+    elif fault := why_unusable(board):
+        warn(fault)
         raise Exit(JUDGE_FAILED)
 
 
@@ -94,15 +117,16 @@ def _print_json(
     board: "Leaderboard",
     matrix: bool,
     versus: "HeadToHead | None",
-    worse: "tuple[HeadToHead, ...] | None",
+    check: "BaselineCheck | None",
 ) -> None:
     result = board.to_dict()
     if matrix:
         result["win_probabilities"] = board.win_probabilities().to_dict("index")
     if versus:
         result["head_to_head"] = asdict(versus)
-    if worse is not None:
-        result["worse_than_baseline"] = [asdict(each) for each in worse]
+    if check is not None:
+        result["worse_than_baseline"] = [asdict(each) for each in check.worse]
+        result["too_close_to_tell"] = [asdict(each) for each in check.unproven]
     print_json(result)
     for note in board.notes:
         warn(note)
@@ -120,11 +144,23 @@ def _print_tables(board: "Leaderboard", matrix: bool, versus: "HeadToHead | None
         print_head_to_head(versus, console())
 
 
-def _check_baseline(worse: "tuple[HeadToHead, ...]", baseline: str) -> None:
+def _conclude(check: "BaselineCheck", baseline: str, tolerance: float | None) -> None:
+    """A sure loss fails whatever the doubts. Otherwise they come first: more evidence may pass."""
     from arena.report.terminal import gap_text
 
-    for each in worse:
+    for each in check.worse:
         warn(f"{each.a} is worse than the baseline {baseline}: {gap_text(each)}.", style="red")
-    if worse:
-        raise Exit(WORSE_THAN_BASELINE)
-    warn(f"No model checked is surely worse than the baseline {baseline}.", style=None)
+    for each in check.unproven:
+        warn(
+            f"{each.a} is not shown to be within {tolerance:g} points of the baseline {baseline}: "
+            f"{gap_text(each)}. More prompts or battles would narrow the interval.",
+            style="red",
+        )
+    for doubt in check.doubts:
+        warn(doubt)
+    if check.worse or check.unproven or check.doubts:
+        raise Exit(JUDGE_FAILED if check.doubts and not check.worse else WORSE_THAN_BASELINE)
+    passed = f"No model checked is surely worse than the baseline {baseline}."
+    if tolerance is not None:
+        passed = f"Every model checked is at most {tolerance:g} points below {baseline}."
+    warn(passed, style=None)

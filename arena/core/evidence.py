@@ -47,15 +47,21 @@ class Evidence:
     battles: a row per judged match or vote: `a`, `b`, `share` (a's part of the win, 0 to 1), and
         `prompt` if known. A database adds `margin` (NaN without log-odds), `forward` and `reverse`
         (the verdicts for the first position with a, then b, shown first). A vote log adds `label`
-        (a, b, tie, both_bad) and keeps its other columns.
-    scores: a row per output: `prompt`, `model`, `score`; higher is better.
+        (a, b, tie, both_bad) and keeps its other columns. With samples: `sample_a`, `sample_b`.
+    scores: a row per output: `prompt`, `model`, perhaps `sample`, and `score`; higher is better.
     board: a row per model: `model`, `score`, and perhaps `low` and `high`; higher is better.
     prompts: indexed by prompt id; the columns to group or cluster by.
-    outputs: a row per output on offer, judged or not: `prompt`, `model`, and its covariates
-        `length` (characters), `resolution` (pixels) and `images`.
+    outputs: a row per output on offer, judged or not: `prompt`, `model`, perhaps `sample`, and its
+        covariates `length` (characters), `resolution` (pixels) and `images`.
     scheduled: our matchmaker chose the battles, as a sample of the full round robin of `outputs`.
     failed: matches that have no battle because a call failed.
     settings: how the evidence was made (judge, schedule, seed, why the run stopped), as JSON.
+    contents: by prompt id, a value that is equal where the text and the inputs are. Such prompts
+        are one cluster. Ids whose content is unknown are left out.
+    failures: a row per failed match: `prompt`, `a`, `b` and perhaps their samples. `blame`, if
+        present, is a or b where it is known whose output failed.
+    unfinished: the run is still going, was cut short, or lacks shards.
+    criteria: the evidence of each criterion or rubric that was judged in the same run.
     """
 
     name: str
@@ -69,3 +75,7 @@ class Evidence:
     health: Health | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    contents: "pd.Series | None" = None
+    failures: "pd.DataFrame | None" = None
+    unfinished: bool = False
+    criteria: Mapping[str, "Evidence"] = field(default_factory=dict)

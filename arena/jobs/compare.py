@@ -53,7 +53,8 @@ def compare(
 
 def _sides(source: Source, number: int, notes: list[str]) -> Iterator[RatedSource]:
     if isinstance(source, Leaderboard):
-        yield RatedSource(f"Leaderboard {number}", None, source.models)
+        notes += [f"Leaderboard {number}: {note}" for note in source.notes if source.doubts]
+        yield RatedSource(f"Leaderboard {number}", None, source)
         return
     if not isinstance(source, str | Path | pd.DataFrame):
         raise InputError(
@@ -72,7 +73,8 @@ def _sides(source: Source, number: int, notes: list[str]) -> Iterator[RatedSourc
             )
         failed = [f"{evidence.failed:,} matches failed, and are left out."] * bool(evidence.failed)
         own = side.battles.notes if side.battles is not None else ()
-        notes += [f"{side.name}: {note}" for note in (*evidence.notes, *own, *failed)]
+        doubted = side.board.notes[: len(side.board.doubts)]  # Their notes come first.
+        notes += [f"{side.name}: {note}" for note in (*evidence.notes, *own, *failed, *doubted)]
         yield side
 
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.ranking.battles import Battles, battles_of
-from arena.ranking.human import respell_votes
+from arena.ranking.battles import Battles
+from arena.ranking.caveats import UNFINISHED, earned_stop
+from arena.ranking.indexing import battles_of
 from arena.ranking.rating import RatingOptions, rate
 from arena.ranking.results import Leaderboard
 from arena.ranking.standings import parse_anchor, published_standings
@@ -31,6 +31,8 @@ def leaderboard(
     judge: str | None = None,
     ties: str = "margin",
     seed: int = 0,
+    weight: str | None = None,
+    missing: str = "ignore",
 ) -> Leaderboard:
     """Rate the models in a database, a vote log, per-output scores or a published leaderboard.
 
@@ -43,6 +45,8 @@ def leaderboard(
         ratings are then estimates of what people would give.
     judge: in a database of several judges, a name or the start of a fingerprint.
     ties: "both-orders" counts a stored battle as a tie unless one model won in both orders.
+    weight: a column of a vote log that says how many votes each row stands for.
+    missing: "lose" counts missing outputs and failed calls as losses.
     """
     from arena.jobs import sources
 
@@ -56,6 +60,8 @@ def leaderboard(
         bootstrap=bootstrap,
         human=None if human is None else human_votes(human, evidence),
         seed=seed,
+        weight=weight,
+        missing=missing,
     )
     if not board.models and not evidence.scheduled:
         raise InputError(
@@ -75,26 +81,46 @@ def rank(
     bootstrap: int | None = None,
     human: pd.DataFrame | None = None,
     seed: int = 0,
+    weight: str | None = None,
+    missing: str = "ignore",
 ) -> Leaderboard:
     """`leaderboard`, for evidence and human votes (prompt, a, b, share) that are already read."""
     control = [control] if isinstance(control, str) else list(control)
-    options = RatingOptions(None, cluster, control, bootstrap, human, seed)
+    votes = None if human is None else battles_of(Evidence("the human votes", battles=human))
+    options = RatingOptions(None, cluster, control, bootstrap, votes, missing, seed)
     _check(options)
     if evidence.battles is None and evidence.scores is None and evidence.board is not None:
-        if by or anchor or cluster or control or bootstrap or human is not None:
+        if by or anchor or cluster or control or bootstrap or weight or human is not None:
             raise InputError(
                 f"{evidence.name} is a finished leaderboard, with no battles to fit again. "
                 "Show it without options, or give the votes behind it."
             )
         board = Leaderboard(published_standings(evidence.board), 0, method={"fit": "published"})
     else:
-        board = _rank_battles(battles_of(evidence, seed), options, by, anchor)
+        board = _rank_battles(battles_of(evidence, seed, weight), options, by, anchor)
+    board = _with_origin(board, evidence)
+    criteria, notes = {}, list(board.notes)
+    # People voted on the whole, not on a criterion.
+    options = replace(options, human=None)
+    for name, part in evidence.criteria.items():
+        try:
+            criteria[name] = _with_origin(
+                _rank_battles(battles_of(part), options, None, anchor), part
+            )
+        except InputError as error:
+            notes.append(f"No leaderboard for {name}: {error}")
+    return replace(board, criteria=criteria, notes=tuple(notes))
+
+
+def _with_origin(board: Leaderboard, evidence: Evidence) -> Leaderboard:
+    """The board, with what only its evidence knows."""
     return replace(
         board,
         failed=evidence.failed,
         health=evidence.health,
-        settings=evidence.settings,
+        settings=earned_stop(board, evidence.settings),
         notes=(*evidence.notes, *board.notes),
+        doubts=(*board.doubts, *[UNFINISHED] * evidence.unfinished),
     )
 
 
@@ -103,6 +129,8 @@ def _check(options: RatingOptions) -> None:
         raise InputError(
             f"A bootstrap of {options.bootstrap} rounds is too rough. Give {FEWEST_ROUNDS} or more."
         )
+    if options.missing not in ("ignore", "lose"):
+        raise InputError(f"missing is {options.missing!r}. Use ignore or lose.")
     if options.seed < 0:
         raise InputError(f"The seed is {options.seed}. Give 0 or more.")
     if options.control and options.human is not None:
@@ -116,33 +144,32 @@ def _rank_battles(
 ) -> Leaderboard:
     if anchor is not None:
         options = replace(options, anchor=parse_anchor(anchor, list(battles.names)))
-    if options.human is not None:
-        options = replace(options, human=respell_votes(battles, options.human))
     board = _rate(battles, options)
     categories, skipped = {}, []
     for name, part in battles.split(by) if by is not None else ():
         try:
-            categories[name] = _rate(part, _within(options, part))
+            categories[name] = _rate(part, options)
         except InputError as error:
             skipped.append(f"No leaderboard for {by} {name}: {error}")
-    notes = (*battles.notes, *board.notes, *([listed(skipped, 5, " ")] if skipped else []))
-    return replace(board, categories=categories, notes=notes, method={**board.method, "by": by})
+    notes = [*battles.notes, *board.notes, *([listed(skipped, 5, " ")] if skipped else [])]
+    if (
+        options.human
+        and board.correction
+        and (stray := len(options.human) - board.correction.votes)
+    ):
+        notes.append(f"Left out: {stray:,} human votes on matches that the judge did not judge.")
+    if options.missing == "lose" and battles.present is None:
+        notes.append("A vote log does not say which outputs are missing, so none counts as a loss.")
+    method = {**board.method, "by": by}
+    return replace(board, categories=categories, notes=tuple(notes), method=method)
 
 
 def _rate(battles: Battles, options: RatingOptions) -> Leaderboard:
     if options.anchor is not None:
         pinned = battles.names.get_loc(options.anchor.model)
-        if not np.any((battles.a == pinned) | (battles.b == pinned)):
+        if not battles.played[pinned]:
             raise InputError(f"The anchor {options.anchor.model} has no battles. Name another.")
     return rate(battles, options)
-
-
-def _within(options: RatingOptions, part: Battles) -> RatingOptions:
-    """A category's options, with only the human votes on its prompts."""
-    if options.human is None:
-        return options
-    prompts = part.prompts[np.unique(part.prompt)]
-    return replace(options, human=options.human[options.human["prompt"].isin(prompts)])
 
 
 def human_votes(source: str | Path | pd.DataFrame, evidence: Evidence) -> pd.DataFrame:

@@ -10,32 +10,40 @@ from numpy.typing import NDArray
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
+from arena.ranking.cells import column_named, positions, text_codes
 from arena.ranking.design import Design, Floats, Ints, design_of
 from arena.ranking.naming import column_key
 
-MOST_MODELS = 3000  # The fit holds several models-by-models matrices.
 MOST_CATEGORIES = 200
-MOST_SCORE_BATTLES = 2_000_000
 BLANK = "(blank)"  # The category of battles that have none.
+NO_SAMPLES = pd.Index([""], dtype=object)
+
+_NOT_FOR_GROUPING = {"a", "b", "share", "margin", "forward", "reverse", "label"}
+_PER_BATTLE = ("prompt", "a", "b", "sample_a", "sample_b", "share", "weight", "row")
 
 
 @dataclass(frozen=True, eq=False)
 class Battles:
     """Battles between different models.
 
-    `a` and `b` index `names`. `prompt` indexes `prompts`, and is -1 where unknown. `present` says
-    which outputs exist, prompts by models. `row` is the place in `evidence.battles`, if any.
+    `a` and `b` index `names`, and `sample_a` and `sample_b` index `samples`. `prompt` indexes
+    `prompts`, and is -1 where unknown. `present` says who has an output, prompts by models. `row`
+    is the place in `evidence.battles`, if any. `weight` is the user's own, if any.
     """
 
     evidence: Evidence
     names: pd.Index
     prompts: pd.Index
+    samples: pd.Index
     present: NDArray[np.bool_] | None
+    prompt: Ints
     a: Ints
     b: Ints
+    sample_a: Ints
+    sample_b: Ints
     share: Floats
-    prompt: Ints
-    row: Ints | None
+    row: Ints | None = None
+    weight: Floats | None = None
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -43,7 +51,18 @@ class Battles:
 
     @cached_property
     def design(self) -> Design:
-        return design_of(self.a, self.b, self.share, n_models=len(self.names))
+        """The battles as they were played, with weights whose mean is 1."""
+        weight = self.weight
+        if self.sampled:
+            weight = self._even_weights() * (1.0 if weight is None else weight)
+        weight = None if weight is None else weight / weight.mean()
+        return design_of(self.a, self.b, self.share, n_models=len(self.names), weight=weight)
+
+    @cached_property
+    def played(self) -> Ints:
+        """Each model's number of battles."""
+        n = len(self.names)
+        return np.bincount(self.a, minlength=n) + np.bincount(self.b, minlength=n)
 
     @property
     def margin(self) -> Floats:
@@ -54,26 +73,79 @@ class Battles:
         return np.asarray(column.to_numpy(float, na_value=np.nan))
 
     def take(self, rows: Ints | NDArray[np.bool_]) -> "Battles":
-        return replace(
-            self,
-            a=self.a[rows],
-            b=self.b[rows],
-            share=self.share[rows],
-            prompt=self.prompt[rows],
-            row=None if self.row is None else self.row[rows],
+        columns = {name: getattr(self, name) for name in _PER_BATTLE}
+        return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
+
+    # Outputs and samples.
+
+    @property
+    def outputs(self) -> tuple[Ints, Ints]:
+        """A number for the output of `a` in each battle, and one for that of `b`."""
+        return (
+            self.output_keys(self.prompt, self.a, self.sample_a),
+            self.output_keys(self.prompt, self.b, self.sample_b),
         )
 
-    def match_keys(self, prompt: Ints, a: Ints, b: Ints) -> Ints:
-        """One number for each match, whichever way round it is named."""
-        n = len(self.names)
-        return (prompt * n + np.minimum(a, b)) * n + np.maximum(a, b)
+    def output_keys(self, prompt: Ints, model: Ints, sample: Ints) -> Ints:
+        """One number for each output; -1 where an index is -1."""
+        keys = (prompt * len(self.names) + model) * len(self.samples) + sample
+        return np.where((prompt >= 0) & (model >= 0) & (sample >= 0), keys, -1)
+
+    def output_parts(self, keys: Ints) -> tuple[Ints, Ints, Ints]:
+        """The prompt, model and sample of `output_keys`."""
+        cell, sample = np.divmod(np.maximum(keys, 0), len(self.samples))
+        return cell // len(self.names), cell % len(self.names), sample
+
+    def keys_in(self, table: pd.DataFrame, model: str = "model", sample: str = "sample") -> Ints:
+        """The `output_keys` of the rows of a table."""
+        samples = np.zeros(len(table), dtype=np.int64)
+        if sample in table.columns and not self.samples.equals(NO_SAMPLES):
+            samples = positions(table[sample], self.samples)
+        prompt = positions(table["prompt"], self.prompts)
+        return self.output_keys(prompt, positions(table[model], self.names), samples)
+
+    def by_output(self, table: pd.DataFrame, values: Floats) -> pd.Series:
+        """The mean of `values` for each output in `table`, indexed by `output_keys`."""
+        keys = self.keys_in(table)
+        kept = (keys >= 0) & np.isfinite(values)
+        return pd.Series(values[kept]).groupby(keys[kept]).mean()
+
+    @cached_property
+    def sampled(self) -> bool:
+        """Whether some model battled with several samples on one prompt."""
+        if len(self.samples) == 1:
+            return False
+        outputs = pd.unique(np.concatenate(self.outputs))
+        return len(pd.unique(outputs // len(self.samples))) < len(outputs)
+
+    def without_samples(self) -> "Battles":
+        """As if a model's samples on a prompt were one output. The weights stay."""
+        none = np.zeros(len(self), dtype=np.int64)
+        weight = self.design.weight
+        return replace(self, samples=NO_SAMPLES, sample_a=none, sample_b=none, weight=weight)
+
+    def _even_weights(self) -> Floats:
+        """Weights under which a prompt, and each pair on it, counts the same for any samples."""
+        n, prompts = len(self.names), len(self.prompts)
+        pair = np.minimum(self.a, self.b) * n + np.maximum(self.a, self.b)
+        cell, cells = pd.factorize(self.prompt * n * n + pair)
+        weight: Floats = 1 / np.bincount(cell) / np.bincount(cells // (n * n))[cells // (n * n)]
+        if self.present is not None:  # As in a round robin, a prompt counts once for each pair.
+            judged = np.zeros((prompts, n), dtype=bool)
+            judged[self.prompt, self.a] = judged[self.prompt, self.b] = True
+            models = judged.sum(axis=1)[cells // (n * n)]
+            weight *= models * (models - 1)
+        return np.asarray(weight[cell])
+
+    # Columns, categories and clusters.
 
     @property
     def columns(self) -> list[str]:
         """Those to group or cluster by."""
         tables = [t for t in (self.evidence.prompts, self.evidence.battles) if t is not None]
         names = ["prompt"] * bool(len(self.prompts)) + [str(c) for t in tables for c in t.columns]
-        return [name for name in dict.fromkeys(names) if name not in _NOT_FOR_GROUPING]
+        skipped = {*_NOT_FOR_GROUPING, "sample_a", "sample_b"}
+        return [name for name in dict.fromkeys(names) if name not in skipped]
 
     @property
     def usual_cluster(self) -> str | None:
@@ -91,151 +163,74 @@ class Battles:
             return None
         return frame[found].iloc[self.row]
 
-    def labels(self, name: str) -> tuple[Ints, list[str]]:
-        """Each battle's value in a column, as an index into the sorted values; -1 if blank."""
+    def labels(self, name: str) -> tuple[Ints, Ints, list[str]]:
+        """A column's value for each battle and for each prompt, as indices into the sorted values.
+
+        The index is -1 for a blank, and for a prompt whose battles have different values.
+        """
         table = self.evidence.prompts
         if table is not None and (found := column_named(table, name)) is not None:
-            codes, values = _text_codes(table[found].reindex(self.prompts))
-            return np.append(codes, -1)[self.prompt], values
+            of_prompt, values = text_codes(table[found].reindex(self.prompts))
+            return np.append(of_prompt, -1)[self.prompt], of_prompt, values
         if column_key(name) == "prompt" and len(self.prompts):
-            return self.prompt, list(self.prompts)
+            return self.prompt, np.arange(len(self.prompts)), list(self.prompts)
         if (column := self.own_column(name)) is None:
-            raise self._no_column(name)
-        return _text_codes(column)
+            raise InputError(
+                f"{self.evidence.name} has no column {name!r}. It has: "
+                f"{listed(self.columns, 30) or 'none'}. "
+                "Add it to the prompt file, the votes or the scores."
+            )
+        codes, values = text_codes(column)
+        of_prompt = np.full(len(self.prompts) + 1, -1)  # The last is for unknown prompts.
+        of_prompt[self.prompt] = codes
+        of_prompt[self.prompt[of_prompt[self.prompt] != codes]] = -1
+        return codes, of_prompt[:-1], values
+
+    def clusters(self, column: str | None = None) -> tuple[Ints | None, Ints]:
+        """The cluster of each battle, None if all stand alone, and that of each prompt.
+
+        It is the value in `column`, or else the prompt's content.
+        """
+        of_prompt = self._contents()
+        cluster = np.append(of_prompt, -1)[self.prompt]
+        if column is not None and not (column_key(column) == "prompt" and len(self.prompts)):
+            codes, prompt_codes, values = self.labels(column)
+            if not values:
+                raise InputError(f"The column {column!r} is blank. Fill it in, or name another.")
+            cluster = np.select([codes >= 0, cluster >= 0], [codes, len(values) + cluster], -1)
+            of_prompt = np.where(prompt_codes >= 0, prompt_codes, len(values) + of_prompt)
+        alone = cluster < 0
+        if alone.all():
+            return None, of_prompt
+        if alone.any():
+            cluster[alone] = max(cluster.max(), of_prompt.max(initial=0)) + np.cumsum(alone)[alone]
+        return cluster, of_prompt
+
+    def _contents(self) -> Ints:
+        """A number for each prompt, equal where ids repeat one text and its inputs."""
+        own = np.arange(len(self.prompts))
+        if self.evidence.contents is None:
+            return own
+        codes, _ = pd.factorize(self.evidence.contents.reindex(self.prompts))
+        return np.asarray(pd.factorize(np.where(codes >= 0, codes, -1 - own))[0])
 
     def split(self, name: str) -> Iterator[tuple[str, "Battles"]]:
-        """The battles of each value of a column, with only those prompts' outputs present."""
-        codes, values = self.labels(name)
+        """The battles of each value of a column, with only that value's prompts."""
+        codes, of_prompt, values = self.labels(name)
         if len(values) > MOST_CATEGORIES:
             raise InputError(
                 f"The column {name!r} has {len(values):,} values, and the limit is "
                 f"{MOST_CATEGORIES}. Name a column of categories."
             )
         for code, value in [*enumerate(values), (-1, BLANK)]:
-            if len(part := self.take(codes == code)):
-                yield value, part._on_own_prompts()
-
-    def _on_own_prompts(self) -> "Battles":
-        if self.present is None:
-            return self
-        used, prompt = np.unique(self.prompt, return_inverse=True)
-        return replace(self, prompts=self.prompts[used], present=self.present[used], prompt=prompt)
-
-    def _no_column(self, name: str) -> InputError:
-        offered = listed(self.columns, 30) or "none"
-        return InputError(
-            f"{self.evidence.name} has no column {name!r}. It has: {offered}. "
-            "Add it to the prompt file, the votes or the scores."
-        )
-
-
-_NOT_FOR_GROUPING = {"a", "b", "share", "margin", "forward", "reverse", "label"}
-
-
-def battles_of(evidence: Evidence, seed: int = 0) -> Battles:
-    """The evidence's own battles, or else those that its per-output scores imply."""
-    if evidence.battles is not None:
-        return _from_table(evidence, evidence.battles)
-    if evidence.scores is not None:
-        return _from_scores(evidence, evidence.scores, seed)
-    raise InputError(f"{evidence.name} holds no battles, votes or per-output scores.")
-
-
-def column_named(frame: pd.DataFrame, name: str) -> str | None:
-    """The column of that name, or else the one that differs only in case and punctuation."""
-    if name in frame.columns:
-        return name
-    return next((c for c in frame.columns if column_key(c) == column_key(name)), None)
-
-
-def output_grid(table: pd.DataFrame, values: Floats, prompts: pd.Index, names: pd.Index) -> Floats:
-    """Prompts by models: the mean of `values` for each output in `table`, else NaN."""
-    row, column = _positions(table["prompt"], prompts), _positions(table["model"], names)
-    kept = (row >= 0) & (column >= 0) & np.isfinite(values)
-    cell, size = (row * len(names) + column)[kept], len(prompts) * len(names)
-    with np.errstate(invalid="ignore"):
-        means = np.bincount(cell, values[kept], size) / np.bincount(cell, minlength=size)
-    return np.asarray(means).reshape(len(prompts), len(names))
-
-
-def _from_table(evidence: Evidence, frame: pd.DataFrame) -> Battles:
-    outputs = evidence.outputs
-    offered = {} if outputs is None else {key: [outputs[key]] for key in ("model", "prompt")}
-    names, (a, b, *_) = _encode([frame["a"], frame["b"], *offered.get("model", [])])
-    _check_size(evidence, names)
-    if "prompt" in frame.columns:
-        prompts, (prompt, *_) = _encode([frame["prompt"], *offered.get("prompt", [])])
-    else:
-        prompts, prompt = pd.Index([], dtype=str), np.full(len(frame), -1)
-    present = None
-    if outputs is not None and len(prompts):
-        present = np.isfinite(output_grid(outputs, np.ones(len(outputs)), prompts, names))
-    share = frame["share"].to_numpy(float)
-    battles = Battles(evidence, names, prompts, present, a, b, share, prompt, np.arange(len(a)))
-    if alone := np.count_nonzero(a == b):
-        noun = "battle" if alone == 1 else "battles"
-        note = f"Left out: {alone:,} {noun} of a model against itself."
-        return replace(battles.take(a != b), notes=(note,))
-    return battles
-
-
-def _from_scores(evidence: Evidence, scores: pd.DataFrame, seed: int) -> Battles:
-    """On each prompt every output meets every other, and the higher score wins."""
-    names, prompts = _encode([scores["model"]])[0], _encode([scores["prompt"]])[0]
-    _check_size(evidence, names)
-    grid = output_grid(scores, scores["score"].to_numpy(float), prompts, names)
-    present = np.isfinite(grid)
-    counts = present.sum(axis=1)
-    possible = int((counts * (counts - 1) // 2).sum())
-    kept = min(1.0, MOST_SCORE_BATTLES / max(possible, 1))
-    rng = np.random.default_rng(seed)
-    found = [np.zeros((3, 0), dtype=np.int64)]
-    for model in range(len(names) - 1):
-        meets = present[:, model, None] & present[:, model + 1 :]
-        prompt, later = np.nonzero(meets & (rng.random(meets.shape) < kept))
-        found.append(np.stack([prompt, np.full_like(prompt, model), model + 1 + later]))
-    prompt, a, b = np.concatenate(found, axis=1)
-    share = 0.5 + np.sign(grid[prompt, a] - grid[prompt, b]) / 2
-    note = f"Of the {possible:,} matches between scored outputs, a random {len(a):,} were used."
-    notes = (note,) if kept < 1 else ()
-    return Battles(evidence, names, prompts, present, a, b, share, prompt, None, notes)
-
-
-def _check_size(evidence: Evidence, names: pd.Index) -> None:
-    if len(names) > MOST_MODELS:
-        raise InputError(
-            f"{evidence.name} names {len(names):,} models, and the limit is {MOST_MODELS:,}. "
-            "Check that its model columns hold models, not files or ids."
-        )
-
-
-def _encode(columns: list[pd.Series]) -> tuple[pd.Index, list[Ints]]:
-    """The sorted values of all the columns, and each column as indices into them."""
-    coded = [_factorize(column) for column in columns]
-    known = pd.Index(sorted({value for _, found in coded for value in found} - {""}), dtype=object)
-    return known, [np.append(known.get_indexer(found), -1)[codes] for codes, found in coded]
-
-
-def _factorize(column: pd.Series) -> tuple[Ints, pd.Index]:
-    """Like pandas' own, but the codes of a vote log's categories are used as they are."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, found = column.cat.codes.to_numpy(np.int64), column.cat.categories.astype(object)
-        used = np.zeros(len(found) + 1, dtype=bool)
-        used[codes] = True
-        return codes, found.where(used[:-1], "")
-    codes, found = pd.factorize(column)
-    return codes, found.astype(object)
-
-
-def _positions(column: pd.Series, known: pd.Index) -> Ints:
-    codes, found = _factorize(column)
-    return np.asarray(np.append(known.get_indexer(found), -1)[codes])
-
-
-def _text_codes(column: pd.Series) -> tuple[Ints, list[str]]:
-    if column.dtype == object:  # It may hold lists, which have no hash.
-        column = column.map(str, na_action="ignore")
-    codes, found = pd.factorize(column)
-    texts = [str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in found]
-    known, (places,) = _encode([pd.Series([text.strip() for text in texts], dtype=object)])
-    return np.append(places, -1)[codes], list(known)
+            if not len(part := self.take(codes == code)):
+                continue
+            if self.present is not None:
+                # A prompt may have no battle because all outputs but one are missing.
+                kept = (of_prompt == code) & (code >= 0)
+                kept[part.prompt] = True
+                prompt = (np.cumsum(kept) - 1)[part.prompt]
+                part = replace(
+                    part, prompts=self.prompts[kept], present=self.present[kept], prompt=prompt
+                )
+            yield value, part

@@ -9,14 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from arena.ranking.design import Design, Floats, Ints
-from arena.ranking.sandwich import Covariance
 from arena.ranking.solve import NoFit, Solution, solve
 
 
 def resample(
-    design: Design, cluster: Ints | None, sandwich: Covariance, *, rounds: int, seed: int
-) -> Covariance:
-    """`sandwich`, with its measured part replaced by the covariance of `rounds` refits."""
+    design: Design, cluster: Ints | None, dof: Floats, *, rounds: int, seed: int
+) -> Floats:
+    """The covariance of `rounds` refits, to stand for the sandwich's measured part."""
     if cluster is None:
         design, sizes = _distinct(design)
         cluster = np.arange(len(sizes))
@@ -31,9 +30,8 @@ def resample(
         drawn = _refit(replace(design, weight=design.weight * weights[cluster]))
         draws.append(np.concatenate([drawn.strengths, drawn.effects]))
     # With G clusters these weights give (G - 1) / (G + 1) of the unbiased variance.
-    dof = np.concatenate([sandwich.dof, np.full(design.controls.shape[1], sandwich.dof.max())])
-    measured = np.cov(np.array(draws) * np.sqrt(1 + 2 / dof), rowvar=False)
-    return sandwich._replace(measured=measured)
+    dof = np.concatenate([dof, np.full(design.controls.shape[1], dof.max())])
+    return np.cov(np.array(draws) * np.sqrt(1 + 2 / dof), rowvar=False)
 
 
 def _refit(design: Design) -> Solution:

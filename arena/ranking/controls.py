@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from arena.core.errors import InputError
-from arena.ranking.battles import Battles, column_named, output_grid
+from arena.ranking.battles import Battles
+from arena.ranking.cells import column_named, numbers
 from arena.ranking.design import Design, Floats, laplacian
 from arena.ranking.fit import POINTS, Fit
 from arena.ranking.intervals import t_quantile
@@ -50,10 +51,11 @@ def _amounts(battles: Battles, name: str) -> tuple[Floats, Floats]:
     """The control's value for a and for b, from a table of outputs or from two columns of votes."""
     for table in (battles.evidence.outputs, battles.evidence.scores):
         if table is not None and (column := column_named(table, name)) is not None:
-            grid = output_grid(table, _numbers(table[column]), battles.prompts, battles.names)
-            return grid[battles.prompt, battles.a], grid[battles.prompt, battles.b]
+            amounts = battles.by_output(table, numbers(table[column]))
+            a, b = (amounts.reindex(keys).to_numpy(float) for keys in battles.outputs)
+            return a, b
     if both := _both_sides(battles, name):
-        return _numbers(both[0]), _numbers(both[1])
+        return numbers(both[0]), numbers(both[1])
     for text in _TEXTS if name == "length" else ():
         if both := _both_sides(battles, text):
             a, b = (side.fillna("").astype(str).str.len().to_numpy(float) for side in both)
@@ -73,16 +75,9 @@ def _both_sides(battles: Battles, name: str) -> "tuple[pd.Series, pd.Series] | N
     return None
 
 
-def _numbers(column: pd.Series) -> Floats:
-    numbers = pd.to_numeric(column, errors="coerce")
-    if numbers.isna().any():
-        numbers = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
-    return np.asarray(numbers.to_numpy(float, na_value=np.nan))
-
-
 def _set_by_the_model(design: Design, gaps: Floats) -> bool:
     """Whether one amount for each model explains every gap."""
     links = laplacian(design.wins + design.wins.T)
-    amounts = np.linalg.lstsq(links, design.by_model(gaps), rcond=1e-10)[0]
+    amounts = np.linalg.lstsq(links, design.by_model(design.weight * gaps), rcond=1e-10)[0]
     rest = gaps - (amounts[design.a] - amounts[design.b])
     return bool(rest @ rest <= 1e-9 * (gaps @ gaps))

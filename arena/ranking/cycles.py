@@ -7,23 +7,24 @@ from scipy.sparse.csgraph import breadth_first_order
 from arena.ranking.design import Design, Floats, Ints, win_chances
 from arena.ranking.intervals import t_quantile
 from arena.ranking.sandwich import decisiveness, pair_squares
-from arena.ranking.solve import solve
 
 _LEAST_LEAD = 0.05
 _LEAST_ERRORS = 1.645
 _FEWEST_CLUSTERS = 5
 
 
-def find_cycle(design: Design, cluster: Ints | None) -> list[int]:
+def find_cycle(design: Design, strengths: Floats, cluster: Ints | None) -> list[int]:
     """Models that each beat the next, the last beating the first; empty unless the case is clear.
 
     Every link of the cycle must win 55% or more, one-sidedly significant. Among many models luck
     makes such cycles, so one link must also beat the fitted rate, allowing for the number of pairs.
     """
     played = design.wins + design.wins.T
+    if np.count_nonzero(played >= _FEWEST_CLUSTERS) < 6:  # Three pairs, seen from both sides.
+        return []
     rate = (design.wins + 0.5 * (played == 0)) / np.where(played > 0, played, 1)
-    excess = rate - win_chances(solve(design).strengths)
-    residual = design.share - rate.ravel()[design.pair]
+    excess = rate - win_chances(strengths)
+    residual = design.weight * (design.share - rate.ravel()[design.pair])
     guard = decisiveness(design.share) / 4
     variance = (pair_squares(design, residual, None) + guard) / np.maximum(played, 1) ** 2
     # The clustered variance is slower and seldom smaller, so it only confirms a cycle found here.
@@ -32,7 +33,7 @@ def find_cycle(design: Design, cluster: Ints | None) -> list[int]:
         return cycle
     sums, counts = (
         pair_squares(design, values, cluster)
-        for values in (residual * np.sign(design.b - design.a), np.ones(len(residual)))
+        for values in (residual * np.sign(design.b - design.a), design.weight)
     )
     clusters = played**2 / np.maximum(counts, 1)
     clustered = sums / np.maximum(played, 1) ** 2 + guard / np.maximum(clusters, 1) ** 2

@@ -26,6 +26,11 @@ class Design:
         """Each battle's place in a flattened models-by-models matrix."""
         return self.a * self.n_models + self.b
 
+    def joined(self, other: "Design") -> "Design":
+        columns = ("a", "b", "share", "weight", "controls")
+        a, b, *rest = (np.concatenate([getattr(self, c), getattr(other, c)]) for c in columns)
+        return Design(a, b, rest[0], rest[1], rest[2], self.n_models)
+
     def by_pair(self, values: Floats) -> Floats:
         """Sums of `values` at [a, b]."""
         n = self.n_models
@@ -44,16 +49,16 @@ class Design:
 
     def expected(self, strengths: Floats, effects: Floats) -> Floats:
         """The share that the parameters give to a in each battle."""
-        if not effects.size:
+        if not effects.size and len(self.share) > self.n_models**2:
             return win_chances(strengths).ravel()[self.pair]
         return sigmoid(strengths[self.a] - strengths[self.b] + self.controls @ effects)
 
     def gram(self, values: Floats) -> Floats:
         """X' diag(values) X."""
         n, k = self.n_models, self.controls.shape[1]
-        result = np.zeros((n + k, n + k))
         sums = self.by_pair(values)
-        result[:n, :n] = laplacian(sums + sums.T)
+        result = laplacian(sums + sums.T)
+        result = np.pad(result, (0, k)) if k else result
         for index, column in enumerate(self.controls.T, start=n):
             result[index] = result[:, index] = self.total(values * column)
         return result
@@ -73,7 +78,9 @@ def win_chances(strengths: Floats) -> Floats:
 
 
 def laplacian(links: Floats) -> Floats:
-    return np.asarray(np.diag(links.sum(axis=1)) - links)
+    result = -links
+    np.einsum("ii->i", result)[:] += links.sum(axis=1)
+    return result
 
 
 def gap_variances(covariance: Floats) -> Floats:
@@ -84,6 +91,8 @@ def gap_variances(covariance: Floats) -> Floats:
 
 def group_means(group: Ints) -> Floats:
     """The matrix that replaces each model's value with its group's mean."""
+    if not group.any():
+        return np.broadcast_to(1 / len(group), (len(group), len(group)))
     together = (group[:, None] == group).astype(float)
     means: Floats = together / together.sum(axis=1)
     return means

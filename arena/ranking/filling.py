@@ -40,7 +40,11 @@ class Filled(NamedTuple):
 
 
 class Filler:
-    """Iterates over blocks of filled-in prompts. `chances` are the shares that ratings expect."""
+    """Iterates over blocks of filled-in prompts. `chances` are the shares that ratings expect.
+
+    With `even`, a prompt's weight depends on the outputs that its battles connect, and not on how
+    many pairs of them met. Otherwise a prompt with more samples would count for more.
+    """
 
     def __init__(
         self,
@@ -51,9 +55,10 @@ class Filler:
         *,
         present: NDArray[np.bool_],
         chances: Floats,
+        even: bool = False,
     ) -> None:
         self.present, self.chances, self.slopes = present, chances, slopes_of(chances)
-        self.battles = len(share)
+        self.battles, self._even = len(share), even
         order = np.argsort(prompt, kind="stable")
         self._prompt, self._a, self._b = prompt[order], a[order], b[order]
         self._residual = share[order] - chances[self._a, self._b]
@@ -71,8 +76,12 @@ class Filler:
             np.divide(sums, counts, out=residual, where=judged)
             # In a round robin an output's weight grows with the number of its opponents.
             sizes = self.present[prompts].sum(axis=1)[:, None, None]
-            weight = sizes * pair_weights(counts * self.slopes, ratio)
-            yield Filled(prompts, judged, residual, weight)
+            weight = pair_weights(counts * self.slopes, ratio)
+            if self._even:
+                connected = (weight > 0).sum(axis=2)
+                gaps = (connected / (connected + 1)).sum(axis=1)
+                weight *= (gaps / weight.sum(axis=(1, 2)))[:, None, None]
+            yield Filled(prompts, judged, residual, sizes * weight)
 
     def _blocks(self) -> Iterator[tuple[Ints, Floats, Floats]]:
         """Prompts that have battles, with each pair's count of them and sum of residuals."""

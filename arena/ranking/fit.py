@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from arena.ranking.design import Floats, Ints, design_of
-from arena.ranking.sandwich import Covariance, sandwich
+from arena.ranking.sandwich import Sandwich
 from arena.ranking.solve import Solution, solve
 
 POINTS = 400 / math.log(10)  # Rating points to one unit of log-odds.
@@ -53,16 +53,16 @@ def fit(
     design = design_of(a, b, share, n_models=n_models, weight=weight, controls=controls)
     solution = solve(design)
     clusters = None if cluster is None else np.asarray(cluster, dtype=np.int64)
-    return fit_from(solution, sandwich(design, solution, clusters))
+    sandwich = Sandwich(design, solution, clusters)
+    return fit_from(solution, sandwich.covariance, sandwich.dof)
 
 
-def fit_from(solution: Solution, parts: Covariance) -> Fit:
+def fit_from(solution: Solution, covariance: Floats, dof: Floats) -> Fit:
     n = len(solution.strengths)
-    covariance = parts.measured + parts.guard
     return Fit(
         strengths=solution.strengths,
         covariance=covariance[:n, :n],
-        dof=parts.dof,
+        dof=dof,
         group=solution.group,
         prior=bool(solution.ties.any()),
         effects=solution.effects,

@@ -9,16 +9,14 @@ that predicts well narrows the intervals.
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
-from scipy.optimize import minimize
 
 from arena.core.errors import InputError, listed
 from arena.ranking.battles import Battles
-from arena.ranking.design import Design, Floats, Ints, sigmoid
-from arena.ranking.naming import match_models, match_prompts
+from arena.ranking.design import Design, Floats, Ints, design_of, sigmoid
+from arena.ranking.matches import MatchIndex, OutputPairs, joinable, translate
 from arena.ranking.results import Correction, rounded
-from arena.ranking.sandwich import Covariance, sandwich
-from arena.ranking.solve import NoFit, Solution, solve
+from arena.ranking.sandwich import Sandwich
+from arena.ranking.solve import NoFit, solve
 
 FEWEST_PER_MODEL = 5
 
@@ -28,103 +26,81 @@ _OFFSET_RIDGE, _SLOPE_RIDGE = 2.0, 0.02
 
 @dataclass(frozen=True, eq=False)
 class CorrectedFit:
-    """`design` has a row per match, and `rows` gives one of that match's battles."""
+    """`design` has a row per match, in the `cluster`s.
 
-    rows: Ints
+    `guard` is the sandwich of the votes alone: they, not the many predictions, limit what is known
+    about the judge's error.
+    """
+
     design: Design
-    solution: Solution
-    covariance: Covariance
+    cluster: Ints | None
+    sandwich: Sandwich
+    guard: Sandwich
     correction: Correction
     notes: tuple[str, ...]
 
 
-def respell_votes(battles: Battles, votes: pd.DataFrame) -> pd.DataFrame:
-    """The votes, with prompt ids and model names spelt as in `battles`."""
+def correct(battles: Battles, votes: Battles, cluster: Ints | None) -> CorrectedFit:
+    """Several votes on one match are averaged."""
     _check_prompts(battles, votes)
-    prompt, a, b = (votes[column].astype(str) for column in ("prompt", "a", "b"))
-    prompts = match_prompts(prompt.unique(), battles.prompts)
-    models = match_models({*a.unique(), *b.unique()}, battles.names)
-    return votes.assign(
-        prompt=[prompts.get(name, name) for name in prompt],
-        a=[models.get(name, name) for name in a],
-        b=[models.get(name, name) for name in b],
-    )
+    uneven = battles.sampled or battles.weight is not None
+    battles, votes = joinable(battles, votes)
+    matches, margin = MatchIndex(battles), battles.margin
+    a, b = battles.a[matches.rows], battles.b[matches.rows]
+    opinion = matches.mean_lead(margin if np.isfinite(margin).all() else 2 * battles.share - 1)
+    voted, human, used = _votes_by_match(matches, battles, votes)
 
-
-def correct(battles: Battles, votes: pd.DataFrame, cluster: Ints | None) -> CorrectedFit:
-    """`votes` has prompt, a, b and share, `respell_votes`. Several on one match are averaged."""
-    keys, rows, match = np.unique(
-        battles.match_keys(battles.prompt, battles.a, battles.b),
-        return_index=True,
-        return_inverse=True,
-    )
-    a, b = np.minimum(battles.a, battles.b)[rows], np.maximum(battles.a, battles.b)[rows]
-    margin = battles.margin
-    opinion = margin if np.isfinite(margin).all() else 2 * battles.share - 1
-    opinion = np.bincount(match, opinion * np.sign(battles.b - battles.a)) / np.bincount(match)
-    voted, human, used = _votes_by_match(battles, keys, votes)
-
+    # Votes are drawn from the battles, so a vote weighs as one of its match's battles does.
+    weight = each = np.ones(len(a))
+    if uneven:
+        each = matches.mean(battles.design.weight)
+        weight = np.asarray(np.bincount(matches.of_battle, battles.design.weight), float)
     n = len(battles.names)
-    judged = Design(a, b, np.zeros(len(a)), np.ones(len(a)), np.zeros((len(a), 0)), n)
-    people = Design(a[voted], b[voted], human, np.ones(len(voted)), judged.controls[voted], n)
+    judged = design_of(a, b, np.zeros(len(a)), n_models=n, weight=weight)
+    people = design_of(a[voted], b[voted], human, n_models=n, weight=each[voted])
     _check_enough(battles, judged, people, len(votes))
+    people = replace(people, weight=people.weight / people.weight.mean())
     slope, offsets = _calibrate(people, opinion[voted])
-    cluster = None if cluster is None else cluster[rows]
+    cluster = None if cluster is None else cluster[matches.rows]
     predicted = replace(judged, share=sigmoid(slope * opinion + offsets[a] - offsets[b]))
-    design, solution, covariance, weight, gain = _fit_with_judge(predicted, people, voted, cluster)
 
-    notes = _sample_notes(battles, judged, people)
-    if left_out := len(votes) - used:
-        notes.append(f"Left out: {left_out:,} human votes on matches that the judge did not judge.")
-    worth = round(len(voted) * gain)
-    correction = Correction(used, len(voted), rounded(slope), rounded(weight), worth)
-    return CorrectedFit(rows, design, solution, covariance, correction, tuple(notes))
-
-
-def _fit_with_judge(
-    predicted: Design, people: Design, voted: Ints, cluster: Ints | None
-) -> tuple[Design, Solution, Covariance, float, float]:
-    """The fit, the weight of the judge's predictions, and the factor that they save in variance."""
-    alone = solve(people)
-    alone_covariance = sandwich(people, alone, None if cluster is None else cluster[voted])
-    solution = alone
+    alone = Sandwich(people, solve(people), None if cluster is None else cluster[voted])
     try:
+        solution = alone.solution
         for _ in range(2):  # The best weight depends a little on the ratings.
             expected = people.expected(solution.strengths, solution.effects)
-            weight = _best_weight(people.share - expected, predicted.share[voted] - expected)
-            design = _rectified(predicted, people, voted, weight)
+            trust = _best_weight(people, predicted.share[voted], expected)
+            design = _rectified(predicted, people, voted, trust)
             solution = solve(design)
+        sandwich = Sandwich(design, solution, cluster)
+        gain = np.trace(alone.covariance) / np.trace(sandwich.measured + alone.guard)
     except NoFit:
         gain = 0.0
-    else:
-        # The few votes, not the many predictions, limit what is known about the error.
-        measured = sandwich(design, solution, cluster).measured
-        covariance = alone_covariance._replace(measured=measured)
-        gain = np.trace(alone_covariance.measured + covariance.guard) / np.trace(
-            measured + covariance.guard
-        )
     if gain <= 1:
-        return _rectified(predicted, people, voted, 0.0), alone, alone_covariance, 0.0, 1.0
-    return design, solution, covariance, weight, float(gain)
+        design, sandwich, trust, gain = _rectified(predicted, people, voted, 0.0), alone, 0.0, 1.0
+    worth = round(len(voted) * gain)
+    correction = Correction(used, len(voted), rounded(slope), rounded(trust), worth)
+    notes = _sample_notes(battles, judged, people)
+    return CorrectedFit(design, cluster, sandwich, alone, correction, tuple(notes))
 
 
-def _rectified(predicted: Design, people: Design, voted: Ints, weight: float) -> Design:
+def _rectified(predicted: Design, people: Design, voted: Ints, trust: float) -> Design:
     """The estimating equation, written as weighted battles. Their shares may leave 0 to 1.
 
-    It is `weight` times the predictions on all matches, plus, for each voted match scaled up to
-    stand for the unvoted, the vote less `weight` times its prediction. One vote weighs one battle.
+    It is `trust` times the predictions on all matches, plus, for each voted match scaled up to
+    stand for the unvoted, the vote less `trust` times its prediction. One vote weighs one battle.
     """
-    rate = len(voted) / len(predicted.share)
-    counts = np.full(len(predicted.share), weight * rate)
+    counts = trust * predicted.weight * people.weight.sum() / predicted.weight.sum()
     wins = counts * predicted.share
-    counts[voted] += 1 - weight
-    wins[voted] += people.share - weight * predicted.share[voted]
+    counts[voted] += people.weight * (1 - trust)
+    wins[voted] += people.weight * (people.share - trust * predicted.share[voted])
     share = np.divide(wins, counts, out=np.full(len(wins), 0.5), where=counts > 0)
     return replace(predicted, share=share, weight=counts)
 
 
-def _best_weight(actual: Floats, predicted: Floats) -> float:
-    return float(np.clip(actual @ predicted / (predicted @ predicted + 1e-12), 0.0, 1.0))
+def _best_weight(people: Design, predicted: Floats, expected: Floats) -> float:
+    actual, guess = (people.weight * (x - expected) for x in (people.share, predicted))
+    return float(np.clip(actual @ guess / (guess @ guess + 1e-12), 0.0, 1.0))
 
 
 def _calibrate(people: Design, opinion: Floats) -> tuple[float, Floats]:
@@ -132,6 +108,8 @@ def _calibrate(people: Design, opinion: Floats) -> tuple[float, Floats]:
 
     The offsets take up the judge's favouritism, which would otherwise widen the intervals.
     """
+    from scipy.optimize import minimize
+
     scale = float(np.sqrt(np.mean(opinion**2))) or 1.0
     design = replace(people, controls=opinion[:, None] / scale)
     ridge = np.append(np.full(people.n_models, _OFFSET_RIDGE), _SLOPE_RIDGE)
@@ -146,24 +124,25 @@ def _calibrate(people: Design, opinion: Floats) -> tuple[float, Floats]:
     return float(found[-1]) / scale, found[:-1]
 
 
-def _votes_by_match(battles: Battles, keys: Ints, votes: pd.DataFrame) -> tuple[Ints, Floats, int]:
-    """The voted matches, their mean share for the earlier model, and the number of votes used."""
-    prompt = battles.prompts.get_indexer(votes["prompt"])
-    a, b = (battles.names.get_indexer(votes[side]) for side in "ab")
-    match = pd.Index(keys).get_indexer(battles.match_keys(prompt, a, b))
-    kept = (prompt >= 0) & (a >= 0) & (b >= 0) & (match >= 0)
-    share = votes["share"].to_numpy(float)
+def _votes_by_match(
+    matches: MatchIndex, battles: Battles, votes: Battles
+) -> tuple[Ints, Floats, int]:
+    """The voted matches, their mean share for `a`, and the number of votes used."""
+    pairs = translate(OutputPairs(*votes.outputs), votes, battles)
+    match = matches.find(pairs)
+    kept = match >= 0
     voted, which = np.unique(match[kept], return_inverse=True)
-    mean = np.bincount(which, np.where(a < b, share, 1 - share)[kept]) / np.bincount(which)
-    return voted, mean, int(kept.sum())
+    same_way = pairs.a[kept] == matches.pairs.a[match[kept]]
+    share = np.where(same_way, votes.share[kept], 1 - votes.share[kept])
+    return voted, np.bincount(which, share) / np.bincount(which), int(kept.sum())
 
 
 def _played(design: Design) -> Ints:
     return np.bincount(np.concatenate([design.a, design.b]), minlength=design.n_models)
 
 
-def _check_prompts(battles: Battles, votes: pd.DataFrame) -> None:
-    if "prompt" not in votes.columns:
+def _check_prompts(battles: Battles, votes: Battles) -> None:
+    if len(votes) and not len(votes.prompts):
         raise InputError("The human votes have no prompt column to find their matches by. Add it.")
     if (battles.prompt < 0).any():
         raise InputError(

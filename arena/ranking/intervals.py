@@ -44,9 +44,12 @@ def surely_ahead(fit: Fit) -> NDArray[np.bool_]:
     return fit.strengths[:, None] - fit.strengths > gap_half_widths(fit, simultaneous=True)
 
 
-def rank_ranges(fit: Fit) -> tuple[Ints, Ints]:
-    """The best and the worst rank that each model may hold in its group, from 1."""
-    ahead = surely_ahead(fit)
+def rank_ranges(fit: Fit, doubted: NDArray[np.bool_] | None = None) -> tuple[Ints, Ints]:
+    """The best and the worst rank that each model may hold in its group, from 1.
+
+    A lead of the row's model over the column's does not count where it is `doubted`.
+    """
+    ahead = surely_ahead(fit) if doubted is None else surely_ahead(fit) & ~doubted
     return 1 + ahead.sum(axis=0), np.bincount(fit.group)[fit.group] - ahead.sum(axis=1)
 
 

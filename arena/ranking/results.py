@@ -1,19 +1,23 @@
 """A leaderboard, and what can be read from it. Ratings and gaps are in points."""
 
 import html
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Health
 from arena.ranking.design import Floats, gap_variances, sigmoid, win_chances
 from arena.ranking.fit import POINTS, Fit
 from arena.ranking.intervals import t_quantile
+
+_METRICS = ("rating", "low", "high", "rank_low", "rank_high", "coverage")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Standing:
     rank_low, rank_high: the best and worst rank in its group, all ranges at 95% together.
     group: numbers the connected groups from 1. Ratings of different groups do not compare.
     coverage: the part of the prompts for which it has an output, where that is known.
+    missing: the prompts for which it has none.
+    failed: the matches without a battle whose failure its output may have caused.
     """
 
     model: str
@@ -35,6 +41,8 @@ class Standing:
     battles: int
     group: int
     coverage: float | None = None
+    missing: int = 0
+    failed: int = 0
 
 
 @dataclass(frozen=True)
@@ -86,11 +94,17 @@ class Correction:
 
 @dataclass(frozen=True, eq=False)
 class FittedBattles:
-    """The fit behind a leaderboard, and the judged wins; both indexed like `names`."""
+    """The fit behind a leaderboard, and the judged wins; all indexed like `names`.
+
+    bound: the fit in which missing outputs and failed calls lose, if there are any.
+    turned: whether that undoes the lead of the row's model over the column's.
+    """
 
     names: tuple[str, ...]
     fit: Fit
     wins: Floats
+    bound: Fit | None
+    turned: NDArray[np.bool_] | None
 
 
 @dataclass(frozen=True)
@@ -102,6 +116,9 @@ class Leaderboard:
     unrated: models that have no battle, and so no rating.
     settings: how the evidence was made. method: how it was turned into ratings.
     categories: a leaderboard for each value of the column that `by` named.
+    criteria: a leaderboard for each criterion or rubric that was judged with this one.
+    doubts: why no order should be claimed: "unfinished" (the run is), "missing" (the order turns
+        on missing outputs or failed calls) or "blind" (the judge tells nothing apart).
     """
 
     models: tuple[Standing, ...]
@@ -117,6 +134,8 @@ class Leaderboard:
     correction: Correction | None = None
     categories: Mapping[str, "Leaderboard"] = field(default_factory=dict)
     _basis: FittedBattles | None = field(default=None, repr=False, compare=False)
+    criteria: Mapping[str, "Leaderboard"] = field(default_factory=dict)
+    doubts: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -132,15 +151,44 @@ class Leaderboard:
             "effects": [asdict(effect) for effect in self.effects],
             "correction": asdict(self.correction) if self.correction else None,
             "categories": {name: board.to_dict() for name, board in self.categories.items()},
+            "criteria": {name: board.to_dict() for name, board in self.criteria.items()},
+            "doubts": list(self.doubts),
             "notes": list(self.notes),
         }
+
+    def metrics(self) -> dict[str, float]:
+        """Flat numbers for `wandb.log`, TensorBoard or MLflow, such as `rating/MODEL`.
+
+        Characters that MLflow refuses in a name become underscores.
+        """
+        counts = {"battles": self.battles, "failed": self.failed, "doubts": len(self.doubts)}
+        found = {name: float(count) for name, count in counts.items()}
+        for prefix, board in self._boards():
+            names = _metric_names([row.model for row in board.models])
+            for row, name in zip(board.models, names, strict=True):
+                for column in _METRICS:
+                    if (value := getattr(row, column)) is not None:
+                        found[f"{prefix}{column}/{name}"] = float(value)
+        return found
+
+    def _boards(self) -> Iterator[tuple[str, "Leaderboard"]]:
+        yield "", self
+        for kind, parts in (("criterion", self.criteria), ("category", self.categories)):
+            for name, part in zip(_metric_names(list(parts)), parts.values(), strict=True):
+                yield f"{kind}/{name}/", part
 
     def to_pandas(self) -> pd.DataFrame:
         """A row per model."""
         return pd.DataFrame(map(asdict, self.models), columns=[f.name for f in fields(Standing)])
 
     def _repr_html_(self) -> str:
-        return notebook_html(self.to_pandas().round(2), self.notes)
+        table = self.to_pandas().round(2)
+        idle = [name for name in ("missing", "failed") if not table[name].any()]
+        page = notebook_html(table.drop(columns=idle), self.notes)
+        for name, part in (*self.criteria.items(), *self.categories.items()):
+            own = replace(part, notes=tuple(note for note in part.notes if note not in self.notes))
+            page += f"<h4>{html.escape(name)}</h4>{own._repr_html_()}"
+        return page
 
     def win_probabilities(self) -> pd.DataFrame:
         """The fitted chance that the row's model beats the column's; NaN across groups."""
@@ -155,7 +203,7 @@ class Leaderboard:
 
     def head_to_head(self, a: str, b: str) -> HeadToHead:
         """How `a` fares against `b`. The interval is for this one pair, chosen beforehand."""
-        return self._versus(a, b, tests=1)
+        return self._versus(a, b, 1)
 
     def worse_than(self, baseline: str, candidates: Sequence[str] = ()) -> tuple[HeadToHead, ...]:
         """Those of `candidates` (default: all other models) that are surely below `baseline`.
@@ -166,12 +214,18 @@ class Leaderboard:
         everyone = [*(standing.model for standing in self.models), *self.unrated]
         named = [candidates] if isinstance(candidates, str) else list(dict.fromkeys(candidates))
         named = named or [name for name in everyone if name != baseline]
-        results = (self._versus(name, baseline, tests=len(named)) for name in named)
+        results = (self._versus(name, baseline, len(named)) for name in named)
         return tuple(result for result in results if result.high < 0)
 
-    def _versus(self, a: str, b: str, *, tests: int) -> HeadToHead:
+    def _bounded(self, a: str, b: str, tests: int) -> tuple[HeadToHead, bool]:
+        """`a` against `b` if what is missing loses, and whether that undoes a lead of `a`."""
+        fitted = self._fitted()
+        turned = fitted.turned is not None and fitted.turned[self._index(a), self._index(b)]
+        return self._versus(a, b, tests, fitted.bound), bool(turned)
+
+    def _versus(self, a: str, b: str, tests: int, fit: Fit | None = None) -> HeadToHead:
         i, j = self._index(a), self._index(b)
-        fit, wins = self._fitted().fit, self._fitted().wins
+        fit, wins = fit or self._fitted().fit, self._fitted().wins
         if i == j:
             raise InputError(f"{a!r} is named on both sides. Name two different models.")
         if fit.group[i] != fit.group[j]:
@@ -202,6 +256,16 @@ class Leaderboard:
         if model not in names:
             raise unknown_model(model, names)
         return names.index(model)
+
+
+def _metric_names(names: Sequence[str]) -> list[str]:
+    found: dict[str, None] = {}
+    for name in names:
+        plain = re.sub(r"[^\w.-]|^\.", "_", name)
+        while plain in found:
+            plain += "_"
+        found[plain] = None
+    return list(found)
 
 
 def unknown_model(model: str, names: Sequence[str]) -> InputError:

@@ -1,4 +1,4 @@
-"""Turn a sample of battles into rows whose fit estimates the full round robin.
+"""Turn the battles that a schedule chose into rows that estimate the full round robin.
 
 Unplayed matches are filled in prompt by prompt (see `filling`). Each pair of models then gets the
 weight that the round robin would give it, however often the schedule chose it. The rows are for
@@ -9,11 +9,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from arena.ranking.design import Floats, Ints, design_of, win_chances
+from arena.ranking.battles import Battles
+from arena.ranking.design import Design, Floats, Ints, design_of, win_chances
 from arena.ranking.filling import Filled, Filler, levels_of
 from arena.ranking.solve import solve
+
+AS_PLAYED = "Ratings describe the battles as played."
 
 # Inferred rows are thinned to about as many as there are battles, or to this if it is more.
 _MOST_INFERRED = 1_000_000
@@ -38,18 +42,47 @@ class RoundRobinRows(NamedTuple):
     method: str
 
 
+class FitRows(NamedTuple):
+    """What to fit, each row's cluster, and a sentence on what the ratings then mean."""
+
+    design: Design
+    cluster: Ints | None
+    meaning: str
+
+
+def rows_to_fit(battles: Battles, cluster: Ints | None, of_prompt: Ints) -> FitRows:
+    """The battles as played, unless a schedule chose them. The clusters are `Battles.clusters`."""
+    samples = " A rating is that of a random sample, and prompts weigh the same." * battles.sampled
+    if not battles.evidence.scheduled or battles.present is None:
+        return FitRows(battles.design, cluster, AS_PLAYED + samples)
+    rows = toward_round_robin(battles.prompt, battles.a, battles.b, battles.share, battles.present)
+    design = design_of(rows.a, rows.b, rows.share, n_models=len(battles.names), weight=rows.weight)
+    return FitRows(design, of_prompt[rows.prompt], (rows.method or AS_PLAYED) + samples)
+
+
 def toward_round_robin(
     prompt: Ints, a: Ints, b: Ints, share: Floats, present: NDArray[np.bool_]
 ) -> RoundRobinRows:
-    """`present` marks the outputs, prompts by models. The weights add up to the battles."""
+    """`present` marks the outputs, prompts by models. The weights add up to the pairs judged.
+
+    Battles of one pair of models on one prompt, as between their samples, are averaged.
+    """
     present = present.copy()
+    battles = len(share)
+    prompt, a, b, share = _averaged(prompt, a, b, share, present.shape[1])
     present[prompt, a] = present[prompt, b] = True
     solution = solve(design_of(a, b, share, n_models=present.shape[1]))
     # Nothing can be inferred across a gap that only the prior keeps finite.
     one_sided = solution.ties[a, b] > 0
     usable, chances = ~one_sided, win_chances(solution.strengths)
     filler = Filler(
-        prompt[usable], a[usable], b[usable], share[usable], present=present, chances=chances
+        prompt[usable],
+        a[usable],
+        b[usable],
+        share[usable],
+        present=present,
+        chances=chances,
+        even=len(share) < battles,
     )
     judged = (prompt, a, b, share, np.ones(len(share)))
     sizes = present.sum(axis=1)
@@ -58,6 +91,16 @@ def toward_round_robin(
     parts = [*_balanced_rows(filler), tuple(column[one_sided] for column in judged)]
     prompt, a, b, share, weight = map(np.concatenate, zip(*parts, strict=True))
     return RoundRobinRows(prompt, a, b, share, weight, filler.additivity, _describe(filler))
+
+
+def _averaged(
+    prompt: Ints, a: Ints, b: Ints, share: Floats, n: int
+) -> tuple[Ints, Ints, Ints, Floats]:
+    cell, cells = pd.factorize((prompt * n + np.minimum(a, b)) * n + np.maximum(a, b))
+    if len(cells) == len(share):
+        return prompt, a, b, share
+    means = np.bincount(cell, np.where(a < b, share, 1 - share)) / np.bincount(cell)
+    return cells // (n * n), cells // n % n, cells % n, means
 
 
 def _balanced_rows(filler: Filler) -> Iterator[Rows]:

@@ -9,7 +9,8 @@ all fade as clusters accumulate:
 - Each of the prior's virtual ties counts as a cluster of its own.
 """
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -23,51 +24,97 @@ from arena.ranking.design import (
     laplacian,
     win_chances,
 )
-from arena.ranking.solve import Solution, information
+from arena.ranking.solve import Solution, information, inverse
 
 _TINY = 1e-300
 
 
-class Covariance(NamedTuple):
-    """The covariance of the strengths and effects is `measured + guard`.
+class Sandwich:
+    """The `covariance` of the strengths and effects is `measured + guard`.
 
     `measured` is how much the clusters disagree, and `guard` is added for having few of them.
     """
 
-    measured: Floats
-    guard: Floats
-    dof: Floats
+    def __init__(self, design: Design, solution: Solution, cluster: Ints | None) -> None:
+        self.solution, self._design, self._cluster = solution, design, cluster
+        n = design.n_models
+        expected = design.expected(solution.strengths, solution.effects)
+        curvature = design.weight * expected * (1 - expected)
+        self.bread = inverse(information(design, solution, expected))
+
+        links = design.by_pair(curvature)
+        links += links.T
+        link_squares = pair_squares(design, curvature, cluster)
+        if cluster is None:
+            model_squares, clusters = link_squares.sum(axis=1), None
+        else:
+            sums = _cluster_sums(design, curvature, cluster, np.add)
+            model_squares, clusters = (sums**2).sum(axis=0), (sums > 0).sum(axis=0)
+        # The part of a model's, or a link's, evidence that a typical cluster holds.
+        self._model_leverage = model_squares / np.maximum(links.sum(axis=1) ** 2, _TINY)
+        self._link_guard = gap_variances(self.bread[:n, :n]) * link_squares
+        link_leverage = self._link_guard.ravel()[design.pair] / np.maximum(
+            links.ravel()[design.pair], _TINY
+        )
+        leverage = np.maximum(self._model_leverage[design.a], self._model_leverage[design.b])
+        scale = (1 - np.minimum(np.maximum(leverage, link_leverage), 0.5)) ** -0.5
+        self._residual = design.weight * (design.share - expected) * scale
+        self.dof = np.where(model_squares > 0, _degrees(self._model_leverage, clusters), 1.0)
+
+    @property
+    def scores(self) -> Any:
+        """Clusters by parameters: each cluster's pull on the fit. It may be sparse."""
+        design, cluster, residual = self._design, self._cluster, self._residual
+        assert cluster is not None
+        scores = _cluster_sums(design, residual, cluster, np.subtract)
+        if design.controls.size:
+            extra = np.column_stack([np.bincount(cluster, residual * x) for x in design.controls.T])
+            scores = sparse.hstack([sparse.csr_array(scores), sparse.csr_array(extra)])
+        return scores
+
+    @cached_property
+    def covariance(self) -> Floats:
+        return self._guarded(self._meat())
+
+    @cached_property
+    def measured(self) -> Floats:
+        return self.bread @ self._meat() @ self.bread
+
+    @property
+    def guard(self) -> Floats:
+        return self._guarded(np.zeros_like(self.bread))
+
+    def _meat(self) -> Floats:
+        if self._cluster is None:
+            return self._design.gram(self._residual**2)
+        scores = self.scores
+        meat = scores.T @ scores
+        return np.asarray(meat.toarray() if sparse.issparse(meat) else meat)
+
+    def _guarded(self, meat: Floats) -> Floats:
+        solution, n = self.solution, self._design.n_models
+        reach = decisiveness(self._design.share)
+        meat[:n, :n] += laplacian(reach * self._link_guard)
+        if solution.ties.any():
+            meat[:n, :n] += laplacian(solution.ties * (win_chances(solution.strengths) - 0.5) ** 2)
+        covariance: Floats = self.bread @ meat @ self.bread
+        # Independent errors of these variances, measured from each group's mean.
+        own, means = reach * self._model_leverage**2, group_means(solution.group)
+        covariance[:n, :n] -= means * (own[:, None] + (own - means @ own))
+        covariance[np.diag_indices(n)] += own
+        return covariance
 
 
-def sandwich(design: Design, solution: Solution, cluster: Ints | None) -> Covariance:
-    n = design.n_models
-    expected = design.expected(solution.strengths, solution.effects)
-    curvature = design.weight * expected * (1 - expected)
-    bread = np.asarray(np.linalg.inv(information(design, solution, expected)), float)
+def _degrees(leverage: Floats, clusters: Ints | None) -> Floats:
+    """The geometric mean of the degrees of freedom of the effective and the actual clusters.
 
-    links = design.by_pair(curvature)
-    links += links.T
-    link_squares = pair_squares(design, curvature, cluster)
-    if cluster is None:
-        model_squares = link_squares.sum(axis=1)
-    else:
-        model_squares = (_cluster_sums(design, curvature, cluster, np.add) ** 2).sum(axis=0)
-    # The part of a model's, or a link's, evidence that a typical cluster holds.
-    model_leverage = model_squares / np.maximum(links.sum(axis=1) ** 2, _TINY)
-    link_leverage = gap_variances(bread[:n, :n]) * link_squares / np.maximum(links, _TINY)
-    leverage = np.maximum(np.maximum.outer(model_leverage, model_leverage), link_leverage)
-
-    scale = (1 - np.minimum(leverage, 0.5)) ** -0.5
-    residual = design.weight * (design.share - expected) * scale.ravel()[design.pair]
-    measured = bread @ _meat(design, residual, cluster) @ bread
-
-    reach = decisiveness(design.share)
-    virtual = solution.ties * (win_chances(solution.strengths) - 0.5) ** 2
-    guard = bread[:, :n] @ laplacian(reach * links * link_leverage + virtual) @ bread[:n]
-    centre = np.eye(n) - group_means(solution.group)
-    guard[:n, :n] += reach * (centre * model_leverage**2) @ centre
-    dof = np.maximum(1 / np.maximum(model_leverage, 1e-12) - 1, 1.0)
-    return Covariance(measured, guard, np.where(model_squares > 0, dof, 1.0))
+    They differ where a few clusters hold most of a model's battles. The first alone is then
+    needlessly wide, as the guard already allows for those, and the second alone too narrow.
+    The floor of 3 is from the same simulation, `benchmarks.intervals heavy`.
+    """
+    effective = np.maximum(1 / np.maximum(leverage, 1e-12) - 1, 0.0)
+    actual = effective if clusters is None else np.maximum(clusters - 1, 0)
+    return np.maximum(np.sqrt(effective * actual), np.clip(actual, 1.0, 3.0))
 
 
 def decisiveness(share: Floats) -> float:
@@ -89,17 +136,6 @@ def pair_squares(design: Design, values: Floats, cluster: Ints | None) -> Floats
         cells.data **= 2
         pairs = cells.sum(axis=1).reshape(n, n)
     return pairs + pairs.T
-
-
-def _meat(design: Design, residual: Floats, cluster: Ints | None) -> Floats:
-    if cluster is None:
-        return design.gram(residual**2)
-    scores = _cluster_sums(design, residual, cluster, np.subtract)
-    if design.controls.size:
-        extra = np.column_stack([np.bincount(cluster, residual * x) for x in design.controls.T])
-        scores = sparse.hstack([sparse.csr_array(scores), sparse.csr_array(extra)])
-    meat = scores.T @ scores
-    return np.asarray(meat.toarray() if sparse.issparse(meat) else meat)
 
 
 def _cluster_sums(design: Design, values: Floats, cluster: Ints, join: np.ufunc) -> Any:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-import choix
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
@@ -15,6 +15,8 @@ PRIOR = "one virtual tie, spread over its opponents, for each unbeaten or winles
 _LEAST_WIN = 0.01
 # Keeps the effect of a control finite where it alone explains every result.
 _RIDGE = 0.01
+# The curvature is the costly part, so it is reused until some gap has moved this far.
+_STALE = 0.3
 
 
 class NoFit(ArithmeticError):
@@ -32,24 +34,29 @@ class Solution(NamedTuple):
 
 def solve(design: Design) -> Solution:
     """Strengths in log-odds, centred in each connected group, and the controls' effects."""
-    wins = design.wins
-    group, ties = _groups_and_prior(wins)
-    if not design.controls.size:
-        strengths = _spectral(wins + ties / 2, group)
-        if strengths is not None:
-            return Solution(strengths, np.zeros(0), group, ties)
-    found = _newton(design, group, ties)
-    return Solution(found[: design.n_models], found[design.n_models :], group, ties)
+    n = design.n_models
+    group, ties = _groups_and_prior(design.wins)
+    if design.controls.size:
+        found = _newton(design.joined(_by_pair(ties / 2, design.controls.shape[1])), group)
+    else:
+        found = _newton(_by_pair(design.wins + ties / 2), group)
+    return Solution(found[:n], found[n:], group, ties)
 
 
 def information(design: Design, solution: Solution, expected: Floats) -> Floats:
-    """The likelihood's curvature, made invertible along each group's free offset."""
+    """The likelihood's curvature, the prior's included."""
     n = design.n_models
-    chances = win_chances(solution.strengths)
-    result = design.gram(design.weight * expected * (1 - expected))
-    result[:n, :n] += laplacian(solution.ties * chances * chances.T) + group_means(solution.group)
-    result[n:, n:] += _RIDGE * np.eye(solution.effects.size)
+    result = _curvature(design, solution.group, expected)
+    if solution.ties.any():
+        chances = win_chances(solution.strengths)
+        result[:n, :n] += laplacian(solution.ties * chances * chances.T)
     return result
+
+
+def inverse(matrix: Floats) -> Floats:
+    """Of a positive definite matrix, which is overwritten."""
+    lower = np.tril(lapack.dpotri(*_factor(matrix), overwrite_c=True)[0])
+    return np.asarray(lower + np.tril(lower, -1).T)
 
 
 def _groups_and_prior(wins: Floats) -> tuple[Ints, Floats]:
@@ -70,38 +77,50 @@ def _groups_and_prior(wins: Floats) -> tuple[Ints, Floats]:
     return group.astype(np.int64), ties
 
 
-def _spectral(wins: Floats, group: Ints) -> Floats | None:
-    """choix's fit of each group. None where it gives up, as on long chains of lopsided results."""
-    if wins.min(initial=0.0) < -1e-9:
-        return None
-    strengths = np.zeros(len(wins))
-    for number in np.flatnonzero(np.bincount(group) > 1):
-        members = np.flatnonzero(group == number)
-        try:
-            with np.errstate(all="raise"):
-                strengths[members] = choix.ilsr_pairwise_dense(wins[np.ix_(members, members)])
-        except (RuntimeError, ValueError, FloatingPointError):
-            return None
-    return strengths if np.isfinite(strengths).all() else None
+def _by_pair(wins: Floats, controls: int = 0) -> Design:
+    """One weighted row for each pair of models that met."""
+    played = wins + wins.T
+    a, b = np.nonzero(np.triu(played > 0, 1))
+    weight = played[a, b]
+    return Design(a, b, wins[a, b] / weight, weight, np.zeros((len(a), controls)), len(wins))
 
 
-def _newton(design: Design, group: Ints, ties: Floats) -> Floats:
+def _curvature(design: Design, group: Ints, expected: Floats) -> Floats:
+    """It is made invertible along each group's free offset."""
     n = design.n_models
-    found = np.zeros(n + design.controls.shape[1])
-    met = design.wins + design.wins.T > 0
-    for _ in range(200):
-        now = Solution(found[:n], found[n:], group, ties)
-        expected = design.expected(now.strengths, now.effects)
+    result = design.gram(design.weight * expected * (1 - expected))
+    result[:n, :n] += group_means(group)
+    result[n:, n:] += _RIDGE * np.eye(len(result) - n)
+    return result
+
+
+def _factor(matrix: Floats) -> tuple[Floats, bool]:
+    try:
+        # The transpose is the same matrix, in the order that LAPACK needs no copy of.
+        return cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)[0], True
+    except np.linalg.LinAlgError:
+        raise NoFit from None
+
+
+def _newton(design: Design, group: Ints) -> Floats:
+    n = design.n_models
+    found, moved = np.zeros(n + design.controls.shape[1]), np.inf
+    # Each model's own log-odds of winning is a start that saves most of the steps.
+    won = design.by_model(design.weight * (design.share - 0.5))
+    played = np.bincount(design.a, design.weight, n) + np.bincount(design.b, design.weight, n)
+    start = 2 * np.arctanh(np.clip(2 * won / (played + 1), -0.8, 0.8))
+    found[:n] = start - group_means(group) @ start
+    for _ in range(300):
+        expected = design.expected(found[:n], found[n:])
         slope = design.total(design.weight * (design.share - expected))
-        slope[:n] += (ties * (0.5 - win_chances(now.strengths))).sum(axis=1)
-        slope[n:] -= _RIDGE * now.effects
-        try:
-            step = np.linalg.solve(information(design, now, expected), slope)
-        except np.linalg.LinAlgError:
-            break
+        slope[n:] -= _RIDGE * found[n:]
+        if moved > _STALE:
+            factor, moved = _factor(_curvature(design, group, expected)), 0.0
+        step = cho_solve(factor, slope, check_finite=False)
         # The curvature changes little over one unit of log-odds, so such a step is safe.
-        size = np.abs(step[:n, None] - step[:n])[met].max(initial=0.0) + np.abs(step[n:]).sum()
+        size = np.abs(step[design.a] - step[design.b]).max(initial=0.0) + np.abs(step[n:]).sum()
         found += step / max(1.0, size)
-        if size < 1e-7:
+        moved += size
+        if size < 1e-9:
             return found
     raise NoFit

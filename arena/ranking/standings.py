@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from arena.core.errors import InputError
 from arena.ranking.battles import Battles
 from arena.ranking.fit import MEAN_RATING, POINTS, Fit
 from arena.ranking.intervals import gap_half_widths, half_widths, rank_ranges
+from arena.ranking.missing import Missing
 from arena.ranking.results import Standing, rounded, unknown_model
 
 
@@ -31,10 +33,15 @@ def parse_anchor(text: str, names: list[str]) -> Anchor:
     return Anchor(model, float(value))
 
 
-def standings(battles: Battles, fit: Fit, anchor: Anchor | None) -> tuple[Standing, ...]:
+def standings(
+    battles: Battles,
+    fit: Fit,
+    anchor: Anchor | None,
+    missing: Missing,
+    turned: NDArray[np.bool_] | None,
+) -> tuple[Standing, ...]:
     """The models that have battles: the busiest group first, and the best first in each."""
-    n = len(battles.names)
-    played = np.bincount(battles.a, minlength=n) + np.bincount(battles.b, minlength=n)
+    played = battles.played
     ratings, halves = MEAN_RATING + POINTS * fit.strengths, POINTS * half_widths(fit)
     if anchor is not None:
         pinned = battles.names.get_loc(anchor.model)
@@ -43,7 +50,7 @@ def standings(battles: Battles, fit: Fit, anchor: Anchor | None) -> tuple[Standi
         halves = np.where(linked, POINTS * gap_half_widths(fit)[pinned], halves)
     busiest_first = np.argsort(-np.bincount(fit.group, played), kind="stable")
     group = 1 + np.argsort(busiest_first)[fit.group]
-    best, worst = rank_ranges(fit)
+    best, worst = rank_ranges(fit, turned)
     coverage = None if battles.present is None else battles.present.mean(axis=0)
     rows = [
         Standing(
@@ -56,6 +63,8 @@ def standings(battles: Battles, fit: Fit, anchor: Anchor | None) -> tuple[Standi
             battles=int(played[model]),
             group=int(group[model]),
             coverage=None if coverage is None else rounded(coverage[model]),
+            missing=int(missing.outputs[model]),
+            failed=int(missing.failed[model]),
         )
         for model in np.flatnonzero(played)
     ]

@@ -10,7 +10,7 @@ import pytest
 import arena
 from arena import InputError
 from arena.jobs import sources
-from benchmarks.intervals import rating_coverage
+from benchmarks.intervals import heavy_coverage, rating_coverage
 from tests.ranking.logs import noted, record, rows, votes
 
 POINTS = 400 / math.log(10)
@@ -154,3 +154,8 @@ def test_genai_arena_holds_two_groups(data):
     board = arena.leaderboard(data / "votes-genai-arena/clean_battle_20240220.json")
     kinds = [(row.group, row.model.rpartition("_")[2]) for row in board.models]
     assert kinds == [(1, "generation")] * 6 + [(2, "edition")] * 7
+
+
+def test_one_heavy_prompt_is_covered_where_the_jackknife_is_not():
+    (jackknife, narrow), _, (ours, wide) = heavy_coverage(50, 1.5, trials=80)
+    assert jackknife < 0.93 <= ours and wide < 1.4 * narrow

@@ -1,0 +1,59 @@
+"""The columns of an Evidence's tables, as indices and numbers."""
+
+import numpy as np
+import pandas as pd
+
+from arena.ranking.design import Floats, Ints
+from arena.ranking.naming import column_key
+
+
+def column_named(frame: pd.DataFrame, name: str) -> str | None:
+    """The column of that name, or else the one that differs only in case and punctuation."""
+    if name in frame.columns:
+        return name
+    return next((c for c in frame.columns if column_key(c) == column_key(name)), None)
+
+
+def encode(columns: list[pd.Series], *, blank: bool = False) -> tuple[pd.Index, list[Ints]]:
+    """The sorted values of all the columns, and each column as indices into them.
+
+    An empty text gets the index -1, unless `blank` makes it a value.
+    """
+    coded = [_factorize(column) for column in columns]
+    values = {value for _, found in coded for value in found} - {""}
+    known = pd.Index([""] * blank + sorted(values), dtype=object)
+    return known, [np.append(known.get_indexer(found), -1)[codes] for codes, found in coded]
+
+
+def positions(column: pd.Series, known: pd.Index) -> Ints:
+    codes, found = _factorize(column)
+    return np.asarray(np.append(known.get_indexer(found), -1)[codes])
+
+
+def text_codes(column: pd.Series) -> tuple[Ints, list[str]]:
+    """`encode`, for a column of any type."""
+    if column.dtype == object:  # It may hold lists, which have no hash.
+        column = column.map(str, na_action="ignore")
+    codes, found = pd.factorize(column)
+    texts = [str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in found]
+    known, (places,) = encode([pd.Series([text.strip() for text in texts], dtype=object)])
+    return np.append(places, -1)[codes], list(known)
+
+
+def numbers(column: pd.Series) -> Floats:
+    """NaN where a cell is not a number."""
+    found = pd.to_numeric(column, errors="coerce")
+    if found.isna().any():
+        found = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
+    return np.asarray(found.to_numpy(float, na_value=np.nan))
+
+
+def _factorize(column: pd.Series) -> tuple[Ints, pd.Index]:
+    """Like pandas' own, but the codes of a vote log's categories are used as they are."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, found = column.cat.codes.to_numpy(np.int64), column.cat.categories.astype(object)
+        used = np.zeros(len(found) + 1, dtype=bool)
+        used[codes] = True
+        return codes, found.where(used[:-1], "")
+    codes, found = pd.factorize(column)
+    return codes, found.astype(object)

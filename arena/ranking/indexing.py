@@ -1,0 +1,164 @@
+"""Turn evidence into `Battles`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from arena.core.errors import InputError, listed
+from arena.core.evidence import Evidence
+from arena.ranking.battles import NO_SAMPLES, Battles
+from arena.ranking.cells import encode, numbers
+from arena.ranking.design import Ints
+from arena.ranking.naming import column_key
+
+MOST_MODELS = 3000  # The fit holds several models-by-models matrices.
+MOST_SCORE_BATTLES = 2_000_000
+MOST_COUNTED_VOTES = 10_000_000
+
+_COUNTS = (
+    "weight weights count counts votes vote_count num_votes n_votes n freq frequency times battles"
+)
+
+
+def battles_of(evidence: Evidence, seed: int = 0, weight: str | None = None) -> Battles:
+    """The evidence's own battles, or else those that its per-output scores imply.
+
+    `weight` names a column of the battles that says how much each one counts.
+    """
+    if evidence.battles is not None:
+        battles = _from_table(evidence, evidence.battles)
+    elif evidence.scores is not None:
+        battles = _from_scores(evidence, evidence.scores, seed)
+    else:
+        raise InputError(f"{evidence.name} holds no battles, votes or per-output scores.")
+    battles = _noting_counts(battles) if weight is None else _weighted(battles, weight)
+    if alone := np.count_nonzero(battles.a == battles.b):
+        noun = "battle" if alone == 1 else "battles"
+        note = f"Left out: {alone:,} {noun} of a model against itself."
+        return replace(battles.take(battles.a != battles.b), notes=(*battles.notes, note))
+    return battles
+
+
+def _from_table(evidence: Evidence, frame: pd.DataFrame) -> Battles:
+    outputs = evidence.outputs
+
+    def offered(column: str) -> list[pd.Series]:
+        return [outputs[column]] if outputs is not None and column in outputs else []
+
+    names, (a, b, *model) = encode([frame["a"], frame["b"], *offered("model")])
+    _check_size(evidence, names)
+    prompts, prompt, present = pd.Index([], dtype=str), np.full(len(frame), -1), None
+    samples, sample_a, sample_b = NO_SAMPLES, *np.zeros((2, len(frame)), dtype=np.int64)
+    if "prompt" in frame:
+        prompts, (prompt, *place) = encode([frame["prompt"], *offered("prompt")])
+        if place and len(prompts):
+            present = np.zeros((len(prompts), len(names)), dtype=bool)
+            present[place[0], model[0]] = True
+        if "sample_a" in frame and "sample_b" in frame and (prompt >= 0).all():
+            columns = [frame["sample_a"], frame["sample_b"], *offered("sample")]
+            samples, (sample_a, sample_b, *_) = encode(columns, blank=True)
+    share = frame["share"].to_numpy(float)
+    sides = prompt, a, b, sample_a, sample_b
+    return Battles(evidence, names, prompts, samples, present, *sides, share, np.arange(len(a)))
+
+
+def _from_scores(evidence: Evidence, scores: pd.DataFrame, seed: int) -> Battles:
+    """On each prompt every output meets those of every other model, and the higher score wins."""
+    names, prompts = encode([scores["model"]])[0], encode([scores["prompt"]])[0]
+    _check_size(evidence, names)
+    samples = encode([scores["sample"]], blank=True)[0] if "sample" in scores else NO_SAMPLES
+    none = np.zeros(0, dtype=np.int64)
+    empty = Battles(
+        evidence, names, prompts, samples, None, none, none, none, none, none, np.zeros(0)
+    )
+    means = empty.by_output(scores, scores["score"].to_numpy(float))
+    prompt, model, sample = empty.output_parts(means.index.to_numpy(np.int64))
+    present = np.zeros((len(prompts), len(names)), dtype=bool)
+    present[prompt, model] = True
+
+    # The outputs are sorted, so each one meets those from its model's end to its prompt's end.
+    cell = prompt * len(names) + model
+    start, end = (np.searchsorted(key, key, side="right") for key in (cell, prompt))
+    x, y, possible = some_pairs(start, end, MOST_SCORE_BATTLES, seed)
+    score = means.to_numpy()
+    note = f"Of the {possible:,} matches between scored outputs, a random {len(x):,} were used."
+    return replace(
+        empty,
+        present=present,
+        prompt=prompt[x],
+        a=model[x],
+        b=model[y],
+        sample_a=sample[x],
+        sample_b=sample[y],
+        share=0.5 + np.sign(score[x] - score[y]) / 2,
+        notes=(note,) if len(x) < possible else (),
+    )
+
+
+def some_pairs(start: Ints, end: Ints, most: int, seed: int) -> tuple[Ints, Ints, int]:
+    """The pairs (x, y) with start[x] <= y < end[x], or a random `most`; and how many there are."""
+    ends = np.cumsum(end - start)
+    possible = int(ends[-1]) if len(ends) else 0
+    if possible > most:
+        chosen = np.sort(np.random.default_rng(seed).choice(possible, most, replace=False))
+    else:
+        chosen = np.arange(possible)
+    x = np.searchsorted(ends, chosen, side="right")
+    return x, np.asarray(end[x] - (ends[x] - chosen), dtype=np.int64), possible
+
+
+def _check_size(evidence: Evidence, names: pd.Index) -> None:
+    if len(names) > MOST_MODELS:
+        raise InputError(
+            f"{evidence.name} names {len(names):,} models, and the limit is {MOST_MODELS:,}. "
+            "Check that its model columns hold models, not files or ids."
+        )
+
+
+def _noting_counts(battles: Battles) -> Battles:
+    frame, known = battles.evidence.battles, set(map(column_key, _COUNTS.split()))
+    if frame is not None:
+        for name in (name for name in frame.columns if column_key(name) in known):
+            values = numbers(frame[name])
+            if (np.isfinite(values) & (values != 1)).any():
+                note = (
+                    f"Each row counts as one vote: the column {name} is not applied. "
+                    f"`arena leaderboard --weight {name}` applies it."
+                )
+                return replace(battles, notes=(note,))
+    return battles
+
+
+def _weighted(battles: Battles, name: str) -> Battles:
+    """Whole numbers count votes. Other numbers only set the rows' relative weights."""
+    source = battles.evidence.name
+    if battles.evidence.scheduled or battles.evidence.battles is None:
+        raise InputError(f"{source} is not a vote log, so --weight does not apply. Drop it.")
+    if (column := battles.own_column(name)) is None:
+        raise InputError(
+            f"{source} has no column {name!r} to weight its votes by. It has: "
+            f"{listed(battles.columns, 30) or 'none'}."
+        )
+    weight = numbers(column)
+    if (wrong := ~(np.isfinite(weight) & (weight >= 0))).any():
+        raise InputError(
+            f"{source}: {name} is {str(column.iloc[wrong.argmax()])!r} in vote "
+            f"{wrong.argmax() + 1:,}. Give each row a number, 0 or more."
+        )
+    if (weight != np.round(weight)).any():
+        note = f"{name} is not in whole numbers, so it weights each row as one vote among the rest."
+        return replace(battles, weight=weight, notes=(note,)).take(weight > 0)
+    if weight.sum() > MOST_COUNTED_VOTES:
+        raise InputError(
+            f"{source}: {name} adds up to {weight.sum():,.0f} votes, and the limit is "
+            f"{MOST_COUNTED_VOTES:,}. Check that the column counts votes."
+        )
+    counts = weight.astype(np.int64)
+    rows = np.repeat(np.arange(len(counts)), counts)
+    votes = battles.take(rows)
+    if np.isin(battles.share, (0, 0.5, 1)).all():
+        return votes
+    # A win rate stands for wins and losses. Equal shares would claim that all its votes agree.
+    earlier = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+    return replace(votes, share=np.clip(votes.share * counts[rows] - earlier, 0.0, 1.0))
