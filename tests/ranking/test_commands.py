@@ -3,6 +3,9 @@
 import io
 import json
 import re
+import runpy
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -109,3 +112,45 @@ def test_a_comparison_fits_80_columns_and_its_plot_keeps_names_as_text(tmp_path)
     assert "<!-- $x^$ -->" in (tmp_path / "plot.svg").read_text()
     with pytest.raises(InputError, match="no picture format"):
         save_scatter(found.comparisons, tmp_path / "plot.doc")
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "tolerance", "code", "message"),
+    [
+        (500, 500, 30, 0, "at most 30 points below old"),
+        (4700, 5300, 30, 0, "at most 30 points below old"),  # Surely behind, but by little.
+        (10, 10, 30, 4, "not shown to be within 30 points"),
+        (300, 700, 30, 4, "new is worse than the baseline old"),
+        (500, 500, 0, 4, "not shown"),
+        (500, 500, -1, 2, "0 or more"),
+        (500, 500, "nan", 2, "0 or more"),
+    ],
+)
+def test_a_tolerance_must_be_shown_to_hold(
+    command, tmp_path, wins, losses, tolerance, code, message
+):
+    votes(*record("new", "old", wins, losses)).to_csv(tmp_path / "v.csv", index=False)
+    done = command("leaderboard", "v.csv", "--baseline", "old", "--tolerance", tolerance)
+    assert done.returncode == code and message in done.stderr
+
+
+def test_metrics_are_flat_numbers_under_names_that_loggers_take():
+    found = arena.leaderboard(votes(*record("a [b]", "a (b)", 3, 1))).metrics()
+    assert all(re.fullmatch(r"[\w./-]+", name) and type(x) is float for name, x in found.items())
+    assert found["rating/a__b_"] > 1000 > found["rating/a__b__"] and found["battles"] == 4
+
+
+def test_the_example_logs_a_board_to_tensorboard(tmp_path, monkeypatch):
+    events = pytest.importorskip("tensorboardX.proto.event_pb2")
+    LOG.to_csv(tmp_path / "v.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["log_ratings.py", "v.csv", "--anchor", "old", "--step", "7"])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/log_ratings.py"))
+    (file,) = tmp_path.glob("runs/arena/events*")
+    data, logged = file.read_bytes(), {}
+    while data:  # Each record is a length, its checksum, an event and another checksum.
+        end = 12 + int.from_bytes(data[:8], "little")
+        event, data = events.Event.FromString(data[12:end]), data[end + 4 :]
+        logged |= {(value.tag, event.step): value.simple_value for value in event.summary.value}
+    assert logged["rating/new", 7] == pytest.approx(1000 + 400 * np.log10(7 / 3))
+    assert logged["low/new", 7] > logged["rating/old", 7] == 1000
