@@ -1,7 +1,8 @@
-"""CPU time of a leaderboard with intervals on 1M votes and 100 models, beside two peers.
+"""CPU time of a leaderboard with intervals on 1M votes beside two peers.
 
     python -m venv peers && peers/bin/pip install arena-rank evalica
     python -m benchmarks.leaderboard_cost --peers peers/bin/python
+    python -m benchmarks.leaderboard_cost --models 3000 --repeats 1 --earlier CHECKOUT
 
 In process: from a DataFrame of names to ratings, the best of three calls after a first. As a whole
 command: a fresh interpreter reads a CSV and prints the ratings, the best of three. arena-rank has
@@ -14,6 +15,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +52,7 @@ def timed():
     start = time.process_time()
     rate(votes)
     return time.process_time() - start
-print(json.dumps([rate(votes), min(timed() for _ in range(3))]))
+print(json.dumps([rate(votes), min(timed() for _ in range(int(sys.argv[2])))]))
 """
 
 
@@ -72,22 +74,30 @@ def run(*command):
     return json.loads(done.stdout), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def measure(tool, python, path):
+def measure(tool, python, path, repeats):
     script = _TOOLS[tool] + _READ
-    (ratings, warm), _ = run(python, "-c", script + _WARM, path)
+    (ratings, warm), _ = run(python, "-c", script + _WARM, path, str(repeats))
     command = (
         ("-m", "arena", "leaderboard", "--json") if tool == "arena" else ("-c", script + _ONCE)
     )
-    whole = min(run(python, *command, path)[1] for _ in range(3))
+    whole = min(run(python, *command, path)[1] for _ in range(repeats))
     return pd.Series(ratings) - np.mean(list(ratings.values())), warm, whole
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", help="A Python that has arena-rank and evalica.")
-    peers = parser.parse_args().peers
+    parser.add_argument("--earlier", help="A checkout of an earlier arena, to time as well.")
+    parser.add_argument("--models", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    peers = args.peers
     with tempfile.TemporaryDirectory() as folder:
-        votes, plain, clustered = make_votes(), Path(folder, "plain.csv"), Path(folder, "all.csv")
+        votes, plain, clustered = (
+            make_votes(models=args.models),
+            Path(folder, "plain.csv"),
+            Path(folder, "all.csv"),
+        )
         votes.to_csv(clustered, index=False)
         votes.drop(columns="prompt_id").to_csv(plain, index=False)
         cases = {
@@ -95,7 +105,10 @@ def main():
             "arena, clustered by prompt": ("arena", sys.executable, clustered),
             **{tool: (tool, peers, plain) for tool in ("arena-rank", "evalica") if peers},
         }
-        found = {name: measure(*case) for name, case in cases.items()}
+        found = {name: measure(*case, args.repeats) for name, case in cases.items()}
+        if args.earlier:
+            with chdir(args.earlier):
+                found["earlier arena"] = measure("arena", sys.executable, plain, args.repeats)
     ours = found["arena"]
     for name, (ratings, warm, whole) in found.items():
         print(
