@@ -97,12 +97,12 @@ class Sandwich:
         meat[:n, :n] += laplacian(reach * self._link_guard)
         if solution.ties.any():
             meat[:n, :n] += laplacian(solution.ties * (win_chances(solution.strengths) - 0.5) ** 2)
-        covariance: Floats = self.bread @ meat @ self.bread
+        covariance = self.bread @ meat @ self.bread
         # Independent errors of these variances, measured from each group's mean.
         own, means = reach * self._model_leverage**2, group_means(solution.group)
         covariance[:n, :n] -= means * (own[:, None] + (own - means @ own))
         covariance[np.diag_indices(n)] += own
-        return covariance
+        return np.asarray(covariance)
 
 
 def _degrees(leverage: Floats, clusters: Ints | None) -> Floats:
