@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from arena.core.errors import MediaError
 from arena.core.hashing import digest_bytes
 from arena.core.media import Media
+from arena.core.memory import room_for_file, room_for_pixels
 
 MAX_PIXELS = 80_000_000
 BACKGROUND = (255, 255, 255)
@@ -22,6 +23,7 @@ ENCODING = f"srgb-on-white-jpeg{JPEG_QUALITY}"
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _CACHE_BYTES = 256 << 20
+_STRIP_ROWS = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +53,10 @@ def inspect_image(data: bytes, name: str) -> tuple[int, int, bool]:
     return width, height, bool(animated)
 
 
-def load_image(media: Media) -> Image.Image:
-    """The image at full size: upright, 8-bit sRGB, flattened on white."""
-    with _opened(media.read(), media.path or "An image") as image:
-        return normalise(image)
+def load_image(media: Media, max_side: int | None = None) -> Image.Image:
+    """The image upright, in 8-bit sRGB and flattened on white. Give `max_side` to bound memory."""
+    with room_for_file(media.path), _opened(media.read(), media.path or "An image") as image:
+        return _shrunk(normalise(image), max_side or max(image.size))
 
 
 def normalise(image: Image.Image) -> Image.Image:
@@ -66,7 +68,7 @@ def normalise(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
         image = _to_8_bits(image)
     if image.has_transparency_data:
-        layer = image.convert("RGBA")
+        layer = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.new("RGB", layer.size, BACKGROUND)
         image.paste(layer, mask=layer)
     if profile and image.mode in ("RGB", "CMYK"):
@@ -76,12 +78,8 @@ def normalise(image: Image.Image) -> Image.Image:
 
 def encode(image: Image.Image, max_side: int) -> Picture:
     """Shrink a normalised image until its longer side is at most `max_side`, and compress it."""
-    if max(image.size) > max_side:
-        scale = max_side / max(image.size)
-        size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
-        image = image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=JPEG_QUALITY, subsampling=0)
+    _shrunk(image, max_side).save(buffer, "JPEG", quality=JPEG_QUALITY, subsampling=0)
     jpeg = buffer.getvalue()
     return Picture(digest_bytes(jpeg), jpeg)
 
@@ -92,8 +90,8 @@ _pictures: LRUCache[object, Picture] = LRUCache(_CACHE_BYTES, lambda kept: len(k
 @cached(_pictures, key=lambda media, side: (media.digest, side), condition=threading.Condition())
 def picture(media: Media, max_side: int, /) -> Picture:
     """What a judge sees of an image. Blocking; the latest 256 MB of results are remembered."""
-    data = media.read()
-    with _opened(data, media.path or "An image") as image:
+    name = media.path or "An image"
+    with room_for_file(media.path), _opened(data := media.read(), name) as image:
         plain = image.format == "JPEG" and image.mode == "RGB" and _orientation(image) == 1
         if plain and max(image.size) <= max_side and "icc_profile" not in image.info:
             return Picture(media.digest, data)  # A second compression would only add artefacts.
@@ -108,7 +106,8 @@ def _opened(data: bytes, name: str) -> Iterator[Image.Image]:
             image = Image.open(io.BytesIO(data), formats=_supported_formats())
         if image.width * image.height > MAX_PIXELS:
             raise too_large
-        yield image
+        with room_for_pixels(image.width * image.height):
+            yield image
     except MediaError:
         raise
     except Image.DecompressionBombError:
@@ -119,6 +118,14 @@ def _opened(data: bytes, name: str) -> Iterator[Image.Image]:
         ) from None
     except (OSError, SyntaxError, ValueError, EOFError, IndexError) as error:
         raise MediaError(f"{name} is damaged ({error}). Replace or remove it.") from None
+
+
+def _shrunk(image: Image.Image, max_side: int) -> Image.Image:
+    if max(image.size) <= max_side:
+        return image
+    scale = max_side / max(image.size)
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
 
 
 def _supported_formats() -> list[str]:
@@ -135,12 +142,25 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
     import numpy as np
 
-    # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
-    white = 1.0 if image.mode == "F" else 65535.0
-    levels = np.clip(np.nan_to_num(np.asarray(image)) / white, 0, 1)
-    return Image.fromarray(np.rint(levels * 255).astype(np.uint8))
+    pixels = np.asarray(image)
+    strips = [pixels[row : row + _STRIP_ROWS] for row in range(0, len(pixels), _STRIP_ROWS)]
+    finite = (np.nan_to_num(strip, posinf=0, neginf=0) for strip in strips)
+    extremes = [float(value) for strip in finite for value in (strip.min(), strip.max())]
+    black, white = _black_and_white(image.mode, min(extremes), max(extremes))
+    levels = (np.clip((np.nan_to_num(strip) - black) / (white - black), 0, 1) for strip in strips)
+    return Image.fromarray(np.vstack([np.rint(part * 255).astype(np.uint8) for part in levels]))
+
+
+def _black_and_white(mode: str, low: float, high: float) -> tuple[float, float]:
+    """Files of floats or 32-bit integers state no range, so the smallest usual one is taken."""
+    if mode == "F" and high <= 8:  # Highlights may lie well above white.
+        return (-1.0 if -1.5 <= low < -0.25 else 0.0), 1.0
+    if mode in ("F", "I") and high <= 300:  # Resizing overshoots a little.
+        return 0.0, 255.0
+    return 0.0, (65535.0 if high <= 65535 else 2.0**31 - 1)
 
 
 def _to_srgb(image: Image.Image, profile: bytes) -> Image.Image:

@@ -8,6 +8,7 @@ from arena.core.errors import MediaError
 from arena.core.hashing import digest_bytes
 from arena.core.images import inspect_image
 from arena.core.media import Kind, Media, file_status, read_file
+from arena.core.memory import room_for_file
 from arena.core.video import inspect_video
 
 
@@ -20,9 +21,10 @@ def media_from_bytes(data: bytes, name: str = "the given bytes") -> Media:
 def media_from_file(path: str | Path) -> Media:
     """Check a file and keep its path, not its bytes. Raises MediaError if it cannot be shown."""
     path = os.path.abspath(path)
-    data = read_file(path)
-    kind, width, height = _inspect(data, path)
-    return Media(kind, digest_bytes(data), width, height, path=path)
+    with room_for_file(path):
+        data = read_file(path)
+        kind, width, height = _inspect(data, path)
+        return Media(kind, digest_bytes(data), width, height, path=path)
 
 
 class FileEntry(NamedTuple):

@@ -8,10 +8,12 @@ import math
 import struct
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from cachetools import LRUCache, cached
 from PIL import Image, ImageOps, ImageSequence
@@ -19,6 +21,7 @@ from PIL import Image, ImageOps, ImageSequence
 from arena.core.errors import InputError, MediaError, require
 from arena.core.images import Picture, encode, normalise
 from arena.core.media import Media
+from arena.core.memory import room_for_file, room_for_pixels
 
 MAX_FRAMES = 216_000  # An hour at 60 frames a second.
 MAX_SHOWN_FRAMES = 1024
@@ -32,6 +35,12 @@ _PILLOW_ERRORS = (
     Image.DecompressionBombError,
 )  # fmt: skip
 _UNTIMED_FRAME_MS = 100  # What browsers give a frame that claims to last 10 ms or less.
+_HELD_FRAMES = 4  # What a decoder's reference frames weigh, in decoded images.
+# FFmpeg's own VP8 and VP9 decoders drop transparency.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_WIDER_COLOURS = (1, 9)  # BT.709 and BT.2020.
+
+T = TypeVar("T")
 
 
 class _Timeline(NamedTuple):
@@ -45,7 +54,7 @@ class _Timeline(NamedTuple):
 def inspect_video(data: bytes, name: str) -> tuple[int, int]:
     """Displayed width and height. Raises MediaError if it is cut off, damaged or too large."""
     # Sampling one frame checks the structure of the whole file.
-    return next(_sample(data, name, 1)).size
+    return _sample(data, name, 1, lambda image: image.size)[0]
 
 
 def duration(media: Media) -> float:
@@ -74,14 +83,73 @@ def frames(media: Media, count: int, max_side: int, /) -> tuple[Picture, ...]:
             f"A judge cannot be shown {count:,} frames of a video. "
             f"Give --frames from 1 to {MAX_SHOWN_FRAMES:,}."
         )
-    images = _sample(media.read(), media.path or "A video", count)
-    return tuple(encode(image, max_side) for image in images)
+    with room_for_file(media.path):
+        name = media.path or "A video"
+        return tuple(_sample(media.read(), name, count, partial(encode, max_side=max_side)))
 
 
-def _sample(data: bytes, name: str, count: int) -> Iterator[Image.Image]:
+def play(path: Path, seconds: Iterable[float] | None = None) -> Iterator[tuple[float, Image.Image]]:
+    """Every frame with its time from the start, streamed from a file of any length. Takes AVI too.
+
+    With `seconds`, which must rise, only the frame on screen at each, until the video ends.
+    """
+    wanted = iter(seconds or ())
+    second = next(wanted, None)
+    for start, end, image in _played(path):
+        if seconds is None:
+            yield start, image()
+        elif second is None:
+            return
+        while second is not None and second < end - 1e-6:
+            yield second, image()
+            second = next(wanted, None)
+
+
+def _played(path: Path) -> Iterator[tuple[float, float, Callable[[], Image.Image]]]:
+    """When each frame starts and ends, and a function that converts it."""
+    name, start = str(path), 0.0
+    with _damage_named(name, _PILLOW_ERRORS), path.open("rb") as file:
+        head = file.peek(12)[:12]
+        if head.startswith(_ANIMATIONS) and head[8:] != b"AVI ":
+            with Image.open(file) as animation:
+                _check_size(name, 1, animation.width * animation.height)
+                for image in ImageSequence.Iterator(animation):
+                    end = start + _milliseconds(image) / 1000
+                    yield start, end, partial(normalise, image.copy())
+                    start = end
+            return
+        with _video_stream(file, head, name) as stream:
+            step, origin, shown = 1 / float(stream.guessed_rate or 25), None, None
+            for frame in _decoded(stream):
+                time = frame.time if frame.time is not None else (origin or 0) + start + step
+                origin = time if origin is None else origin
+                if shown:
+                    yield start, time - origin, shown
+                start, shown = time - origin, partial(_as_displayed, frame, stream, name)
+            if shown:
+                yield start, start + step, shown
+
+
+def _sample(data: bytes, name: str, count: int, keep: Callable[[Image.Image], T]) -> list[T]:
+    """What `keep` makes of each of `count` frames, so that only one is held at full size."""
     if data.startswith(_ANIMATIONS):
-        return _sample_animation(data, name, count)
-    return _sample_container(data, name, count)
+        *starts, end = _animation_times(data, name)
+        with _animation(data, name) as animation:
+            kept = []
+            for number in _spread(starts, end, count):
+                animation.seek(number)
+                kept.append(keep(normalise(animation.copy())))
+            return kept
+    with _opened(data, name) as stream:
+        timeline = _timeline(stream, name)
+    numbers = _spread(timeline.starts, timeline.end, count)
+    try:
+        return list(map(keep, _container_frames(data, name, timeline, numbers)))
+    except MediaError:
+        if len(timeline.keyframes) < 2:
+            raise
+    # In an open GOP, frames after a keyframe refer to earlier ones, and a jump looks like damage.
+    return list(map(keep, _container_frames(data, name, timeline._replace(keyframes=[]), numbers)))
 
 
 def _spread(starts: Sequence[int], end: int, count: int) -> list[int]:
@@ -92,24 +160,23 @@ def _spread(starts: Sequence[int], end: int, count: int) -> list[int]:
     return [bisect_right(starts, starts[0] + (k + 0.5) * span) - 1 for k in range(count)]
 
 
-def _sample_animation(data: bytes, name: str, count: int) -> Iterator[Image.Image]:
-    *starts, end = _animation_times(data, name)
+@contextmanager
+def _animation(data: bytes, name: str) -> Iterator[Image.Image]:
     with _damage_named(name, _PILLOW_ERRORS), Image.open(io.BytesIO(data)) as animation:
-        for number in _spread(starts, end, count):
-            animation.seek(number)
-            yield normalise(animation.copy())
-
-
-def _animation_times(data: bytes, name: str) -> list[int]:
-    """When each frame starts and the last one ends, in milliseconds."""
-    with _damage_named(name, _PILLOW_ERRORS), Image.open(io.BytesIO(data)) as animation:
-        length = getattr(animation, "n_frames", 1)
-        _check_size(name, length, animation.width * animation.height)
-        if length * animation.width * animation.height > MAX_ANIMATION_PIXELS:
+        length, pixels = getattr(animation, "n_frames", 1), animation.width * animation.height
+        _check_size(name, length, pixels)
+        if length * pixels > MAX_ANIMATION_PIXELS:
             raise MediaError(
                 f"{name} has more than {MAX_ANIMATION_PIXELS:,} pixels over its {length:,} frames. "
                 "Save it as MP4."
             )
+        with room_for_pixels(_HELD_FRAMES * pixels):
+            yield animation
+
+
+def _animation_times(data: bytes, name: str) -> list[int]:
+    """When each frame starts and the last one ends, in milliseconds."""
+    with _animation(data, name) as animation:
         return list(accumulate(map(_milliseconds, ImageSequence.Iterator(animation)), initial=0))
 
 
@@ -119,17 +186,18 @@ def _milliseconds(frame: Image.Image) -> int:
     return int(milliseconds) if milliseconds > 10 else _UNTIMED_FRAME_MS
 
 
-def _sample_container(data: bytes, name: str, count: int) -> Iterator[Image.Image]:
+def _container_frames(
+    data: bytes, name: str, timeline: _Timeline, numbers: list[int]
+) -> Iterator[Image.Image]:
+    """These frames, each decoded from the keyframe before it."""
     with _opened(data, name) as stream:
-        timeline = _timeline(stream, name)
-    with _opened(data, name) as stream:
-        decoded, frame = stream.container.decode(stream), None
-        for number in _spread(timeline.starts, timeline.end, count):
+        decoded, frame = _decoded(stream), None
+        for number in numbers:
             start = timeline.starts[number]
             passed = bisect_right(timeline.keyframes, start)
             if passed > 1 and (frame is None or frame.pts < timeline.keyframes[passed - 1]):
                 stream.container.seek(timeline.keyframes[passed - 1], stream=stream)
-                decoded = stream.container.decode(stream)
+                decoded = _decoded(stream)
             while frame is None or frame.pts < start:
                 frame = next(decoded, None)
                 if frame is None or frame.is_corrupt:
@@ -137,23 +205,40 @@ def _sample_container(data: bytes, name: str, count: int) -> Iterator[Image.Imag
             yield _as_displayed(frame, stream, name)
 
 
+def _decoded(stream: Any) -> Iterator[Any]:
+    av, decoder = require("av", "video"), stream.codec_context
+    if {name.lower(): value for name, value in stream.metadata.items()}.get("alpha_mode") == "1":
+        name = _ALPHA_DECODERS.get(decoder.name)
+        decoder = av.CodecContext.create(name, "r") if name in av.codecs_available else decoder
+    for packet in stream.container.demux(stream):
+        yield from decoder.decode(packet)
+
+
 @contextmanager
 def _opened(data: bytes, name: str) -> Iterator[Any]:
-    av = require("av", "video")
-    # Left to guess, FFmpeg also accepts playlists, which name other files and addresses.
-    kind = "mov" if data[4:8] == b"ftyp" else "matroska"
     # FFmpeg plays what there is of a file that was cut off, without a word.
-    promised = _mp4_bytes(data) if kind == "mov" else _matroska_bytes(data)
+    promised = _mp4_bytes(data) if data[4:8] == b"ftyp" else _matroska_bytes(data)
     if len(data) < promised:
         raise _damaged(name, f"it is cut off after {len(data):,} of {promised:,} bytes")
+    with _video_stream(io.BytesIO(data), data[:12], name) as stream:
+        _check_size(name, stream.frames, 0)
+        with room_for_pixels(_HELD_FRAMES * stream.width * stream.height):
+            yield stream
+
+
+@contextmanager
+def _video_stream(file: BinaryIO, head: bytes, name: str) -> Iterator[Any]:
+    av = require("av", "video")
+    # Left to guess, FFmpeg also accepts playlists, which name other files and addresses.
+    kind = "mov" if head[4:8] == b"ftyp" else "avi" if head[8:] == b"AVI " else "matroska"
     with (
         _damage_named(name, (av.FFmpegError, OSError)),
-        av.open(io.BytesIO(data), format=kind) as container,
+        av.open(file, "r", format=kind, metadata_errors="replace") as container,
     ):
         stream = container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise MediaError(f"{name} has no video track that can be read. Save it as H.264 MP4.")
-        _check_size(name, stream.frames, stream.codec_context.width * stream.codec_context.height)
+        _check_size(name, 1, stream.width * stream.height)
         # Without `explode`, the decoder hides damage, and the judge would blame the model for it.
         stream.codec_context.options = {
             "err_detect": "explode",
@@ -212,7 +297,14 @@ def _as_displayed(frame: Any, stream: Any, name: str) -> Image.Image:
     """Square the pixels, and turn or mirror the frame as the file asks."""
     width = max(1, math.ceil(frame.width * (stream.sample_aspect_ratio or 1)))
     _check_size(name, 1, width * frame.height)
-    image: Image.Image = frame.to_image(width=width, height=frame.height)
+    options = {"width": width, "height": frame.height}
+    if frame.colorspace in _WIDER_COLOURS:
+        # Before version 17, PyAV reads the frame's colour space only if another is asked for.
+        options["dst_colorspace"] = "ITU601"
+    if any(component.is_alpha for component in frame.format.components):
+        image = normalise(Image.fromarray(frame.to_ndarray(format="rgba", **options)))
+    else:
+        image = frame.to_image(**options)
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return image

@@ -1,6 +1,8 @@
 import io
 import os
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -79,6 +81,40 @@ ORANGE = Image.new("RGB", (8, 8), (200, 100, 50))
 )
 def test_an_image_looks_as_it_does_in_a_viewer(data, colour):
     assert seen(data).getpixel((4, 4)) == pytest.approx(colour, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "black", "white"),
+    [(np.float32, 0, 1), (np.float32, -1, 1), (np.float32, 0, 255), (np.float32, 0, 65535),
+     (np.int32, 0, 255), (np.int32, 0, 65535)],
+)  # fmt: skip
+def test_a_tiff_that_states_no_range_keeps_its_greys(kind, black, white):
+    ramp = np.repeat(np.linspace(black, white, 5), 80)[:, None].repeat(8, axis=1).astype(kind)
+    shown = seen(saved(Image.fromarray(ramp), "TIFF"))
+    greys = [shown.getpixel((4, 40 + 80 * step))[0] for step in range(5)]
+    assert greys == pytest.approx([0, 64, 128, 191, 255], abs=2)
+
+
+UNDER_A_CAP = """
+import resource, sys
+from concurrent.futures import ThreadPoolExecutor
+from arena.core.images import picture
+from arena.core.media_files import media_from_file
+
+resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+with ThreadPoolExecutor(6) as pool:
+    print(len(set(pool.map(lambda path: picture(media_from_file(path), 64), sys.argv[1:]))))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
+def test_the_largest_images_fit_under_a_memory_cap_in_any_number_of_threads(tmp_path):
+    data = saved(Image.new("RGBA", (8900, 8900), (200, 0, 0, 128)), "PNG", compress_level=1)
+    paths = [tmp_path / f"{number}.png" for number in range(4)]
+    for number, path in enumerate(paths):
+        path.write_bytes(data + bytes(number))  # Different hashes, so that each is decoded.
+    done = subprocess.run([sys.executable, "-c", UNDER_A_CAP, *paths], capture_output=True)
+    assert done.stdout.strip() == b"1", done.stderr
 
 
 def test_only_large_images_are_resized():

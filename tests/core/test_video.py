@@ -174,3 +174,73 @@ def test_a_cameras_trailer_is_no_damage(tmp_path):
     path = write(tmp_path / "phone.mp4", grey_frames(10))
     path.write_bytes(path.read_bytes() + b"\xff\xff\x00\x00SEFT and what else the maker adds")
     assert numbers(path, 2) == [2, 7]
+
+
+def encoded(path, frames, codec="libx264", pixels="yuv420p", title=None, **options):
+    av = pytest.importorskip("av")
+    with av.open(str(path), "w", metadata_encoding="latin-1") as container:
+        stream = container.add_stream(codec, rate=10, options=options)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = pixels
+        container.metadata.update({"title": title} if title else {})
+        for frame in frames:
+            kind = "rgba" if frame.shape[2] == 4 else "rgb24"
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, kind)))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize("count", [1, 3, 4, 8, 60])
+def test_an_open_gop_is_no_damage(tmp_path, count):
+    frames = [np.asarray(frame) for frame in grey_frames(60)]
+    settings = {"x264-params": "keyint=7:open-gop=1:bframes=3:b-adapt=0:scenecut=0", "crf": "8"}
+    path = encoded(tmp_path / "open.mp4", frames, **settings)
+    assert numbers(path, count) == [int((k + 0.5) * 60 / count) for k in range(count)]
+
+
+def test_a_tag_need_not_be_utf8(tmp_path):
+    frames = [np.asarray(frame) for frame in grey_frames(4)]
+    path = encoded(tmp_path / "tagged.mp4", frames, title="caf\u00e9", crf="8")
+    assert b"caf\xe9" in path.read_bytes()
+    assert numbers(path, 2) == [1, 3]
+
+
+def test_bt709_keeps_its_colours(tmp_path):
+    av = pytest.importorskip("av")
+    planes = np.repeat(np.uint8([63] * 32 + [102] * 8 + [240] * 8)[:, None], 48, axis=1)
+    with av.open(str(path := tmp_path / "red.mp4"), "w") as container:
+        options = {"x264-params": "colormatrix=bt709", "crf": "4"}
+        stream = container.add_stream("libx264", rate=10, options=options)
+        stream.width, stream.height = 48, 32
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
+        container.mux(stream.encode())
+    shown = video.frames(media_from_file(path), 1, 64)[0].decode()
+    assert shown.getpixel((5, 5)) == pytest.approx((255, 0, 0), abs=4)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels"), [("a.webm", "libvpx-vp9", "yuva420p"), ("a.mov", "qtrle", "argb")]
+)
+def test_a_transparent_video_is_flattened_on_white(tmp_path, name, codec, pixels):
+    frame = np.zeros((32, 48, 4), np.uint8)
+    frame[:, 24:] = (0, 0, 255, 255)
+    media = media_from_file(encoded(tmp_path / name, [frame] * 9, codec, pixels, g="2"))
+    for picture in video.frames(media, 2, 64):
+        assert picture.decode().getpixel((4, 4)) == pytest.approx((255, 255, 255), abs=6)
+        assert picture.decode().getpixel((40, 4)) == pytest.approx((0, 0, 255), abs=6)
+
+
+@pytest.mark.parametrize("kind", ["mp4", "gif", "avi"])
+def test_playing_gives_every_frame_or_those_at_given_times(tmp_path, kind):
+    def played(seconds=None):
+        return [
+            (round(t, 3), round(i.getpixel((5, 5))[0] / 4)) for t, i in video.play(path, seconds)
+        ]
+
+    path = tmp_path / f"clip.{kind}"
+    if kind == "avi":
+        encoded(path, [np.asarray(frame) for frame in grey_frames(20)], "ffv1", "bgr0")
+    else:
+        write(path, grey_frames(20))
+    assert played() == [(n / 10, n) for n in range(20)]
+    assert played([0, 0.3, 0.35, 1.95, 2.0]) == [(0, 0), (0.3, 3), (0.35, 3), (1.95, 19)]

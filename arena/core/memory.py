@@ -1,0 +1,44 @@
+"""Limits on the memory that all threads together spend on reading and decoding media."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+
+class _Allowance:
+    """A semaphore whose holders take unequal amounts. One that wants more than all runs alone."""
+
+    def __init__(self, total: int) -> None:
+        self._total = self._free = total
+        self._returned = threading.Condition()
+
+    @contextmanager
+    def taken(self, amount: int) -> Iterator[None]:
+        amount = min(amount, self._total)
+        with self._returned:
+            self._returned.wait_for(lambda: self._free >= amount)
+            self._free -= amount
+        try:
+            yield
+        finally:
+            with self._returned:
+                self._free += amount
+                self._returned.notify_all()
+
+
+_FILE_BYTES = _Allowance(512 << 20)
+_PIXELS = _Allowance(80_000_000)  # Up to 12 bytes each, with the copies that converting makes.
+
+
+def room_for_file(path: str | None) -> AbstractContextManager[None]:
+    """Wait until the file's bytes fit. Take this before `room_for_pixels`, and nest neither."""
+    size = 0
+    with suppress(OSError, ValueError):  # Reading the file will name the fault.
+        size = os.path.getsize(path) if path else 0
+    return _FILE_BYTES.taken(size)
+
+
+def room_for_pixels(count: int) -> AbstractContextManager[None]:
+    """Wait until this many decoded pixels fit."""
+    return _PIXELS.taken(count)
