@@ -44,8 +44,9 @@ def delimited_grid(text: str, source: str, separator: str) -> pd.DataFrame:
     spaced = len(head[at]) > 1 and all(cell.startswith(" ") for cell in head[at][1:] if cell)
     quoted = _is_quoted(text, separator, at, source)
     width, grid = max(map(len, head)), None
+    marks = [text.count(mark) for mark in ("\n", "\r", separator)]
     while grid is None:
-        check_shape(source, max(text.count("\n"), text.count("\r")), width)
+        check_shape(source, max(marks[:2]), width, len(text) - sum(marks))
         try:
             grid = pd.read_csv(
                 io.BytesIO(
@@ -53,7 +54,7 @@ def delimited_grid(text: str, source: str, separator: str) -> pd.DataFrame:
                 ),  # The first row sets the width.
                 sep=separator,
                 header=None,
-                dtype=object,
+                dtype=str,
                 na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=spaced,
@@ -61,6 +62,8 @@ def delimited_grid(text: str, source: str, separator: str) -> pd.DataFrame:
                 low_memory=False,  # Or a long row at the start of a chunk is cut without a word.
             ).iloc[1:]
         except pd.errors.ParserError as error:
+            if "out of memory" in str(error):
+                raise MemoryError from None
             if not (longer := re.search(r"saw (\d+)", str(error))):
                 raise InputError(
                     f"{source} cannot be read as CSV ({error}). Save it again."

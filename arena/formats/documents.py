@@ -7,7 +7,7 @@ import zlib
 from typing import Any
 
 from arena.core.errors import InputError
-from arena.formats.files import MAX_DEPTH, check_shape, check_size
+from arena.formats.files import MAX_DEPTH, check_blanks, check_shape, check_size
 
 Grids = dict[str, list[list[Any]]]
 
@@ -20,13 +20,13 @@ def workbook_grids(data: bytes, source: str) -> Grids:
 
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            check_size(source, sum(member.file_size for member in archive.infolist()))
+            check_size(source, sum(member.file_size for member in archive.infolist()), len(data))
         with warnings.catch_warnings(action="ignore"):  # About styles, which we do not read.
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             for sheet in sheets:
                 sheet.reset_dimensions()  # Some writers state a size that cuts rows off.
-            return {sheet.title: list(map(_filled, sheet.rows)) for sheet in sheets}
+            return {sheet.title: _sheet_rows(sheet, source) for sheet in sheets}
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, OSError, KeyError, ValueError, SyntaxError) as error:
@@ -36,12 +36,16 @@ def workbook_grids(data: bytes, source: str) -> Grids:
         ) from None
 
 
-def _filled(row: Any) -> list[Any]:
-    """Without the blank cells at its end: formatting can stretch a row across the whole sheet."""
-    cells = list(map(_shown, row))
-    while cells and cells[-1] is None:
-        cells.pop()
-    return cells
+def _sheet_rows(sheet: Any, source: str) -> list[list[Any]]:
+    """Without the blank cells at a row's end: formatting can stretch it across the whole sheet."""
+    rows, seen, filled = [], 0, 0
+    for row in sheet.rows:
+        used = [at for at, cell in enumerate(row, 1) if cell.value is not None]
+        rows.append(list(map(_shown, row[: max(used, default=0)])))
+        seen, filled = seen + len(row), filled + len(used)
+        check_shape(source, 1, len(rows[-1]))
+        check_blanks(source, seen + len(rows), filled)
+    return rows
 
 
 def _shown(cell: Any) -> Any:

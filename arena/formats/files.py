@@ -18,6 +18,9 @@ MAX_BYTES = 2 << 30  # Once unpacked.
 MAX_DEPTH = 64
 MAX_COLUMNS = 4096
 MAX_CELLS = 200_000_000
+# A small file can stand for a vast table. Beyond these sizes, it must have content to match.
+_ANY_BYTES, _MOST_PACKED = 64 << 20, 200
+_ANY_CELLS, _MOST_BLANK = 5_000_000, 20
 
 # Unicode and what Windows saves. Other candidates mostly win by accident: with the Central European
 # code page among them, `modèle` is often read as `modčle`.
@@ -35,7 +38,7 @@ def suffix_of(path: str | Path) -> str:
 def read_bytes(path: str | Path) -> bytes:
     """The content, unpacked if it is gzip."""
     try:
-        check_size(path, os.stat(path).st_size)
+        check_size(path, size := os.stat(path).st_size)
         with open(path, "rb") as file:
             packed = file.peek(2)[:2] == b"\x1f\x8b"
             if not packed and os.path.isfile(path):
@@ -43,7 +46,7 @@ def read_bytes(path: str | Path) -> bytes:
             unpacked, data = gzip.GzipFile(fileobj=file) if packed else file, bytearray()
             while chunk := unpacked.read(1 << 24):
                 data += chunk
-                check_size(path, len(data))
+                check_size(path, len(data), size)
             return bytes(data)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged gzip file ({error}). Copy it again.") from None
@@ -51,17 +54,31 @@ def read_bytes(path: str | Path) -> bytes:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
 
 
-def check_size(path: str | Path, size: int) -> None:
+def check_size(path: str | Path, size: int, packed: int = 0) -> None:
     if size > MAX_BYTES:
         raise InputError(f"{path} holds more than {MAX_BYTES:,} bytes. Save it as Parquet.")
+    if packed and size > max(_ANY_BYTES, packed * _MOST_PACKED):
+        raise InputError(
+            f"{path} unpacks to more than {_MOST_PACKED} times its size, so it is nearly all blank "
+            "or repeated. If it is the right file, save it as plain CSV or as Parquet."
+        )
 
 
-def check_shape(source: str | Path, rows: int, columns: int) -> None:
-    """A small file can stand for a vast, blank table."""
+def check_shape(source: str | Path, rows: int, columns: int, filled: int = MAX_CELLS) -> None:
+    """At most `filled` of the cells hold something."""
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise InputError(
             f"{source} has {rows:,} rows of {columns:,} columns. The limits are {MAX_COLUMNS:,} "
             f"columns and {MAX_CELLS:,} cells. Keep only the columns that are needed."
+        )
+    check_blanks(source, rows * columns, filled)
+
+
+def check_blanks(source: str | Path, cells: int, filled: int) -> None:
+    if cells > max(_ANY_CELLS, filled * _MOST_BLANK):
+        raise InputError(
+            f"{source} has over {_ANY_CELLS:,} cells, nearly all blank. Delete the blank rows and "
+            "columns, and save it again."
         )
 
 
@@ -127,7 +144,8 @@ def parse_json(text: str, path: str | Path) -> tuple[Any, list[int] | None]:
         raise _too_deep(path) from None
     except ValueError as error:
         raise InputError(f"{path} is not usable JSON ({error}). Correct it.") from None
-    level = [value] if isinstance(value, dict | list) else []
+    is_flat = text.count("{") + text.count("[") < len(lines or ()) + MAX_DEPTH
+    level = [value] if isinstance(value, dict | list) and not is_flat else []
     for _ in range(MAX_DEPTH):
         inside = (item.values() if isinstance(item, dict) else item for item in level)
         level = [item for items in inside for item in items if type(item) in (dict, list)]
@@ -137,6 +155,12 @@ def parse_json(text: str, path: str | Path) -> tuple[Any, list[int] | None]:
 
 
 def _values(text: str, named_as_lines: bool) -> tuple[Any, list[int] | None]:
+    if named_as_lines:  # As one array, the records share their keys: half the time and memory.
+        lines = [number for number, line in enumerate(text.split("\n"), 1) if line]
+        with suppress(json.JSONDecodeError):
+            values = json.loads("[" + text.strip().replace("\n", ",\n") + "]")
+            if len(values) == len(lines) > 1:
+                return values, lines
     next_value, skip_space = json.JSONDecoder().raw_decode, re.compile(r"[\s\ufeff]*").match
     values, lines, line, counted, end = [], [], 1, 0, 0
     while (space := skip_space(text, end)) and (start := space.end()) < len(text):

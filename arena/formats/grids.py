@@ -19,7 +19,7 @@ HEAD_ROWS = 50  # How far down the header is looked for.
 def table_from_rows(rows: Sequence[Row], source: str) -> pd.DataFrame:
     width = max(map(len, rows), default=0)
     numbers = [number for number, row in enumerate(rows, 1) if row or number <= HEAD_ROWS]
-    check_shape(source, len(numbers), width)
+    check_shape(source, len(numbers), width, sum(map(len, rows)))
     cells = [[*rows[n - 1], *[""] * (width - len(rows[n - 1]))] for n in numbers]
     return table_from_grid(pd.DataFrame(cells, numbers, dtype=object), source)
 
@@ -29,13 +29,14 @@ def table_from_grid(grid: pd.DataFrame, source: str) -> pd.DataFrame:
     head = grid.head(HEAD_ROWS).to_numpy().tolist() or [[]]
     at = header_row(head)
     table = grid.iloc[at + 1 :].set_axis(_column_names(head, at), axis=1)
-    table.attrs["source"] = source
+    caption = " ".join(text_of(cell) for row in head[:at] for cell in row).strip()
+    table.attrs |= {"source": source, "caption": caption[:1000]}
     unnamed = [name for name in table.columns if name.startswith("(column ")]
     table = table.drop(columns=[name for name in unnamed if _blank(table[name]).all()])
     blank = repeated = table.index
     for name in table.columns:  # Each column is asked only about the rows still in doubt.
         blank = blank[_blank(table[name].loc[blank])]
-        header = ["", None] if name in unnamed else [name, f"\ufeff{name}"]
+        header = [""] if name in unnamed else [name, f"\ufeff{name}"]
         repeated = repeated[table[name].loc[repeated].isin(header).to_numpy()]
     return table.drop(index=blank.union(repeated) if table.shape[1] > 1 else blank)
 
@@ -52,9 +53,10 @@ def header_row(rows: Sequence[Row]) -> int:
             and is_blank(rows[at - 1][0])
             and not is_blank(rows[at][0])
         ):
-            filled[at - 1] += any(re.match(r"-?\d", text_of(cell)) for cell in rows[at])
-        # `A` and `B` name columns, but under a row as full they are answers.
-        if max(filled[:at]) >= filled[at] and all(map(is_side, filter(is_known, rows[at]))):
+            filled[at - 1] += any(map(_is_number, rows[at]))
+        # Under a row as full, `A` and `B` are answers, and a row with numbers is data.
+        answers = all(map(is_side, filter(is_known, rows[at])))
+        if max(filled[:at]) >= filled[at] and (answers or any(map(_is_number, rows[at]))):
             known[at] = 0
     for at in range(len(rows)):
         # Under a row as full as the table, known words are data: models called `a` and `b`, say.
@@ -96,5 +98,11 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(taken)
 
 
+def _is_number(cell: Any) -> bool:
+    return bool(re.fullmatch(r"-?\d[\d.,e+-]*%?", text_of(cell)))
+
+
 def _blank(cells: pd.Series) -> Any:
-    return cells.map(is_blank).to_numpy(dtype=bool)
+    if cells.dtype == object:
+        return cells.map(is_blank).to_numpy(dtype=bool)
+    return (cells.str.strip() == "").to_numpy(dtype=bool)

@@ -26,13 +26,13 @@ def tables_in(value: Any, place: str = "") -> Iterator[tuple[str, pd.DataFrame]]
 
 def _from_list(items: list[Any]) -> pd.DataFrame | None:
     if all(isinstance(item, dict) for item in items):
-        return None if _only_wrap(items) else _numbered(items)
+        return None if _only_wrap(items) else numbered(items)
     if all(isinstance(item, str) for item in items):
-        return _numbered({ITEM: items})
+        return numbered({ITEM: items})
     if not all(isinstance(item, list) and not any(map(_is_nested, item)) for item in items):
         return None
     if all(len(item) == 2 for item in items) and not any(map(is_known, items[0])):
-        return _numbered([{KEY: name, VALUE: value} for name, value in items])
+        return numbered([{KEY: name, VALUE: value} for name, value in items])
     return table_from_rows(items, "The table")
 
 
@@ -41,19 +41,26 @@ def _from_map(fields: dict[str, Any]) -> pd.DataFrame | None:
     header: Any = fields.get("columns", fields.get("headers"))
     rows = fields.get("data")
     if _is_flat(header, list) and isinstance(rows, list) and all(type(r) is list for r in rows):
+        index: Any = fields.get("index")
+        if _is_flat(index, list) and len(index) == len(rows) and isinstance(index[0], str):
+            header, rows = (
+                ["", *header],
+                [[name, *row] for name, row in zip(index, rows, strict=True)],
+            )
         return table_from_rows([header, *rows], "The table")
     if not any(map(_is_nested, values)):
         # A map of names to scores, or of ids to prompts, holds one kind of value; settings do not.
         kinds = {isinstance(value, str) for value in values if value is not None}
         if sum(map(is_known, fields)) > 1 and True in kinds:
-            return _numbered([fields])
-        return _numbered({KEY: list(fields), VALUE: values}) if len(kinds) == 1 else None
+            return numbered([fields])
+        return numbered({KEY: list(fields), VALUE: values}) if len(kinds) == 1 else None
     if (table := _from_columns(fields)) is not None:
         return table
     if all(isinstance(value, dict) for value in values) and not _only_wrap(values):
         shared = set.intersection(*map(set, values))
-        if any(map(is_known, shared)) or (shared and len(values) > 1):
-            return _numbered([{KEY: name} | row for name, row in fields.items()])
+        is_matrix = set().union(*values) == set(fields)
+        if any(map(is_known, shared)) or ((shared or is_matrix) and len(values) > 1):
+            return numbered([{KEY: name} | row for name, row in fields.items()])
     return None
 
 
@@ -68,12 +75,12 @@ def _from_columns(fields: dict[str, Any]) -> pd.DataFrame | None:
     alike = {name: value for name, value in fields.items() if type(value) is type(first)}
     if isinstance(first, list):
         columns = {name: cells for name, cells in alike.items() if len(cells) == len(first)}
-        return _numbered(columns) if len(columns) > 1 else None
+        return numbered(columns) if len(columns) > 1 else None
     if all(map(is_known, first)):  # The outer keys name models such as `a` and `b`.
         return None
     alike = {name: cells for name, cells in alike.items() if cells.keys() <= first.keys()}
     columns = {name: [cells.get(row) for row in first] for name, cells in alike.items()}
-    return _numbered({KEY: list(first)} | columns)
+    return numbered({KEY: list(first)} | columns)
 
 
 def _only_wrap(records: list[dict[str, Any]]) -> bool:
@@ -85,7 +92,8 @@ def _only_wrap(records: list[dict[str, Any]]) -> bool:
     nested = [cell for cell in first.values() if _is_nested(cell) and cell]
     inner = [next(iter(cell.values())) if isinstance(cell, dict) else cell[0] for cell in nested]
     if len(first) > 1 and all(map(_is_row, first.values())) and not any(map(is_known, first)):
-        return True  # A map from each model to its row.
+        # A map from each model to its row, unless these are the different parts of one row.
+        return len(records) == 1 or bool(set.intersection(*map(set, first.values())))
     return any(map(_is_row, inner))
 
 
@@ -104,9 +112,9 @@ def _is_flat(value: Any, kind: type) -> bool:
     return not any(map(_is_nested, cells))
 
 
-def _numbered(cells: Any) -> pd.DataFrame:
+def numbered(cells: Any) -> pd.DataFrame:
     if isinstance(cells, list):
-        check_shape("A JSON table", len(cells), len(set().union(*cells)))
+        check_shape("A JSON table", len(cells), len(set().union(*cells)), sum(map(len, cells)))
     table = pd.DataFrame(cells, dtype=object)  # Or one gap turns a column of ids into floats.
     table.index = pd.RangeIndex(1, len(table) + 1)
     table.attrs["unit"] = "record"

@@ -15,42 +15,52 @@ from arena.core.errors import InputError
 from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from arena.core.preferences import Choice, Judgement, Opinion, Pair, Piece, Side
 from arena.core.verdicts import Verdict
-from arena.formats import names
-from arena.formats.columns import find_column, is_blank, need_column, texts, where
-from arena.formats.votes import side_named
+from arena.formats import names, outcomes, peers
+from arena.formats.choices import choose, has_column
+from arena.formats.columns import (
+    chosen,
+    find_column,
+    is_blank,
+    need_column,
+    texts,
+    where,
+)
+from arena.formats.names import key
+from arena.formats.outcomes import Contestants, side_named
 
 _ID = ("pair_id", *names.ROW_ID)
 _TEXT = ("prompt_text", "text", *names.PROMPT_TEXT, "instruct_prompt")
 _INPUTS = ("prompt_images", *names.INPUTS)
-_CHOSEN = ("human_vote", "human", "chosen", *names.WINNER)
+_CHOSEN = ("human_vote", "human", "chosen", *names.WINNER, *names.SHARE)
 _REPLY = ("forward", "judgement", "judgment", "verdict", "reply", "response", "model_vote")
 _SPELLINGS = {"a": ("a", "left", "1"), "b": ("b", "right", "2")}
-_MODEL = ("model_{}", "response_{}_model", "{}_model")
+_FROM_ZERO = {"a": ("a", "left", "0"), "b": ("b", "right", "1")}
+_MODEL = ("model_{}", "response_{}_model", "{}_model", "generator_{}")
 _CONTENT = (
     "output_{}", "response_{}", "response_{}_text", "text_{}", "answer_{}", "{}_output",
 )  # fmt: skip
 _MEDIA = ("response_{}_images", "image_{}", "video_{}", "file_{}", "{}_image", "{}_video")
+_CHOICES: tuple[Choice | None, ...] = ("a", "b", "tie", "tie", None)  # By `outcomes`' labels.
 _PLACEHOLDER = re.compile(r"<image_\d+>")
 
 
 def read_pairs(table: pd.DataFrame, folder: Path, task: Task | None = None) -> list[Pair]:
     """A pair for each row. Paths in cells are relative to `folder`."""
+    table = peers.recognised(table, peers.PAIRS)[0]
     ids = _ids(table)
-    if find_column(table, ["rejected"]):
+    if find_column(table, ["rejected"]) and not chosen(table, "output_a"):
         better = need_column(table, ["chosen"], "the chosen output")
         a, b = (_sides(table, folder, [f"{n}_model"], [n], []) for n in (better, "rejected"))
-        chosen: list[Choice | None] = ["a"] * len(table)
+        choices: list[Choice | None] = ["a"] * len(table)
     else:
-        a, b = (_sides(table, folder, *_columns_of(side, table)) for side in "ab")
-        chosen = _choices(table, a, b)
-    prompts = [
-        _interleaved(_text(text), _files(inputs, folder))
-        for text, inputs in zip(_cells(table, _TEXT), _cells(table, _INPUTS), strict=True)
-    ]
+        spelled = [_columns_of(side, table) for side in "ab"]
+        a, b = (_sides(table, folder, *columns) for columns in spelled)
+        choices = _choices(table, spelled)
+    prompts = _prompts(table, folder)
     shared = _prompt_ids(table)
     return [
         Pair(
-            ids[n], shared[n] or str(prompts[n] or ids[n]), prompts[n], a[n], b[n], chosen[n], task
+            ids[n], shared[n] or str(prompts[n] or ids[n]), prompts[n], a[n], b[n], choices[n], task
         )
         for n in range(len(table))
     ]
@@ -60,12 +70,21 @@ def read_judgements(
     table: pd.DataFrame, name: str, column: str | None, read: Callable[[str], Verdict | None]
 ) -> Opinion:
     """A judge's replies by pair id. Rows that repeat an id are further votes."""
+    if column and has_column(table, column):
+        table, column = choose(table, {"forward": column}), None
+    table, peer = peers.recognised(table, peers.VERDICTS)
     forward = need_column(table, [column] if column else _REPLY, "the judge's verdict")
     reverse = find_column(table, ["reverse"])
     votes: dict[str, tuple[list[Verdict | None], list[Verdict | None]]] = {}
     for order, replies in enumerate(filter(None, (forward, reverse))):
+        first, second = ("b", "a") if order and peer.by_contestant else ("a", "b")
+        stated = {first: Verdict(1.0, soft=False), second: Verdict(-1.0, soft=False)}
+        stated["tie"] = Verdict(0.0, soft=False)
         for pair, reply in zip(_ids(table), texts(table, replies), strict=True):
-            votes.setdefault(pair, ([], []))[order].append(read(reply))
+            verdict = None if peer.words else read(reply)
+            votes.setdefault(pair, ([], []))[order].append(
+                verdict or stated.get(side_named(reply) or "")
+            )
     return Opinion(name, {pair: Judgement(tuple(f), tuple(r)) for pair, (f, r) in votes.items()})
 
 
@@ -81,12 +100,14 @@ def _ids(table: pd.DataFrame) -> list[str]:
 
 def _columns_of(side: str, table: pd.DataFrame) -> tuple[list[str], list[str], list[str]]:
     """The names that this side's model, content and media may stand under."""
+    from_zero = find_column(table, [form.format(0) for form in (*_MODEL, *_CONTENT, *_MEDIA)])
+    spellings = (_FROM_ZERO if from_zero else _SPELLINGS)[side]
     model, content, media = (
-        [form.format(spelling) for spelling in _SPELLINGS[side] for form in forms]
+        [form.format(spelling) for spelling in spellings for form in forms]
         for forms in (_MODEL, _CONTENT, _MEDIA)
     )
     # A column called `left` holds files or models' names, never answers.
-    (media if _names_media(_cells(table, _SPELLINGS[side])[0]) else model).extend(_SPELLINGS[side])
+    (media if _names_media(_cells(table, spellings)[0]) else model).extend(spellings)
     return model, content, media
 
 
@@ -109,23 +130,35 @@ def _sides(
     ]
 
 
-def _choices(table: pd.DataFrame, a: list[Side], b: list[Side]) -> list[Choice | None]:
+def _choices(
+    table: pd.DataFrame, spelled: list[tuple[list[str], list[str], list[str]]]
+) -> list[Choice | None]:
+    """The sides go by the names of their models' columns, or else of their outputs'."""
     column = need_column(table, _CHOSEN, "people's choice")
-    choices: list[Choice | None] = []
-    for row, cell in enumerate(texts(table, column)):
-        by_name: dict[str, Choice] = {a[row].model: "a", b[row].model: "b"}
-        choice = cell and (side_named(cell) or (len(by_name) == 2 and by_name.get(cell)))
-        if cell and not choice:
-            raise InputError(
-                f"{where(table, row)}: {column} is {cell!r}. Use a, b, tie, both_bad or the "
-                "winner's name, or leave the cell empty."
-            )
-        choices.append(choice or None)
-    return choices
+    a, b = (find_column(table, [*model, *content, *media]) for model, content, media in spelled)
+    named = all(find_column(table, model) for model, _, _ in spelled)
+    who = Contestants.of(table if named else table[[]], (a or "a", b or "b"))
+    return [_CHOICES[label] for label in outcomes.from_column(table, column, who, [])[0]]
+
+
+def _prompts(table: pd.DataFrame, folder: Path) -> list[tuple[Piece, ...]]:
+    """`input` is the prompt, or in Alpaca's layout what the instruction is about."""
+    column, about = find_column(table, _TEXT), _cells(table, ["input"])
+    prompts = []
+    for cell, more, inputs in zip(_cells(table, _TEXT), about, _cells(table, _INPUTS), strict=True):
+        text = _text(cell)
+        if _names_media(more):
+            inputs = more if inputs is None else inputs
+        elif not column or key(column) == "instruction":
+            text = "\n\n".join(filter(None, (text, _text(more))))
+        prompts.append(_interleaved(text, _files(inputs, folder)))
+    return prompts
 
 
 def _prompt_ids(table: pd.DataFrame) -> list[str]:
-    column = find_column(table, (*names.PROMPT_ID, "prompt"))
+    """Here `--columns id=` names the pair, not its prompt."""
+    column = find_column(table, names.PROMPT_ID[bool(chosen(table, "id")) :])
+    column = column or find_column(table, ["prompt"])
     return texts(table, column) if column else [""] * len(table)
 
 

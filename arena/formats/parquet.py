@@ -34,7 +34,10 @@ def read_parquet(path: Path, embedded: Embedded) -> pd.DataFrame:
                     table[name] = pd.Series(paths, dtype=object)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path} is not readable as Parquet ({error}). Copy it again.") from None
-    return table.drop(columns="__index_level_0__", errors="ignore")
+    index = table.pop("__index_level_0__") if "__index_level_0__" in table else None
+    if index is not None and index.dtype.kind == "O":  # Names stay, as `to_csv` would write them.
+        table.insert(0, "", index, allow_duplicates=True)
+    return table
 
 
 def spill(data: bytes) -> str:

@@ -5,151 +5,276 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
 from arena.formats import names
-from arena.formats.columns import find_column, is_numeric, numbers, source_of, texts, where
+from arena.formats.boards import DECORATION, board_of, interval_of
+from arena.formats.cells import names_media
+from arena.formats.choices import choose
+from arena.formats.columns import (
+    chosen,
+    coded,
+    contents_of,
+    find_column,
+    find_columns,
+    is_flag,
+    is_numeric,
+    need_column,
+    numbers,
+    source_of,
+    suggestion,
+    texts,
+    where,
+)
+from arena.formats.metrics import direction, is_metric, is_rank
 from arena.formats.names import key
 
-Numbers = NDArray[np.float64]
-
+_INDEX = ("column1", "unnamed0")  # pandas' index, which has no name.
 _MODEL = (*names.MODEL, "name", "item", "player", names.KEY)
-_PROMPT = names.PROMPT_ID + names.ROW_ID + names.PROMPT_TEXT
-_BOARD = ("category", "leaderboard", "board", "subset", "task", "algorithm", "metric")
+_PROMPT = (*names.PROMPT_ID, "textid", *names.ROW_ID, *names.PROMPT_TEXT)
+_BOARD = ("category", "leaderboard", "board", "subset", "task", "algorithm", *names.METRIC)
 _NOT_A_SCORE = re.compile(
     r"(n|num|total)?(votes?|votecount|battles|samples|count|n)|std|stderr|se|variance|year|seed|"
-    r"group|column\d+|unnamed\d+|rank(low|high|spread)"
+    r"group|column\d+|unnamed\d+|rank(low|high|spread)|ntotal|standarderror|turn|tstamp|timestamp"
 )
-_OFTEN_LOWER = re.compile(r"(?i)(?<![a-z])(fid|fvd|kid|lpips|loss|errors?|distance|mse)(?![a-z])")
-_MOST_WORDS = 8  # In a name. More is prose.
-_DECORATION = "🥇🥈🥉🏆👑🆕\ufe0f "
+_RATER = re.compile(rf"({'|'.join(names.RATER)}|human|expert|labell?er|anno)(id|name|\d+|[a-z])?")
+_REPEAT = re.compile(r"(r|run|seed|sample|trial|turn|score|rating|label)\d+")
+_SUCCESS = re.compile(r"(is)?(correct|pass(ed)?|success(ful)?|solved|accurate|ok|score)")
+_FAILED_CALL = (-1, -99, -100, -999, -9999)
 
 
 def has_scores(table: pd.DataFrame) -> bool:
-    if names.ITEM in table:
-        return True
-    return bool(find_column(table, _MODEL + _PROMPT + names.FILE)) and bool(_numeric(table))
+    named = _model_column(table) or find_column(table, _PROMPT + names.FILE)
+    return bool(named and (chosen(table, "score") or _candidates(table)))
 
 
-def split_boards(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The leaderboards that are stacked in one table, by name. Empty if it is not so."""
-    model, board = find_column(table, _MODEL), find_column(table, _BOARD)
-    if not model or not board or find_column(table, set(_PROMPT) - {names.KEY}):
+def split_scores(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The leaderboards or metrics that are stacked in a table, by name. Empty if it holds one."""
+    model, prompt = _model_column(table), find_column(table, set(_PROMPT) - {names.KEY})
+    if not prompt and (not model or len(coded(table, model)[1]) == len(table)):
         return {}
-    if len(set(texts(table, model))) == len(table):
+    column = _metric_column(table) if prompt else find_column(table, _BOARD)
+    if not column or (prompt and len(coded(table, column)[1]) == 1):
         return {}
-    return {str(name): part for name, part in table.groupby(np.array(texts(table, board)))}
+    parts = table.groupby(np.array(texts(table, column)))
+    is_category = not prompt and column != find_column(table, names.METRIC)
+    return {str(n): part if is_category else choose(part, {"metric": column}) for n, part in parts}
 
 
-def read_scores(table: pd.DataFrame, column: str | None = None) -> Evidence:
-    """`column` names the score. A minus sign before it says that lower is better."""
-    if names.ITEM in table:
-        return _ordered_list(table)
+def read_scores(table: pd.DataFrame, sign: str = "") -> Evidence:
+    """`sign` is `-` if the user says that lower is better, and `+` if higher."""
     notes: list[str] = []
-    table = _long_form(table, column, notes)
-    model = find_column(table, _MODEL)
-    if not model:
-        raise InputError(
-            f"{source_of(table)} has no column of models. Its columns are: "
-            f"{listed(list(table.columns), 30)}. Name one 'model'."
-        )
-    models = [name.strip(_DECORATION) for name in texts(table, model)]
-    prompt = _prompt_column(table, model, models)
-    column, sign = _score_column(table, column, {model, prompt}, notes)
-    rows = pd.DataFrame({"model": models, "score": sign * numbers(table, column)})
+    table = _long_form(table, notes)
+    model = _model_column(table) or need_column(table, names.MODEL, "the model")
+    models = [name.strip(DECORATION) for name in texts(table, model)]
+    prompt = _prompt_column(table, model)
+    _check_models(table, model, models, prompt)
+    column = _score_column(table, {model, prompt}, bool(prompt), notes)
+    values = numbers(table, column, flags=True)
+    title = _title(table, column)
+    alone = len(_candidates(table)) == 1  # Otherwise the caption may speak of another column.
+    lower, note = direction(title, sign, table.attrs.get("caption", "") if alone else "")
+    notes.append(note)
+    rows = pd.DataFrame({"model": models, "score": -values if lower else values})
     if prompt:
         rows.insert(0, "prompt", texts(table, prompt))
-    else:
-        rows = rows.assign(**_interval(table, column, rows["score"].to_numpy()) if sign > 0 else {})
+    elif not lower:
+        rows = rows.assign(**interval_of(table, column, values))
     rows = _scored(table, rows, column, notes)
-    settings = {"column": column, "lower_is_better": sign < 0}
+    if len(odd := np.unique(values[values < 0])) == 1 and odd[0] in _FAILED_CALL and not sign:
+        notes.append(
+            f"{title} is {odd[0]:g} in {(values < 0).sum():,} of {len(values):,} rows, and counts "
+            "as a score. If it marks a failed call, leave those cells empty."
+        )
+    settings = {"column": title if prompt else column, "lower_is_better": lower}
     if not prompt:
-        board = _board(table, rows)
+        board = board_of(table, rows, notes)
         return Evidence(source_of(table), board=board, settings=settings, notes=tuple(notes))
-    scores = rows.groupby(["prompt", "model"], as_index=False, sort=False)["score"].mean()
-    if len(scores) < len(rows):
-        notes.append(f"{len(rows):,} scores of {len(scores):,} outputs are averaged per output.")
+    scores = _per_output(table, rows, column, notes)
     return Evidence(
         source_of(table),
         scores=scores,
         prompts=_prompt_columns(table, prompt, {model, column}),
+        contents=contents_of(table, prompt),
         settings=settings,
         notes=tuple(notes),
     )
 
 
-def _long_form(table: pd.DataFrame, column: str | None, notes: list[str]) -> pd.DataFrame:
+def _model_column(table: pd.DataFrame) -> str | None:
+    if column := find_column(table, _MODEL):
+        return column
+    column = find_column(table, _INDEX)
+    alone = column and not find_column(table, _PROMPT + names.FILE)
+    return column if column and alone and not is_numeric(table, column) else None
+
+
+def _long_form(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Give a column of models to a table that has them in its paths or across its header."""
-    named, file = find_column(table, _MODEL), find_column(table, names.FILE)
-    if named and (not file or len(set(texts(table, named))) == len(table)):
+    named, file = _model_column(table), find_column(table, names.FILE)
+    every = chosen(table, "model") == names.EVERY
+    if named and not every and (not file or len(coded(table, named)[1]) == len(table)):
         return table
-    if file:
-        paths = [PureWindowsPath(path) for path in texts(table, file)]  # Takes either slash.
-        ids = {} if find_column(table, _PROMPT) else {"prompt_id": [path.stem for path in paths]}
-        return table.assign(**ids, **{} if named else {"model": [p.parent.name for p in paths]})
-    prompt, models = find_column(table, _PROMPT), _numeric(table)
-    if column or not prompt or len(models) < 2 or any(map(names.is_known, set(models) - {*"abAB"})):
+    if file and not every:
+        return _from_paths(table, file, named, notes)
+    prompt, models = find_column(table, _PROMPT), _candidates(table)
+    if not every and (chosen(table, "score") or not prompt or len(models) < 2):
         return table
+    if not every and not _could_be_models(table, models):
+        raise InputError(
+            f"{source_of(table)} has no column of models, and {listed(models, 5)} look like raters "
+            f"or metrics. Add {suggestion(table, 'model')}, or --columns 'model=*' if each of "
+            "those is a model. A table of pairs is for `arena audit`."
+        )
     notes.append(f"Each column is read as a model: {listed(models)}.")
-    ids = {"prompt_id": texts(table, prompt)}
-    parts = ({**ids, "model": model, "score": numbers(table, model)} for model in models)
-    long = pd.concat([pd.DataFrame(part, index=table.index) for part in parts])
-    long.attrs = table.attrs
-    return long
+    rest = table.drop(columns=[*models, *(c for c in ("model", "score") if c in table)])
+    parts = (rest.assign(model=m, score=numbers(table, m, flags=True)) for m in models)
+    return choose(pd.concat(parts), {"model": "model", "score": "score"})
 
 
-def _prompt_column(table: pd.DataFrame, model: str, models: list[str]) -> str | None:
+def _could_be_models(table: pd.DataFrame, columns: list[str]) -> bool:
+    if any(_RATER.fullmatch(key(c)) or is_metric(c) for c in columns):
+        return False
+    if all(_REPEAT.fullmatch(key(column)) for column in columns):
+        return False
+    if any(
+        names.is_known(c) or key(c) in ("all", "total", "avg") for c in set(columns) - {*"abAB"}
+    ):
+        return False
+    sizes = [pd.Series(numbers(table, column, flags=True)).abs().max() for column in columns]
+    return _one_scale(pd.Series(sizes))
+
+
+def _one_scale(largest: pd.Series) -> bool:
+    """Whether groups of scores with these largest sizes could measure the same thing."""
+    return not largest.max() > 20 * largest.min() > 0
+
+
+def _from_paths(
+    table: pd.DataFrame, file: str, model: str | None, notes: list[str]
+) -> pd.DataFrame:
+    """Paths of the form MODEL/ID.png stand in for the columns that are missing."""
+    has_prompt = bool(find_column(table, _PROMPT))
+    if model and has_prompt:
+        return table
+    paths = [PureWindowsPath(path) for path in texts(table, file)]  # Takes either slash.
+    models = texts(table, model) if model else [path.parent.name for path in paths]
+    ids = [path.stem for path in paths]
+    notes.append(f"{paths[0].as_posix()} is read as the output of {models[0]}.")
+    seen: dict[tuple[str, str], PureWindowsPath] = {}
+    for row, (name, path) in enumerate(zip(models, paths, strict=True)):
+        other = seen.setdefault((name, path.stem), path)
+        if other.parent != path.parent:
+            raise InputError(
+                f"{where(table, row)}: {path.as_posix()} and {other.as_posix()} would be the same "
+                "output, since paths are read as MODEL/ID.png. Add the columns model and id, and "
+                "sample if there are several a prompt."
+            )
+    return table.assign(
+        **{} if has_prompt else {"prompt_id": ids}, **{} if model else {"model": models}
+    )
+
+
+def _check_models(table: pd.DataFrame, column: str, models: list[str], prompt: str | None) -> None:
+    """Refuse a column whose every cell names one output, such as a file."""
+    if chosen(table, "model") or len(set(models)) < len(models):
+        return
+    prompts = len(coded(table, prompt)[1]) if prompt else 1
+    has_text = key(column) not in names.MODEL and find_column(table, (*names.PROMPT_TEXT, "text"))
+    if prompts > 1 or has_text or all(map(names_media, models)):
+        raise InputError(
+            f"{source_of(table)} has a row per output: {column} ({listed(models, 3)}) names "
+            f"outputs, not models. Add a column of models, or {suggestion(table, 'model')}."
+        )
+
+
+def _prompt_column(table: pd.DataFrame, model: str) -> str | None:
     """A column in which no value repeats is a row number, not a prompt."""
-    found = [column for name in _PROMPT if (column := find_column(table, [name]))]
-    found = [column for column in found if column != model]
-    for column in found:
-        if len(set(texts(table, column))) < len(table):
-            return column
-    return found[0] if found and len(set(models)) < len(models) else None
+    if named := chosen(table, "id"):
+        return named
+    found = [column for column in find_columns(table, _PROMPT) if column != model]
+    found.sort(key=lambda column: column == chosen(table, "prompt"))
+    repeating = [column for column in found if len(coded(table, column)[1]) < len(table)]
+    if not repeating:
+        return found[0] if found and len(coded(table, model)[1]) < len(table) else None
+    column, text = repeating[0], find_column(table, names.PROMPT_TEXT)
+    if text in repeating[1:] and text:
+        cells = pd.DataFrame({"id": texts(table, column), "text": texts(table, text)})
+        cells = cells[cells["text"] != ""]
+        clash = cells.drop_duplicates().duplicated("id")
+        # A text that is a model's own, such as a rewritten prompt, is on no other model's rows.
+        models = cells.assign(model=pd.Series(texts(table, model))).groupby("text")["model"]
+        if clash.any() and (models.nunique() > 1).all():
+            raise InputError(
+                f"{where(table, clash.idxmax())}: the {column} {cells['id'][clash.idxmax()]!r} is "
+                f"also that of another {text}. Add --columns id={text} or --columns id={column}."
+            )
+    return column
 
 
-def _numeric(table: pd.DataFrame) -> list[str]:
-    """The columns that could be a score or a rank."""
-    other = {*_PROMPT, *_MODEL, *names.LOW, *names.HIGH, *names.INTERVAL}
-    columns = [c for c in table.columns if not (key(c) in other or _NOT_A_SCORE.fullmatch(key(c)))]
-    return [column for column in columns if is_numeric(table, column)]
+def _candidates(table: pd.DataFrame, flags: bool = True) -> list[str]:
+    """The columns that could be a score or a rank.
 
-
-def _is_rank(column: str) -> bool:
-    return key(column) in names.RANK or bool(re.search(r"(?i)(?<![a-z])rank(?![a-z])", column))
+    With `flags`, true and false count if there are no numbers, or under a name such as `correct`.
+    """
+    other = {*_PROMPT, *_MODEL, *names.SAMPLE, *names.LOW, *names.HIGH, *names.INTERVAL}
+    other |= {"rater", "annotator", *(f"{name}id" for name in names.RATER)}
+    taken = [column for role, column in table.attrs.get("roles", {}).items() if role != "score"]
+    free = [
+        c for c in table if not (c in taken or key(c) in other or _NOT_A_SCORE.fullmatch(key(c)))
+    ]
+    numeric = [column for column in free if is_numeric(table, column)]
+    free = [c for c in free if flags and (not numeric or _SUCCESS.fullmatch(key(c)))]
+    return numeric + [column for column in free if is_flag(table, column)]
 
 
 def _score_column(
-    table: pd.DataFrame, asked: str | None, taken: set[str | None], notes: list[str]
-) -> tuple[str, int]:
-    """The column, and the sign that makes higher better."""
-    numeric = [column for column in _numeric(table) if column not in taken]
-    if asked:
-        column = find_column(table, [asked.removeprefix("-")])
-        if not column:
-            raise InputError(
-                f"{source_of(table)} has no column {asked!r}. Use one of: {listed(numeric, 30)}."
-            )
-    else:
-        scores = [column for column in numeric if not _is_rank(column)]
-        usual = [column for column in table.columns if key(column) in names.SCORE]
-        choice = [column for column in usual if column in scores] or scores or numeric
-        if len(choice) != 1:
-            raise InputError(
-                f"{source_of(table)} has no one column of scores. Add #COLUMN to its name, with "
-                f"one of: {listed(numeric or list(table.columns), 30)}."
-            )
-        column = choice[0]
-        if others := [other for other in scores if other != column]:
-            notes.append(f"The score is {column}. FILE#COLUMN picks another: {listed(others)}.")
-    if _is_rank(column) or "↓" in column or (asked or "").startswith("-"):
-        notes.append(f"A lower {column} is better.")
-        return column, -1
-    if _OFTEN_LOWER.search(column):
-        notes.append(f"A higher {column} is read as better. If lower is, write FILE#-{column}.")
-    return column, 1
+    table: pd.DataFrame, taken: set[str | None], per_output: bool, notes: list[str]
+) -> str:
+    numeric = [column for column in _candidates(table, per_output) if column not in taken]
+    scores = [column for column in numeric if not is_rank(column)]
+    if column := chosen(table, "score"):
+        return column
+    choice = [column for column in scores if key(column) in names.SCORE] or scores or numeric
+    if len(choice) != 1:
+        index, step = find_column(table, _INDEX), ""
+        if index and index in taken:
+            step = f" If each is a model, add --columns id={key(index)}."
+        raise InputError(
+            f"{source_of(table)} has no one column of scores. Add #COLUMN to its name, or "
+            f"--columns score=COLUMN, with one of: {listed(numeric or list(table), 30)}.{step}"
+        )
+    if others := [other for other in scores if other != choice[0]]:
+        notes.append(f"The score is {choice[0]}. FILE#COLUMN picks another: {listed(others)}.")
+    return choice[0]
+
+
+def _metric_column(table: pd.DataFrame) -> str | None:
+    """The column that says what a row's number measures: by its name, or by what it holds."""
+    if column := find_column(table, names.METRIC):
+        return column
+    for column in table.columns:
+        if column in table.attrs.get("roles", {}).values() or key(column) in (
+            *_PROMPT,
+            *names.MODEL,
+        ):
+            continue
+        kinds = coded(table.head(1000), column)[1]
+        if 1 < len(kinds) <= 30 and 2 * sum(map(is_metric, kinds)) >= len(kinds):
+            output = [find_column(table, _PROMPT), _model_column(table)]
+            cells = pd.DataFrame({c: texts(table, c) for c in output if c and c != column})
+            if cells.duplicated().any():
+                return str(column)
+    return None
+
+
+def _title(table: pd.DataFrame, column: str) -> str:
+    """What the numbers measure: under a header such as `value`, the metric of all the rows."""
+    metric = find_column(table, names.METRIC)
+    kinds = coded(table, metric)[1] if metric and key(column) in names.SCORE else []
+    named = len(kinds) == 1 and kinds[0] and (chosen(table, "metric") or is_metric(kinds[0]))
+    return kinds[0] if named else column
 
 
 def _scored(table: pd.DataFrame, rows: pd.DataFrame, column: str, notes: list[str]) -> pd.DataFrame:
@@ -167,44 +292,40 @@ def _scored(table: pd.DataFrame, rows: pd.DataFrame, column: str, notes: list[st
     return rows
 
 
-def _board(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    rows = rows.drop_duplicates()
-    if (again := rows["model"].duplicated()).any():
-        position = again.idxmax()
-        raise InputError(
-            f"{where(table, position)} lists {rows.at[position, 'model']} a second time. Keep one "
-            "row per model, or add a 'prompt' column if these are scores of single outputs."
-        )
-    return rows.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+def _per_output(
+    table: pd.DataFrame, rows: pd.DataFrame, column: str, notes: list[str]
+) -> pd.DataFrame:
+    """A row per output. Rows that score one output, such as several raters', are averaged."""
+    output = ["prompt", "model"]
+    if sample := find_column(table, names.SAMPLE):
+        sampled = rows.assign(sample=pd.Series(texts(table, sample)))
+        several = sampled.drop_duplicates([*output, "sample"]).duplicated(output).any()
+        if several or not names.is_seed(sample):
+            rows, output = sampled, [*output, "sample"]
+    groups = rows.groupby(output, as_index=False, sort=False)
+    scores = groups["score"].mean()
+    if len(scores) < len(rows):
+        over = _told_apart_by(table, groups.ngroup(), column)
+        if over and not _RATER.fullmatch(key(over)):
+            kinds = rows["score"].abs().groupby(coded(table, over)[0][rows.index])
+            if not _one_scale(kinds.max()):
+                raise InputError(
+                    f"{source_of(table)} has scores on different scales for each {over}. Add "
+                    f"--columns metric={over}, and pick one with #NAME."
+                )
+        how = f", over {over}" if over else ""
+        notes.append(f"{len(rows):,} scores of {len(scores):,} outputs are averaged{how}.")
+    return scores
 
 
-def _interval(table: pd.DataFrame, column: str, score: Numbers) -> dict[str, Numbers]:
-    """Bounds from their own columns, or from `±4`, `+5/-3` or `[1, 2]`. A bad one is left out."""
-    low, high = find_column(table, names.LOW), find_column(table, names.HIGH)
-    if low and high and is_numeric(table, low) and is_numeric(table, high):
-        bounds = np.array([numbers(table, low), numbers(table, high)])
-    else:
-        inline = texts(table, column)
-        own = key(column) in names.SCORE and find_column(table, names.INTERVAL)
-        cells = texts(table, own) if own else ["".join(re.findall(r"[±+].*", c)) for c in inline]
-        bounds = np.array([_bounds(*pair) for pair in zip(cells, score, strict=True)]).T
-    # Bounds that do not hold the score belong to another column.
-    if np.isnan(bounds).all() or ((bounds[0] > score) | (bounds[1] < score)).mean() > 0.5:
-        return {}
-    return {"low": bounds[0], "high": bounds[1]}
-
-
-def _bounds(cell: str, score: float) -> tuple[float, float]:
-    cell = cell.replace("\u2212", "-").replace("+/-", "")
-    if "." not in cell and not cell.startswith(("[", "(")):
-        cell = re.sub(r"(?<=\d),(?=\d)", ".", cell)
-    found = [float(number) for number in re.findall(r"(?<![\d.])-?\d+(?:\.\d+)?", cell)]
-    if len(found) == 1:
-        return score - abs(found[0]), score + abs(found[0])
-    if len(found) != 2:
-        return np.nan, np.nan
-    offset = score if "+" in cell else 0
-    return offset + min(found), offset + max(found)
+def _told_apart_by(table: pd.DataFrame, outputs: pd.Series, score: str) -> str | None:
+    """The column with the fewest values that differs between all the rows of each output."""
+    sizes = {}
+    for column in table.columns.drop(score):
+        codes = pd.Series(coded(table, column)[0])[outputs.index]
+        if codes.nunique() < len(codes) and (outputs * len(table) + codes).is_unique:
+            sizes[column] = codes.nunique()
+    return min(sizes, key=sizes.__getitem__, default=None)
 
 
 def _prompt_columns(table: pd.DataFrame, prompt: str, taken: set[str]) -> pd.DataFrame | None:
@@ -214,29 +335,3 @@ def _prompt_columns(table: pd.DataFrame, prompt: str, taken: set[str]) -> pd.Dat
     groups = cells.groupby(level=0, sort=False)
     steady = [column for column in others if groups[column].nunique().max() == 1]
     return groups[steady].first() if steady else None
-
-
-def _ordered_list(table: pd.DataFrame) -> Evidence:
-    """Names, best first. If any line has a number or a bullet, the other lines are prose."""
-    lines = texts(table, names.ITEM)
-    marker = re.compile(r"(?:#?(\d+)[.):]?\s+|[-*•]\s+|[🥇🥈🥉]\s*)(.+)")
-    found = {at: match for at, line in enumerate(lines) if (match := marker.fullmatch(line))}
-    models = {at: match[2] for at, match in found.items()} or dict(enumerate(lines))
-    paired = [re.fullmatch(r"(.+?)\s*[,;:=\t]\s*([-+]?\d[\d.,]*)", line) for line in lines]
-    if not found and all(paired):
-        scored = pd.DataFrame([m.groups() for m in paired if m], table.index, ["model", "score"])
-        scored.attrs = table.attrs
-        return read_scores(scored)
-    for at, name in models.items():
-        if re.search(r"[|\t]", name) or len(name.split()) > _MOST_WORDS:
-            raise InputError(
-                f"{where(table, at)} is not a model's name, and the file holds no table. List one "
-                "model a line, best first, or give a table with the columns model and score."
-            )
-    ranks = [int(match[1]) for match in found.values() if match[1]]
-    if len(ranks) < len(models) or len(set(ranks)) == 1:  # Markdown lets every item say `1.`.
-        ranks = list(range(1, len(models) + 1))
-    cells = {"model": [name.strip(_DECORATION + "*`") for name in models.values()]}
-    rows = pd.DataFrame(cells | {"score": -np.array(ranks, dtype=float)}, index=list(models))
-    note = "The list is read as a ranking, best first."
-    return Evidence(source_of(table), board=_board(table, rows), notes=(note,))

@@ -1,83 +1,113 @@
-"""Vote logs: a row per vote, in any of the shapes that arenas and labelling tools save."""
+"""Vote logs, in any of the shapes that arenas and labelling tools save, and matrices of wins."""
 
 import re
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.formats import names
+from arena.formats import names, outcomes
 from arena.formats.columns import (
+    chosen,
     coded,
+    contents_of,
     find_column,
+    find_columns,
+    is_flag,
     is_numeric,
     need_column,
     numbers,
     source_of,
     text_of,
+    texts,
     where,
 )
 from arena.formats.names import key
+from arena.formats.outcomes import BLANK, LABELS, SHARES, TIE, A, B, Codes, Contestants, Shares
+from arena.formats.peers import Peer
 
-Codes = NDArray[np.intp]
-
-LABELS = ("a", "b", "tie", "both_bad")
-_A, _B, _TIE, _BOTH_BAD, _BLANK, _UNKNOWN = range(6)
-_SHARES = np.array([1.0, 0.0, 0.5, 0.5])
-_WORDS = {
-    key(word): label
-    for label, words in {
-        _A: "a model_a left first leftvote a_wins a_is_better image_a response_a output_a",
-        _B: "b model_b right second rightvote b_wins b_is_better image_b response_b output_b",
-        _TIE: "tie draw equal same tievote both_good tie_bothgood tied no_preference",
-        _BOTH_BAD: "both_bad tie_bothbad bothbad_vote both_are_bad neither",
-    }.items()
-    for word in words.split()
-}
-_SIGNS = {"a>b": _A, "b<a": _A, "b>a": _B, "a<b": _B, "a=b": _TIE, "=": _TIE, "": _BLANK}
-_SHARE = ("share", "label0")
-_FLAGS = ("winner_model_a", "winner_model_b", "winner_tie")
+_SWAPPED = ("swapped", "is_swapped", "swap", "flipped", "is_flipped")
+_MOST_WINS = 20_000_000  # In a matrix. Each becomes a row.
 
 
 def is_vote_log(table: pd.DataFrame) -> bool:
-    return bool(_side_columns(table) or find_column(table, (lost for _, lost in names.DECIDED)))
+    named = any(chosen(table, role) for role in ("model_a", "model_b"))
+    return named or bool(_side_columns(table) or find_column(table, names.ROLES["loser"]))
 
 
-def side_named(word: str) -> Literal["a", "b", "tie"] | None:
-    """The side that a vote such as `left` or `A>B` chooses. None if it is blank or unknown."""
-    sides: dict[int, Literal["a", "b", "tie"]] = {_A: "a", _B: "b", _TIE: "tie", _BOTH_BAD: "tie"}
-    return sides.get(_label_of(word, _WORDS))
-
-
-def read_votes(table: pd.DataFrame, column: str | None = None) -> Evidence:
-    """`column` names the winner, where several could."""
-    notes: list[str] = []
-    sides, outcome = _layout(table, column)
-    a, b, models = _contestants(table, sides)
-    label, share = _outcomes(table, sides, outcome, a, b, models, notes)
-    voted = label != _BLANK
+def read_votes(table: pd.DataFrame, peer: Peer) -> Evidence:
+    notes = [peer.note] if peer.note else []
+    who, used, label, share = _results(table, notes)
+    if reverse := chosen(table, "reverse"):
+        again = outcomes.from_column(table, reverse, who, notes)[1]
+        # A model's name means the same in either order; a position does not.
+        is_name = np.isin(texts(table, reverse), who.models) & ~np.isin(who.models, LABELS).any()
+        share = (share + np.where(is_name | peer.by_contestant, again, 1 - again)) / 2
+        share = np.where((share > 0) & (share < 1), 0.5, share) if peer.must_agree else share
+        label, used = outcomes.labels_of(share), [*used, reverse]
+    a, b, models, voted = who.a, who.b, who.models, label != BLANK
     if not voted.any():
-        raise InputError(f"{source_of(table)} has no votes yet. Fill in {listed(outcome)}.")
-    if "" in models and (gaps := voted & ((a == models.index("")) | (b == models.index("")))).any():
+        raise InputError(f"{source_of(table)} has no votes yet. Fill in {listed(used)}.")
+    if "" in models and (gaps := voted & ((a == 0) | (b == 0))).any():  # "" is sorted first.
         raise InputError(f"{where(table, int(gaps.argmax()))}: a model's name is missing. Add it.")
     if blanks := int((~voted).sum()):
-        notes.append(f"Rows left out because they have no winner yet: {blanks:,}.")
+        why = "a game has no verdict" if reverse else "they have no winner"
+        notes.append(f"Rows left out because {why}: {blanks:,}.")
         table, a, b, label, share = table[voted], a[voted], b[voted], label[voted], share[voted]
     columns: dict[str, Any] = dict(zip("ab", _categories(a, b, models), strict=True))
     columns |= {"share": share, "label": pd.Categorical.from_codes(label, LABELS)}
     if prompt := _prompt_column(table, notes):
         columns["prompt"] = _prompts(table, prompt)
-    for name in table.columns.difference([*sides, *outcome, *columns], sort=False):
+        columns |= _samples(table, columns)
+    taken = [*who.sides, *used, *columns, "sample_a", "sample_b"]
+    for name in table.columns.difference(taken, sort=False):
         columns[name] = columns["prompt"] if name == prompt else _typed(table, name)
-    if weight := find_column(table, ("weight", "count")):
-        notes.append(f"Each row counts as one vote: the column {weight} is not applied.")
-    if "is_consistent" in table and outcome == ["final_winner"]:
+    if (metric := find_column(table, names.METRIC)) and len(coded(table, metric)[1]) > 1:
+        notes.append(f"Votes on every {metric} are pooled. --by {metric} ranks on each.")
+    if "is_consistent" in table and used == ["final_winner"]:
         notes.append("GenArena logs a failed call as a tie. `arena import` tells them apart.")
-    return Evidence(source_of(table), battles=pd.DataFrame(columns, copy=False), notes=tuple(notes))
+    return Evidence(
+        source_of(table),
+        battles=pd.DataFrame(columns, copy=False),
+        contents=contents_of(table, prompt) if prompt else None,
+        notes=tuple(notes),
+    )
+
+
+def is_matrix(table: pd.DataFrame) -> bool:
+    """Whether the first column lists the same models as the rest of the header."""
+    models = table.columns[1:]
+    return len(models) == len(table) > 1 and set(texts(table, table.columns[0])) == set(models)
+
+
+def read_matrix(table: pd.DataFrame) -> Evidence:
+    """Each cell counts the wins of its row over its column, with half a win for a tie."""
+    models = texts(table, table.columns[0])
+    wins = np.nan_to_num(np.column_stack([numbers(table, model) for model in models]))
+    halves = wins % 1
+    counts = np.isin(halves, (0, 0.5)).all() and (halves == halves.T).all() and wins.min() >= 0
+    symmetric = len(models) > 2 and (wins == wins.T).all()
+    if not counts or symmetric or wins.diagonal().any() or not 0 < wins.sum() <= _MOST_WINS:
+        raise InputError(
+            f"{source_of(table)} is a matrix of models, but not of their wins. A cell must count "
+            f"how often its row beat its column, up to {_MOST_WINS:,} in all. Rates do not say how "
+            "many votes there were, so give the counts or the votes."
+        )
+    times = np.array([np.floor(wins), np.triu(halves * 2)], dtype=np.intp)
+    tied, a, b = np.unravel_index(np.repeat(np.arange(times.size), times.ravel()), times.shape)
+    label = np.where(tied, TIE, A)
+    columns: dict[str, Any] = dict(zip("ab", _categories(a, b, models), strict=True))
+    columns |= {"share": SHARES[label], "label": pd.Categorical.from_codes(label, LABELS)}
+    row, column = np.unravel_index(wins.argmax(), wins.shape)
+    note = (
+        f"Each cell counts wins, as in: {models[row]} beat {models[column]} {wins.max():g} times."
+    )
+    if set(np.unique(wins + wins.T)) == {0, 100}:
+        note += " Each pair adds up to 100. If these are percentages, the intervals mean nothing."
+    return Evidence(source_of(table), battles=pd.DataFrame(columns), notes=(note,))
 
 
 def _side_columns(table: pd.DataFrame) -> list[tuple[str, str]]:
@@ -85,123 +115,51 @@ def _side_columns(table: pd.DataFrame) -> list[tuple[str, str]]:
     return [(a, b) for a, b in found if a and b]
 
 
-def _layout(table: pd.DataFrame, column: str | None) -> tuple[tuple[str, str], list[str]]:
-    """The columns of the two models, and those that say who won."""
-    pairs = _side_columns(table)
-    if not pairs:
-        won, lost = next(pair for pair in names.DECIDED if find_column(table, pair[1:]))
-        tie = find_column(table, ("tie", "is_tie", "draw"))
-        return (need_column(table, [won], "the winner"), need_column(table, [lost], "the loser")), [
-            tie
-        ] if tie else []
-    flags = [found for name in _FLAGS if (found := find_column(table, [name]))]
-    if len(flags) > 1 and not column:
-        return pairs[0], flags
-    wanted = [column] if column else ("winner", *_SHARE, *names.WINNER)
-    winner = need_column(table, wanted, "the winner")
-    if len(pairs) > 1:  # `left` must mean the column of that name, if there is one.
-        words = {key(word) for word in coded(table, winner)[1]}
-        pairs.sort(key=lambda pair: words.isdisjoint(map(key, pair)))
-    return pairs[0], [winner]
-
-
-def _contestants(table: pd.DataFrame, sides: tuple[str, str]) -> tuple[Codes, Codes, list[str]]:
-    (a, lefts), (b, rights) = (coded(table, side) for side in sides)
-    models = sorted({*lefts, *rights})
-    index = pd.Index(models, dtype=object)
-    return index.get_indexer(lefts)[a], index.get_indexer(rights)[b], models
-
-
-def _outcomes(
-    table: pd.DataFrame,
-    sides: tuple[str, str],
-    outcome: list[str],
-    a: Codes,
-    b: Codes,
-    models: list[str],
-    notes: list[str],
-) -> tuple[Codes, NDArray[np.float64]]:
-    """Each row's label, and a's share of the win."""
-    if any(key(sides[0]) == won for won, _ in names.DECIDED):
-        label = np.where(_flag(table, outcome[0]), _TIE, _A) if outcome else np.full(len(a), _A)
-        if "" in models:
-            label[a == models.index("")] = _BLANK
-    elif len(outcome) > 1:
-        flags = np.column_stack([_flag(table, name) for name in outcome])
-        if (several := flags.sum(axis=1) > 1).any():
-            raise InputError(f"{where(table, int(several.argmax()))} has two winners. Keep one.")
-        label = np.where(flags.any(axis=1), flags.argmax(axis=1), _BLANK)
-    elif key(outcome[0]) in _SHARE:
-        share = numbers(table, outcome[0])
-        if (wrong := (share < 0) | (share > 1)).any():
-            place = where(table, int(wrong.argmax()))
-            raise InputError(
-                f"{place}: {outcome[0]} is {share[wrong][0]:g}. It must be from 0 to 1."
-            )
-        return np.select([share > 0.5, share < 0.5, share == 0.5], [_A, _B, _TIE], _BLANK), share
+def _results(table: pd.DataFrame, notes: list[str]) -> tuple[Contestants, list[str], Codes, Shares]:
+    """Who met, the columns that say who won, and each row's label and share."""
+    flags, pairs = outcomes.flag_columns(table), _side_columns(table)
+    ties = {column: label for column, label in flags.items() if label > B}
+    if chosen(table, "model_a") or chosen(table, "model_b"):
+        one, other = (need_column(table, names.ROLES[f"model_{s}"], f"model {s}") for s in "ab")
+        pairs = [(one, other)]
+    named = chosen(table, "winner") or chosen(table, "share")
+    usual = find_columns(table, ("winner", *names.SHARE, *names.WINNER))
+    one_hot = sum(key(column).startswith("winner") for column in flags) > 1
+    if not pairs or chosen(table, "loser"):
+        won, lost = max(names.DECIDED, key=lambda pair: bool(find_column(table, pair[1:])))
+        sides = need_column(table, [won], "the winner"), need_column(table, [lost], "the loser")
+        who, used = Contestants.of(table, sides), []
+        label = np.where((who.a == 0) & (who.models[0] == ""), BLANK, A)
+        share = SHARES[label]
+    elif not named and len(flags) > len(ties) and (not usual or one_hot):
+        label = outcomes.from_flags(table, flags)
+        return Contestants.of(table, pairs[0]), list(flags), label, SHARES[label]
     else:
-        label = _labels(table, sides, outcome[0], a, b, models, notes)
-    return label, _SHARES[np.minimum(label, _TIE)]
+        winner = named or next(iter(usual), None) or need_column(table, names.WINNER, "the winner")
+        words = {key(word) for word in coded(table, winner)[1]}
+        # `left` must mean the column of that name, if there is one.
+        who = Contestants.of(table, min(pairs, key=lambda pair: words.isdisjoint(map(key, pair))))
+        label, share = outcomes.from_column(table, winner, who, notes)
+        used = [winner]
+        ties = {column: tie for column, tie in ties.items() if is_flag(table, column, digits=True)}
+        if (swap := find_column(table, _SWAPPED)) and words.isdisjoint(map(key, who.models)):
+            notes.append(
+                f"{swap} is not applied: {winner} is read as {listed(who.sides, 2, ' or ')}."
+            )
+        if not named and (others := [c for c in usual[1:] if _differs(table, c, who, label)]):
+            notes.append(f"The winner is {winner}. FILE#COLUMN picks another: {listed(others)}.")
+    for column, tie in ties.items():
+        marked = outcomes.is_set(table, column)
+        label, share = np.where(marked, tie, label), np.where(marked, 0.5, share)
+    return who, [*used, *ties], label, share
 
 
-def _labels(
-    table: pd.DataFrame,
-    sides: tuple[str, str],
-    column: str,
-    a: Codes,
-    b: Codes,
-    models: list[str],
-    notes: list[str],
-) -> Codes:
-    """A winner is a side or a name. Where models are called `A` and `B`, the whole log decides."""
-    codes, words = coded(table, column)
-    known = _WORDS | {key(sides[0]): _A, key(sides[1]): _B}
-    if key(sides[0]).endswith("1"):
-        known |= {"1": _A, "2": _B}
-    elif key(sides[0]).endswith("0"):
-        known |= {"0": _A, "1": _B}
-    by_side = np.array([_label_of(word, known) for word in words])[codes]
-    places = {name.casefold(): place for place, name in enumerate(models)}
-    places |= {name: place for place, name in enumerate(models)}
-    named = np.array([places.get(w, places.get(w.casefold(), -1)) if w else -1 for w in words])
-    by_name = np.select([named[codes] == a, named[codes] == b], [_A, _B], _UNKNOWN)
-    label = np.where(by_side == _UNKNOWN, by_name, by_side)
-    if (unknown := label == _UNKNOWN).any():
-        row = int(unknown.argmax())
-        raise InputError(
-            f"{where(table, row)}: {column} is {words[codes[row]]!r}. Use {sides[0]}, {sides[1]}, "
-            f"tie or both_bad, or the winner's name ({models[a[row]]} or {models[b[row]]})."
-        )
-    clash = (by_name != _UNKNOWN) & (by_name != label) & (a != b)
-    if not clash.any():
-        return label
-    only_a_side = (by_side <= _B) & (by_name == _UNKNOWN)
-    if not only_a_side.any() and (by_side[clash] <= _B).all():
-        notes.append(f"The column {column} is read as the winner's name, not as its side.")
-        return np.where(by_name == _UNKNOWN, label, by_name)
-    if (by_side == _UNKNOWN).any() or (by_side[clash] > _B).any():
-        row = int(clash.argmax())
-        raise InputError(
-            f"{where(table, row)}: {words[codes[row]]!r} is both a model and an outcome. "
-            f"Write {sides[0]} or {sides[1]} for every winner, or rename the model."
-        )
-    return label
-
-
-def _label_of(word: str, known: dict[str, int]) -> int:
-    if (sign := _SIGNS.get(re.sub(r"[ \[\]]|(?<=>)>|(?<=<)<", "", word.casefold()))) is not None:
-        return sign
-    return _UNKNOWN if re.match(r"-|[aA]/[bB]", word) else known.get(key(word), _UNKNOWN)
-
-
-def _flag(table: pd.DataFrame, column: str) -> NDArray[np.bool_]:
-    codes, words = coded(table, column)
-    yes, no = ("1", "1.0", "true", "yes"), ("0", "0.0", "false", "no", "")
-    for code, word in enumerate(words):
-        if word.lower() not in yes + no:
-            place = where(table, int((codes == code).argmax()))
-            raise InputError(f"{place}: {column} is {word!r}. Use 1 or 0.")
-    return np.array([word.lower() in yes for word in words])[codes]
+def _differs(table: pd.DataFrame, column: str, who: Contestants, label: Codes) -> bool:
+    """Whether this column names winners too, and other ones."""
+    with suppress(InputError):
+        other = outcomes.from_column(table, column, who, [])[0]
+        return bool(((np.minimum(other, TIE) != np.minimum(label, TIE)) & (other != BLANK)).any())
+    return False
 
 
 def _categories(a: Codes, b: Codes, models: list[str]) -> list[pd.Categorical]:
@@ -212,10 +170,10 @@ def _categories(a: Codes, b: Codes, models: list[str]) -> list[pd.Categorical]:
 
 
 def _prompt_column(table: pd.DataFrame, notes: list[str]) -> str | None:
-    if column := find_column(table, names.PROMPT_ID + names.PROMPT_TEXT):
+    if column := find_column(table, names.PROMPT_ID) or find_column(table, names.PROMPT_TEXT):
         return column
     column = find_column(table, ["id"])
-    if column and len(coded(table, column)[1]) < len(table):  # Or it only numbers the votes.
+    if column and len(coded(table, column)[1]) < len(table):  # Otherwise it numbers the votes.
         notes.append(f"The column {column} repeats, and is read as the prompt.")
         return column
     return None
@@ -229,6 +187,21 @@ def _prompts(table: pd.DataFrame, column: str) -> pd.Categorical:
         prompts += [f"(no prompt, row {row})" for row in table.index[unknown]]
         return pd.Categorical.from_codes(codes, prompts).remove_unused_categories()
     return pd.Categorical.from_codes(codes, prompts)
+
+
+def _samples(table: pd.DataFrame, votes: dict[str, Any]) -> dict[str, Any]:
+    """Each side's sample, from a column of its own or from one for both."""
+    both = find_column(table, names.SAMPLE)
+    a, b = (find_column(table, names.ROLES[f"sample_{side}"]) or both for side in "ab")
+    if not a or not b:
+        return {}
+    samples = {"sample_a": texts(table, a), "sample_b": texts(table, b)}
+    sides = [
+        {"prompt": votes["prompt"], "model": votes[s], "n": samples[f"sample_{s}"]} for s in "ab"
+    ]
+    shown = pd.concat(map(pd.DataFrame, sides)).drop_duplicates()
+    several = shown.duplicated(["prompt", "model"]).any()
+    return samples if several or not names.is_seed(a) else {}
 
 
 def _typed(table: pd.DataFrame, column: str) -> Any:

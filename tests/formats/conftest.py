@@ -1,7 +1,10 @@
 import io
+import json
 
 import pytest
 from PIL import Image
+
+from arena.formats.sources import read_evidence
 
 
 @pytest.fixture(autouse=True)
@@ -35,3 +38,15 @@ def tree(tmp_path, png):
         return tmp_path
 
     return write
+
+
+@pytest.fixture
+def read(tree):
+    """The evidence in CSV text, or in a value saved as JSON. Keywords are `--columns`."""
+
+    def evidence(content, selector="", name="t.csv", **columns):
+        if not isinstance(content, str | bytes):
+            content, name = json.dumps(content), "t.json"
+        return read_evidence(tree({name: content}) / name, selector[1:] or None, columns=columns)
+
+    return evidence

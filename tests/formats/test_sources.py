@@ -7,7 +7,7 @@ import pytest
 
 import arena
 from arena.core.errors import InputError
-from arena.formats.votes import side_named
+from arena.formats.outcomes import side_named
 from arena.jobs import sources
 
 
@@ -158,7 +158,7 @@ def test_selectors(load):
         return load(table, "a#b.csv", selector).board["model"][0]
 
     assert [best(s) for s in ("#art#clip", "#Photo#CLIP", "#art#-fid")] == ["y", "x", "x"]
-    assert "If lower is" in load(table, selector="#art#fid").notes[0]
+    assert "If higher is" in load(table, selector="#art#fid").notes[0]
     with pytest.raises(InputError, match="several tables: art"):
         load(table)
 
