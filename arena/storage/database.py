@@ -43,14 +43,11 @@ def exists(path: Path) -> bool:
 
 @contextmanager
 def reading(path: Path) -> Iterator[Connection]:
-    """A short-lived, read-only connection. Do not nest it in another."""
+    """A short-lived connection that never changes the file. Do not nest it in another."""
     if not exists(path):
         raise InputError(f"There is no database at {path}. Make one with `arena run`.")
     with _connected(path, read_only=True) as connection:
-        if schema.version(connection, path) == schema.latest():
-            yield connection
-            return
-    with writing(path) as connection:
+        schema.show_as_latest(connection, path)
         yield connection
 
 
@@ -58,14 +55,16 @@ def reading(path: Path) -> Iterator[Connection]:
 def writing(path: Path, *, keep: bool = True) -> Iterator[Connection]:
     """One transaction, on a database that is created or migrated first. Do not nest it.
 
-    With `keep` off it is rolled back, and no file is created.
+    With `keep` off it is rolled back, the migration too, and no file is created.
     """
     if keep and not exists(path):
         _create(path)
     opened = _connected(path, read_only=False) if exists(path) else duckdb.connect(config=_CONFIG)
     with opened as connection:
-        schema.migrate(connection, path)
         connection.begin()
+        if schema.migrate(connection, path) and keep:
+            connection.commit()
+            connection.begin()
         yield connection
         if keep:
             connection.commit()
@@ -134,7 +133,9 @@ def _create(path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with duckdb.connect(draft, config=_CONFIG) as connection:
+            connection.begin()
             schema.migrate(connection, path)
+            connection.commit()
         if not is_database(path):
             Path(f"{path}.wal").unlink(missing_ok=True)  # Left by a database that was deleted.
             draft.replace(path)

@@ -1,5 +1,6 @@
 """One thread at a time on a database file. Importing this does not import DuckDB."""
 
+import os
 import threading
 from collections import defaultdict
 from pathlib import Path
@@ -23,5 +24,7 @@ def is_database(path: Path) -> bool:
             return False
         with file_lock(path), path.open("rb") as file:
             return file.read(12)[8:] == b"DUCK"
+    except PermissionError:
+        return os.name == "nt" and path.suffix == ".duckdb"  # There a writer shuts readers out.
     except OSError:
         return False

@@ -60,8 +60,8 @@ def begin_run(
         absent = _absent_models(connection, fingerprint)
         _store_roster(connection, fingerprint, dataset)
         (number,) = connection.execute(
-            """INSERT INTO runs SELECT coalesce(max(run), 0) + 1, ?, ?, ?, ?, ?, NULL, [], ?, NULL
-            FROM runs RETURNING run""",
+            """INSERT INTO runs (run, judge, source, settings, roster, votes, started)
+            SELECT coalesce(max(run), 0) + 1, ?, ?, ?, ?, ?, ? FROM runs RETURNING run""",
             [fingerprint, source, wanted, roster, votes, now()],
         ).fetchall()[0]
         history = _indices(

@@ -52,7 +52,23 @@ CREATE TABLE files (path TEXT NOT NULL, stamp TEXT NOT NULL, digest TEXT NOT NUL
     kind TEXT NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL);
 """
 
-MIGRATIONS = [_V1]
+# Format 2 adds columns: a table, a column, its type, and its value in older rows.
+_ADDED_IN_V2 = (
+    # A lone sample has no name.
+    ("outputs", "sample", "TEXT", "''"),
+    ("matches", "sample_a", "TEXT", "''"),
+    ("matches", "sample_b", "TEXT", "''"),
+    # Dollars, at the price of the day. Null where no price was known.
+    ("verdicts", "cost", "DOUBLE", "NULL"),
+    ("failures", "cost", "DOUBLE", "NULL"),
+    ("failures", "prompt_tokens", "INTEGER", "0"),
+    ("failures", "completion_tokens", "INTEGER", "0"),
+    # JSON: by name, the fingerprints of the rubrics and criteria that played this run's matches.
+    ("runs", "criteria", "TEXT", "'{}'"),
+)
+_V2 = "".join("ALTER TABLE {} ADD COLUMN {} {} DEFAULT {};".format(*row) for row in _ADDED_IN_V2)
+
+MIGRATIONS = [_V1, _V2]
 
 
 def latest() -> int:
@@ -75,10 +91,25 @@ def version(connection: duckdb.DuckDBPyConnection, path: Path) -> int:
     return found
 
 
-def migrate(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
-    """Apply the missing steps, each whole or not at all."""
-    for number in range(version(connection, path) + 1, latest() + 1):
-        connection.begin()
+def migrate(connection: duckdb.DuckDBPyConnection, path: Path) -> bool:
+    """Apply the missing steps in the caller's transaction. Returns whether there were any."""
+    missing = range(version(connection, path) + 1, latest() + 1)
+    for number in missing:
         connection.execute(MIGRATIONS[number - 1])
         connection.execute("INSERT INTO arena_format VALUES (?)", [number])
-        connection.commit()
+    return bool(missing)
+
+
+def show_as_latest(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
+    """Let a read-only connection see an older file in today's format, through temporary views."""
+    found = version(connection, path)
+    if found == 0:
+        connection.execute("".join(MIGRATIONS).replace("CREATE TABLE", "CREATE TEMP TABLE"))
+    if found == 1:
+        name = connection.execute("SELECT current_database()").fetchall()[0][0].replace('"', '""')
+        for table in {row[0] for row in _ADDED_IN_V2}:
+            added = (f"{v}::{kind} AS {c}" for t, c, kind, v in _ADDED_IN_V2 if t == table)
+            connection.execute(
+                f"CREATE TEMP VIEW {table} AS SELECT *, {', '.join(added)} "
+                f'FROM "{name}".main.{table}'
+            )

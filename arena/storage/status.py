@@ -29,7 +29,10 @@ class Failure:
 
 @dataclass(frozen=True)
 class JudgeStatus:
-    """One judge's part of a database. `source` is None for a judge that has had no run."""
+    """One judge's part of a database. `source` is None for a judge that has had no run.
+
+    The tokens and the cost, in dollars, include those of failed calls.
+    """
 
     judge: str
     fingerprint: str
@@ -41,6 +44,7 @@ class JudgeStatus:
     verdicts: int
     prompt_tokens: int
     completion_tokens: int
+    cost: float | None
     failed_calls: int
     failures: tuple[Failure, ...]
 
@@ -61,8 +65,8 @@ def load_status(path: Path) -> Status:
         votes = connection.execute(
             "SELECT count(DISTINCT id) - count(DISTINCT id) FILTER (undone) FROM human_votes"
         ).fetchall()
-        judges = _judges(connection)
-    return Status(str(path), schema.latest(), is_running(path), votes[0][0], judges)
+        judges, version = _judges(connection), schema.version(connection, path)
+    return Status(str(path), version, is_running(path), votes[0][0], judges)
 
 
 def _judges(connection: Connection) -> tuple[JudgeStatus, ...]:
@@ -74,22 +78,22 @@ def _judges(connection: Connection) -> tuple[JudgeStatus, ...]:
         failures[judge].append(Failure(*failure))
     rows = connection.execute(
         """SELECT name, judge, settings, source, ifnull(stop, 'null'), ifnull(models, 0),
-            ifnull(prompts, 0), ifnull(calls, 0), ifnull(tokens_in, 0), ifnull(tokens_out, 0)
+            ifnull(prompts, 0), ifnull(calls, 0), ifnull(tokens_in, 0), ifnull(tokens_out, 0), cost
         FROM judges
         LEFT JOIN (SELECT judge, count(DISTINCT model) AS models,
             count(DISTINCT prompt_id) AS prompts
             FROM outputs WHERE present GROUP BY judge) USING (judge)
-        LEFT JOIN (SELECT judge, count(*) AS calls, sum(prompt_tokens) AS tokens_in,
-            sum(completion_tokens) AS tokens_out FROM verdicts GROUP BY judge) USING (judge)
+        LEFT JOIN (SELECT judge, count(log_odds) AS calls, sum(prompt_tokens) AS tokens_in,
+            sum(completion_tokens) AS tokens_out, sum(cost) AS cost
+            FROM (FROM verdicts UNION ALL BY NAME FROM failures) GROUP BY judge) USING (judge)
         LEFT JOIN (SELECT judge, run, source, stop FROM runs
             QUALIFY run = max(run) OVER (PARTITION BY judge)) USING (judge)
         ORDER BY run DESC NULLS LAST, name"""
     ).fetchall()
-    return tuple(
-        JudgeStatus(
-            *(name, judge, json.loads(settings), source, json.loads(stop), *counts),
-            failed_calls=sum(failure.calls for failure in failures[judge]),
-            failures=tuple(failures[judge][:_CAUSES_SHOWN]),
-        )
-        for name, judge, settings, source, stop, *counts in rows
-    )
+    return tuple(_judge_status(row, failures[row[1]]) for row in rows)
+
+
+def _judge_status(row: tuple[Any, ...], failures: list[Failure]) -> JudgeStatus:
+    name, judge, settings, source, stop, *counts = row
+    counts += [sum(failure.calls for failure in failures), tuple(failures[:_CAUSES_SHOWN])]
+    return JudgeStatus(name, judge, json.loads(settings), source, json.loads(stop), *counts)
