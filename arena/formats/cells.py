@@ -23,7 +23,7 @@ MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 def prose_of(cell: Any) -> str:
     """Text, or chat messages as text. Empty for anything else. Line ends never change a hash."""
     if isinstance(cell, Mapping):
-        return prose_of(cell.get("content") or cell.get("text"))
+        return prose_of(cell.get("content") or cell.get("text") or cell.get("answer"))
     if isinstance(cell, list | tuple | np.ndarray):
         turns = len(cell) > 1 and all(isinstance(turn, Mapping) and "role" in turn for turn in cell)
         pieces = (f"{item['role']}: {prose_of(item)}" if turns else prose_of(item) for item in cell)
@@ -31,6 +31,13 @@ def prose_of(cell: Any) -> str:
     if isinstance(cell, bytes):
         return ""
     return text_of(cell).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def turns_of(cell: Any) -> str:
+    """One side of a conversation. Turns are numbered, so that a judge can pair them."""
+    if not isinstance(cell, list | tuple | np.ndarray) or len(cell) < 2:
+        return prose_of(cell)
+    return "\n\n".join(f"Turn {number}:\n{prose_of(turn)}" for number, turn in enumerate(cell, 1))
 
 
 def json_of(cell: Any) -> Any:

@@ -2,20 +2,27 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import PureWindowsPath
 
 import pandas as pd
 
 from arena.core.errors import InputError
 from arena.formats.cells import names_media
-from arena.formats.columns import find_column, source_of, texts
-from arena.formats.names import KEY, PROMPT_ID, ROW_ID
+from arena.formats.columns import chosen, find_columns, source_of, text_of, texts
+from arena.formats.names import KEY, PROMPT_ID, ROW_ID, key
 from arena.ranking.naming import loose_id
 
 log = logging.getLogger(__name__)
 
-_ID = re.compile(r"(?i:(?<![a-z])(id|idx|index|no|nr|num|number)\W*$)|[a-z]I[dD]$|^#$")
+ID = ("id", *PROMPT_ID, *ROW_ID, KEY)
+
+_ID_LIKE = re.compile(r"(?i:(?<![a-z])(id|idx|index|no|nr|num|number)\W*$)|[a-z]I[dD]$|^#$")
+_SHORTEST_CUT = 40  # Letters. A shorter name is more likely another prompt than a cut one.
+
+# Each row's id, and the column that it is from.
+Ids = tuple[list[str], str | None]
 
 
 class PromptIds:
@@ -35,46 +42,85 @@ class PromptIds:
         return self._exact.get(name) or self._loose.get(loose_id(name))
 
 
-def choose_ids(
-    table: pd.DataFrame, text: str, names: Collection[str]
-) -> tuple[list[str], str | None]:
-    """Each row's id, and the column it is from: the one that matches most of `names`."""
+class PromptTexts:
+    """Finds the prompt that a file is named after, given a map from each text to its id.
 
-    def named(way: tuple[list[str], str | None]) -> int:
+    Scripts change a prompt's case, spaces and punctuation, and cut a long one short. A name that
+    could then be either of two prompts finds neither.
+    """
+
+    def __init__(self, ids: Mapping[str, str]) -> None:
+        self._exact = ids
+        self._letters = sorted((key(text), id_) for text, id_ in ids.items())
+
+    def find(self, name: str) -> str | None:
+        if id_ := self._exact.get(text_of(name)):
+            return id_
+        letters = key(name)
+        at = bisect_left(self._letters, (letters,))
+        near = self._letters[at : at + 2]
+        fits = [id_ for text, id_ in near if text == letters]
+        if not fits and len(letters) >= _SHORTEST_CUT:
+            fits = [id_ for text, id_ in near if text.startswith(letters)]
+        return fits[0] if len(fits) == 1 else None
+
+
+def choose_ids(table: pd.DataFrame, text: str, names: Collection[str]) -> Ids:
+    """Of the columns that may hold the ids, the one that matches most of `names`."""
+
+    def named(way: Ids) -> int:
         ids = PromptIds(way[0])
         return sum(ids.find(name) is not None for name in names)
 
-    usual = [c for name in ("id", *PROMPT_ID, *ROW_ID, KEY) if (c := find_column(table, [name]))]
-    rest = {c: texts(table, c) for c in table.columns if c not in (text, *usual)}
+    told = chosen(table, "id")
+    usual = [told] if told else find_columns(table, ID)
+    rest = {} if told else {c: texts(table, c) for c in table.columns if c not in (text, *usual)}
     rest = {column: ids for column, ids in rest.items() if len(set(ids)) == len(ids)}
     # A column of other numbers, such as seeds, may fit the files by chance.
-    doubtful = [c for c, ids in rest.items() if "".join(ids).isdecimal() and not _ID.search(c)]
-    ways: list[tuple[list[str], str | None]] = [(texts(table, c), c) for c in usual]
+    doubtful = [c for c, ids in rest.items() if "".join(ids).isdecimal() and not _ID_LIKE.search(c)]
+    ways: list[Ids] = [(texts(table, c), c) for c in usual]
     ways += [(ids, column) for column, ids in rest.items() if column not in doubtful]
-    ways += [(list(map(_stem, ids)), column) for ids, column in ways]
-    ways.append((texts(table, text), None))
-    best = max(ways, key=named)
-    if usual or named(best):
+    ways += [(list(map(stem_of, ids)), column) for ids, column in ways]
+    words = texts(table, text)
+    # So may a few prompts that are bare numbers.
+    numbered = sum(number <= len(table) for number in _numbers_among(names))
+    if not told and named((words, None)) > numbered:
+        ways.append((words, None))
+    best = max(ways, key=named, default=None)
+    if best and (usual or named(best) >= max(1, numbered / 2)):
         return best
-    ids = _numbers(table, names)
+    ids = _row_numbers(table, names)
     for column in doubtful:
         as_good = named((rest[column], None)) >= max(2, named((ids, None)))
         if as_good and [id_.lstrip("0") or "0" for id_ in rest[column]] != ids:
             raise InputError(
                 f"{source_of(table)} has no ids. The outputs may be numbered by row or by the "
-                f"column {column}. Name the right column 'id', or add one."
+                f"column {column}. Give --columns id={column}, or add a column id."
             )
-    log.info("The prompts have no ids, so output %s is for: %.60s", ids[0], ways[-1][0][0])
+    log.info("The prompts have no ids, so output %s is for: %.60s", ids[0], words[0])
     return ids, None
 
 
-def _stem(id_: str) -> str:
+def is_one_off(names: Collection[str], ids: PromptIds) -> bool:
+    """Whether files count from 0 and ids from 1, or the reverse, which pairs every file wrongly."""
+    found = [ids.find(name) is not None for name in names]
+    if all(found) or not any(found) or not all(n.isdecimal() and len(n) < 10 for n in names):
+        return False
+    return any(all(ids.find(str(int(name) + step)) for name in names) for step in (1, -1))
+
+
+def stem_of(id_: str) -> str:
+    """An id that is a file's name, without its folder and suffix."""
     return PureWindowsPath(id_).stem if names_media(id_) else id_
 
 
-def _numbers(table: pd.DataFrame, names: Collection[str]) -> list[str]:
+def _numbers_among(names: Collection[str]) -> set[int]:
+    return {int(name) for name in names if name.isdecimal() and len(name) < 10}
+
+
+def _row_numbers(table: pd.DataFrame, names: Collection[str]) -> list[str]:
     """Ids for rows that have none. A wrong start would show every image with the wrong prompt."""
-    used = {int(name) for name in names if name.isdecimal() and len(name) < 10}
+    used = _numbers_among(names)
     counts = [tuple(range(len(table)))]
     if table.attrs.get("unit") == "line":  # Blank lines may have been counted.
         counts.append(tuple(line - 1 for line in table.index))

@@ -1,8 +1,12 @@
 """Prompt files: which column is the text, which the id, and which the input media."""
 
 import logging
+import os
 import re
-from collections.abc import Collection, Sequence
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -11,9 +15,19 @@ import pandas as pd
 from arena.core.content import Part, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
-from arena.formats.cells import Places, json_of, media_of, names_media, prose_of
-from arena.formats.columns import find_column, need_column, source_of, texts, where
-from arena.formats.files import suffix_of
+from arena.formats.cells import Places, json_of, media_of, names_media, prose_of, turns_of
+from arena.formats.choices import Columns, choose, shared
+from arena.formats.columns import (
+    chosen,
+    find_column,
+    find_columns,
+    need_column,
+    source_of,
+    text_of,
+    texts,
+    where,
+)
+from arena.formats.files import read_text, suffix_of
 from arena.formats.ids import choose_ids
 from arena.formats.names import INPUTS, ITEM, PROMPT_TEXT, VALUE, key
 from arena.formats.tables import SUFFIXES, as_table, read_table
@@ -24,9 +38,54 @@ log = logging.getLogger(__name__)
 # None for a file that is not its own.
 PROMPT_FILES = ("arena.suites.grasp.files:read_prompt_file",)
 
-_TEXT = (*PROMPT_TEXT, "text", "description", "messages", VALUE, ITEM)
+TEXT = (*PROMPT_TEXT, "text", "description", "turns", "messages", VALUE, ITEM)
+_INSTRUCTIONS = (
+    "instruction", "edit_instruction", "editing_instruction", "edit_prompt", "editing_prompt",
+    "edit",
+)  # fmt: skip
+# Words in the name of a column of images that are no source, and of a column about editing.
+_NO_SOURCE = re.compile(r"target|output|edited|result|after|mask|thumb|real|truth|^gt|gt$")
+_EDITING = re.compile(r"edit|instruction|source|src|orig|input|before|^id$")
 _MAYBE_INPUTS = ("input", "inputs", "source", "sources")
 _NUMBERED_INPUT = re.compile(rf"(?:{'|'.join(INPUTS)})\d+")
+
+# The prompts, and what is wrong with them.
+Prompts = tuple[tuple[Prompt, ...], list[str]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to read the prompts.
+
+    stored: a database's prompts, which stand in for a prompt file.
+    without_sources: the user has said that no picture near the prompts is an image to edit.
+    """
+
+    prompts: Path | pd.DataFrame | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    files: FileIndex = field(default_factory=FileIndex)
+    stored: Sequence[Prompt] = ()
+    without_sources: bool = False
+
+    @property
+    def homes(self) -> list[Path]:
+        """The prompt file's folder, if there is one."""
+        source = self.prompts
+        return [source if source.is_dir() else source.parent] if isinstance(source, Path) else []
+
+
+@contextmanager
+def requested(
+    prompts: Path | pd.DataFrame | None,
+    columns: Columns,
+    files: FileIndex | None,
+    stored: Sequence[Prompt] = (),
+) -> Iterator[Request]:
+    """A request whose every choice of a column must fit some table that is read inside."""
+    with shared(columns) as choices:
+        if without_sources := choices.get("inputs", "").lower() == "none":
+            del choices["inputs"]
+        yield Request(prompts, choices, files or FileIndex(), stored, without_sources)
 
 
 class FaultsError(InputError):
@@ -51,43 +110,51 @@ def find_prompt_file(folder: Path) -> Path | None:
 
 
 def load_prompts(
-    source: Path | pd.DataFrame, files: FileIndex | None = None, names: Collection[str] = ()
+    source: Path | pd.DataFrame,
+    files: FileIndex | None = None,
+    names: Collection[str] = (),
+    *,
+    columns: Columns = None,
 ) -> tuple[Prompt, ...]:
     """Checked prompts. `names` are the outputs' file names, which decide the column of ids."""
-    prompts, faults = read_prompts(source, files or FileIndex(), names)
+    with requested(source, columns, files) as request:
+        prompts, faults = read_prompts(request, names)
     if faults:
         raise FaultsError(faults)
     return prompts
 
 
-def read_prompts(
-    source: Path | pd.DataFrame, files: FileIndex, names: Collection[str], *homes: Path
-) -> tuple[tuple[Prompt, ...], list[str]]:
-    """The prompts, and what is wrong with them. Paths may start from `homes` as well."""
+def read_prompts(request: Request, names: Collection[str], *homes: Path) -> Prompts:
+    """The request's prompts. Paths may start from `homes` as well as from the file's folder."""
+    source = request.prompts
+    if source is None:
+        return tuple(request.stored), []
     if isinstance(source, Path) and not source.is_fifo():  # A pipe can be read only once.
         for entry in PROMPT_FILES:
-            if (prompts := resolve_name(entry)(source, files, names)) is not None:
+            if (prompts := resolve_name(entry)(source, request.files, names)) is not None:
                 return prompts, []
-    table = prompt_table(source)
-    if isinstance(source, Path):
-        homes = (source if source.is_dir() else source.parent, *homes)
-    text = text_column(table)
-    ids, column = choose_ids(table, text, names)
-    return prompts_from(table, ids, files, homes, used={column})
+    table = choose(prompt_table(source), request.columns)
+    ids, column = choose_ids(table, text_column(table), names)
+    return prompts_from(table, ids, request, [*request.homes, *homes], id_column=column)
 
 
 def prompt_table(source: Path | pd.DataFrame) -> pd.DataFrame:
-    """A file, a DataFrame, or a folder of Parquet shards in name order."""
+    """A file, a DataFrame, a folder of Parquet shards in name order, or a folder of ID.txt."""
     if isinstance(source, pd.DataFrame):
         return as_table(source)
     if not source.is_dir():
         return _with_own_ids(read_table(source, embedded="spill"))
     shards = sorted(source.glob("data-*.parquet")) or sorted(source.glob("[!.]*.parquet"))
-    if not shards:
-        raise InputError(f"{source} is a folder without Parquet files. Name the prompt file.")
-    table = pd.concat([read_table(shard, embedded="spill") for shard in shards])
-    table.index = pd.RangeIndex(1, len(table) + 1)
-    table.attrs = {"source": str(source)}
+    if shards:
+        table = pd.concat([read_table(shard, embedded="spill") for shard in shards])
+        table.index = pd.RangeIndex(1, len(table) + 1)
+        table.attrs = {"source": str(source)}
+    elif paths := sorted(source.glob("[!.]*.txt")):
+        rows = [{"id": text_of(path.stem), "prompt": read_text(path)} for path in paths]
+        table = pd.DataFrame(rows, index=[path.name for path in paths])
+        table.attrs = {"source": str(source), "unit": "file"}
+    else:
+        raise InputError(f"{source} holds no Parquet or .txt files. Name the prompt file.")
     return table
 
 
@@ -102,7 +169,7 @@ def _with_own_ids(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def text_column(table: pd.DataFrame) -> str:
-    return need_column(table, _TEXT, "the prompt's text")
+    return need_column(table, TEXT, "the prompt's text")
 
 
 def input_columns(table: pd.DataFrame) -> list[str]:
@@ -118,33 +185,33 @@ def input_columns(table: pd.DataFrame) -> list[str]:
 def prompts_from(
     table: pd.DataFrame,
     ids: Sequence[str],
-    files: FileIndex,
+    request: Request,
     homes: Sequence[Path],
+    id_column: str | None = None,
     used: Collection[str | None] = (),
-) -> tuple[tuple[Prompt, ...], list[str]]:
-    """A prompt per row, and the faults. The columns in `used` are not carried along."""
-    text, inputs = text_column(table), input_columns(table)
+) -> Prompts:
+    """A prompt per row. The columns in `used` are not carried along."""
+    text, inputs = text_column(table), [] if request.without_sources else input_columns(table)
     # In Alpaca's layout, `input` is what the instruction is about.
     about = key(text) == "instruction" and find_column(table, ["input"])
-    words = [text, about] if about and about not in inputs else [text]
-    others = [column for column in table.columns if column not in {*words, *inputs, *used}]
-    unseen = [column for column in others if any(map(names_media, table[column].head(20)))]
-    if unseen and not inputs:
-        log.warning(
-            "%s: the judge does not see the column %s. If it holds the images to edit, name it "
-            "input_images.", source_of(table), listed(unseen),
-        )  # fmt: skip
+    words = [text, about] if about and about not in input_columns(table) else [text]
+    others = [c for c in table.columns if c not in {*words, *inputs, id_column, *used}]
+    if not chosen(table, "prompt"):
+        _check_one_text(table, text, others)
+    if not inputs and not request.without_sources:
+        _check_no_source(table, others, id_column, homes)
     cells = {column: table[column].tolist() for column in (*words, *inputs, *others)}
     places = Places(homes, (cell for column in inputs for cell in cells[column]))
+    prose = turns_of if key(text) == "turns" else prose_of
     prompts: dict[str, tuple[int, Prompt]] = {}
     faults = []
     for row, id_ in enumerate(ids):
-        parts: list[Part] = ["\n\n".join(prose_of(cells[column][row]) for column in words).strip()]
+        parts: list[Part] = ["\n\n".join(prose(cells[column][row]) for column in words).strip()]
         if not parts[0]:
             faults.append(f"{where(table, row)}: the prompt is empty. Fill it in, or remove it.")
         for item in (item for column in inputs for item in places.items(cells[column][row])):
             try:
-                parts.append(media_of(item, files, "Its input"))
+                parts.append(media_of(item, request.files, "Its input"))
             except InputError as error:
                 faults.append(f"{where(table, row)}: {error}")
         prompt = Prompt(tuple(parts), id_, {name: json_of(cells[name][row]) for name in others})
@@ -156,3 +223,42 @@ def prompts_from(
                 f"({table.attrs.get('unit', 'row')} {table.index[first[0]]}). Give each its own."
             )
     return tuple(prompt for _, prompt in prompts.values()), faults
+
+
+def _check_one_text(table: pd.DataFrame, text: str, others: list[str]) -> None:
+    """Beside an instruction, `prompt` is often only a caption of the image to edit."""
+    for column in find_columns(table, _INSTRUCTIONS) if key(text) == "prompt" else ():
+        pairs = list(zip(texts(table, column), texts(table, text), strict=True))
+        varies = len(dict(pairs)) > 1 or len(pairs) == 1  # Or it is one system prompt for all.
+        if column in others and varies and any(told not in shown for told, shown in pairs):
+            raise InputError(
+                f"{source_of(table)} has two columns that may be what the models were asked. "
+                f"Choose one: --columns {shlex.quote(f'prompt={column}')} or "
+                f"--columns {shlex.quote(f'prompt={text}')}"
+            )
+
+
+def _check_no_source(
+    table: pd.DataFrame, others: list[str], id_column: str | None, homes: Sequence[Path]
+) -> None:
+    """Stop if a column may hold the images to edit: without them, an edit cannot be judged."""
+    for column in filter(None, [*others, id_column]):
+        cells = [cell for cell in table[column].head(1000) if names_media(cell)][:20]
+        if column == id_column:  # Bare names are those of the outputs.
+            cells = [cell for cell in cells if re.search(r"[/\\]", str(cell))]
+        if not cells or _NO_SOURCE.search(key(column)):
+            continue
+        items = Places(homes, cells).items(cells)
+        present = any(not isinstance(item, str) or os.path.isfile(item) for item in items)
+        names = [column, *(name for name in table.columns if key(name) != "id")]
+        if present or any(_EDITING.search(key(name)) for name in names):
+            raise InputError(
+                f"{source_of(table)}: the column {column} holds images, which the judge would not "
+                f"see. If they are what the models edited, give --columns "
+                f"{shlex.quote(f'inputs={column}')} and if not, --columns inputs=none"
+            )
+        if column != id_column:
+            log.warning(
+                "%s: the judge does not see the column %s, whose files were not found.",
+                *(source_of(table), column),
+            )

@@ -191,7 +191,10 @@ def test_every_fault_is_reported_at_once(tree):
         ({"prompts.csv": PROMPTS, "x/img_7.png": 1}, "(?s)ids are 7, 8.*img_7.png"),
         ({"prompts.csv": PROMPTS, "x/7.png": b""}, "7.png is empty"),
         ({"prompts.csv": PROMPTS} | {f"x/7/{n}.txt": "a" for n in range(33)}, "33 parts"),
-        ({"prompts.csv": PROMPTS, "x/7/a.png": 1, "x/7/b.png": 2}, "several outputs.*7/a.png"),
+        (
+            {"prompts.csv": PROMPTS, "x/7/a.png": 1, "x/7/b.png": 2},
+            "(?s)several outputs.*7/a.png.*--layout",
+        ),
         ({"prompts.csv": PROMPTS, "x/7.heic": 1}, "convert 7.heic"),
         ({"prompts.csv": ",prompt\n1,a cat\n0,a dog", **numbered(0, 1)}, "by row or by the"),
     ],
@@ -218,14 +221,6 @@ def test_source_images_keep_their_order_and_are_no_model(tree, cells):
     dataset = load_dataset(tree({"prompts.jsonl": row, "x/7.png": 1, "y/7.png": 2, **sources}))
     assert [image.width for image in dataset.prompts[0].media] == [21, 22]
     assert dataset.models == ("x", "y")
-
-
-def test_images_that_the_judge_will_not_see_are_pointed_out(tree, caplog):
-    prompts = "id,prompt,image\n7,a cat,inputs/7.png\n8,a dog,inputs/8.png\n"
-    dataset = load_dataset(tree({"prompts.csv": prompts, **IMAGES, "inputs/7.png": 9}))
-    assert dataset.models == ("x", "y")
-    assert "does not see the column image" in caplog.text
-    assert "no prompt lists it" in caplog.text
 
 
 def test_images_embedded_in_parquet(tree, png):

@@ -71,6 +71,11 @@ def test_refusals(root, tree, extra, message):
         load_dataset(tree({extra: 8}))
 
 
+def test_several_seeds_are_samples(root, tree):
+    tree({f"{MODELS}/x/000001_seed2.png": 9})
+    assert [key[2] for key in load_dataset(root).outputs if key[:2] == ("1", "x")] == ["", "seed2"]
+
+
 def test_failures_and_misread_choices(root, tree):
     said = [("A", "B"), ("A", None), ("Image B", "A"), ("N/A", "B"), ("equal", "Draw")]
     winners = ["x", "tie", "tie", "x", "tie"]

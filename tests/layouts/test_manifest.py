@@ -123,3 +123,70 @@ def test_a_missing_file_has_no_stand_in_from_the_working_folder(tree, monkeypatc
     root = tree({"set/m.csv": manifest, "set/x/7.png": 9, "y/7.png": 3})
     monkeypatch.chdir(root)
     assert rows(load_dataset(root / "set/m.csv")) == [("a", "x", 9)]
+
+
+@pytest.mark.parametrize("column", ["sample", "seed", "take"])
+@pytest.mark.parametrize("name", ["{m}/{p}_{s}", "{m}/{p}/{s}", "{m}/{s}/{p}"])
+def test_samples_are_named_in_a_column(tree, column, name):
+    cells = [(p, m, s) for p in ("cat", "dog") for m in "xy" for s in "01"]
+    files = [name.format(p=p, m=m, s=s) + ".png" for p, m, s in cells]
+    table = pd.DataFrame(cells, columns=["prompt", "model", column]).assign(file=files)
+    table.to_csv(path := tree(dict.fromkeys(files, 1)) / "m.csv", index=False)
+    dataset = load_dataset(path, columns={"sample": "take"} if column == "take" else None)
+    assert sorted(dataset.outputs) == cells
+
+
+def test_one_seed_a_model_is_no_sample():
+    table = pd.DataFrame({"prompt": "Greet", "model": ["x", "y"], "seed": [1, 2], "output": "Hi"})
+    assert sorted(load_dataset(table).outputs) == [("Greet", "x", ""), ("Greet", "y", "")]
+
+
+def test_columns_serve_the_manifest_and_the_prompt_file(tree):
+    manifest = "q,ckpt,made\n7,x,x/7.png\n8,x,x/8.png\n7,y,y/7.png\n8,y,y/8.png"
+    root = tree({"m.csv": manifest, "p.csv": "q,en\n7,a cat\n8,a dog", **IMAGES})
+    columns = {"id": "q", "model": "ckpt", "file": "made", "prompt": "en"}
+    assert rows(load_dataset(root / "m.csv", root / "p.csv", columns=columns)) == ROWS
+
+
+def test_answers_under_another_name():
+    table = pd.DataFrame({"model": ["x", "y"], "prompt": "Add", "result": ["It is 4", "It is 5"]})
+    assert rows(load_dataset(table)) == [("Add", "x", "It is 4"), ("Add", "y", "It is 5")]
+    with pytest.raises(InputError, match="--columns output=result or --columns output=answer"):
+        load_dataset(table.assign(answer="four"))
+    dataset = load_dataset(table.assign(answer="four"), columns={"output": "result"})
+    assert dataset.prompts[0].columns == {"answer": "four"}
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "samples"),
+    [
+        ({"text": "Why?"}, {"text": "So.", "model_id": "m:v1"}, [""]),
+        ({"turns": [{"content": "Why?"}]}, {"choices": [{"turns": [{"content": "So."}]}]}, [""]),
+        ({"turns": ["Why?"]}, {"choices": [{"turns": ["So."]}] * 2}, ["0", "1"]),
+    ],
+    ids=["Vicuna", "early Arena-Hard", "several choices"],
+)
+def test_answers_beside_their_questions(tree, question, answer, samples):
+    asked, answered = (json.dumps({"question_id": 1, **row}) for row in (question, answer))
+    root = tree({"question.jsonl": asked, "answer/x.jsonl": answered, "answer/y.jsonl": answered})
+    for given in (root, root / "answer", {m: root / f"answer/{m}.jsonl" for m in "xy"}):
+        dataset = load_dataset(given)
+        assert [prompt.text for prompt in dataset.prompts] == ["Why?"]
+        made = {key: output.text for key, output in dataset.outputs.items()}
+        assert made == {("1", model, sample): "So." for model in "xy" for sample in samples}
+
+
+@pytest.mark.parametrize(
+    ("path", "prompts", "start"),
+    [
+        ("alpaca/results", 805, "Some famous actors"),
+        ("arenahard/model_answer", 500, "X:"),
+        ("mtbench/model_answer", 80, "Turn 1:\n"),
+    ],
+)
+def test_published_answers(data, path, prompts, start, caplog):
+    dataset = load_dataset(data / "peers" / path)
+    assert (len(dataset.models), len(dataset.prompts), caplog.text) == (2, prompts, "")
+    answer = dataset.outputs[dataset.prompts[0].id, dataset.models[0], ""].text
+    assert start in answer
+    assert ("Turn 2:" in answer) == ("Turn 2:" in dataset.prompts[0].text) == ("mtbench" in path)

@@ -4,31 +4,24 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import pandas as pd
 
 from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
 from arena.formats.cells import MEDIA_SUFFIXES
 from arena.formats.columns import text_of
-from arena.formats.files import suffix_of
-from arena.formats.ids import PromptIds
-from arena.formats.layouts.listing import TEXT_SUFFIXES, assemble
-from arena.formats.layouts.manifest import join_tables, load_manifest, read_manifest
-from arena.formats.prompts import FaultsError, find_prompt_file, read_prompts
+from arena.formats.ids import PromptIds, is_one_off
+from arena.formats.layouts.listing import TEXT_SUFFIXES, Key, assemble
+from arena.formats.prompts import FaultsError
 
 log = logging.getLogger(__name__)
 
 MAX_PARTS = 32
 MAX_FOLDER_DEPTH = 4
 
-_TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
-_INPUT_FOLDERS = ("input", "inputs", "input_images", "source_images")
-_SIDE_FOLDERS = ("prompts", "captions", "logs")
 _UNSUPPORTED = (".heic", ".heif", ".jxl", ".svg", ".exr", ".psd", ".avi", ".wmv", ".flv", ".mpg")
 _LITTER = ("thumbs.db", "desktop.ini", "readme.md", "readme.txt", "license.md", "license.txt")
 
@@ -38,34 +31,6 @@ class Folder(NamedTuple):
 
     path: str
     files: list[str]
-
-
-def read_folder(root: Path, prompts: Path | pd.DataFrame | None, files: FileIndex) -> Dataset:
-    """A folder of models' folders, of a table per model, or with a manifest in it."""
-    prompts = find_prompt_file(root) if prompts is None else prompts
-    home = next((path for path in subfolders(root) if path.name.lower() == "outputs"), root)
-    models = scan(home)
-    names = names_in(models)
-    if prompts is None and (found := [t for t in _tables_in(root) if t.stem == "manifest"]):
-        return read_manifest(found[0], None, files)
-    if not names and (tables := _tables_in(home, prompts)):
-        return load_manifest(join_tables(tables), prompts, files, home, root)
-    if not models:
-        raise InputError(
-            f"{home} holds no folder of outputs. Name the folder above the models' folders, as in "
-            "OUTPUTS/MODEL/ID.png."
-        )
-    if prompts is None:
-        tables = _tables_in(root) or sorted(root.resolve().parent.glob("prompts.*"))
-        nearby = f" Perhaps: {listed(tables)}." if tables else ""
-        raise InputError(
-            f"{root} has no prompts.jsonl (or .json, .csv, .tsv, .xlsx, .parquet, .txt). Add one "
-            f"with the columns id and prompt, or give --prompts FILE.{nearby}"
-        )
-    known, faults = read_prompts(prompts, files, names, root, root.resolve().parent)
-    if home != root:
-        warn_of_unused_inputs(root, known)
-    return read_outputs(without_inputs(models, known), known, files, faults)
 
 
 def is_hidden(name: str) -> bool:
@@ -79,10 +44,21 @@ def subfolders(folder: Path) -> list[Path]:
 
 def scan(folder: Path) -> dict[str, Folder]:
     """Every model's folder, by the model's name."""
-    return {
-        text_of(home.name): Folder(str(home.absolute()), list(_walk(home, "", MAX_FOLDER_DEPTH)))
-        for home in subfolders(folder)
-    }
+    return {text_of(home.name): scan_one(home) for home in subfolders(folder)}
+
+
+def scan_one(home: Path) -> Folder:
+    return Folder(str(home.absolute()), [f for f in walk(home, MAX_FOLDER_DEPTH) if "/_" not in f])
+
+
+def walk(folder: str | Path, depth: int, shown: Collection[str] = ()) -> Iterator[str]:
+    """The files, down to `depth` folders. Of hidden folders, only those in `shown` are entered."""
+    for entry in _entries(folder):
+        if entry.is_dir():
+            if depth and (entry.name in shown or not is_hidden(entry.name)):
+                yield from (f"{entry.name}/{file}" for file in walk(entry.path, depth - 1, shown))
+        elif not is_hidden(entry.name) or entry.name[0] == "_":
+            yield entry.name  # An id may start with an underscore, as YouTube's do.
 
 
 def names_in(folders: Mapping[str, Folder]) -> set[str]:
@@ -92,45 +68,29 @@ def names_in(folders: Mapping[str, Folder]) -> set[str]:
     return {name for stem in stems for name in (stem.partition("/")[0], stem.rpartition("/")[2])}
 
 
-def without_inputs(folders: Mapping[str, Folder], prompts: Sequence[Prompt]) -> dict[str, Folder]:
-    """Leave out folders of source images, which often lie beside the models' folders."""
-    sources = {os.path.dirname(media.path) for p in prompts for media in p.media if media.path}
-    models = {}
-    for name, folder in folders.items():
-        inside = os.path.join(os.path.abspath(folder.path), "")
-        if any(os.path.join(source, "").startswith(inside) for source in sources):
-            log.info("%s holds the prompts' inputs, and is not a model.", folder.path)
-        elif name.lower() in _INPUT_FOLDERS:
-            warn_of_unused_inputs(Path(folder.path).parent, prompts)
-        elif name.lower() not in _SIDE_FOLDERS:
-            models[name] = folder
-    return models
-
-
-def warn_of_unused_inputs(folder: Path, prompts: Sequence[Prompt]) -> None:
-    """Warn of a folder of source images that no prompt lists."""
-    for home in subfolders(folder) if not any(prompt.media for prompt in prompts) else ():
-        if home.name.lower() in _INPUT_FOLDERS:
-            log.warning("The judge does not see %s: no prompt lists it under input_images.", home)
-
-
 def read_outputs(
     folders: Mapping[str, Folder],
     prompts: Sequence[Prompt],
     files: FileIndex,
     faults: Sequence[str] = (),
+    advice: Callable[[int], str] = lambda paired: "",
 ) -> Dataset:
-    """Match files to prompts and check them. `faults`, found earlier, are raised with ours."""
-    ids, faults = PromptIds(prompt.id for prompt in prompts), list(faults)
-    listing: dict[tuple[str, str], Sequence[Any]] = {}
-    problems = []
+    """Match files to prompts and check them. `faults`, found earlier, are raised with ours.
+
+    `advice` names a layout that pairs more files with prompts than the given number, if any does.
+    """
+    ids = PromptIds(prompt.id for prompt in prompts)
+    listing: dict[Key, Sequence[Any]] = {}
+    unpaired: list[str] = []
+    problems, unused = [], 0
     for model, folder in _unnested(folders, ids).items():
-        found, strays = _assign(folder, ids, faults)
-        listing.update(((id_, model), paths) for id_, paths in found.items())
+        found, strays = _assign(folder, ids, unpaired)
+        listing.update(((id_, model, ""), paths) for id_, paths in found.items())
+        unused += len(strays)
         if foreign := [f for f in folder.files if f.lower().endswith(_UNSUPPORTED)]:
             problems.append(f"{model}: convert {listed(foreign, 3)} to PNG, JPEG or MP4.")
-        if strays and _off_by_one(found, strays, ids):
-            faults.append(
+        if strays and is_one_off([*found, *map(_stem, strays)], ids):
+            unpaired.append(
                 f"{folder.path} is numbered one off from the prompts: none has the id of "
                 f"{strays[0]}. Rename the files, or change the ids."
             )
@@ -139,21 +99,18 @@ def read_outputs(
         elif not found and not foreign:
             problems.append(f"{model}: the folder holds no image, video, .txt or .md file.")
     if not listing:
-        faults.append(
-            "No file is named after a prompt. Lay the outputs out as MODEL/ID.png, or list them in "
-            f"a manifest. The prompts' ids are {listed([p.id for p in prompts], 5)}."
-        )
-        raise FaultsError(faults + problems)
-    return assemble(prompts, listing, files, faults, problems)
-
-
-def _tables_in(folder: Path, prompts: Path | pd.DataFrame | None = None) -> list[Path]:
-    tables = (p for p in folder.iterdir() if suffix_of(p) in _TABLES and p.is_file())
-    return sorted(
-        path
-        for path in tables
-        if not is_hidden(path.name) and not (isinstance(prompts, Path) and path.samefile(prompts))
-    )
+        unpaired += [
+            "No file is named after a prompt, as in MODEL/ID.png. The prompts' ids are "
+            f"{listed([prompt.id for prompt in prompts], 5)}.",
+            *problems,
+        ]
+    if (unpaired or unused) and (better := advice(len(listing))):
+        if unpaired:
+            raise InputError(f"{unpaired[0]}\n{better}")
+        problems.append(better)
+    if not listing:
+        raise FaultsError([*faults, *unpaired])
+    return assemble(prompts, listing, files, [*faults, *unpaired], problems)
 
 
 def _unnested(folders: Mapping[str, Folder], ids: PromptIds) -> dict[str, Folder]:
@@ -206,7 +163,7 @@ def _assign(
             several = [file for files in claims.values() for file in files]
             faults.append(
                 f"{folder.path} has several outputs for the prompt {id_}: {listed(several, 5)}. "
-                "Keep one, or list the files in a manifest."
+                "Keep one, or describe the samples with a pattern."
             )
         elif len(parts) > MAX_PARTS:
             faults.append(
@@ -217,14 +174,6 @@ def _assign(
             parts.sort(key=_naturally)
         found[id_] = [f"{folder.path}/{file}" for file in parts[:MAX_PARTS]]
     return found, strays
-
-
-def _off_by_one(found: Collection[str], strays: list[str], ids: PromptIds) -> bool:
-    """Whether files count from 0 and ids from 1, or the reverse, which pairs every file wrongly."""
-    names = [*found, *map(_stem, strays)]
-    if not found or not all(name.isdecimal() and len(name) < 10 for name in names):
-        return False
-    return any(all(ids.find(str(int(name) + step)) for name in names) for step in (1, -1))
 
 
 def _outputs_among(files: list[str]) -> list[str]:
@@ -242,15 +191,6 @@ def _outputs_among(files: list[str]) -> list[str]:
 
 def _stem(file: str) -> str:
     return file.rpartition(".")[0]
-
-
-def _walk(folder: str | Path, prefix: str, depth: int) -> Iterator[str]:
-    for entry in _entries(folder):
-        if entry.is_dir():
-            if depth and not is_hidden(entry.name):
-                yield from _walk(entry.path, f"{prefix}{entry.name}/", depth - 1)
-        elif not is_hidden(entry.name) or (entry.name[0] == "_" and not prefix):
-            yield prefix + entry.name  # An id may start with an underscore, as YouTube's do.
 
 
 def _entries(folder: str | Path) -> list[os.DirEntry[str]]:

@@ -17,6 +17,8 @@ from arena.formats.prompts import FaultsError
 TEXT_SUFFIXES = frozenset({".txt", ".md"})
 MAX_TEXT_BYTES = 4 << 20
 
+_PREVIEWED_MODELS = 4
+
 
 class Text(NamedTuple):
     """A part that is given as text, where a bare string would be a file."""
@@ -24,8 +26,9 @@ class Text(NamedTuple):
     text: str
 
 
-# Each (prompt id, model) with its parts, unread: paths, Text, or media in memory.
-Listing = Mapping[tuple[str, str], Sequence[Any]]
+Key = tuple[str, str, str]  # Prompt id, model, sample.
+# Each output's parts, unread: paths, Text, or media in memory.
+Listing = Mapping[Key, Sequence[Any]]
 
 
 def assemble(
@@ -36,14 +39,15 @@ def assemble(
     problems: Sequence[str] = (),
 ) -> Dataset:
     """Check every listed output. What cannot be shown is left out, and named in `problems`."""
-    outputs: dict[tuple[str, str], Output] = {}
+    outputs: dict[Key, Output] = {}
     damaged = []
     for key, result in _checked(listing, files):
         if isinstance(result, Output):
             outputs[key] = result
         else:
             damaged.append(result)
-    answered = {id_ for id_, _ in outputs}
+    covered = {(id_, model) for id_, model, _ in outputs}
+    answered = {id_ for id_, _ in covered}
     kept = tuple(prompt for prompt in prompts if prompt.id in answered)
     # Coverage comes first, since only the first few problems may be printed.
     notes = []
@@ -53,8 +57,8 @@ def assemble(
             f"{listed(unanswered, 5)}."
         )
     models = []
-    for model in sorted({model for _, model in listing}):
-        lacking = [prompt.id for prompt in kept if (prompt.id, model) not in outputs]
+    for model in sorted({model for _, model, _ in listing}):
+        lacking = [prompt.id for prompt in kept if (prompt.id, model) not in covered]
         if len(lacking) < len(kept):
             models.append(model)
         if lacking:
@@ -64,8 +68,36 @@ def assemble(
             )
     if faults or not outputs:
         raise FaultsError([*faults, *problems, *damaged])
-    keyed = {(*key, ""): output for key, output in outputs.items()}
-    return Dataset(kept, tuple(models), keyed, (*notes, *problems, *damaged))
+    return Dataset(kept, tuple(models), outputs, (*notes, *problems, *damaged))
+
+
+def preview(dataset: Dataset) -> list[str]:
+    """The first, middle and last prompt with their files, for a person to check the pairing."""
+
+    def shown(parts: Sequence[Part]) -> str:
+        return ", ".join(
+            repr(_short(part)) if isinstance(part, str) else part.path or f"({part.kind})"
+            for part in parts
+        )
+
+    lines, count = [], len(dataset.prompts)
+    for prompt in (dataset.prompts[row] for row in sorted({0, count // 2, count - 1})):
+        lines.append(f"{_short(prompt.id)}: {_short(prompt.text)}")
+        lines += [f"  input: {shown([media])}" for media in prompt.media]
+        by_model: dict[str, list[Output]] = {}
+        for (id_, model, _), output in dataset.outputs.items():
+            if id_ == prompt.id:
+                by_model.setdefault(model, []).append(output)
+        for model, outputs in sorted(by_model.items())[:_PREVIEWED_MODELS]:
+            lines.append(f"  {model}: {listed([shown(output.parts) for output in outputs], 2)}")
+        if len(by_model) > _PREVIEWED_MODELS:
+            lines.append(f"  and {len(by_model) - _PREVIEWED_MODELS:,} more models")
+    return lines
+
+
+def _short(text: str) -> str:
+    line = " ".join(text[:200].split())
+    return line if len(line) <= 70 else f"{line[:67]}..."
 
 
 def read_part(path: str | Path, files: FileIndex) -> Part:
@@ -83,7 +115,7 @@ def read_part(path: str | Path, files: FileIndex) -> Part:
     return text
 
 
-def _checked(listing: Listing, files: FileIndex) -> Iterator[tuple[tuple[str, str], Output | str]]:
+def _checked(listing: Listing, files: FileIndex) -> Iterator[tuple[Key, Output | str]]:
     """Each output, or why it is unusable. Hashing and decoding run on several cores."""
 
     def part(item: Any, name: str) -> Part:
@@ -92,10 +124,10 @@ def _checked(listing: Listing, files: FileIndex) -> Iterator[tuple[tuple[str, st
         is_file = isinstance(item, str) and not item.startswith("data:") and "://" not in item
         return read_part(item, files) if is_file else media_of(item, files, name)
 
-    def check(key: tuple[str, str]) -> tuple[tuple[str, str], Output | str]:
+    def check(key: Key) -> tuple[Key, Output | str]:
         try:
             name = f"The output of {key[1]} for {key[0]}"
-            return key, Output(tuple(part(item, name) for item in listing[key]), key[1])
+            return key, Output(tuple(part(item, name) for item in listing[key]), *key[1:])
         except InputError as error:
             return key, str(error)
 

@@ -1,19 +1,20 @@
-"""Outputs listed in tables: one manifest of (prompt, model, file), or a table per model."""
+"""Outputs listed in a table: a manifest of prompt, model, sample, and file or text."""
 
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import pandas as pd
 
-from arena.core.content import Dataset, Prompt
+from arena.core.content import Dataset
 from arena.core.errors import InputError, listed
 from arena.core.hashing import digest_json
-from arena.core.media_files import FileIndex
+from arena.core.media import Media
 from arena.formats.cells import Places, names_media, prose_of
+from arena.formats.choices import choose
 from arena.formats.columns import (
+    chosen,
     find_column,
     is_blank,
     need_column,
@@ -23,73 +24,61 @@ from arena.formats.columns import (
     where,
 )
 from arena.formats.ids import PromptIds
-from arena.formats.layouts.listing import Text, assemble
-from arena.formats.names import FILE, MODEL, PROMPT_ID, PROMPT_TEXT, RESPONSE, ROW_ID, key
-from arena.formats.prompts import FaultsError, input_columns, prompts_from, read_prompts
+from arena.formats.layouts.answers import with_answers
+from arena.formats.layouts.listing import Key, Text, assemble
+from arena.formats.names import FILE, MODEL, PROMPT_ID, PROMPT_TEXT, RESPONSE, ROW_ID, SAMPLE
+from arena.formats.prompts import (
+    FaultsError,
+    Prompts,
+    Request,
+    input_columns,
+    prompts_from,
+    read_prompts,
+)
 from arena.formats.tables import as_table, read_table
 
 log = logging.getLogger(__name__)
 
-_TEXT = (*PROMPT_TEXT, "text")
+TEXT = (*PROMPT_TEXT, "text")
+
 _LONGEST_ID = 60
 
 
-def read_manifest(
-    source: Path | pd.DataFrame, prompts: Path | pd.DataFrame | None, files: FileIndex
-) -> Dataset:
+def read_manifest(source: Path | pd.DataFrame, request: Request) -> Dataset:
     if isinstance(source, pd.DataFrame):
-        return load_manifest(as_table(source), prompts, files)
-    if names_media(source):
+        table, homes = as_table(source), []
+    elif names_media(source):
         raise InputError(f"{source} is one output. Name the folder above the models' folders.")
-    return load_manifest(read_table(source, embedded="spill"), prompts, files, source.parent)
+    else:
+        table, homes = read_table(source, embedded="spill"), [source.parent]
+    table = choose(table, request.columns)
+    if find_column(table, MODEL) and not find_column(table, RESPONSE + FILE):
+        table = with_answers(table, prompts_given=request.prompts is not None)
+    return load_manifest(table, request, *homes)
 
 
-def join_tables(paths: Sequence[Path]) -> pd.DataFrame:
-    """A table per model, named after it, as one manifest."""
-    tables = []
-    for path in paths:
-        table = read_table(path, embedded="spill")
-        if not (output := find_column(table, RESPONSE + FILE)):
-            log.warning("%s is left out: it has no column output, response or file.", path)
-            continue
-        named = {
-            find_column(table, PROMPT_ID + ROW_ID): "prompt_id",
-            find_column(table, _TEXT): "prompt",
-            output: "output",
-        }
-        table = table.drop(columns=[c for c in table.columns if key(c) in MODEL])
-        table = table.drop(columns=[c for c in named.values() if c in table and c not in named])
-        name = os.path.splitext(path.name.removesuffix(".gz"))[0]
-        table = table.rename(columns=named).assign(model=name)
-        table.index = pd.Index([f"{row} of {path.name}" for row in table.index])
-        tables.append(table.astype(object))
-    if not tables:
-        raise InputError(f"{paths[0].parent} holds neither folders nor tables of outputs.")
-    joined = pd.concat(tables)
-    joined.attrs = {"source": str(paths[0].parent)}
-    return joined
-
-
-def load_manifest(
-    table: pd.DataFrame, prompts: Path | pd.DataFrame | None, files: FileIndex, *homes: Path
-) -> Dataset:
+def load_manifest(table: pd.DataFrame, request: Request, *homes: Path) -> Dataset:
     """`homes` are the folders that its paths may start from."""
     table, model, output = _long_form(table)
     cells = table[output].tolist()
-    is_text = key(output) in RESPONSE and _is_text(cells)
+    is_text = output == find_column(table, RESPONSE) and holds_text(cells)
     places = Places(homes, () if is_text else cells)
     parts = [_text(cell) if is_text else places.items(cell) for cell in cells]
     models = texts(table, model) if model else [_folder_of(cell) for cell in cells]
-    column = _id_column(table)
-    if prompts is None:
-        ids = texts(table, column) if column else _made_ids(table, [] if is_text else cells)
-        used = {column, model, output, *_output_columns(table, ids)}
-        known, faults = _own_prompts(table, ids, files, homes, used)
+    column, sample = _id_column(table), find_column(table, SAMPLE)
+    samples = texts(table, sample) if sample else [""] * len(table)
+    if request.prompts is None and (not request.stored or find_column(table, TEXT)):
+        paths = [] if is_text else cells
+        ids = texts(table, column) if column else _made_ids(table, paths, models, samples)
+        used = {model, output, *_output_columns(table, ids)}
+        known, faults = _own_prompts(table, ids, request, homes, column, used)
     else:
-        ids = texts(table, column or need_column(table, ("id", *_TEXT), "the prompt's id"))
-        known, faults = read_prompts(prompts, files, set(ids), *homes)
+        ids = texts(table, column or need_column(table, ("id", *TEXT), "the prompt's id"))
+        known, faults = read_prompts(request, set(ids), *homes)
+    if not _tells_apart(samples, list(zip(ids, models, strict=True))):
+        samples = [""] * len(table)
     find = PromptIds(prompt.id for prompt in known).find
-    listing: dict[tuple[str, str], Sequence[Any]] = {}
+    listing: dict[Key, Sequence[Any]] = {}
     problems, strays = [], []
     for row, (name, items) in enumerate(zip(models, parts, strict=True)):
         if not items:
@@ -98,18 +87,21 @@ def load_manifest(
             faults.append(f"{where(table, row)}: the model is missing. Add it.")
         elif (id_ := find(ids[row])) is None:
             strays.append(ids[row] or "(blank)")
-        elif listing.setdefault((id_, name), items) is not items and not _same(
-            listing[id_, name], items
-        ):
+        elif not _same(listing.setdefault((id_, name, samples[row]), items), items):
             faults.append(
                 f"{where(table, row)} is a second output of {name} for the prompt {id_!r}. Keep "
-                "one, or give each sample its own id in a column prompt_id."
+                "one, or tell them apart in a column sample (--columns sample=COLUMN)."
             )
     if strays:
         problems.append(f"No prompt has the id of {listed(list(dict.fromkeys(strays)), 5)}.")
     if not listing:
         raise FaultsError([*faults, *problems])
-    return assemble(known, listing, files, faults, problems)
+    return assemble(known, listing, request.files, faults, problems)
+
+
+def _tells_apart(samples: list[str], owners: Sequence[object]) -> bool:
+    """Whether some model has several samples for a prompt. Otherwise a seed is only a detail."""
+    return len(set(zip(owners, samples, strict=True))) > len(set(owners))
 
 
 def _long_form(table: pd.DataFrame) -> tuple[pd.DataFrame, str | None, str]:
@@ -118,8 +110,9 @@ def _long_form(table: pd.DataFrame) -> tuple[pd.DataFrame, str | None, str]:
     if model:
         # Beside `output`, a column called `image` is rarely the output.
         names = (*(name for name in FILE if name.startswith("output")), *RESPONSE, *FILE)
-        output = find_column(table, names) or need_column(table, FILE, "the output's file or text")
-        return table, model, output
+        output = chosen(table, "file") or chosen(table, "output") or find_column(table, names)
+        usual = FILE if any(map(names_media, table.iloc[0])) else RESPONSE
+        return table, model, output or need_column(table, usual, "the output's file or text")
     pictured = [
         c for c in table.columns if c not in inputs and any(map(names_media, table[c][:50]))
     ]
@@ -138,7 +131,7 @@ def _long_form(table: pd.DataFrame) -> tuple[pd.DataFrame, str | None, str]:
     return long, "model", "file"
 
 
-def _is_text(cells: list[Any]) -> bool:
+def holds_text(cells: list[Any]) -> bool:
     """Whether a column called `output` holds text. One answer may well end in `.png`."""
     filled = [cell for cell in cells if not is_blank(cell)]
     return 2 * sum(map(names_media, filled)) <= len(filled)
@@ -153,11 +146,14 @@ def _folder_of(cell: Any) -> str:
 
 
 def _same(one: Sequence[Any], other: Sequence[Any]) -> bool:
-    return all(isinstance(item, str | Text) for item in (*one, *other)) and one == other
+    plain = all(isinstance(item, str | Text) for item in (*one, *other))
+    return one is other or (plain and one == other)
 
 
 def _id_column(table: pd.DataFrame) -> str | None:
     """The column of prompt ids. An `id` that differs in every row numbers rows, not prompts."""
+    if told := chosen(table, "id"):
+        return told
     for name in PROMPT_ID + ROW_ID:
         column = find_column(table, [name])
         if column and (name in PROMPT_ID or len(set(texts(table, column))) < len(table)):
@@ -165,15 +161,19 @@ def _id_column(table: pd.DataFrame) -> str | None:
     return None
 
 
-def _made_ids(table: pd.DataFrame, paths: list[Any]) -> list[str]:
+def _made_ids(
+    table: pd.DataFrame, paths: list[Any], models: list[str], samples: list[str]
+) -> list[str]:
     """Ids that do not depend on row order: the files' shared stem, or else the prompt's text."""
-    words = map(prose_of, table[need_column(table, _TEXT, "the prompt's text")])
+    words = map(prose_of, table[need_column(table, TEXT, "the prompt's text (or give --prompts)")])
     inputs = [map(_identity, table[column]) for column in input_columns(table)]
     rows = list(zip(words, *inputs, strict=True))
     stems = [PureWindowsPath(p).stem if isinstance(p, str) else "" for p in paths]
     named = {(stem, row) for stem, row in zip(stems, rows, strict=False) if stem}
     stem_of = {row: stem for stem, row in named}
     shared = len(named) < sum(map(bool, stems))
+    if _tells_apart(samples, list(zip(rows, models, strict=True))):
+        shared &= len(named) == len(stem_of)  # Or the stems name samples, not prompts.
     if shared and len(named) == len(dict(named)) and len(stem_of) == len(set(rows)):
         return [stem or stem_of[row] for stem, row in zip(stems, rows, strict=True)]
     return [
@@ -186,6 +186,8 @@ def _made_ids(table: pd.DataFrame, paths: list[Any]) -> list[str]:
 
 def _identity(cell: Any) -> str:
     """A hash that tells inputs apart, whether they are paths or pictures in memory."""
+    if isinstance(cell, Media):
+        return cell.digest
     if hasattr(cell, "tobytes") and getattr(cell, "ndim", 2) > 1:
         cell = cell.tobytes()
     if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) == 1:
@@ -202,15 +204,18 @@ def _output_columns(table: pd.DataFrame, ids: list[str]) -> list[str]:
 def _own_prompts(
     table: pd.DataFrame,
     ids: list[str],
-    files: FileIndex,
+    request: Request,
     homes: Sequence[Path],
+    id_column: str | None,
     used: set[str | None],
-) -> tuple[tuple[Prompt, ...], list[str]]:
+) -> Prompts:
     """Read each prompt once, however many models repeat it."""
-    words = texts(table, need_column(table, _TEXT, "the prompt's text (or give --prompts)"))
+    words = texts(table, need_column(table, TEXT, "the prompt's text (or give --prompts)"))
     inputs = [map(_identity, table[column]) for column in input_columns(table)]
     first: dict[tuple[str, ...], int] = {}
     for row, content in enumerate(zip(ids, words, *inputs, strict=True)):
         first.setdefault(content, row)
     rows = list(first.values())
-    return prompts_from(table.iloc[rows], [ids[row] for row in rows], files, homes, used)
+    return prompts_from(
+        table.iloc[rows], [ids[row] for row in rows], request, homes, id_column, used
+    )

@@ -17,8 +17,8 @@ from arena.formats.columns import find_column, texts
 from arena.formats.files import read_json
 from arena.formats.ids import PromptIds
 from arena.formats.layouts.folders import scan, subfolders
-from arena.formats.layouts.listing import assemble
-from arena.formats.prompts import FaultsError, prompt_table, prompts_from
+from arena.formats.layouts.listing import Key, assemble
+from arena.formats.prompts import FaultsError, Request, prompt_table, prompts_from
 
 
 def subsets(path: Path) -> list[Path]:
@@ -87,17 +87,20 @@ def read_prompts(
     if column is None and not (isinstance(source, Path) and source.is_dir()):
         column = find_column(table, ["id"])
     ids = texts(table, column) if column else [str(row) for row in range(len(table))]
-    homes = [source if source.is_dir() else source.parent] if isinstance(source, Path) else []
-    return prompts_from(table, ids, files, homes, used={column})
+    request = Request(source, files=files)
+    return prompts_from(table, ids, request, request.homes, column)
 
 
 def read_models(
     subset: Path, prompts: tuple[Prompt, ...], files: FileIndex, faults: list[str]
 ) -> Dataset:
-    """Every experiment's models. A file's leading digits are its prompt, and PNG is preferred."""
+    """Every experiment's models. A file's leading digits are its prompt, and PNG is preferred.
+
+    Several files for one prompt, such as `7_seed1.png` and `7_seed2.png`, are samples.
+    """
     ids = PromptIds(prompt.id for prompt in prompts)
     homes: dict[str, str] = {}
-    listing: dict[tuple[str, str], list[str]] = {}
+    listing: dict[Key, list[str]] = {}
     problems = []
     for experiment in experiments(subset / "models"):
         for model, folder in scan(experiment).items():
@@ -111,15 +114,17 @@ def read_models(
                     found[ids.find(digits[0]) if digits else None].append(file)
             for id_, names in found.items():
                 best = [name for name in names if name.lower().endswith(".png")] or names
+                samples = {re.sub(r"^\d+[\W_]*", "", Path(name).stem): name for name in best}
                 if id_ is None:
                     problems.append(f"{model}: no prompt has the id of {listed(names, 5)}.")
-                elif len(best) > 1:
+                elif len(samples) < len(best):
                     faults.append(
                         f"{folder.path} has several outputs for the prompt {id_}: "
                         f"{listed(best, 5)}. Keep one."
                     )
                 else:
-                    listing[id_, model] = [f"{folder.path}/{best[0]}"]
+                    for sample, name in samples.items():
+                        listing[id_, model, sample * (len(best) > 1)] = [f"{folder.path}/{name}"]
     if not listing:
         fault = f"{subset / 'models'} has no EXPERIMENT/MODEL/INDEX.png. Unpack any zip files."
         raise FaultsError([*faults, fault, *problems])

@@ -1,0 +1,331 @@
+"""`--layout`, folders in different places, and the advice that a refused folder gets."""
+
+import io
+import json
+import shlex
+
+import pandas as pd
+import pytest
+from hypothesis import given, strategies as st
+from PIL import Image
+
+from arena.core.errors import InputError
+from arena.core.media_files import FileIndex
+from arena.formats.layouts.listing import preview
+from arena.formats.layouts.patterns import Pattern
+from arena.formats.layouts.registry import load_dataset, parse_outputs
+
+TEXTS = {"p_1": "a red cat", "p_2": "a close-up of a dog", "p_3": "an owl"}
+PROMPTS = "id,prompt\n" + "".join(f"{id_},{text}\n" for id_, text in TEXTS.items())
+CELLS = [(t, m, s) for t in TEXTS.values() for m in ("sd_xl", "flux") for s in (0, 1)]
+WIDTHS = {cell: width for width, cell in enumerate(CELLS, 1)}
+EXPECTED = {(text, model): {WIDTHS[text, model, s] for s in (0, 1)} for text, model, _ in CELLS}
+
+
+def laid_out(form):
+    """Two samples of two models for each prompt. `n` is the prompt's row, `w` a running number."""
+    ids = {text: id_ for id_, text in TEXTS.items()}
+    return {
+        form.format(m=m, id=ids[t], n=list(ids).index(t), t=t, u=t.replace(" ", "_"), s=s, w=w): w
+        for (t, m, s), w in WIDTHS.items()
+    }
+
+
+def samples(dataset):
+    text, found = {prompt.id: prompt.text for prompt in dataset.prompts}, {}
+    for (id_, model, sample), output in dataset.outputs.items():
+        assert (output.model, output.sample) == (model, sample)
+        found.setdefault((text[id_], model), set()).add(output.media[0].width)
+    return found
+
+
+def advised(said):
+    return shlex.split(said.rpartition("--layout ")[2].splitlines()[0])[0]
+
+
+FORMS = {
+    "{m}/{id}_{s}.png": "{model}/{id}_{sample}.png",
+    "{m}/{id}/{s}.png": "{model}/{id}/{sample}.png",
+    "{m}/img-{id}-seed{s}.png": "{model}/img-{id}-seed{sample}.png",
+    "{m}/{id}/samples/{s:04}.png": "geneval",
+    "{m}/{t}-{s}.png": "vbench",
+    "{m}/samples/{t}_{w:06}.png": "compbench",
+    "{m}/{u}/{s}.png": "{model}/{prompt}/{sample}.png",
+    "{id}/{m}/{s}.png": "{id}/{model}/{sample}.png",
+    "{id}/{m}_{s}.png": "{id}/{model}_{sample}.png",
+    "{m}_{id}_{s}.png": "{model}_{id}_{sample}.png",
+}
+
+
+@pytest.mark.parametrize(("form", "layout"), FORMS.items())
+def test_a_refused_folder_prints_the_layout_that_reads_it(tree, form, layout, caplog):
+    root = tree({"prompts.csv": PROMPTS, **laid_out(form)})
+    with pytest.raises(InputError) as refusal:
+        load_dataset(root)
+    assert advised(str(refusal.value)) == layout
+    dataset = load_dataset(root, layout=layout)
+    assert (samples(dataset), dataset.problems, caplog.text) == (EXPECTED, (), "")
+
+
+@pytest.mark.parametrize("form", ["{m}/{n}_{s}.png", "{m}/{s}_{n}.png", "{m}/{s}/{n}.png"])
+def test_advice_tells_numbered_prompts_from_numbered_samples(tree, form):
+    root = tree({"prompts.txt": "\n".join(TEXTS.values()), **laid_out(form)})
+    with pytest.raises(InputError) as refusal:
+        load_dataset(root)
+    assert samples(load_dataset(root, layout=advised(str(refusal.value)))) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["{m}/seed{s}/{id}.png", "{m}_seed{s}/{id}.png", "seed_{s}/{m}/{id}.png", "{m}/{s}/{id}.png"],
+)
+def test_models_that_look_like_seeds_stay_models_and_get_advice(tree, caplog, form):
+    root = tree({"prompts.csv": PROMPTS, **laid_out(form)})
+    assert len(load_dataset(root).models) == 4
+    assert samples(load_dataset(root, layout=advised(caplog.text))) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "models", ["model_1 model_2", "run/1000 run/2000", "seed-1.5 seed-1.6", "a_1 a_2 b_1 b_2"]
+)
+def test_other_numbered_models_get_no_warning(tree, caplog, models):
+    load_dataset(tree({"prompts.csv": PROMPTS} | {f"{m}/p_1.png": 1 for m in models.split()}))
+    assert not caplog.text
+
+
+def test_samples_beside_plain_outputs_are_pointed_out(tree):
+    files = {f"{model}/p_1{tail}.png": 1 for model in "xy" for tail in ("", "_1", "_2")}
+    assert "--layout" in load_dataset(tree({"prompts.csv": PROMPTS, **files})).problems[-1]
+
+
+@pytest.mark.parametrize(
+    ("form", "layout"),
+    [
+        ("{m}/{s}/pets/{id}.png", "{model}/{sample}/*/{id}.*"),
+        ("{m}/a/b/{id}.{s}.png", "{model}/**/{id}.{sample}"),
+        ("_runs/{m}/{m}-{id}-{s}.PNG", "./_runs/{model}/{model}-{id}-{sample}.png"),
+        ("outputs/{m}/{id}_{u}_{s}.png", "{model}\\{id}_{prompt}_{sample}.png"),
+        ("outputs/{m}/{id}_{s}.png", "outputs/{model}/{id}_{sample}.png"),
+    ],
+)
+def test_patterns(tree, form, layout):
+    root = tree({"prompts.csv": PROMPTS, **laid_out(form)})
+    assert samples(load_dataset(root, layout=layout)) == EXPECTED
+
+
+name = st.text("ab1_-. ", min_size=1, max_size=6).filter(lambda text: text == text.strip())
+
+
+@given(model=name, id_=name, sample=name)
+def test_the_values_that_made_a_path_are_among_its_readings(model, id_, sample):
+    readings = Pattern("{model}_{id}-{sample}.png").readings(f"{model}_{id_}-{sample}.png")
+    assert {"model": model, "id": id_, "sample": sample} in readings
+
+
+@pytest.mark.parametrize(
+    ("layout", "message"),
+    [
+        ("genval", "no layout 'genval'. Use one of geneval"),
+        ("{model}/{id}_{seed}.png", "has the field {seed}"),
+        ("{model}/{id}{sample}.png", "fields that touch"),
+        ("../{model}/{id}.png", "under OUTPUTS"),
+        ("{model}/{sample}.png", "needs {id} or {prompt}"),
+        ("{model}/{id}_*.png", "are all one output.*put {sample}"),
+        (
+            "{model}/{id}/{sample}.png",
+            "(?s)no prompt fits.*--layout '{model}/{id}_{sample}.png'",
+        ),
+        ("{model}/{id}_{sample}.jpg", "but for their suffix"),
+    ],
+)
+def test_refusals(tree, layout, message):
+    with pytest.raises(InputError, match=message):
+        load_dataset(tree({"prompts.csv": PROMPTS, **laid_out("{m}/{id}_{s}.png")}), layout=layout)
+
+
+def test_a_pattern_notices_files_numbered_one_off(tree):
+    root = tree({"prompts.csv": "id,prompt\n1,a\n2,b\n3,c", **laid_out("{m}/{n}_{s}.png")})
+    with pytest.raises(InputError, match="one off"):
+        load_dataset(root, layout="{model}/{id}_{sample}")
+
+
+def test_names_may_be_cut_short_but_not_guessed(tree):
+    long = "A lighthouse on a cliff above a stormy sea at night, painted"
+    files = {f"x/{name}-0.png": 1 for name in (long[:55], "a red", "A RED CAT")}
+    root = tree({"prompts.txt": f"{long} in oils\na red cat\n", **files})
+    dataset = load_dataset(root, layout="vbench")
+    assert [prompt.text for prompt in dataset.prompts] == [f"{long} in oils", "a red cat"]
+    assert dataset.problems == ("x: no prompt fits x/a red-0.png.",)
+
+
+def test_folders_in_different_places(tree, monkeypatch):
+    root = tree({"p.csv": PROMPTS, **laid_out("{m}=1/images/{id}_{s}.png")})
+    monkeypatch.chdir(root)
+    homes = parse_outputs(["sd_xl=sd_xl=1/images", "flux=flux=1/images"])
+    for layout in ("{id}_{sample}.png", "{model}/{id}_{sample}.png"):
+        assert samples(load_dataset(homes, root / "p.csv", layout=layout)) == EXPECTED
+    with pytest.raises(InputError) as refusal:
+        load_dataset(homes, root / "p.csv")
+    assert advised(str(refusal.value)) == "{model}/{id}_{sample}.png"
+    assert str(parse_outputs(["flux=1"])) == "flux=1"
+    with pytest.raises(InputError, match="both called images"):
+        parse_outputs(["sd_xl=1/images", "flux=1/images"])
+
+
+def test_named_folders_find_the_prompts_beside_them(tree):
+    root = tree({"prompts.csv": PROMPTS, "a/p_1.png": 1, "b/p_1.png": 2, "c/p_1.png": 3})
+    dataset = load_dataset({"org/base": root / "a", "logs": root / "b"})
+    assert samples(dataset) == {("a red cat", "org/base"): {1}, ("a red cat", "logs"): {2}}
+
+
+@pytest.mark.parametrize(
+    ("files", "layout"),
+    [
+        ({"new/p_2.png": 5}, None),
+        ({"new/p_2/samples/0.png": 5}, "geneval"),
+        ({"new/a close-up of a dog-0.png": 5}, "vbench"),
+        (
+            {"new/z.png": 5, "new/metadata.csv": "file_name,text\nz.png,a close-up of a dog"},
+            "imagefolder",
+        ),
+    ],
+)
+def test_one_new_model_takes_the_stored_prompts(tree, files, layout):
+    old = {"old/prompts.csv": PROMPTS, "old/x/p_1.png": 1, "old/x/p_2.png": 2}
+    root = tree(old | files)
+    dataset = load_dataset(root / "new", layout=layout, stored=load_dataset(root / "old").prompts)
+    assert samples(dataset) == {("a close-up of a dog", "new"): {5}}
+    assert [prompt.id for prompt in dataset.prompts] == ["p_2"]
+
+
+def test_the_preview_shows_prompts_with_their_files(tree):
+    root = tree({"prompts.csv": PROMPTS, **laid_out("{m}/{id}/{s}.png")})
+    lines = preview(load_dataset(root, layout="{model}/{id}/{sample}"))
+    assert lines[:2] == ["p_1: a red cat", f"  flux: {root}/flux/p_1/0.png, {root}/flux/p_1/1.png"]
+    assert len(lines) == 9
+
+
+def geneval(tree):
+    rows = [json.dumps({"tag": "pets", "prompt": text}) for text in TEXTS.values()]
+    extras = {f"{m}/{n:05}/grid.png": 99 for m in ("sd_xl", "flux") for n in range(3)}
+    extras |= {name.replace("grid.png", "metadata.jsonl"): rows[int(name[-10])] for name in extras}
+    return tree(laid_out("{m}/{n:05}/samples/{s:04}.png") | extras | {"p.jsonl": "\n".join(rows)})
+
+
+def test_geneval_with_or_without_its_prompt_file(tree):
+    root = geneval(tree)
+    for prompts in (None, root / "p.jsonl"):
+        with pytest.raises(InputError, match="--layout geneval"):
+            load_dataset(root, prompts)
+        dataset = load_dataset(root, prompts, layout="geneval")
+        assert (samples(dataset), dataset.problems) == (EXPECTED, ())
+        assert [(p.id, p.columns) for p in dataset.prompts][1] == ("1", {"tag": "pets"})
+
+
+def test_geneval_metadata_must_agree(tree):
+    root = geneval(tree)
+    with pytest.raises(InputError, match="says that its samples were made for 'a red cat'"):
+        load_dataset(root, pd.DataFrame({"prompt": ["a", "b", "c"]}), layout="geneval")
+    tree({"flux/00001/metadata.jsonl": '{"prompt": "a fox"}'})
+    with pytest.raises(InputError, match=r"flux/00001/metadata.*sd_xl/00001/metadata"):
+        load_dataset(root, layout="geneval")
+
+
+def test_dpg_grids_are_cut_into_four(tree, data):
+    grid, colours = Image.new("RGB", (20, 12)), [(255, 0, 0), (0, 255, 0), (0, 0, 255), (9, 9, 9)]
+    for number, colour in enumerate(colours):
+        grid.paste(Image.new("RGB", (10, 6), colour), (number % 2 * 10, number // 2 * 6))
+    grid.save(buffer := io.BytesIO(), "PNG")
+    root = tree(
+        {f"{m}/{id_}.png": buffer.getvalue() for m in "xy" for id_ in ("0", "partiprompts0")}
+    )
+    files = FileIndex()
+    for _ in range(2):
+        files.fresh.clear()
+        dataset = load_dataset(root, data / "peers/dpg/prompts", layout="dpg", files=files)
+    tiles = [Image.open(dataset.outputs["0", "y", str(n)].media[0].path) for n in range(4)]
+    assert [tile.getcolors() for tile in tiles] == [[(60, colour)] for colour in colours]
+    assert (len(dataset.outputs), files.fresh) == (16, {})
+    assert dataset.prompts[0].text.startswith("An expansive field")
+
+
+@pytest.mark.parametrize("prompts", [None, "VBench_full_info.json", "vbench_all_dimension.txt"])
+def test_vbench_by_dimension(tree, data, prompts):
+    names = [f"{d}/a toilet, frozen in time-{s}.png" for d in ("scene", "color") for s in (0, 1)]
+    root = tree({f"{model}/{name}": 1 for model in "xy" for name in names})
+    dataset = load_dataset(root, prompts and data / "peers/prompts" / prompts, layout="vbench")
+    assert [prompt.text for prompt in dataset.prompts] == ["a toilet, frozen in time"]
+    assert len(dataset.outputs) == 8
+
+
+def test_compbench_leaves_its_grids_out(tree, data):
+    text = "a blue bench and a green bowl"
+    names = [f"samples/{text}_000010.png", f"samples/{text}_000011.png", f"{text}-grid-00001.png"]
+    root = tree({f"{model}/{name}": 1 for model in "xy" for name in names})
+    dataset = load_dataset(root, data / "peers/prompts/compbench_color_val.txt", layout="compbench")
+    assert (dataset.prompts[0].text, len(dataset.outputs), len(dataset.problems)) == (text, 4, 1)
+
+
+@pytest.mark.parametrize("embedded", [True, False])
+def test_gedit_has_a_prompt_for_each_language(tree, png, embedded):
+    words = {"en": "Add a hat", "cn": "\u52a0\u5e3d\u5b50"}
+    files = {
+        f"{m}/fullset/subject-add/{lang}/k1.png": len(lang + m)
+        for m in ("x", "yy")
+        for lang in words
+    }
+    root = tree(files | {name.replace("k1", "k1_SRCIMG"): 20 for name in files})
+    table = pd.DataFrame(
+        {"key": "k1", "instruction": words.values(), "instruction_language": words.keys()}
+    )
+    if embedded:
+        table = table.assign(input_image=png(21), input_image_raw=png(22))
+    table.to_parquet(root / "prompts.parquet")
+    with pytest.raises(InputError, match="--layout gedit"):
+        load_dataset(root)
+    dataset = load_dataset(root, layout="gedit")
+    found = [(p.id, p.text, [image.width for image in p.media]) for p in dataset.prompts]
+    assert found == [(f"k1-{lang}", text, [20 + embedded]) for lang, text in words.items()]
+    assert (len(dataset.outputs), dataset.problems) == (4, ())
+
+
+def test_imgedit_shows_the_source_or_stops(tree, data):
+    listed = json.loads((data / "peers/prompts/imgedit_basic_edit.json").read_text())
+    root = tree({"out/x/1082.png": 1, "out/y/1082.png": 2, "edits.json": json.dumps(listed)})
+    with pytest.raises(InputError, match="--columns inputs=id"):
+        load_dataset(root / "out", root / "edits.json")
+    with pytest.raises(InputError, match=r"animal/000342021\.jpg cannot be read"):
+        load_dataset(root / "out", root / "edits.json", layout="imgedit")
+    tree({f"singleturn/{row['id']}": 9 for row in listed.values()})
+    (prompt,) = load_dataset(root / "out", root / "edits.json", layout="imgedit").prompts
+    assert prompt.media[0].path.endswith("singleturn/animal/000342021.jpg")
+    assert (prompt.id, prompt.columns) == ("1082", {"edit_type": "adjust"})
+
+
+def imagefolders(tree, form, **more):
+    files, lines = laid_out(f"{{m}}/train/{form}"), {}
+    for name, (text, model, _) in zip(files, CELLS, strict=True):
+        row = {"file_name": name.rpartition("/")[2], "text": text, **more}
+        lines.setdefault(f"{model}/train/metadata.jsonl", []).append(json.dumps(row))
+    return tree(files | {name: "\n".join(rows) for name, rows in lines.items()})
+
+
+@pytest.mark.parametrize("form", ["{w}.png", "{id}_{s}.png"])
+def test_imagefolder_pairs_by_text(tree, form):
+    root = imagefolders(tree, form, input_file_name="src.png")
+    tree({"flux/train/src.png": 30, "sd_xl/train/src.png": 30})
+    with pytest.raises(InputError, match="--layout imagefolder"):
+        load_dataset(root)
+    dataset = load_dataset(root, layout="imagefolder")
+    assert samples(dataset) == EXPECTED
+    assert [prompt.media[0].width for prompt in dataset.prompts] == [30] * 3
+
+
+@pytest.mark.parametrize("layout", [None, "imagefolder"])
+def test_metadata_that_gives_one_file_two_prompts_is_refused(tree, layout):
+    rows = {m: json.dumps({"file_name": "0.png", "text": f"a {m}"}) for m in ("cat", "dog")}
+    root = tree(
+        {f"{m}/metadata.jsonl": row for m, row in rows.items()} | {"cat/0.png": 1, "dog/0.png": 2}
+    )
+    with pytest.raises(InputError, match=r"'a cat' by .*cat/metadata.*'a dog' by .*dog/metadata"):
+        load_dataset(root, None if layout else root / "cat/metadata.jsonl", layout=layout)
