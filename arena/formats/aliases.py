@@ -1,6 +1,7 @@
 """Aliases: rows of names, each row about one model. Neither a header nor a direction matters."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -34,7 +35,9 @@ def _rows(value: object, source: str) -> list[list[str]]:
         value = inner if isinstance(inner, Mapping) else value
     items = list(value.items()) if isinstance(value, Mapping) else value
     rows = [_names(item) for item in items] if isinstance(items, list | tuple) else []
-    rows = [row for row in rows if len(row) > 1]
+    # A remark such as `checked` after the names would make one model of all the rows that have it.
+    later = Counter(name for row in rows for name in set(row[2:]))
+    rows = [row[:2] + [name for name in row[2:] if later[name] == 1] for row in rows if row[1:]]
     if not rows and value != {}:
         raise InputError(
             f"{source} holds no aliases. Give the names of one model on each row, as in "

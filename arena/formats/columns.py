@@ -265,7 +265,7 @@ def _decimal_mark(table: pd.DataFrame, column: str, cells: list[str]) -> str:
     mark = marked[0][-4]
     large = {abs(float(cell)) >= 100 for cell in cells if "," not in cell and "." not in cell}
     european = table.attrs.get("separator") == ";"
-    if mark == "." and not (european and large == {True}):
+    if mark == "." and large != {True}:
         return "."
     if mark == "," and large <= {not european}:
         reading = marked[0].replace(",", "." if european else "")

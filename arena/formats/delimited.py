@@ -54,7 +54,7 @@ def delimited_grid(text: str, source: str, separator: str) -> pd.DataFrame:
                 ),  # The first row sets the width.
                 sep=separator,
                 header=None,
-                dtype=str,
+                dtype=object,
                 na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=spaced,

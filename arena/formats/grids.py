@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from arena.formats.columns import is_blank, text_of
@@ -103,6 +104,4 @@ def _is_number(cell: Any) -> bool:
 
 
 def _blank(cells: pd.Series) -> Any:
-    if cells.dtype == object:
-        return cells.map(is_blank).to_numpy(dtype=bool)
-    return (cells.str.strip() == "").to_numpy(dtype=bool)
+    return np.fromiter(map(is_blank, cells.tolist()), bool, len(cells))

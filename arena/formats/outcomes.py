@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from arena.core.errors import InputError
-from arena.formats.columns import chosen, coded, find_column, numbers, where
+from arena.formats.columns import chosen, coded, find_column, is_flag, numbers, where
 from arena.formats.names import SHARE, key
 
 Codes = NDArray[np.intp]
@@ -37,7 +37,6 @@ _FLAG = re.compile(
     r"(?P<word>a|b|left|right|first|second|tied?|draw|(?:tie)?bothbad|bothgood)"
     r"(?:is)?(?P<after>wins?|won|winner|selected|chosen|preferred|better)?"
 )
-_YES, _NO = ("1", "1.0", "true", "yes"), ("0", "0.0", "false", "no", "")
 
 
 @dataclass(frozen=True)
@@ -83,13 +82,13 @@ def _flagged_by(column: str) -> int | None:
 
 
 def is_set(table: pd.DataFrame, column: str) -> NDArray[np.bool_]:
-    codes, words = coded(table, column)
-    for code, word in enumerate(words):
-        if word.lower() not in _YES + _NO:
-            place = where(table, int((codes == code).argmax()))
-            counts = " For counts, give a row per winner, and --weight." * word.isdecimal()
-            raise InputError(f"{place}: {column} is {word!r}. Use 1 or 0.{counts}")
-    return np.array([word.lower() in _YES for word in words])[codes]
+    values = np.nan_to_num(numbers(table, column, flags=True))
+    if (wrong := (values != 0) & (values != 1)).any():
+        raise InputError(
+            f"{where(table, int(wrong.argmax()))}: {column} is {values[wrong][0]:g}. Use 1 or 0. "
+            "For counts, give a row per winner, and --weight."
+        )
+    return np.asarray(values == 1)
 
 
 def from_flags(table: pd.DataFrame, flags: dict[str, int]) -> Codes:
@@ -99,8 +98,8 @@ def from_flags(table: pd.DataFrame, flags: dict[str, int]) -> Codes:
         raise InputError(f"{where(table, int(several.argmax()))} has two winners. Keep one.")
     unflagged = {A, B} - set(flags.values())
     label = np.full(len(table), unflagged.pop() if unflagged else BLANK)
-    cells = [coded(table, column) for column, marked in flags.items() if marked <= B]
-    label[np.all([(np.array(words) == "")[codes] for codes, words in cells], axis=0)] = BLANK
+    sides = [numbers(table, column, flags=True) for column, marked in flags.items() if marked <= B]
+    label[np.isnan(sides).all(axis=0)] = BLANK
     return np.where(marks.any(axis=1), np.array(list(flags.values()))[marks.argmax(axis=1)], label)
 
 
@@ -145,7 +144,7 @@ def _by_side_or_name(
     if (unknown := label == _UNKNOWN).any():
         row = int(unknown.argmax())
         step = "Use a, b, tie, both_bad or the winner's name, or leave the cell empty."
-        if all(word.lower() in (*_YES, *_NO, "0.5") for word in words):
+        if is_flag(table, column, digits=True) or "0.5" in words:
             step += f" If 1 means that {who.sides[0]} won, add --columns share={column}."
         raise InputError(f"{where(table, row)}: {column} is {words[codes[row]]!r}. {step}")
     clash = (by_name != _UNKNOWN) & (by_name != label) & (who.a != who.b)

@@ -6,6 +6,7 @@ import shlex
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -136,7 +137,9 @@ def _twins(evidence: Evidence) -> list[str]:
         models = evidence.battles["a"].cat.categories
     spelled: dict[str, list[str]] = {}
     for model in models:
-        spelled.setdefault(re.sub(r"[\s_-]", "", model.casefold()), []).append(model)
+        spelled.setdefault(
+            re.sub(r"[\s_-]|\.$", "", normalize("NFKC", model).casefold()), []
+        ).append(model)
     if twins := [" and ".join(names) for names in spelled.values() if len(names) > 1]:
         return [f"{listed(twins, 5, '; ')} count as different models. If not, spell them alike."]
     return []

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from arena.core.errors import InputError
+from arena.formats.aliases import read_aliases
 from arena.formats.sources import evidence_from
 from arena.formats.tables import as_table
 
@@ -214,6 +215,11 @@ def test_ids_that_repeat_a_prompt_have_one_content(read):
     for contents in (votes.contents, scores.contents):
         assert list(contents.index) == ["1", "2", "3"]
         assert contents["1"] == contents["2"] != contents["3"]
+
+
+def test_a_remark_beside_aliases_joins_no_models(tree):
+    path = tree({"a.csv": "ours,theirs,checked\nflux,FLUX.1,checked\nsd,sd15,SD 1.5"}) / "a.csv"
+    assert read_aliases(path) == [["ours", "theirs"], ["flux", "FLUX.1"], ["sd", "sd15", "SD 1.5"]]
 
 
 def far_workbook(path, column, rows):

@@ -168,6 +168,7 @@ def test_numbers(cells, values):
     ("cells", "message"),
     [
         (["1,162", "3"], "decimal mark or a thousands"),
+        (["1.200", "987"], "decimal mark or a thousands"),
         (["1", "good"], "row 2: score is 'good'"),
         (["1", "inf"], "row 2"),
         (["1.5", "2,5"], "row 2"),
