@@ -166,7 +166,15 @@ class FakeServer:
         return web.json_response({"object": "list", "data": self.cards or [card]})
 
     async def _tokenize(self, request):
-        return web.json_response({"tokens": [token_id((await request.json())["prompt"])]})
+        body = await request.json()
+        if "prompt" in body:
+            return web.json_response({"tokens": [token_id(body["prompt"])]})
+        tokens = self.template(body["messages"][0]["content"])
+        return web.json_response({"tokens": list(map(token_id, tokens)), "token_strs": tokens})
+
+    def template(self, parts):
+        """The tokens of a message: a word each, and 64 for an image."""
+        return [t for part in parts for t in part.get("text", "<image> " * 64).split()]
 
     async def _stats(self, request):
         """`busy` is the share of slots in use from the first reply's start to the last's end."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from arena.judges import registry
-from arena.judges.spec import OPTIONS, JudgeSpec, flag_of
+from arena.judges.spec import FLAGS, JudgeSpec, flag_of
 
 DEFAULT_DB = Path("arena.duckdb")
 
@@ -55,6 +55,28 @@ Human = Annotated[
     str | None,
     Option(metavar="VOTES", help="Correct the judge with a vote log, or a database's votes."),
 ]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--columns",
+        metavar="ROLE=COLUMN",
+        help="Name a table's column, as in prompt=prompt_en or model=meta.name. Repeatable.",
+    ),
+]
+Layout = Annotated[
+    str | None,
+    Option(
+        metavar="NAME|PATTERN",
+        help="How the files lie: a benchmark's name, or a path such as {model}/{id}/{sample}.png.",
+    ),
+]
+Weight = Annotated[
+    str | None, Option(metavar="COLUMN", help="Count each vote as often as this column says.")
+]
+Missing = Annotated[
+    str,
+    Option(metavar="RULE", help="ignore, or lose: missing outputs and failed calls are losses."),
+]
 Prompts = Annotated[
     Path | None, Option(metavar="FILE", help="The prompts, if they are not beside the outputs.")
 ]
@@ -70,7 +92,7 @@ def with_judge_options(command: Command, unused: tuple[str, ...] = ()) -> Comman
     """Show a command's `spec: JudgeSpec` parameter to Typer as --judge and the judge's options."""
     about = f"{registry.usage()}. Repeat a URL for replicas. {registry.DEFAULT_HELP}"
     added = [_flag("judge", list[str], None, "JUDGE", about)]
-    added += [_flag(name, o.kind, o.default, o.metavar, o.help) for name, o in OPTIONS.items()]
+    added += [_flag(n, o.values.kind, o.default, o.metavar, o.help) for n, o in FLAGS.items()]
     added = [parameter for parameter in added if parameter.name not in unused]
 
     @functools.wraps(command)

@@ -14,6 +14,7 @@ class Verdict:
 
     `log_odds` is positive when `first` is better. With `soft=False` the judge only named a winner
     and only the sign counts: 1, -1, or 0 for a tie. A pointwise judge puts its score here.
+    `cost` is in dollars.
     """
 
     log_odds: float
@@ -22,15 +23,19 @@ class Verdict:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     seconds: float = 0.0
+    cost: float | None = None
 
 
 def usage_of(verdict: Verdict) -> Usage:
-    return Usage(verdict.prompt_tokens, verdict.completion_tokens)
+    return Usage(verdict.prompt_tokens, verdict.completion_tokens, verdict.cost)
 
 
 def with_usage(verdict: Verdict, usage: Usage) -> Verdict:
     return replace(
-        verdict, prompt_tokens=usage.prompt_tokens, completion_tokens=usage.completion_tokens
+        verdict,
+        prompt_tokens=usage.prompt_tokens,
+        completion_tokens=usage.completion_tokens,
+        cost=usage.cost,
     )
 
 

@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from pkgutil import resolve_name
 from typing import Any, Protocol, Self, runtime_checkable
 
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import InputError, JudgeError
 from arena.core.hashing import digest_json
+from arena.core.usage import FREE, NO_USAGE, Price, Usage
 from arena.core.verdicts import Verdict, verdict_of_scores
 
 
@@ -32,6 +34,9 @@ class BaseJudge:
     concurrency: the calls worth having in flight.
     pointwise: it has `score`, and what is stored is one score for each output.
     members: the judges that it is made of, if any.
+    rubric: the name of what it asks, for a VLM.
+    price: None if its calls may cost money and nobody knows how much.
+    max_cost: the dollars that one job may spend on it.
     """
 
     name: str
@@ -40,6 +45,9 @@ class BaseJudge:
     calls_per_verdict: int = 1
     pointwise: bool = False
     members: tuple["BaseJudge", ...] = ()
+    rubric: str = ""
+    price: Price | None = FREE
+    max_cost: float | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -65,6 +73,16 @@ class BaseJudge:
         """The judge with its rubric and fingerprint fixed. It shares this one's server or model."""
         return self
 
+    def by_rubric(self, task: Task, like: Mapping[str, Any] | None = None) -> list["BaseJudge"]:
+        """A judge for each rubric and criterion that was asked for. The last is `for_task`'s.
+
+        A VLM that was given no rubric takes the one in `like`, a stored judge's settings.
+        """
+        return [self.for_task(task)]
+
+    def check(self, prompts: Sequence[Prompt]) -> None:
+        """Raise InputError if these prompts lack something that this judge needs."""
+
     def covers(self, prompt: Prompt, output: Output) -> bool:
         """False for an output that this judge cannot score, such as one missing from its table."""
         return True
@@ -86,6 +104,14 @@ class BaseJudge:
         """What a reader of this judge's ranking should see beside it."""
         return ()
 
+    def guess(self, prompt: Prompt, shown: Sequence[Output]) -> Usage:
+        """The tokens and cost of one verdict on these outputs, from their sizes alone."""
+        return NO_USAGE
+
+    async def count_tokens(self, prompt: Prompt, shown: Sequence[Output]) -> int | None:
+        """The true number of its prompt tokens, if that can be had without a judge call."""
+        return None
+
     def close(self) -> None:
         """Release servers, processes and connections. Safe to call twice, and from any thread."""
 
@@ -103,8 +129,12 @@ class PointwiseJudge(BaseJudge):
 
 
 def adapt(judge: object) -> BaseJudge:
-    """A user's own object with the full interface. Our own judges are returned as they are."""
-    return judge if isinstance(judge, BaseJudge) else UsersJudge(judge)
+    """A user's object or function with the full interface. Ours are returned as they are."""
+    if isinstance(judge, BaseJudge):
+        return judge
+    if callable(judge) and not any(hasattr(judge, name) for name in ("compare", "pointwise")):
+        return adapt(resolve_name("arena.judges.scorers.python:function_judge")(judge))
+    return UsersJudge(judge)
 
 
 class UsersJudge(BaseJudge):
@@ -150,6 +180,7 @@ class UsersJudge(BaseJudge):
                 int(said.prompt_tokens or 0),
                 int(said.completion_tokens or 0),
                 float(said.seconds or 0),
+                None if said.cost is None else float(said.cost),
             )
         except (TypeError, ValueError, OverflowError):
             raise JudgeError(

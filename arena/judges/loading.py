@@ -2,33 +2,45 @@
 
 import inspect
 import logging
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
 
 from arena.core.errors import InputError
-from arena.judges import registry
+from arena.judges import keys, registry
 from arena.judges.interface import BaseJudge, adapt
 from arena.judges.panel import Panel
-from arena.judges.spec import OPTIONS, JudgeSpec, flag_of, names_in
+from arena.judges.spec import FLAGS, OPTIONS, JudgeSpec, flag_of, names_in
 from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Chat
-from arena.judges.vlm.judge import AnyTaskJudge, vlm_judge
+from arena.judges.vlm.choosing import judge_of
 from arena.judges.vlm.rubric import load_rubric
 
 log = logging.getLogger(__name__)
 
+_DEEPEST_FILE = 8
 
-def load_judge(judge: str | Sequence[str] | None = None, **options: Any) -> BaseJudge:
+
+def load_judge(judge: object = None, **options: Any) -> BaseJudge:
     """Make a judge to use many times. End it with `close()`, or use it in a `with` block.
 
-    `judge` is what `--judge` takes. Several URLs are replicas, unless `panel` makes each judge a
-    member of a panel. The options are the command line's: see `arena run --help`. Without
-    `rubric`, one is picked from the content. Models and servers start at the first call.
+    `judge` is what `--judge` takes, or a function `score(prompt, image)`. Several URLs are
+    replicas, unless `panel` makes each judge a member of a panel. The options are the command
+    line's: see `arena run --help`. Without `rubric`, one is picked from the content. Models and
+    servers start at the first call.
     """
-    return open_judge(JudgeSpec.of(judge, **options))
+    if names_in(judge) is not None:
+        return open_judge(JudgeSpec.of(judge, **options))
+    given = judge if isinstance(judge, Sequence) else [judge]
+    own = [adapt(each) for each in given if names_in(each) is None]
+    spec = JudgeSpec.of([each for each in given if names_in(each) is not None], **options)
+    if spec.panel != (len(given) > 1):
+        raise InputError("A panel is two judges or more, with panel=True.")
+    spec = replace(spec, panel=False)
+    _check_options(spec, _kinds(spec))
+    loaded = Panel([*open_members(spec), *own]) if len(given) > 1 else own[0]
+    return _limited(loaded, spec)
 
 
 def _show_options(function: Any) -> None:
@@ -36,7 +48,7 @@ def _show_options(function: Any) -> None:
     signature = inspect.signature(function)
     options = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
-        for name, option in OPTIONS.items()
+        for name, option in FLAGS.items()
     ]
     function.__signature__ = signature.replace(parameters=[signature.parameters["judge"], *options])
 
@@ -48,21 +60,20 @@ def open_judge(spec: JudgeSpec) -> BaseJudge:
     """The judge for any task, which `for_task` narrows. The caller closes it."""
     spec = checked(spec)
     if spec.panel:
-        return Panel(open_members(spec))
+        return _limited(Panel(open_members(spec)), spec)
     kind, argument = registry.parse(spec.judges[0])
     if not kind.reads("vlm"):
-        return adapt(kind.load()(argument, spec))
-    rubric = None if spec.rubric is None else load_rubric(spec.rubric)
+        return _limited(adapt(kind.load()(argument, spec)), spec)
+    rubrics = [load_rubric(name) for name in spec.rubrics]
     with ExitStack() as on_error:
-        chat = on_error.enter_context(closing(open_chat(spec)))
-        judge = vlm_judge(chat, rubric, spec.protocol, spec) if rubric else AnyTaskJudge(chat, spec)
+        judge = judge_of(on_error.enter_context(closing(open_chat(spec))), rubrics, spec)
         on_error.pop_all()
-    return judge
+    return _limited(judge, spec)
 
 
 def open_chat(spec: JudgeSpec) -> Chat:
     """The model behind a VLM judge. The caller closes it."""
-    spec = checked(spec)
+    spec = checked(spec, default="local")
     kind, model = registry.parse(spec.judges[0])
     if spec.panel or not kind.reads("vlm"):
         raise InputError("This needs one VLM as its judge: a URL, vllm:MODEL or local:MODEL.")
@@ -75,34 +86,77 @@ def open_chat(spec: JudgeSpec) -> Chat:
 
 
 def open_members(spec: JudgeSpec) -> list[BaseJudge]:
-    """Each of `spec.judges` as a judge of its own, with those of the options that it reads."""
+    """Each of `spec.judges` as a judge of its own, with its key and the options that it reads."""
+    urls = [name for name in spec.judges if registry.parse(name)[0] is registry.SERVER]
+    dealt = keys.of_panel(urls, keys.from_variable() if spec.keys is None else spec.keys)
     with ExitStack() as on_error:
-        members = [on_error.enter_context(open_judge(_member(spec, n))) for n in spec.judges]
+        specs = [replace(_member(spec, name), keys=dealt.get(name)) for name in spec.judges]
+        members = [on_error.enter_context(open_judge(each)) for each in specs]
         if len({member.fingerprint for member in members}) < len(members):
             raise InputError("Two members of the panel are the same judge. Drop one, or --panel.")
         on_error.pop_all()
     return members
 
 
-def _member(spec: JudgeSpec, name: str) -> JudgeSpec:
-    kind, argument = registry.parse(name)
-    unread: dict[str, Any] = {o: None for o in spec.given() if not kind.reads(OPTIONS[o].group)}
-    if argument:
-        unread["model"] = None
-    return replace(spec, judges=(name,), panel=False, **unread)
-
-
-def checked(spec: JudgeSpec) -> JudgeSpec:
-    """With the default judge filled in. Refuses an option that none of the judges reads."""
-    default = os.environ.get("OPENAI_BASE_URLS") or os.environ.get("OPENAI_BASE_URL") or "local"
-    spec = replace(spec, judges=spec.judges or names_in(default) or ("",))
-    kinds = {registry.parse(name)[0] for name in spec.judges}
+def checked(spec: JudgeSpec, default: str | None = None) -> JudgeSpec:
+    """With the default judge filled in, a judge file read, and the options checked."""
+    if not spec.judges:
+        wants_vlm = spec.votes > 1 or any(OPTIONS[name].group == "vlm" for name in spec.given())
+        default = default or ("local" if wants_vlm else registry.DEFAULT)
+        spec = replace(spec, judges=keys.default_urls() or (default,))
+    for _ in range(_DEEPEST_FILE):
+        if len(spec.judges) > 1 or spec.panel or not _is_file(spec.judges[0]):
+            break
+        described = registry.FILE.load()(spec.judges[0], spec)
+        spec = replace(described, **spec.given(), votes=spec.votes, db=spec.db)
+    kinds = _kinds(spec)
     if spec.panel and len(spec.judges) < 2:
         raise InputError("A panel needs two judges or more. Repeat --judge, or drop --panel.")
-    if not spec.panel and len(spec.judges) > 1 and kinds != {registry.SERVER}:
+    only_urls = all(registry.parse(name)[0] is registry.SERVER for name in spec.judges)
+    if not spec.panel and len(spec.judges) > 1 and not only_urls:
         raise InputError("Only URLs can be replicas of one judge. For several judges, add --panel.")
-    for option in spec.given():
-        if not any(kind.reads(OPTIONS[option].group) for kind in kinds):
-            names = " or ".join(sorted(kind.name for kind in kinds))
-            raise InputError(f"{flag_of(option)} does not apply to a {names} judge. Leave it out.")
+    _check_options(spec, kinds)
     return spec
+
+
+def _is_file(name: str) -> bool:
+    return registry.parse(name)[0] is registry.FILE
+
+
+def _kinds(spec: JudgeSpec, depth: int = 0) -> set[registry.Kind]:
+    """The kinds of its judges, looking into judge files."""
+    kinds = set()
+    for name in spec.judges:
+        if not _is_file(name):
+            kinds.add(registry.parse(name)[0])
+        elif depth < _DEEPEST_FILE:
+            kinds |= _kinds(registry.FILE.load()(name, spec), depth + 1)
+        else:
+            raise InputError(f"{name} names itself as a judge, or names a file that does.")
+    return kinds
+
+
+def _check_options(spec: JudgeSpec, kinds: set[registry.Kind]) -> None:
+    if unread := _unread(spec, kinds):
+        names = " or ".join(sorted(kind.name for kind in kinds)) or "loaded"
+        raise InputError(f"{flag_of(unread[0])} does not apply to a {names} judge. Leave it out.")
+
+
+def _unread(spec: JudgeSpec, kinds: set[registry.Kind]) -> list[str]:
+    groups = {"", *(group for kind in kinds for group in kind.groups.split())}
+    return [option for option in spec.given() if OPTIONS[option].group not in groups]
+
+
+def _member(spec: JudgeSpec, name: str) -> JudgeSpec:
+    spec = replace(spec, judges=(name,), panel=False, max_cost=None)
+    dropped = _unread(spec, _kinds(spec))
+    if registry.parse(name)[1]:  # It names its own model.
+        dropped.append("model")
+    defaults: dict[str, Any] = {option: OPTIONS[option].default for option in dropped}
+    return replace(spec, **defaults)
+
+
+def _limited(judge: BaseJudge, spec: JudgeSpec) -> BaseJudge:
+    limits = [spec.max_cost, *(member.max_cost for member in judge.members)]
+    judge.max_cost = min((limit for limit in limits if limit is not None), default=None)
+    return judge

@@ -3,11 +3,11 @@
 import asyncio
 import json
 import math
-from collections.abc import Awaitable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from arena.core.content import Dataset, Output, Prompt, Task
-from arena.core.errors import VerdictError
+from arena.core.errors import InputError, VerdictError
 from arena.core.usage import NO_USAGE
 from arena.core.verdicts import Verdict, usage_of, with_usage
 from arena.judges.interface import BaseJudge, adapt
@@ -39,6 +39,10 @@ class Composite(BaseJudge):
     async def score(self, prompt: Prompt, output: Output) -> Verdict:
         return await combined(self, (member.score(prompt, output) for member in self.members))
 
+    def check(self, prompts: Sequence[Prompt]) -> None:
+        for member in self.members:
+            member.check(prompts)
+
     def covers(self, prompt: Prompt, output: Output) -> bool:
         return all(member.covers(prompt, output) for member in self.members)
 
@@ -65,9 +69,20 @@ class Panel(Composite):
         self.name = f"panel of {', '.join(member.name for member in self.members)}"
         fingerprints = [member.fingerprint for member in self._by_fingerprint]
         self.settings = {"panel": fingerprints, "full_say": FULL_SAY}
+        self.rubric = next((member.rubric for member in self.members if member.rubric), "")
 
     def for_task(self, task: Task) -> BaseJudge:
         return Panel(member.for_task(task) for member in self.members)
+
+    def by_rubric(self, task: Task, like: Mapping[str, Any] | None = None) -> list[BaseJudge]:
+        """A panel for each rubric. A member without rubrics would say the same in every one."""
+        each = [member.by_rubric(task) for member in self.members]
+        if len({tuple(j.rubric for j in judges[:-1]) for judges in each}) > 1:
+            raise InputError(
+                "A panel can judge by several rubrics or criteria only if every member is a VLM "
+                "that is given the same ones."
+            )
+        return [Panel(members) for members in zip(*each, strict=True)]
 
     def combine(self, verdicts: Sequence[Verdict]) -> Verdict:
         said = [

@@ -6,9 +6,10 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from arena.core.content import Output, Prompt
+from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import MediaError, VerdictError, listed
 from arena.core.verdicts import (
     TIE,
@@ -20,6 +21,7 @@ from arena.core.verdicts import (
     usage_of,
     verdict_of_scores,
 )
+from arena.judges.estimates import Estimate, estimate
 from arena.judges.interface import BaseJudge
 from arena.judges.meter import Failures, Meter
 from arena.judges.panel import all_or_gravest, combined
@@ -113,7 +115,12 @@ class Referee:
         self, outputs: Iterable[tuple[K, Prompt, Output]], name: Callable[[K], str] = str
     ) -> set[K]:
         """The keys of the outputs that the judge cannot score. A warning names them."""
-        keys = [key for key, prompt, output in outputs if not self.judge.covers(prompt, output)]
+        keys, prompts = [], {}
+        for key, prompt, output in outputs:
+            prompts[id(prompt)] = prompt
+            if not self.judge.covers(prompt, output):
+                keys.append(key)
+        self.judge.check(list(prompts.values()))
         if keys:
             names = listed(sorted(map(name, keys)))
             log.warning("Left out, since %s has nothing on them: %s.", self.judge.name, names)
@@ -150,6 +157,10 @@ class Referee:
         for key, request in self._requests(prompt, a, b):
             unpaid |= self._unpaid(key, request)
         return unpaid
+
+    async def estimate(self, dataset: Dataset, calls: int) -> Estimate:
+        """The tokens and cost of so many calls on this dataset. It makes none."""
+        return await estimate(self.judge, dataset, calls, self.votes)
 
     async def battle(self, prompt: Prompt, a: Output, b: Output) -> Battle:
         """Judge both orders. If one fails, the other is still stored."""
@@ -232,20 +243,17 @@ class Referee:
         return verdict
 
     async def _call(self, request: _Request) -> Verdict:
-        judge, started = self.judge, time.perf_counter()
-        self._meter.start(judge.calls_per_verdict)
+        judge, (prompt, shown, _), started = self.judge, request, time.perf_counter()
+        ask: Callable[..., Awaitable[Verdict]] = judge.score if judge.pointwise else judge.compare
+        guess, work = partial(judge.guess, prompt, shown), partial(ask, prompt, *shown)
         try:
-            ask: Any = judge.score if judge.pointwise else judge.compare
-            verdict: Verdict = await ask(request.prompt, *request.shown)
+            verdict = await self._meter.pay(
+                self._fingerprint, judge.calls_per_verdict, guess, work, usage_of
+            )
         except MediaError as error:
             raise VerdictError(str(error)) from None
-        except VerdictError as error:
-            self._meter.usage += error.usage
-            raise
-        usage = usage_of(verdict)
-        self._meter.usage += usage
         if not math.isfinite(verdict.log_odds):
             cause = f"The judge gave log-odds of {verdict.log_odds}."
-            raise VerdictError(cause, verdict.reply, usage)
+            raise VerdictError(cause, verdict.reply, usage_of(verdict))
         seconds = verdict.seconds or time.perf_counter() - started
         return replace(verdict, log_odds=float(verdict.log_odds), seconds=seconds)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from arena.core.errors import InputError
 from arena.judges.spec import JudgeSpec
 
+DEFAULT = "local"
 DEFAULT_HELP = "Default: OPENAI_BASE_URL(S), else local."
 
 
@@ -36,9 +37,12 @@ class Kind(NamedTuple):
         return opener
 
 
-SERVER = Kind("URL", "judges.backends.server.client:ServerChat.connect", "vlm http")
+SERVER = Kind("URL", "judges.backends.server.client:ServerChat.connect", "vlm http url")
+# Its opener gives a spec, which then takes the file's place.
+FILE = Kind("FILE.toml", "judges.files:read_judge_file", "file")
 KINDS = (
     SERVER,
+    FILE,
     Kind("vllm[:MODEL]", "judges.backends.server.launch:VllmChat", "vlm http launch"),
     Kind("local[:MODEL]", "judges.backends.local.chat:open_chat", "vlm device ray"),
     Kind("scores:FILE#COLUMN", "judges.scores:ScoresJudge", "file"),
@@ -57,9 +61,11 @@ def parse(name: str) -> tuple[Kind, str]:
     prefix, _, argument = name.partition(":")
     if prefix.lower() in ("http", "https"):
         return SERVER, ""
-    for kind in KINDS[1:]:
+    for kind in KINDS[2:]:
         if prefix == kind.name and ("[" in kind.usage or bool(argument) == (":" in kind.usage)):
             return kind, argument
+    if name.lower().endswith(".toml"):
+        return FILE, name
     shown = name.partition("?")[0].rpartition("@")[2]  # A mistyped URL may hold a key.
     raise InputError(
         f"{shown!r} is not a judge. Use {usage()}. A URL looks like http://127.0.0.1:8000/v1."

@@ -2,19 +2,22 @@
 
 import asyncio
 import atexit
+import copy
 import logging
 import os
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 from arena.core.content import Part, Task
 from arena.core.errors import InputError, JudgeError, MediaError, VerdictError
-from arena.core.usage import Usage
+from arena.core.usage import FREE, Price, Usage
 from arena.judges import registry
+from arena.judges.estimates import leaves
 from arena.judges.interface import BaseJudge, Judge, adapt
 from arena.judges.loading import checked, open_chat, open_judge
 from arena.judges.meter import BudgetSpentError, Failures, Meter
@@ -22,6 +25,7 @@ from arena.judges.referee import Ledger, MemoryLedger, Referee
 from arena.judges.spec import JudgeSpec, names_in
 from arena.judges.vlm.chat import Chat, Question, Reply
 from arena.judges.vlm.judge import show
+from arena.judges.vlm.tokens import guess_tokens
 
 log = logging.getLogger(__name__)
 
@@ -32,22 +36,28 @@ _kept: dict[tuple[int, JudgeSpec], BaseJudge] = {}
 _kept_lock = threading.Lock()
 
 
-def describe(judge: JudgeLike, **options: object) -> Judge | JudgeSpec:
+def describe(judge: JudgeLike, **options: Any) -> Judge | JudgeSpec:
     """What a public function was given as `judge`, with its options checked."""
     if isinstance(judge, JudgeSpec):
         return judge
     if names_in(judge) is not None:
         return JudgeSpec.of(judge, **options)
-    if given := [name for name, value in options.items() if value not in (None, False)]:
+    given = JudgeSpec.of(**options).given()
+    max_cost = given.pop("max_cost", None)
+    if given:
         raise InputError(f"This judge is loaded: give {' and '.join(given)} to load_judge.")
-    return adapt(judge)
+    if max_cost is None:
+        return adapt(judge)
+    limited = copy.copy(adapt(judge))
+    limited.max_cost = max_cost
+    return limited
 
 
 class Runner:
     """One job's use of a judge. Use it with `async with`: it closes what it opened.
 
     db: keeps the verdicts. Without it they last as long as the runner.
-    budget: the most calls, over all of its referees.
+    budget, max_cost: the most calls and dollars, over all of its referees.
     keep: leave a judge that was given by name open, for the next runner that names it.
     """
 
@@ -58,14 +68,17 @@ class Runner:
         db: str | Path | None = None,
         votes: int = 1,
         budget: int | None = None,
+        max_cost: float | None = None,
         keep: bool = False,
     ) -> None:
         self._db = None if db is None else Path(db)
         self._given = describe(judge)
         if isinstance(self._given, JudgeSpec):
-            self._given = replace(checked(self._given), votes=votes, db=None if keep else self._db)
+            self._given = replace(self._given, votes=votes, db=None if keep else self._db)
         self._votes, self._keep = votes, keep
         self._meter = Meter(budget)
+        self._meter.max_cost = JudgeSpec.of(max_cost=max_cost).max_cost
+        self._kept_as: tuple[int, JudgeSpec] | None = None
         self._failures: list[Failures] = []
         self._judge: BaseJudge | None = None
         self._judges = ExitStack()
@@ -82,8 +95,9 @@ class Runner:
         broken = isinstance(error, JudgeError) and not isinstance(
             error, VerdictError | BudgetSpentError
         )
-        if broken and self._keep and isinstance(self._given, JudgeSpec):
-            await asyncio.to_thread(_forget, self._given)
+        if broken and self._kept_as and (judge := _kept.pop(self._kept_as, None)):
+            atexit.unregister(judge.close)
+            await asyncio.to_thread(judge.close)
 
     @property
     def calls(self) -> int:
@@ -92,6 +106,15 @@ class Runner:
     @property
     def usage(self) -> Usage:
         return self._meter.usage
+
+    @property
+    def max_cost(self) -> float | None:
+        """The limit in force, once a referee has been made: a judge file may set one."""
+        return self._meter.max_cost
+
+    def count_as_spent(self, dollars: float) -> None:
+        """Count what an earlier run paid toward `max_cost`."""
+        self._meter.spent += dollars
 
     @property
     def last_failure(self) -> str | None:
@@ -108,10 +131,24 @@ class Runner:
 
         With `prompts`, only the stored verdicts on prompts with those hashes are read.
         """
-        judge = await asyncio.to_thread((await self.judge()).for_task, task)
-        if self._votes > 1 and judge.settings.get("temperature") == 0:
+        referee, *others = await self.referees(task, prompts)
+        if others:
+            raise InputError("Only `run` and `audit` judge by several rubrics or criteria.")
+        return referee
+
+    async def referees(
+        self,
+        task: Task,
+        prompts: Collection[str] | None = None,
+        like: Mapping[str, Any] | None = None,
+    ) -> list[Referee]:
+        """A referee for each of `BaseJudge.by_rubric`. They share the budgets."""
+        opened = await self.judge()
+        judges = await asyncio.to_thread(opened.by_rubric, task, like)
+        self._limit_cost(opened.max_cost, {j.name: j.price for j in leaves(judges[-1])})
+        if self._votes > 1 and judges[-1].settings.get("temperature") == 0:
             log.warning("At temperature 0 every vote is the same. Raise it, or cast one vote.")
-        return await self._referee(judge, prompts)
+        return [await self._referee(judge, prompts) for judge in judges]
 
     async def asker(self) -> "Asker":
         """The VLM behind the judge, for questions of one's own."""
@@ -119,17 +156,34 @@ class Runner:
         if not isinstance(spec, JudgeSpec):
             raise InputError("This needs a VLM by its name: a URL, vllm:MODEL or local:MODEL.")
         chat = await asyncio.to_thread(lambda: self._judges.enter_context(closing(open_chat(spec))))
+        if len(spec.rubrics) > 1 or spec.criteria:
+            raise InputError("Only `run` and `audit` judge by several rubrics or criteria.")
+        self._limit_cost(checked(spec, "local").max_cost, {chat.model: chat.price})
         self._failures.append(Failures())
         return Asker(chat, self._meter, self._failures[-1])
+
+    def _limit_cost(self, max_cost: float | None, prices: Mapping[str, Price | None]) -> None:
+        if self._meter.max_cost is None:
+            self._meter.max_cost = max_cost
+        if self._meter.max_cost is None:
+            return
+        unknown = [name for name, price in prices.items() if price is None]
+        if unknown or all(price == FREE for price in prices.values()):
+            raise InputError(
+                f"--max-cost needs a price, and none is known for {(unknown or list(prices))[0]}. "
+                "Give a server's with --price IN,OUT, in dollars for a million tokens."
+            )
 
     def _open(self) -> BaseJudge:
         spec = self._given
         if not isinstance(spec, JudgeSpec):
             return adapt(spec)
+        spec = checked(spec)
         if not self._keep or any(registry.parse(name)[0].reads("file") for name in spec.judges):
             return self._judges.enter_context(open_judge(spec))
         with _kept_lock:
-            if (key := (os.getpid(), spec)) not in _kept:
+            self._kept_as = key = os.getpid(), spec
+            if key not in _kept:
                 _kept[key] = open_judge(spec)
                 atexit.register(_kept[key].close)
             return _kept[key]
@@ -174,20 +228,13 @@ class Asker:
                 content = await asyncio.to_thread(show, parts, max_side=max_side, frames=frames)
             except MediaError as error:
                 raise VerdictError(str(error)) from None
-            self._meter.start(1)
             question = Question(
                 content, max_tokens=max_tokens, temperature=temperature, affinity=subject
             )
-            try:
-                reply = await self._chat.ask(question)
-            except VerdictError as error:
-                self._meter.usage += error.usage
-                raise
-            self._meter.usage += reply.usage
-            return read(reply)
 
+            def guess() -> Usage:
+                tokens = guess_tokens(self.model, parts, max_side=max_side, frames=frames)
+                return (self._chat.price or FREE).charged(Usage(tokens, max_tokens))
 
-def _forget(spec: JudgeSpec) -> None:
-    if judge := _kept.pop((os.getpid(), spec), None):
-        atexit.unregister(judge.close)
-        judge.close()
+            work = partial(self._chat.ask, question)
+            return read(await self._meter.pay(self.model, 1, guess, work, lambda r: r.usage))

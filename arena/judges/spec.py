@@ -1,45 +1,51 @@
-"""A judge as the user describes it. The command line and `load_judge` derive from these fields."""
+"""A judge as the user describes it.
 
+Each option is declared once, here. The command line, `load_judge` and judge files derive from it.
+"""
+
+import json
 import math
 import operator
 import os
 import re
-import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from arena.core.errors import InputError
+from arena.core.usage import Price
 
 PROTOCOLS = ("pairwise", "reasoned", "pointwise")
-_MAX_FILE_BYTES = 1 << 20
 
 
-class Option(NamedTuple):
-    """One option of a judge.
+class Values(NamedTuple):
+    """What an option's values look like.
 
-    group: a kind of judge reads the option if its line in the registry names this group.
-    kind: its type on the command line.
+    kind: its type on the command line, or None for an option that only a judge file can set.
     read: turns what the user gave into the field's value, or raises TypeError or ValueError.
     wanted: what a message asks for in place of a bad value.
     """
 
+    kind: Any
+    read: Callable[[Any], Any]
+    wanted: str
+
+
+class Option(NamedTuple):
+    """A kind of judge reads an option if its line in the registry names the option's `group`."""
+
     group: str
     metavar: str | None
     help: str
-    kind: Any = str
-    read: Callable[[Any], Any] = os.fspath
-    wanted: str = "text"
-    default: Any = None
+    values: Values
+
+    @property
+    def default(self) -> bool | None:
+        return False if self.values.kind is bool else None
 
 
-def _option(*args: Any, **kwargs: Any) -> Any:
-    option = Option(*args, **kwargs)
-    return field(default=option.default, metadata={"option": option})
-
-
-def _only(convert: Callable[[Any], Any], allows: Callable[[Any], bool]) -> Callable[[Any], Any]:
+def _only(convert: Callable[[Any], Any], allows: Callable[[Any], object]) -> Callable[[Any], Any]:
     def read(value: Any) -> Any:
         if not allows(converted := convert(value)):
             raise ValueError(value)
@@ -48,10 +54,53 @@ def _only(convert: Callable[[Any], Any], allows: Callable[[Any], bool]) -> Calla
     return read
 
 
-_COUNT = int, _only(operator.index, lambda n: n > 0), "a whole number above 0"
-_SECONDS = float, _only(float, lambda s: 0 < s < math.inf), "a number of seconds above 0"
-_TEMPERATURE = float, _only(float, lambda t: 0 <= t <= 2), "a number from 0 to 2"
-_PROTOCOL = str, _only(str, PROTOCOLS.__contains__), f"one of: {', '.join(PROTOCOLS)}"
+def _switch(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError(value)
+    return bool(value)
+
+
+def _rubrics(value: Any) -> str | tuple[str, ...] | None:
+    given: Any = [value] if isinstance(value, str | os.PathLike) else value
+    names = tuple(dict.fromkeys(map(os.fspath, given)))
+    return names[0] if len(names) == 1 else names or None
+
+
+def _body(value: Any) -> str | None:
+    """As text, so that a spec can be hashed."""
+    body = json.loads(value) if isinstance(value, str) else value
+    if not isinstance(body, Mapping) or body.keys() & {"model", "messages", "stream"}:
+        raise ValueError(value)
+    return json.dumps(dict(body), sort_keys=True, allow_nan=False) if body else None
+
+
+def _price(value: Any) -> Price:
+    return Price(*map(_DOLLARS.read, value.split(",") if isinstance(value, str) else value))
+
+
+def _headers(value: Any) -> tuple[tuple[str, str], ...]:
+    one_line = _only(os.fspath, lambda text: text.isascii() and text.isprintable())
+    return tuple((_HEADER.read(name), one_line(text)) for name, text in dict(value).items())
+
+
+_TEXT = Values(str, os.fspath, "text")
+_SWITCH = Values(bool, _switch, "true or false")
+_COUNT = Values(int, _only(operator.index, lambda n: n > 0), "a whole number above 0")
+_SECONDS = Values(float, _only(float, lambda s: 0 < s < math.inf), "a number of seconds above 0")
+_DOLLARS = Values(float, _only(float, lambda d: 0 <= d < math.inf), "a number of dollars")
+_TEMPERATURE = Values(float, _only(float, lambda t: 0 <= t <= 2), "a number from 0 to 2")
+_PROTOCOL = Values(str, _only(str, PROTOCOLS.__contains__), f"one of: {', '.join(PROTOCOLS)}")
+_RUBRICS = Values(list[str], _rubrics, "a rubric's name or file, or a list of them")
+_BODY = Values(str, _body, 'JSON such as {"reasoning_effort": "low"}, without model or messages')
+_PRICE = Values(str, _price, "dollars for a million tokens in and out, such as 1.25,10")
+_VARIABLE = Values(None, _only(str, str.isidentifier), "the name of an environment variable")
+_HEADER = Values(None, _only(str, re.compile(r"[A-Za-z0-9_-]+").fullmatch), "a header's name")
+_HEADERS = Values(None, _headers, "a table of headers, each with one line of ASCII text")
+
+
+def _option(group: str, metavar: str | None, text: str, values: Values = _TEXT) -> Any:
+    option = Option(group, metavar, text, values)
+    return field(default=option.default, metadata={"option": option})
 
 
 @dataclass(frozen=True)
@@ -60,48 +109,64 @@ class JudgeSpec:
 
     judges: tuple[str, ...] = ()
     model: str | None = _option("vlm", "NAME", "The served model, where a server has several.")
-    protocol: str | None = _option("vlm", "P", "pairwise, reasoned or pointwise.", *_PROTOCOL)
-    rubric: str | None = _option("vlm", "NAME|FILE", "Default: picked from the input.")
-    temperature: float | None = _option(
-        "vlm", "T", "Sampling temperature of a VLM judge.", *_TEMPERATURE
+    protocol: str | None = _option("vlm", "P", "pairwise, reasoned or pointwise.", _PROTOCOL)
+    rubric: str | tuple[str, ...] | None = _option(
+        "vlm", "NAME|FILE", "Default: picked from the input. run and audit take several.", _RUBRICS
     )
+    criteria: bool = _option("vlm", None, "Also judge each criterion on its own.", _SWITCH)
+    temperature: float | None = _option("vlm", "T", "A VLM's sampling temperature.", _TEMPERATURE)
     max_side: int | None = _option(
-        "vlm", "PIXELS", "Shrink images to this longer side. Default: 1024.", *_COUNT
+        "vlm", "PIXELS", "Shrink images to this longer side. Default: 1024.", _COUNT
     )
-    frames: int | None = _option("vlm", "N", "Frames shown of each video.", *_COUNT)
-    concurrency: int | None = _option("http", "N", "Judge calls in flight.", *_COUNT)
-    timeout: float | None = _option("http", "SECONDS", "How long to wait for one reply.", *_SECONDS)
-    panel: bool = _option(
-        "", None, "Treat each --judge as a member of a panel.", bool, bool, default=False
+    frames: int | None = _option("vlm", "N", "Frames shown of each video.", _COUNT)
+    max_tokens: int | None = _option(
+        "vlm", "N", "The longest reply, thought included. Default: what it needs.", _COUNT
     )
+    extra_body: str | None = _option("http", "JSON", "More fields for each request.", _BODY)
+    price: Price | None = _option(  # noqa: RUF009
+        "http", "IN,OUT", "Dollars for a million tokens. Default: the list price.", _PRICE
+    )
+    max_cost: float | None = _option("", "DOLLARS", "Stop before spending more.", _DOLLARS)
+    concurrency: int | None = _option("http", "N", "The most judge calls in flight.", _COUNT)
+    timeout: float | None = _option("http", "SECONDS", "How long to wait for one reply.", _SECONDS)
+    panel: bool = _option("", None, "Treat each --judge as a member of a panel.", _SWITCH)
     device: str | None = _option("device", "DEVICE", "cpu, cuda or mps, for in-process models.")
     ray: str | None = _option("ray", "ADDRESS", "Run in-process models on this Ray cluster.")
     vllm_executable: str | None = _option("launch", "FILE", "The program that vllm: judges start.")
     vllm_args: str | None = _option("launch", "FLAGS", "More flags for `vllm serve`, in quotes.")
-    # The runner fills these in.
+    key_env: str | None = _option("url", None, "The variable that holds the key.", _VARIABLE)
+    key_header: str | None = _option("url", None, "The header that takes the key.", _HEADER)
+    headers: tuple[tuple[str, str], ...] | None = _option("url", None, "More headers.", _HEADERS)
+    # The rest are not the user's to set.
+    keys: tuple[str, ...] | None = field(default=None, repr=False)  # None: OPENAI_API_KEY's.
     votes: int = 1  # More than one makes a VLM sample, unless `temperature` says otherwise.
     db: Path | None = None  # Where a judge may keep costly results other than verdicts.
 
     @classmethod
     def of(cls, judge: object = None, **options: Any) -> Self:
         """From what a caller passed: a name or several, and options, which are checked here."""
-        if unknown := options.keys() - OPTIONS.keys():
-            raise TypeError(f"A judge has no option {min(unknown)!r}. Use: {', '.join(OPTIONS)}.")
-        given = {name: _read(name, value) for name, value in options.items() if value is not None}
+        if unknown := options.keys() - FLAGS.keys():
+            raise TypeError(f"A judge has no option {min(unknown)!r}. Use: {', '.join(FLAGS)}.")
         if (names := names_in(judge)) is None:
             raise InputError(f"A {type(judge).__name__} is not a judge's name. Give a URL or text.")
-        return cls(names, **given)
+        return cls(names, **read_options(options, flag_of))
 
-    def given(self) -> list[str]:
+    @property
+    def rubrics(self) -> tuple[str, ...]:
+        return (self.rubric,) if isinstance(self.rubric, str) else self.rubric or ()
+
+    def given(self) -> dict[str, Any]:
         """The options that the user set."""
-        return [name for name, option in OPTIONS.items() if getattr(self, name) != option.default]
+        values = {name: getattr(self, name) for name in OPTIONS}
+        return {name: v for name, v in values.items() if v is not OPTIONS[name].default}
 
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(JudgeSpec) if f.metadata}
+FLAGS = {name: option for name, option in OPTIONS.items() if option.values.kind}
 
 
 def flag_of(option: str) -> str:
-    return "--" + option.replace("_", "-")
+    return option if option in OPTIONS.keys() - FLAGS.keys() else "--" + option.replace("_", "-")
 
 
 def names_in(judge: object) -> tuple[str, ...] | None:
@@ -113,21 +178,15 @@ def names_in(judge: object) -> tuple[str, ...] | None:
     return tuple(url for urls in lists for url in urls if url or len(urls) == 1)
 
 
-def read_toml(path: Path, example: str) -> dict[str, Any]:
-    """A rubric or a judge's file."""
-    from arena.formats.files import read_text
-
-    if path.stat().st_size > _MAX_FILE_BYTES:
-        raise InputError(f"{path} is over {_MAX_FILE_BYTES:,} bytes. Is it the right file?")
-    try:
-        return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. {example}") from None
-
-
-def _read(name: str, value: Any) -> Any:
-    option = OPTIONS[name]
-    try:
-        return option.read(value)
-    except (TypeError, ValueError):
-        raise InputError(f"{flag_of(name)} is {value!r}. Give {option.wanted}.") from None
+def read_options(given: Mapping[str, Any], label: Callable[[str], str]) -> dict[str, Any]:
+    """The checked value of each option that is not None. `label` names one in a message."""
+    read: dict[str, Any] = {}
+    for name, value in given.items():
+        values = OPTIONS[name].values
+        try:
+            read |= {} if value is None else {name: values.read(value)}
+        except (TypeError, ValueError, RecursionError):
+            # A key may have been put where only its variable's name belongs.
+            shown = repr(value) if name in FLAGS and values is not _BODY else "not valid"
+            raise InputError(f"{label(name)} is {shown}. Give {values.wanted}.") from None
+    return read

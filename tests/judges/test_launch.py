@@ -51,6 +51,7 @@ def test_it_starts_at_the_first_call_and_ends_with_its_judge(program, tmp_path):
     until(lambda: all_ended(tmp_path))
     arguments = (tmp_path / "arguments").read_text()
     assert arguments.startswith("serve Qwen/Qwen3-VL-8B-Instruct ")
+    assert "auto" not in arguments and "--interleave-mm-strings" in arguments
     assert "--max-model-len 4096 --host 127.0.0.1 --port" in arguments
     with pytest.raises(arena.JudgeError, match="closed"):
         verdict(judge)

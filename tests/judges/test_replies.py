@@ -173,15 +173,15 @@ def test_no_body_crashes_the_reader(anything, content, token, top):
         "logprobs": {"content": [{**token, "top_logprobs": top}]},
     }
     for body in map(json.dumps, (anything, {"choices": [choice], "usage": anything})):
-        reply = wire.read_reply(body, AB)
-        assert reply is None or isinstance(reply.text, str)
+        reply = wire.read_completion(body, AB)
+        assert reply is None or isinstance(reply.reply.text, str)
         assert wire.error_message(body)
         assert wire.error_status(body) is None
 
 
 def recorded(data, name):
     record = json.loads((data / "vllm-replies" / f"{name}.json").read_text())
-    return wire.read_reply(json.dumps(record["response"]), AB)
+    return wire.read_completion(json.dumps(record["response"]), AB).reply
 
 
 @pytest.mark.parametrize("name", ["logprob_token_ids", "top20"])

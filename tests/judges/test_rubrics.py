@@ -25,8 +25,8 @@ def test_every_task_has_a_rubric_with_every_protocol():
 @pytest.mark.parametrize("name", rubric_names())
 def test_a_built_in_rubric_shows_everything_once(name):
     outputs = {"first": Output((ONE,)), "second": Output((TWO,)), "output": Output((THREE,))}
-    for protocol, form in load_rubric(name).forms.items():
-        message = form.fill(Prompt(("Paint it red", SOURCE)), outputs)
+    for protocol in PROTOCOLS:
+        message = load_rubric(name).form(protocol).fill(Prompt(("Paint it red", SOURCE)), outputs)
         media = [part for part in message if isinstance(part, Media) and part != SOURCE]
         assert media == ([THREE] if protocol == "pointwise" else [ONE, TWO])
         assert "".join(part for part in message if isinstance(part, str)).count("Paint it") == 1
@@ -34,7 +34,7 @@ def test_a_built_in_rubric_shows_everything_once(name):
 
 @pytest.mark.parametrize("task", get_args(Task))
 def test_what_a_prompts_calls_share_comes_first(task):
-    form, prompt = load_rubric(task).forms["pairwise"], Prompt(("Paint it red", SOURCE))
+    form, prompt = load_rubric(task).form("pairwise"), Prompt(("Paint it red", SOURCE))
     message = form.fill(prompt, {"first": Output((ONE,)), "second": Output((TWO,))})
     shared = message[: message.index(ONE)]
     assert SOURCE in shared and "Paint it red" in str(shared)
@@ -43,7 +43,7 @@ def test_what_a_prompts_calls_share_comes_first(task):
 
 def test_interleaved_parts_keep_their_order():
     outputs = {"first": Output(("Boil.", ONE, "Serve.", TWO)), "second": Output((THREE, "Eat."))}
-    message = load_rubric("interleaved").forms["pairwise"].fill(Prompt(("Cook",)), outputs)
+    message = load_rubric("interleaved").form("pairwise").fill(Prompt(("Cook",)), outputs)
     flat = "".join(part if isinstance(part, str) else f"<{part.digest}>" for part in message)
     assert re.search(r"A:\nBoil\.<1>\s?Serve\.<2>\n.*B:\n<3>\s?Eat\.\n", flat, re.DOTALL)
 
@@ -76,7 +76,7 @@ def test_a_file_saved_on_windows_is_the_same_rubric(tmp_path, encoding):
         ("Which is better?", "not valid TOML"),
         ("[pairwize]", "'pairwize' is not a key"),
         ('[pairwise]\ntemplate = "{first}"', "must show {second}"),
-        ('[pairwise]\ntemplate = "{first}{second}{promt}"', "nothing fills {promt}"),
+        ('[pairwise]\ntemplate = "{first}{second}{output}"', "nothing fills {output}"),
         ('[pairwise]\ntemplate = "{first}{second}{criteria}"', "`criteria` key"),
         (MINE + 'labels = ["A", "a"]', "two different words"),
         (MINE + 'labels = "AB"', "must be a list"),

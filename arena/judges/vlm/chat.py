@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from arena.core.images import Picture
-from arena.core.usage import NO_USAGE, Usage
+from arena.core.usage import FREE, NO_USAGE, Price, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,8 @@ class Reply:
     logprobs: for each label that was seen, its log-probability summed over `spellings`. None if no
         labels were asked for or the back end gives no log-probabilities.
     floor: no label absent from `logprobs` is likelier than this.
-    truncated: it stopped at `max_tokens`.
+    truncated: it stopped at its limit of tokens.
+    thought: the model thought first, in the open or not. Such thought is left out of `text`.
     """
 
     text: str
@@ -40,6 +41,7 @@ class Reply:
     floor: float | None = None
     truncated: bool = False
     usage: Usage = NO_USAGE
+    thought: bool = False
 
 
 class Chat(Protocol):
@@ -52,8 +54,13 @@ class Chat(Protocol):
     model: str
     settings: Mapping[str, Any]
     concurrency: int
+    price: Price | None = FREE
 
     async def ask(self, question: Question) -> Reply: ...
+
+    async def count_tokens(self, question: Question) -> int | None:
+        """The tokens of a question, if they can be counted without answering it."""
+        return None
 
     def close(self) -> None: ...
 

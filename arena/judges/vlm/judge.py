@@ -1,27 +1,30 @@
 """A vision-language model as a judge: a rubric, a protocol, and any `Chat`."""
 
 import asyncio
+import json
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import get_args
 
 from arena.core import images
-from arena.core.content import Output, Part, Prompt, Task
-from arena.core.errors import InputError, VerdictError
+from arena.core.content import Dataset, Output, Part, Prompt
+from arena.core.errors import InputError, VerdictError, listed
 from arena.core.images import Picture
+from arena.core.usage import FREE, Usage
 from arena.core.verdicts import Verdict, with_usage
 from arena.judges.interface import BaseJudge
 from arena.judges.spec import JudgeSpec
-from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Chat, Question, Reply
-from arena.judges.vlm.replies import read_logprobs, read_text
-from arena.judges.vlm.rubric import Rubric, load_rubric, task_of
+from arena.judges.vlm.replies import BLIND, THOUGHT_END, is_blind, read_verdict
+from arena.judges.vlm.rubric import Rubric, column_text, missing_column
+from arena.judges.vlm.tokens import guess_tokens
 
 log = logging.getLogger(__name__)
 
 VOTING_TEMPERATURE = 1.0  # Votes are samples of the model's own distribution.
+_RATIONALE_TOKENS = 200  # What a few sentences on each criterion come to.
 
 # The first character of whatever a tokenizer might take for a special token: <image>, <|im_end|>,
 # </s>, [INST], [gMASK]. No list is complete for every model, so the shape is matched.
@@ -57,17 +60,19 @@ class VlmJudge(BaseJudge):
 
     def __init__(self, chat: Chat, rubric: Rubric, protocol: str, spec: JudgeSpec) -> None:
         self._chat = chat
-        self._form = rubric.forms[protocol]
+        self._form = rubric.form(protocol)
+        self._columns = self._form.columns
         self._sizes = {
             "max_side": spec.max_side or rubric.max_side,
             "frames": spec.frames or rubric.frames,
         }
         sampling = VOTING_TEMPERATURE if spec.votes > 1 else 0.0
         self._temperature = sampling if spec.temperature is None else float(spec.temperature)
-        self._votes_repeat = spec.votes > 1 and protocol != "reasoned"
-        self.name = f"{chat.model} ({rubric.name}, {protocol})"
         self.pointwise, self._reasons = protocol == "pointwise", protocol == "reasoned"
-        self.concurrency = chat.concurrency
+        self._max_tokens = (self._reasons and spec.max_tokens) or self._form.max_tokens
+        self._votes_repeat = spec.votes > 1 and not self._reasons
+        self.name, self.rubric = f"{chat.model} ({rubric.name}, {protocol})", rubric.name
+        self.concurrency, self.price = chat.concurrency, chat.price
         self.calls_per_verdict = 2 if self._form.conclusion else 1
         self.settings = {
             "model": chat.model,
@@ -77,85 +82,114 @@ class VlmJudge(BaseJudge):
             "temperature": self._temperature,
             "encoding": images.ENCODING,
             **self._sizes,
+            **({"max_tokens": spec.max_tokens} if spec.max_tokens else {}),
         }
 
     async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
         if self.pointwise:
             return await super().compare(prompt, first, second)
-        return await self._ask(prompt, {"first": first, "second": second})
+        question = await self._question(prompt, (first, second))
+        if self._reasons:
+            return await self._reason(question)
+        return self._read(await self._chat.ask(question))
 
     async def score(self, prompt: Prompt, output: Output) -> Verdict:
-        return await self._ask(prompt, {"output": output})
+        return self._read(await self._chat.ask(await self._question(prompt, (output,))))
+
+    def check(self, prompts: Sequence[Prompt]) -> None:
+        for name in self._columns:
+            if prompts and not any(column_text(prompt, name) for prompt in prompts):
+                raise missing_column(name, prompts[0])
+        if self._edits and prompts and not any(prompt.media for prompt in prompts):
+            raise InputError(
+                f"The rubric {self.rubric} compares edits with their source, and no prompt has "
+                "one. Name the column of source images with --columns inputs=COLUMN."
+            )
+
+    def covers(self, prompt: Prompt, output: Output) -> bool:
+        return all(column_text(prompt, name) for name in self._columns)
+
+    def annotation(self, prompt: Prompt, output: Output) -> str:
+        """The columns that the rubric shows, since a prompt's hash leaves its columns out."""
+        return json.dumps([column_text(prompt, c) for c in self._columns]) if self._columns else ""
+
+    def notes(self, dataset: Dataset) -> tuple[str, ...]:
+        notes = []
+        outputs = dataset.outputs.values()
+        if traced := Counter(o.model for o in outputs if THOUGHT_END.search(o.text)):
+            notes.append(
+                f"The judge is shown the reasoning trace (<think>) in {traced.total():,} outputs, "
+                f"of {listed(sorted(traced))}. Remove it from them to judge the answers alone."
+            )
+        if self._edits and (bare := sum(not prompt.media for prompt in dataset.prompts)):
+            notes.append(
+                f"{bare:,} of {len(dataset.prompts):,} prompts have no source image, but the "
+                f"rubric {self.rubric} judged them as edits. Judge them apart, or choose --rubric."
+            )
+        return tuple(notes)
+
+    def guess(self, prompt: Prompt, shown: Sequence[Output]) -> Usage:
+        read = guess_tokens(self._chat.model, self._message(prompt, shown), **self._sizes)
+        written = min(self._max_tokens, _RATIONALE_TOKENS)
+        return (self.price or FREE).charged(Usage(self._read_in_all(read), written))
+
+    async def count_tokens(self, prompt: Prompt, shown: Sequence[Output]) -> int | None:
+        count = await self._chat.count_tokens(await self._question(prompt, shown))
+        return count and self._read_in_all(count)
 
     def close(self) -> None:
         self._chat.close()
 
-    async def _ask(self, prompt: Prompt, outputs: Mapping[str, Output]) -> Verdict:
+    @property
+    def _edits(self) -> bool:
+        return self.rubric in ("edit", "small-edit") and "{inputs}" in self._form.template
+
+    def _read_in_all(self, tokens: int) -> int:
+        """A conclusion's call reads the question again, and the rationale."""
+        again = tokens + min(self._max_tokens, _RATIONALE_TOKENS)
+        return tokens + again if self._form.conclusion else tokens
+
+    def _message(self, prompt: Prompt, shown: Sequence[Output]) -> list[Part]:
+        places = ("output",) if self.pointwise else ("first", "second")
+        return self._form.fill(prompt, dict(zip(places, shown, strict=True)))
+
+    async def _question(self, prompt: Prompt, shown: Sequence[Output]) -> Question:
         form = self._form
-        content = await asyncio.to_thread(show, form.fill(prompt, outputs), **self._sizes)
-        question = Question(
-            content, form.prefill, form.labels, form.max_tokens, self._temperature, prompt.digest
+        content = await asyncio.to_thread(show, self._message(prompt, shown), **self._sizes)
+        return Question(
+            content, form.prefill, form.labels, self._max_tokens, self._temperature, prompt.digest
         )
-        if self._reasons:
-            return await self._reason(question)
-        return self._read(await self._chat.ask(question))
 
     async def _reason(self, question: Question) -> Verdict:
         """Ask for a rationale, and then for what follows the rubric's `conclusion`, if any."""
         rationale = await self._chat.ask(replace(question, labels=()))
         said = question.prefill + rationale.text
-        if self._form.conclusion:
-            said = f"{said.rstrip()}\n{self._form.conclusion}"
+        if not self._form.conclusion:
+            if rationale.truncated:
+                cause = "The rationale was cut off. Raise --max-tokens, or the rubric's max_tokens."
+                raise VerdictError(cause, said, rationale.usage)
+            return self._read(replace(rationale, text=said))
+        if is_blind(said):
+            raise VerdictError(BLIND, said, rationale.usage)
+        said = f"{said.rstrip()}\n{self._form.conclusion}"
+        try:
             last = await self._chat.ask(replace(question, prefill=harmless(said), max_tokens=1))
-            return self._read(replace(last, usage=rationale.usage + last.usage), before=said)
-        if rationale.truncated:
-            raise VerdictError(
-                f"The rationale was cut off at {question.max_tokens} tokens. If most are, raise "
-                "`max_tokens` in the rubric.",
-                said,
-                rationale.usage,
-            )
-        return self._read(replace(rationale, text=said))
+        except VerdictError as error:
+            raise VerdictError(str(error), said, rationale.usage + error.usage) from None
+        return self._read(replace(last, usage=rationale.usage + last.usage), before=said)
 
     def _read(self, reply: Reply, before: str = "") -> Verdict:
-        """The verdict of the reply's first token or, without log-probabilities, of its text."""
-        labels, soft = self._form.labels, reply.logprobs is not None
+        try:
+            log_odds, soft = read_verdict(reply, self._form.labels)
+        except VerdictError as error:
+            raise VerdictError(str(error), before + reply.text, reply.usage) from None
         if soft and self._votes_repeat:
             self._votes_repeat = False
             log.warning(
                 "This judge gives log-probabilities, which are the same at every vote. "
                 "--votes adds something only with --protocol reasoned."
             )
-        try:
-            if soft:
-                log_odds = read_logprobs(reply, labels)
-            else:
-                log_odds = float(read_text(reply.text, labels, truncated=reply.truncated))
-        except VerdictError as error:
-            raise VerdictError(str(error), before + reply.text, reply.usage) from None
         return with_usage(Verdict(log_odds, soft, before + reply.text), reply.usage)
-
-
-class AnyTaskJudge(BaseJudge):
-    """A VLM that picks the rubric of each call from its content."""
-
-    def __init__(self, chat: Chat, spec: JudgeSpec) -> None:
-        self._chat = chat
-        self._judges = {task: _judge_for(task, chat, spec) for task in get_args(Task)}
-        self.name = chat.model
-        self.concurrency = chat.concurrency
-        fingerprints = {task: judge.fingerprint for task, judge in self._judges.items()}
-        self.settings = {"model": chat.model, "tasks": fingerprints}
-
-    def for_task(self, task: Task) -> BaseJudge:
-        return self._judges[task]
-
-    async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
-        judge = self.for_task(task_of([prompt], [first, second]))
-        return await judge.compare(prompt, first, second)
-
-    def close(self) -> None:
-        self._chat.close()
 
 
 def vlm_judge(chat: Chat, rubric: Rubric, protocol: str | None, spec: JudgeSpec) -> VlmJudge:
@@ -167,12 +201,3 @@ def vlm_judge(chat: Chat, rubric: Rubric, protocol: str | None, spec: JudgeSpec)
             f"{' or '.join(rubric.forms)}."
         )
     return VlmJudge(chat, rubric, protocol, spec)
-
-
-def _judge_for(task: Task, chat: Chat, spec: JudgeSpec) -> VlmJudge:
-    """A small model gets the rubric that measured best for it, and any other the task's own."""
-    if measured := embedded.defaults(chat.model, task):
-        rubric, protocol = load_rubric(measured[0]), spec.protocol or measured[1]
-        if protocol in rubric.forms:
-            return vlm_judge(chat, rubric, protocol, spec)
-    return vlm_judge(chat, load_rubric(task), spec.protocol, spec)

@@ -3,15 +3,19 @@
 import base64
 import ipaddress
 import itertools
-import os
+import re
 import urllib.request
 from collections.abc import Sequence
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from arena.core.errors import InputError
+from arena.judges import keys
+from arena.judges.spec import JudgeSpec
 
 # Shorter keys are placeholders such as "x" or "EMPTY", and hiding those would only garble text.
 _SHORTEST_IN_ERRORS, _SHORTEST_IN_REPLIES = 4, 8
+_NO_OPTIONS = JudgeSpec()
+_SECRET_HEADER = re.compile(r"(?i)key|token|auth|secret")
 
 
 class Address:
@@ -21,7 +25,9 @@ class Address:
     bases: where the API may be, likeliest first, since users write `/v1` or leave it out.
     """
 
-    def __init__(self, url: str, keys: Sequence[str] = ()) -> None:
+    def __init__(
+        self, url: str, own_keys: Sequence[str] = (), spec: JudgeSpec = _NO_OPTIONS
+    ) -> None:
         try:
             parts = urlsplit(url)
             host, _ = parts.hostname, parts.port
@@ -38,15 +44,23 @@ class Address:
             self.bases.insert(1 if path else 0, f"{self._shown}/v1")
         self.query = f"?{parts.query}" if parts.query else ""
         self.model = unquote(parts.fragment) or None
-        self.proxy = _proxy(parts.scheme, host)
+        self.is_local = _is_local(host)
+        # Looked up once: aiohttp's own `trust_env` takes a thread for every request.
+        direct = self.is_local or urllib.request.proxy_bypass(host)
+        self.proxy = None if direct else urllib.request.getproxies().get(parts.scheme)
+        self.key_advice = _key_advice(spec, bool(own_keys))
+        self._headers = {"Content-Type": "application/json", **dict(spec.headers or ())}
 
-        secrets = [*keys, *(value for _, value in parse_qsl(parts.query)), parts.query]
-        signatures = [f"Bearer {key}" for key in keys]
+        secrets = [*own_keys, *(value for _, value in parse_qsl(parts.query)), parts.query]
+        secrets += [text for name, text in self._headers.items() if _SECRET_HEADER.search(name)]
+        header = spec.key_header or "Authorization"
+        scheme = "Bearer " if header.lower() == "authorization" else ""
+        signatures = [{header: scheme + key} for key in own_keys]
         if parts.username is not None:
             user, password = unquote(parts.username), unquote(parts.password or "")
             token = base64.b64encode(f"{user}:{password}".encode()).decode()
             secrets += [password or user, token]
-            signatures = [f"Basic {token}"]
+            signatures = [{"Authorization": f"Basic {token}"}]
         if self.proxy:
             secrets.append(urlsplit(self.proxy).password or "")
         spelt = {form for s in secrets for form in (s, quote(s, safe=""), s.replace("/", r"\/"))}
@@ -58,10 +72,7 @@ class Address:
 
     def headers(self) -> dict[str, str]:
         """The next request's headers. Several keys are used in turn."""
-        headers = {"Content-Type": "application/json"}
-        if signature := next(self._signatures, None):
-            headers["Authorization"] = signature
-        return headers
+        return self._headers | next(self._signatures, {})
 
     def redact(self, text: str, *, reply: bool = False) -> str:
         """Hide the secrets in an error or, with `reply`, in what a model wrote."""
@@ -71,23 +82,24 @@ class Address:
         return text
 
 
-def addresses(urls: Sequence[str]) -> list[Address]:
-    """Deal the keys of OPENAI_API_KEY in blocks, as GenArena does. A URL with none gets all."""
-    keys = [key.strip() for key in os.environ.get("OPENAI_API_KEY", "").split(",") if key.strip()]
-    if not all(key.isascii() and key.isprintable() for key in keys):
-        raise InputError("OPENAI_API_KEY holds a character that no key has. Set it again.")
-    each, extra = divmod(len(keys), len(urls))
-    left = iter(keys)
-    blocks = [list(itertools.islice(left, each + (i < extra))) for i in range(len(urls))]
-    return [Address(url, block or keys) for url, block in zip(urls, blocks, strict=True)]
+def addresses(spec: JudgeSpec) -> list[Address]:
+    given = keys.from_variable() if spec.keys is None else spec.keys
+    blocks = keys.of_replicas(given, len(spec.judges))
+    return [Address(url, block, spec) for url, block in zip(spec.judges, blocks, strict=True)]
 
 
-def _proxy(scheme: str, host: str) -> str | None:
-    """Looked up once: aiohttp's own `trust_env` takes a thread for every request."""
+def _is_local(host: str) -> bool:
     try:
-        local = ipaddress.ip_address(host).is_loopback
+        return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        local = host == "localhost"
-    if local or urllib.request.proxy_bypass(host):
-        return None
-    return urllib.request.getproxies().get(scheme)
+        return host == "localhost"
+
+
+def _key_advice(spec: JudgeSpec, has_key: bool) -> str:
+    if spec.key_env or has_key or spec.keys is None:
+        return f"Check {spec.key_env or keys.VARIABLE}."
+    return (
+        "It was sent no key, since a key goes only to the server that it was given for. Name this "
+        f"one's variable with key_env in a judge file, or give {keys.VARIABLE} a key for each "
+        "server of the panel, with commas between."
+    )

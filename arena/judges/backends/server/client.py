@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 import math
 import os
@@ -9,16 +10,20 @@ import random
 import threading
 import time
 import weakref
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from cachetools import LRUCache
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
-from arena.core.errors import InputError, JudgeError, VerdictError
+from arena.core.errors import InputError, JudgeError, VerdictError, printable
 from arena.core.tasks import background_loop
+from arena.core.usage import FREE
 from arena.judges.backends.server.address import Address, addresses
+from arena.judges.backends.server.asking import TIMEOUT, Call
+from arena.judges.backends.server.checks import is_another_model
 from arena.judges.backends.server.faults import (
     RateLimitError,
     RefusedError,
@@ -26,16 +31,16 @@ from arena.judges.backends.server.faults import (
     TransientError,
     UnreachableError,
 )
+from arena.judges.backends.server.prices import list_price
 from arena.judges.backends.server.replica import Replica, Served
 from arena.judges.spec import JudgeSpec
-from arena.judges.vlm.chat import Question, Reply
+from arena.judges.vlm.chat import Chat, Question, Reply
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 CALLS_PER_REPLICA = 64
-TIMEOUT = 600.0
 # Seconds that a call spends waiting between tries before it gives up.
 PATIENCE = 30.0
 RATE_LIMIT_PATIENCE = 120.0  # Quotas are renewed by the minute.
@@ -48,12 +53,16 @@ _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 4.0
 _MOST_TRIES = 200
 
 
-class ServerChat:
+class ServerChat(Chat):
     """Its requests all run on one private loop, so callers may come from any loop or thread."""
 
     def __init__(self, model: str, spec: JudgeSpec) -> None:
         self.model = model
-        self.settings: Mapping[str, Any] = {}
+        self.settings: dict[str, Any] = {}
+        if spec.extra_body:
+            self.settings["extra_body"] = json.loads(spec.extra_body)
+        self.price, self._spec = spec.price, spec
+        self._answers_as: str | None = None
         limit = spec.concurrency or CALLS_PER_REPLICA * len(spec.judges)
         # The callers beyond the limit prepare their images while the server is kept full.
         self.concurrency = limit + limit // 2
@@ -76,7 +85,7 @@ class ServerChat:
     @classmethod
     def connect(cls, _: str, spec: JudgeSpec) -> Self:
         """The chat of the servers at `spec.judges`. Blocks while it asks them their model."""
-        found = addresses(spec.judges)
+        found = addresses(spec)
         names = {address.model or spec.model for address in found}
         if len(names) > 1:
             raise InputError("The URLs name different models. For several judges, add --panel.")
@@ -91,6 +100,10 @@ class ServerChat:
             identified.cancel()
             chat.close()
             raise
+        if chat.price is None and not chat._replicas[0].asking.is_vllm:
+            chat.price = list_price(found[0], chat.model)
+        for replica in chat._replicas:
+            replica.asking.hosted = chat.price not in (None, FREE)
         return chat
 
     async def ask(self, question: Question) -> Reply:
@@ -98,11 +111,19 @@ class ServerChat:
             raise JudgeError("This judge was loaded before a fork. Load it in each process.")
         return await asyncio.wrap_future(_submit(self._ask(question)))
 
+    async def count_tokens(self, question: Question) -> int | None:
+        for replica in self._replicas:
+            if replica.asking.is_vllm:
+                with contextlib.suppress(TransientError, VerdictError):
+                    rendered = await asyncio.wrap_future(_submit(replica.asking.rendered(question)))
+                    return len(rendered) or None
+        return None
+
     def close(self) -> None:
         self._release()
 
     def _add(self, address: Address) -> Replica:
-        self._replicas.append(Replica(address, self._timeout))
+        self._replicas.append(Replica(address, self._spec))
         return self._replicas[-1]
 
     async def _ready(self) -> None:
@@ -120,7 +141,7 @@ class ServerChat:
                 raise JudgeError(f"{error} Check that the server is running.") from None
         self.model = self._served.model
         if self._served.weights != self.model:
-            self.settings = {"weights": self._served.weights}
+            self.settings["weights"] = self._served.weights
 
     async def _survey(self, named: str | None) -> Served:
         asked = (replica.identify(named) for replica in self._replicas)
@@ -143,33 +164,50 @@ class ServerChat:
         return served[0]
 
     async def _ask(self, question: Question) -> Reply:
+        call, charged = Call(question, self._served.model), (self.price or FREE).charged
         async with self._slots:
             began = time.monotonic()
             try:
                 async for attempt in self._retrying():
                     with attempt:
-                        reply = await self._try(question, attempt.retry_state.attempt_number)
-            except (TransientError, RefusedError) as error:
-                if not await self._is_down(error, began):
-                    raise VerdictError(str(error)) from None
-                raise JudgeError(
-                    f"{error} No call is succeeding. Check the server, then run again."
-                ) from None
-        return reply
+                        reply = await self._try(call, attempt.retry_state.attempt_number)
+            except (TransientError, VerdictError) as error:
+                if isinstance(error, TransientError | RefusedError) and await self._is_down(
+                    error, began
+                ):
+                    raise JudgeError(
+                        f"{error} No call is succeeding. Check the server, then run again."
+                    ) from None
+                said = error.reply if isinstance(error, VerdictError) else ""
+                raise VerdictError(str(error), said, charged(call.usage)) from None
+        return replace(reply, usage=charged(call.usage))
 
-    async def _try(self, question: Question, number: int) -> Reply:
+    async def _try(self, call: Call, number: int) -> Reply:
         await self._ready()
-        replica = self._choose(question.affinity)
+        replica = self._choose(call.question.affinity)
         async with replica.turn():
-            reply = await self._watched(replica, question, impatient=number == 1)
+            reply = await self._watched(replica, call, impatient=number == 1)
+        for name in call.names:
+            self._check_model(name, replica)
         self._contacted, self._last_reply, self._refusals = True, time.monotonic(), 0
-        self._answerable = question
+        self._answerable = call.question
         return reply
 
-    async def _watched(self, replica: Replica, question: Question, *, impatient: bool) -> Reply:
+    def _check_model(self, name: str, replica: Replica) -> None:
+        """An alias may answer under another name, but always under the same one."""
+        if self._answers_as is None and not is_another_model(name, self.model, replica.listed):
+            self._answers_as = name
+        if name != self._answers_as:
+            expected = self._answers_as or self.model
+            raise JudgeError(
+                printable(f"{replica.address} answered as {name}, not as {expected}. ")
+                + "One judge needs one model: serve that one, or name the other with --model."
+            )
+
+    async def _watched(self, replica: Replica, call: Call, *, impatient: bool) -> Reply:
         """A hung replica holds a first try up for a minute or so, not for the whole timeout."""
         began = time.monotonic()
-        asking = asyncio.create_task(replica.ask(question, self._served))
+        asking = asyncio.create_task(replica.ask(call, self._served))
         try:
             while not (await asyncio.wait([asking], timeout=STALL_SECONDS))[0]:
                 waited = time.monotonic() - began
@@ -211,6 +249,8 @@ class ServerChat:
         return AsyncRetrying(retry=retry, wait=self._pause, stop=self._gives_up, reraise=True)
 
     def _pause(self, state: RetryCallState) -> float:
+        if self._contacted and isinstance(_error_of(state), RateLimitError):
+            return _error_of(state).retry_after  # Then it queues for its turn.
         if self._contacted and self._awake():
             return 0.0
         backoff = min(_FIRST_BACKOFF * 2.0 ** (state.attempt_number - 1), _LONGEST_BACKOFF)
@@ -223,8 +263,10 @@ class ServerChat:
             return spent >= FIRST_CONTACT_PATIENCE
         if isinstance(error, SilentError):
             return spent >= PATIENCE and state.attempt_number > len(self._replicas)
-        patience = RATE_LIMIT_PATIENCE if isinstance(error, RateLimitError) else PATIENCE
-        return state.idle_for >= patience or state.attempt_number >= _MOST_TRIES
+        if isinstance(error, RateLimitError):  # As long as any call gets through, so will this.
+            unanswered = min(spent, time.monotonic() - self._last_reply)
+            return unanswered >= RATE_LIMIT_PATIENCE + error.retry_after
+        return state.idle_for >= PATIENCE or state.attempt_number >= _MOST_TRIES
 
     async def _is_down(self, error: Exception, began: float) -> bool:
         """Whether the server is at fault for a call that gave up, and not the call's content."""
@@ -243,7 +285,7 @@ class ServerChat:
 
     async def _answers(self) -> bool:
         try:
-            await asyncio.wait_for(self._try(self._answerable, 1), _CHECK_SECONDS)
+            await asyncio.wait_for(self._try(Call(self._answerable, self.model), 1), _CHECK_SECONDS)
         except (TransientError, JudgeError, TimeoutError):
             return False
         return True
@@ -259,7 +301,7 @@ def _close_all(replicas: list[Replica], pid: int) -> None:
     if pid != os.getpid():
         return
     for replica in replicas:
-        closed = _submit(replica.close())
+        closed = _submit(replica.link.close())
         if threading.current_thread().name != __name__:  # The collector may run on any thread.
             with contextlib.suppress(TimeoutError):
                 closed.result(1)

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from arena.core.errors import InputError, JudgeError, printable
 from arena.core.hashing import digest_bytes
+from arena.core.usage import FREE
 from arena.judges.backends.server import keeper
 from arena.judges.backends.server.address import Address
 from arena.judges.backends.server.client import CALLS_PER_REPLICA, ServerChat
@@ -29,7 +30,13 @@ from arena.judges.spec import JudgeSpec
 log = logging.getLogger(__name__)
 
 MODEL = "Qwen/Qwen3-VL-8B-Instruct"
-_MODEL_FLAGS = ("--max-model-len", "32768")  # vLLM would reserve memory for its full 256K.
+# Each applies unless the user gives the same flag.
+_DEFAULT_FLAGS = (
+    ["--max-model-len", "auto"],  # The longest context that fits, not the model's own 256K.
+    ["--limit-mm-per-prompt", '{"video": 0}'],  # Videos are sent as images.
+    ["--interleave-mm-strings"],  # Else some chat templates move every image to the front.
+)
+_OLD_CONTEXT = ["--max-model-len", "32768"]  # For a vLLM too old to know `auto`.
 _SECONDS_BETWEEN_REPORTS = 15
 _LONGEST_SILENCE = 1800  # Downloads and compilation can be quiet for long.
 
@@ -53,7 +60,8 @@ class VllmChat(ServerChat):
         concurrency = spec.concurrency or CALLS_PER_REPLICA * _engines(flags)
         super().__init__(model or MODEL, replace(spec, concurrency=concurrency))
         if telling := [_named(flag) for flag in flags if _changes_verdicts(flag[0])]:
-            self.settings = {"vllm_flags": sorted(telling, key=lambda flag: flag[0])}
+            self.settings["vllm_flags"] = sorted(telling, key=lambda flag: flag[0])
+        self.price = spec.price or FREE
         self._flags = flags
         self._executable = spec.vllm_executable
         self._starting: asyncio.Task[None] | None = None
@@ -75,12 +83,24 @@ class VllmChat(ServerChat):
             self._process.check()
 
     async def _start(self) -> None:
+        given = {name.partition(".")[0].replace("--no-", "--") for name, *_ in self._flags}
+        defaults = [flag for flag in _DEFAULT_FLAGS if flag[0] not in given]
+        try:
+            await self._launch([*defaults, *self._flags])
+        except JudgeError as error:
+            if _DEFAULT_FLAGS[0] not in defaults or not re.search(
+                "max-model-len.*auto", str(error)
+            ):
+                raise
+            await self._replicas.pop().link.close()
+            await self._launch([_OLD_CONTEXT, *defaults[1:], *self._flags])
+
+    async def _launch(self, flags: list[list[str]]) -> None:
         port = _free_port()
         values = {name: values for name, *values in self._flags}
         key = values.get("--api-key") or os.environ.get("VLLM_API_KEY", "").split()
         command = [_find(self._executable), "serve", self.model]
-        command += _MODEL_FLAGS if self.model == MODEL else ()
-        command += [word for flag in self._flags for word in flag]
+        command += [word for flag in flags for word in flag]
         command += ["--host", "127.0.0.1", "--port", str(port)]
         with self._lock:
             if not self._release.alive:

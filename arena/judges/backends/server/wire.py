@@ -6,49 +6,74 @@ import math
 import re
 import threading
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache, cached
 
 from arena.core.images import Picture
 from arena.core.usage import Usage
 from arena.judges.vlm.chat import Question, Reply, spellings
-from arena.judges.vlm.replies import holds_label, is_lead_in
+from arena.judges.vlm.replies import holds_label, is_lead_in, split_thought
 
+_ABOUT_REASONING = r"(?i)reasoning|effort|thinking|budget"
+# The values of `reasoning_effort`, least first. Each model takes only some.
+EFFORTS = {f"effort {level}": _ABOUT_REASONING for level in ("none", "minimal", "low")}
 # Each optional feature, in the order in which they are dropped, and how an error names it.
 FEATURES = {
     "uuid": r"uuid",
     "logprob_token_ids": r"logprob",
     "chat_template_kwargs": r"chat_template_kwargs|enable_thinking",
+    "plain sampling": r"top_k|min_p|repetition_penalty",
     "prefill": r"continue_final_message|add_generation_prompt|assistant",
-    "top_20": r"logprobs",
-    "logprobs": r"logprobs",
+    "top_20": r"(?i)logprobs",
+    "logprobs": r"(?i)logprobs",
     "temperature": r"temperature",
     "max_tokens": r"max_completion_tokens",
+    **EFFORTS,
 }
-# Another server might ignore these in silence, which would change the question.
-VLLM_ONLY = frozenset({"uuid", "logprob_token_ids", "prefill"})
+LOGPROBS = frozenset({"logprob_token_ids", "top_20", "logprobs"})
+VLLM_ONLY = frozenset({"uuid"})
+# For servers that have vLLM's `/tokenize`. Another might ignore these, and so change the question.
+AS_VLLM = frozenset({"logprob_token_ids", "prefill", "plain sampling"})
+_MOST_PROBABILITY = 1.5  # Some servers show the sampled token at 0 beside rounded others.
+NO_LIMIT = 1 << 30
 _KEPT_UNLESS_NAMED = ("temperature", "max_tokens")
 _DATA_URL = b"data:image/jpeg;base64,"
+_REFUSALS = ("I", "I'm", "Sorry", "Unfortunately")
+
+
+class Completion(NamedTuple):
+    """`model` is the name that the reply gives, if any. `refused`: by the model or a filter."""
+
+    reply: Reply
+    model: str
+    refused: bool
 
 
 def features_for(question: Question, supported: Collection[str]) -> set[str]:
     """Those of the supported features that this question would use."""
-    unused = set()
-    if not question.labels:
-        unused |= {"logprob_token_ids", "top_20", "logprobs"}
-    if not question.prefill:
-        unused.add("prefill")
-    if not pictures(question):
-        unused.add("uuid")
+    unused = set() if question.labels else set(LOGPROBS)
+    for feature, used in (
+        ("prefill", question.prefill),
+        ("uuid", pictures(question)),
+        ("plain sampling", question.temperature),
+    ):
+        if not used:
+            unused.add(feature)
     return set(supported) - unused
+
+
+def sent(features: Collection[str]) -> set[str]:
+    """Without the levels of effort that a request leaves for later tries."""
+    return set(features).difference([effort for effort in EFFORTS if effort in features][1:])
 
 
 def blame(message: str, suspects: Collection[str]) -> str | None:
     """The feature to try without, after a request was refused with this message."""
     ordered = [feature for feature in FEATURES if feature in suspects]
     named = [feature for feature in ordered if re.search(FEATURES[feature], message)]
-    return next(iter(named or [f for f in ordered if f not in _KEPT_UNLESS_NAMED]), None)
+    unnamed = [feature for feature in ordered if feature not in _KEPT_UNLESS_NAMED]
+    return next(iter(named or unnamed), None)
 
 
 def pictures(question: Question) -> list[Picture]:
@@ -57,19 +82,25 @@ def pictures(question: Question) -> list[Picture]:
 
 def request_body(
     question: Question,
-    model: str,
+    model: str | None,
     features: Collection[str],
-    *,
+    max_tokens: int | None,
     token_ids: Collection[int] = (),
+    *,
     held: Collection[str] = (),
+    extra: Mapping[str, Any] = {},
 ) -> list[bytes]:
     """The request as JSON, in pieces so that no image is copied or searched for quotes.
 
-    `held` names the pictures that the server is thought to have.
+    held: the pictures that the server is thought to have.
+    extra: the user's own fields. They replace ours, and a null removes one.
     """
-    fields: dict[str, Any] = {"model": model}
     limit = "max_tokens" if "max_tokens" in features else "max_completion_tokens"
-    fields[limit] = question.max_tokens
+    fields: dict[str, Any] = {"model": model}
+    if not extra.keys() & {"max_tokens", "max_completion_tokens"}:
+        fields[limit] = max_tokens
+    if "plain sampling" in features:  # Else the checkpoint's own settings would apply.
+        fields |= {"top_k": -1, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
     if "temperature" in features:
         fields["temperature"] = question.temperature
     if "logprobs" in features:
@@ -77,8 +108,11 @@ def request_body(
         fields |= {"logprobs": True, "top_logprobs": 20 if "top_20" in features else 5}
         if "logprob_token_ids" in features and token_ids:
             fields["logprob_token_ids"] = list(token_ids)
-    if "chat_template_kwargs" in features:
-        fields["chat_template_kwargs"] = {"enable_thinking": False, "thinking": False}
+    if not re.search(_ABOUT_REASONING, json.dumps(extra)):  # Else the user has chosen.
+        if "chat_template_kwargs" in features:
+            fields["chat_template_kwargs"] = {"enable_thinking": False, "thinking": False}
+        if efforts := [effort for effort in EFFORTS if effort in features]:
+            fields["reasoning_effort"] = efforts[0].split()[1]
 
     content, after = question.content, b""
     if "prefill" in features:
@@ -87,6 +121,7 @@ def request_body(
     elif question.prefill:
         content += (f"\nYour reply has begun as follows. Write only the rest.\n{question.prefill}",)
 
+    fields = {name: value for name, value in {**fields, **extra}.items() if value is not None}
     pieces = [_json(fields)[:-1] + b',"messages":[{"role":"user","content":[']
     for place, part in enumerate(content):
         pieces[-1] += b"," if place else b""
@@ -112,21 +147,36 @@ def _json(value: object) -> bytes:
     return json.dumps(value).encode()
 
 
-def read_reply(body: str, labels: Collection[str]) -> Reply | None:
-    """None if this is not a chat completion."""
+def read_completion(
+    body: str, labels: Collection[str], *, in_thought: bool = False
+) -> Completion | None:
+    """None if this is not a chat completion. With `in_thought`, the prompt opened a thought."""
     try:
         record = json.loads(body)
         choice, usage = record["choices"][0], record.get("usage") or {}
+        message, truncated = choice.get("message") or {}, choice.get("finish_reason") == "length"
+        text = _text(message)
+        thought, answer = split_thought(text)
+        if apart := message.get("reasoning_content") or message.get("reasoning"):
+            thought += str(apart)
+        elif in_thought and truncated and answer == text:
+            thought, text = text or "...", ""
+        elif truncated and not answer and "<" in text:
+            thought, text = thought or "...", ""
         tokens = (choice.get("logprobs") or {}).get("content") if labels else None
-        logprobs, floor = _verdict_logprobs(tokens, labels) if tokens else (None, None)
-        return Reply(
-            _text(choice["message"]),
-            logprobs,
-            floor,
-            truncated=choice.get("finish_reason") == "length",
-            usage=Usage(
-                int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
-            ),
+        # After a thought, the first token is not the verdict, and the verdict is already made.
+        found = _verdict_logprobs(tokens, labels) if tokens and not thought.strip() else None
+        logprobs, floor = found or (None, None)
+        read = int(usage.get("prompt_tokens") or 0)
+        written = int(usage.get("completion_tokens") or 0)
+        # Gemini counts its thought in the total alone.
+        unseen = max(0, int(usage.get("total_tokens") or 0) - read - written) if read else 0
+        hidden = unseen or (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+        thinks = bool(thought.strip() or hidden)
+        reply = Reply(text, logprobs, floor, truncated, Usage(read, written + unseen), thinks)
+        filtered = str(choice.get("finish_reason")).startswith("content_filter")
+        return Completion(
+            reply, str(record.get("model") or ""), filtered or bool(message.get("refusal"))
         )
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         return None
@@ -140,10 +190,13 @@ def _text(message: Mapping[str, Any]) -> str:
 
 def _verdict_logprobs(
     tokens: Sequence[Mapping[str, Any]], labels: Collection[str]
-) -> tuple[dict[str, float], float]:
+) -> tuple[dict[str, float], float] | None:
     """Those of the first token or, where no label is likely there, of a label after a lead-in."""
-    at_first, said = _label_logprobs(tokens[0], labels), ""
-    if not holds_label(at_first[0]):
+    at_first, opening = _label_logprobs(tokens[0], labels), _spelling(tokens[0]).strip()
+    if at_first and opening in _REFUSALS and opening not in labels:
+        return {}, at_first[1]  # The labels' small chances say nothing when it is about to refuse.
+    if at_first and not holds_label(at_first[0]):
+        said = ""
         for token in tokens:
             if any(_spelling(token) in spellings(label) for label in labels):
                 return _label_logprobs(token, labels)
@@ -159,12 +212,19 @@ def _spelling(token: Mapping[str, Any]) -> str:
 
 def _label_logprobs(
     token: Mapping[str, Any], labels: Collection[str]
-) -> tuple[dict[str, float], float]:
-    """Each label's log-probability over its spellings, and the least of all those listed."""
+) -> tuple[dict[str, float], float] | None:
+    """Each label's log-probability over its spellings, and the least of all those listed.
+
+    None if the numbers are placeholders, as some gateways send: missing, or adding up to over 1.
+    """
     entries = token.get("top_logprobs") or []
     if all(entry["token"] != token["token"] for entry in entries):
         entries = [*entries, token]
     listed = [(_spelling(e), float(e["logprob"])) for e in entries if e["logprob"] is not None]
+    blank = [_spelling(entry).strip() for entry in entries if entry["logprob"] is None]
+    total = sum(math.exp(min(value, 1.0)) for value in dict(listed).values())
+    if not listed or total > _MOST_PROBABILITY or set(blank) & set(labels):
+        return None
     summed = {}
     for label in labels:
         spelt = spellings(label)
