@@ -90,7 +90,7 @@ def rank(
     options = RatingOptions(None, cluster, control, bootstrap, votes, missing, seed)
     _check(options)
     if evidence.battles is None and evidence.scores is None and evidence.board is not None:
-        if by or anchor or cluster or control or bootstrap or weight or human is not None:
+        if any((by, anchor, cluster, control, bootstrap, weight, votes, missing == "lose")):
             raise InputError(
                 f"{evidence.name} is a finished leaderboard, with no battles to fit again. "
                 "Show it without options, or give the votes behind it."

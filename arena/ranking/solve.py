@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import choix
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.sparse import csr_array
@@ -17,6 +18,8 @@ _LEAST_WIN = 0.01
 _RIDGE = 0.01
 # The curvature is the costly part, so it is reused until some gap has moved this far.
 _STALE = 0.3
+# choix factors a models-by-models matrix at every step, which is slow beyond this many.
+_MOST_SPECTRAL = 500
 
 
 class NoFit(ArithmeticError):
@@ -39,7 +42,9 @@ def solve(design: Design) -> Solution:
     if design.controls.size:
         found = _newton(design.joined(_by_pair(ties / 2, design.controls.shape[1])), group)
     else:
-        found = _newton(_by_pair(design.wins + ties / 2), group)
+        wins = design.wins + ties / 2
+        spectral = _spectral(wins, group)
+        found = _newton(_by_pair(wins), group) if spectral is None else spectral
     return Solution(found[:n], found[n:], group, ties)
 
 
@@ -75,6 +80,21 @@ def _groups_and_prior(wins: Floats) -> tuple[Ints, Floats]:
         crossing, np.minimum.outer(total, total), out=np.zeros_like(wins), where=crossing > 0
     )
     return group.astype(np.int64), ties
+
+
+def _spectral(wins: Floats, group: Ints) -> Floats | None:
+    """choix's fit of each group. None where it gives up, as on long chains of lopsided results."""
+    if len(wins) > _MOST_SPECTRAL or wins.min(initial=0.0) < -1e-9:
+        return None
+    strengths = np.zeros(len(wins))
+    for number in np.flatnonzero(np.bincount(group) > 1):
+        members = np.flatnonzero(group == number)
+        try:
+            with np.errstate(all="raise"):
+                strengths[members] = choix.ilsr_pairwise_dense(wins[np.ix_(members, members)])
+        except (RuntimeError, ValueError, FloatingPointError):
+            return None
+    return strengths if np.isfinite(strengths).all() else None
 
 
 def _by_pair(wins: Floats, controls: int = 0) -> Design:

@@ -7,7 +7,7 @@ from hypothesis import given, strategies as st
 from scipy import optimize, stats
 from scipy.special import expit, log_expit
 
-from arena.ranking import intervals
+from arena.ranking import intervals, solve
 from arena.ranking.fit import fit
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -134,3 +134,10 @@ def test_any_battles_give_finite_ratings_inside_their_rank_ranges(rows):
     assert np.isfinite(found.strengths).all()
     assert (intervals.half_widths(found) > 0).all()
     assert ((best <= rank) & (rank <= worst)).all()
+
+
+def test_the_solver_of_large_fields_agrees_with_choix(monkeypatch):
+    a, b, share, *_ = simulated(models=30, prompts=40)
+    usual = fit(a, b, share, n_models=30)
+    monkeypatch.setattr(solve, "_MOST_SPECTRAL", 0)
+    assert fit(a, b, share, n_models=30).strengths == pytest.approx(usual.strengths, abs=1e-6)
