@@ -1,12 +1,15 @@
-"""CPU time of a leaderboard with intervals on 1M votes beside two peers.
+"""CPU time of a leaderboard with intervals on 1M votes and 100 models, beside two peers.
 
     python -m venv peers && peers/bin/pip install arena-rank evalica
     python -m benchmarks.leaderboard_cost --peers peers/bin/python
-    python -m benchmarks.leaderboard_cost --models 3000 --repeats 1 --earlier CHECKOUT
 
 In process: from a DataFrame of names to ratings, the best of three calls after a first. As a whole
 command: a fresh interpreter reads a CSV and prints the ratings, the best of three. arena-rank has
 no command, so a script of four lines stands in. evalica gives no intervals here.
+
+    python -m benchmarks.leaderboard_cost --earlier CHECKOUT
+
+times the whole command on 1M votes and 3,000 models instead, beside an earlier version of arena.
 """
 
 import argparse
@@ -52,7 +55,7 @@ def timed():
     start = time.process_time()
     rate(votes)
     return time.process_time() - start
-print(json.dumps([rate(votes), min(timed() for _ in range(int(sys.argv[2])))]))
+print(json.dumps([rate(votes), min(timed() for _ in range(3))]))
 """
 
 
@@ -74,30 +77,19 @@ def run(*command):
     return json.loads(done.stdout), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def measure(tool, python, path, repeats):
+def measure(tool, python, path):
     script = _TOOLS[tool] + _READ
-    (ratings, warm), _ = run(python, "-c", script + _WARM, path, str(repeats))
+    (ratings, warm), _ = run(python, "-c", script + _WARM, path)
     command = (
         ("-m", "arena", "leaderboard", "--json") if tool == "arena" else ("-c", script + _ONCE)
     )
-    whole = min(run(python, *command, path)[1] for _ in range(repeats))
+    whole = min(run(python, *command, path)[1] for _ in range(3))
     return pd.Series(ratings) - np.mean(list(ratings.values())), warm, whole
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", help="A Python that has arena-rank and evalica.")
-    parser.add_argument("--earlier", help="A checkout of an earlier arena, to time as well.")
-    parser.add_argument("--models", type=int, default=100)
-    parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args()
-    peers = args.peers
+def beside_peers(peers):
     with tempfile.TemporaryDirectory() as folder:
-        votes, plain, clustered = (
-            make_votes(models=args.models),
-            Path(folder, "plain.csv"),
-            Path(folder, "all.csv"),
-        )
+        votes, plain, clustered = make_votes(), Path(folder, "plain.csv"), Path(folder, "all.csv")
         votes.to_csv(clustered, index=False)
         votes.drop(columns="prompt_id").to_csv(plain, index=False)
         cases = {
@@ -105,10 +97,7 @@ def main():
             "arena, clustered by prompt": ("arena", sys.executable, clustered),
             **{tool: (tool, peers, plain) for tool in ("arena-rank", "evalica") if peers},
         }
-        found = {name: measure(*case, args.repeats) for name, case in cases.items()}
-        if args.earlier:
-            with chdir(args.earlier):
-                found["earlier arena"] = measure("arena", sys.executable, plain, args.repeats)
+        found = {name: measure(*case) for name, case in cases.items()}
     ours = found["arena"]
     for name, (ratings, warm, whole) in found.items():
         print(
@@ -116,6 +105,33 @@ def main():
             f"command ({whole / ours[2]:.1f}x); ratings differ by "
             f"{(ratings - ours[0]).abs().max():.4f} points at most"
         )
+
+
+def many_models(earlier):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "votes.csv")
+        make_votes(models=3000).to_csv(path, index=False)
+        command = sys.executable, "-m", "arena", "leaderboard", "--json", path
+        ours, seconds = run(*command)
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+        with chdir(earlier):
+            theirs, before = run(*command)
+    now, then = (pd.DataFrame(x["models"]).set_index("model")["rating"] for x in (ours, theirs))
+    print(
+        f"{seconds:.1f} CPU s and {peak:.1f} GB, against {before:.1f} s ({before / seconds:.1f}x); "
+        f"ratings differ by {(now - then).abs().max():.4f} points at most"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", help="A Python that has arena-rank and evalica.")
+    parser.add_argument("--earlier", help="A checkout of an earlier arena.")
+    args = parser.parse_args()
+    if args.earlier:
+        many_models(args.earlier)
+    else:
+        beside_peers(args.peers)
 
 
 if __name__ == "__main__":
