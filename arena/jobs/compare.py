@@ -13,6 +13,7 @@ from arena.agreement.results import Comparison, Comparisons
 from arena.agreement.sources import RatedSource
 from arena.core.errors import InputError, listed
 from arena.formats.aliases import read_aliases
+from arena.formats.choices import Columns, shared
 from arena.jobs.sources import expand, load
 from arena.ranking.results import Leaderboard
 
@@ -24,6 +25,7 @@ def compare(
     by: str | None = None,
     cluster: str | None = None,
     aliases: str | Path | Mapping[str, str | Sequence[str]] | None = None,
+    columns: Columns = None,
 ) -> Comparisons:
     """Compare each source with each later one, which is its reference.
 
@@ -33,12 +35,14 @@ def compare(
     by: a column of either side; each of its values gets a comparison in `categories`.
     cluster: a column whose values, not the prompts, are the units of the pair accuracy's interval.
     aliases: names of one model that differ by more than spelling, as a file or a map.
+    columns: which column plays which role. Each table takes the choices that it has.
     """
     if len(sources) < 2:
         raise InputError("A comparison needs two sources or more. Name another.")
     options = CompareOptions(by, cluster, () if aliases is None else read_aliases(aliases))
     notes: list[str] = []
-    read = [list(_sides(source, number, notes)) for number, source in enumerate(sources, 1)]
+    with shared(columns) as columns:
+        read = [list(_read(each, n, columns, notes)) for n, each in enumerate(sources, 1)]
     _check_columns([side for sides in read for side in sides], options)
     found = [
         comparison
@@ -51,7 +55,7 @@ def compare(
     return Comparisons(tuple(found), by, tuple(dict.fromkeys(notes)))
 
 
-def _sides(source: Source, number: int, notes: list[str]) -> Iterator[RatedSource]:
+def _read(source: Source, number: int, columns: Columns, notes: list[str]) -> Iterator[RatedSource]:
     if isinstance(source, Leaderboard):
         notes += [f"Leaderboard {number}: {note}" for note in source.notes if source.doubts]
         yield RatedSource(f"Leaderboard {number}", None, source)
@@ -62,7 +66,7 @@ def _sides(source: Source, number: int, notes: list[str]) -> Iterator[RatedSourc
             "a path, a DataFrame or a Leaderboard."
         )
     for each in [source] if isinstance(source, pd.DataFrame) else expand(source):
-        evidence = load(each)
+        evidence = load(each, columns=columns)
         if isinstance(source, pd.DataFrame):
             evidence = replace(evidence, name=f"DataFrame {number}")
         side = RatedSource.of(evidence)

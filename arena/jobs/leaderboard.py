@@ -8,6 +8,8 @@ import pandas as pd
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
+from arena.formats.choices import Columns, shared
+from arena.jobs import sources
 from arena.ranking.battles import Battles
 from arena.ranking.caveats import UNFINISHED, earned_stop
 from arena.ranking.indexing import battles_of
@@ -33,6 +35,7 @@ def leaderboard(
     seed: int = 0,
     weight: str | None = None,
     missing: str = "ignore",
+    columns: Columns = None,
 ) -> Leaderboard:
     """Rate the models in a database, a vote log, per-output scores or a published leaderboard.
 
@@ -47,10 +50,11 @@ def leaderboard(
     ties: "both-orders" counts a stored battle as a tie unless one model won in both orders.
     weight: a column of a vote log that says how many votes each row stands for.
     missing: "lose" counts missing outputs and failed calls as losses.
+    columns: which column of a table plays which role, as in {"model_a": "left_system"}.
     """
-    from arena.jobs import sources
-
-    evidence = sources.load(source, judge=judge, ties=ties)
+    with shared(columns) as columns:
+        evidence = sources.load(source, judge=judge, ties=ties, columns=columns)
+        votes = None if human is None else human_votes(human, evidence, columns)
     board = rank(
         evidence,
         by=by,
@@ -58,7 +62,7 @@ def leaderboard(
         cluster=cluster,
         control=control,
         bootstrap=bootstrap,
-        human=None if human is None else human_votes(human, evidence),
+        human=votes,
         seed=seed,
         weight=weight,
         missing=missing,
@@ -172,16 +176,16 @@ def _rate(battles: Battles, options: RatingOptions) -> Leaderboard:
     return rate(battles, options)
 
 
-def human_votes(source: str | Path | pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
+def human_votes(
+    source: str | Path | pd.DataFrame, evidence: Evidence, columns: Columns = None
+) -> pd.DataFrame:
     """The votes in a log, or those cast in the viewer on a database's outputs."""
-    from arena.jobs import sources
-
     if not isinstance(source, pd.DataFrame) and is_database(Path(source)):
         from arena.storage.human_votes import load_human_votes
 
         own = Path(evidence.name).exists() and Path(source).samefile(evidence.name)
         return load_human_votes(Path(source), evidence.settings.get("fingerprint") if own else None)
-    votes = sources.load(source)
+    votes = sources.load(source, columns=columns)
     if votes.battles is None:
         raise InputError(
             f"{votes.name} is not a vote log. Human votes need a prompt, two models and a winner."

@@ -10,6 +10,7 @@ import pandas as pd
 
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
+from arena.formats.choices import Columns, shared
 from arena.formats.sources import evidence_from, read_evidence, split_reference
 from arena.formats.tables import as_table
 from arena.storage.locks import is_database
@@ -20,16 +21,27 @@ SUITES = ("arena.suites.mpie.source",)
 
 
 def load(
-    source: str | Path | pd.DataFrame, *, judge: str | None = None, ties: str = "margin"
+    source: str | Path | pd.DataFrame,
+    *,
+    judge: str | None = None,
+    ties: str = "margin",
+    columns: Columns = None,
 ) -> Evidence:
     """A database, a vote log, per-output scores, a leaderboard or a suite's scores.
 
     After `#`, a file's name may pick a column, a table, a suite's axis or a database's judge.
-    `judge` and `ties` apply to databases alone.
+    `judge` and `ties` apply to databases alone, and `columns` to tables.
     """
+    with shared(columns) as columns:
+        return _load(source, judge, ties, columns)
+
+
+def _load(
+    source: str | Path | pd.DataFrame, judge: str | None, ties: str, columns: Columns
+) -> Evidence:
     if isinstance(source, pd.DataFrame):
         _refuse_options("The DataFrame", judge, ties)
-        return evidence_from({"": as_table(source)}, "DataFrame", None)
+        return evidence_from({"": as_table(source, columns=columns)}, "DataFrame", None)
     if not isinstance(source, str | Path):
         raise InputError(f"A {type(source).__name__} is no source. Give a path or a DataFrame.")
     path, selector = split_reference(source)
@@ -54,7 +66,7 @@ def load(
         evidence = load_evidence(path, judge=judge or selector, ties=ties)
         return replace(evidence, name=f"{path}#{selector}") if selector else evidence
     _refuse_options(str(path), judge, ties)
-    return read_evidence(path, selector)
+    return read_evidence(path, selector, columns=columns)
 
 
 def expand(source: str | Path) -> Sequence[str | Path]:
