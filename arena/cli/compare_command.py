@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from arena.cli.options import Json
+from arena.cli.options import Columns, Json
 from arena.cli.output import console, print_json, warn
 
 
@@ -34,13 +34,14 @@ def command(
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the scatter, as .png, .svg or .pdf.")
     ] = None,
+    columns: Columns = None,
     json: Json = False,
 ) -> None:
     """Measure how far rankings agree: a judge's with people's, a metric's or another judge's."""
     from arena.jobs.compare import compare
     from arena.report.comparisons import print_comparisons
 
-    found = compare(*sources, by=by, cluster=cluster, aliases=aliases)
+    found = compare(*sources, by=by, cluster=cluster, aliases=aliases, columns=columns)
     if plot is not None:
         from arena.report.comparisons_plot import save_scatter
 

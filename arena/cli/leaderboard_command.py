@@ -10,11 +10,14 @@ from arena.cli.options import (
     Anchor,
     By,
     Cluster,
+    Columns,
     Control,
     Human,
     Json,
+    Missing,
     Seed,
     Ties,
+    Weight,
     WhichJudge,
 )
 from arena.cli.output import JUDGE_FAILED, WORSE_THAN_BASELINE, console, print_json, warn
@@ -63,15 +66,9 @@ def command(
             help="With --baseline: pass only a model that is shown to be within this of it.",
         ),
     ] = None,
-    missing: Annotated[
-        str,
-        Option(
-            metavar="ignore|lose", help="With lose, missing outputs and failed calls are losses."
-        ),
-    ] = "ignore",
-    weight: Annotated[
-        str | None, Option(metavar="COLUMN", help="The number of votes that each row stands for.")
-    ] = None,
+    missing: Missing = "ignore",
+    weight: Weight = None,
+    columns: Columns = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -97,6 +94,7 @@ def command(
         seed=seed,
         weight=weight,
         missing=missing,
+        columns=columns,
     )
     versus = board.head_to_head(*head_to_head) if head_to_head else None
     check = (

@@ -33,6 +33,11 @@ class Health:
     def completion_tokens(self) -> int:
         return self.usage.completion_tokens
 
+    @property
+    def cost(self) -> float | None:
+        """In dollars; None where no price is known."""
+        return self.usage.cost
+
     def to_dict(self) -> dict[str, Any]:
         """The fields of `usage` stand beside the others."""
         fields = asdict(self)

@@ -97,12 +97,12 @@ class Sandwich:
         meat[:n, :n] += laplacian(reach * self._link_guard)
         if solution.ties.any():
             meat[:n, :n] += laplacian(solution.ties * (win_chances(solution.strengths) - 0.5) ** 2)
-        covariance = self.bread @ meat @ self.bread
+        covariance: Floats = self.bread @ meat @ self.bread
         # Independent errors of these variances, measured from each group's mean.
         own, means = reach * self._model_leverage**2, group_means(solution.group)
         covariance[:n, :n] -= means * (own[:, None] + (own - means @ own))
         covariance[np.diag_indices(n)] += own
-        return np.asarray(covariance)
+        return covariance
 
 
 def _degrees(leverage: Floats, clusters: Ints | None) -> Floats:
@@ -114,7 +114,7 @@ def _degrees(leverage: Floats, clusters: Ints | None) -> Floats:
     """
     effective = np.maximum(1 / np.maximum(leverage, 1e-12) - 1, 0.0)
     actual = effective if clusters is None else np.maximum(clusters - 1, 0)
-    return np.maximum(np.sqrt(effective * actual), np.clip(actual, 1.0, 3.0))
+    return np.asarray(np.maximum(np.sqrt(effective * actual), np.clip(actual, 1.0, 3.0)))
 
 
 def decisiveness(share: Floats) -> float:

@@ -154,3 +154,15 @@ def test_the_example_logs_a_board_to_tensorboard(tmp_path, monkeypatch):
         logged |= {(value.tag, event.step): value.simple_value for value in event.summary.value}
     assert logged["rating/new", 7] == pytest.approx(1000 + 400 * np.log10(7 / 3))
     assert logged["low/new", 7] > logged["rating/old", 7] == 1000
+
+
+def test_columns_can_be_named(command, tmp_path):
+    LOG.to_csv(tmp_path / "plain.csv", index=False)
+    LOG.set_axis(["one", "two", "pick"], axis=1).to_csv(tmp_path / "odd.csv", index=False)
+    named = [x for c in ("model_a=one", "model_b=two", "winner=pick") for x in ("--columns", c)]
+    board = json.loads(command("leaderboard", "odd.csv", *named, "--json").stdout)
+    assert board["models"] == arena.leaderboard(LOG).to_dict()["models"]
+    found = json.loads(command("compare", "odd.csv", "plain.csv", *named, "--json").stdout)
+    assert found["comparisons"][0]["spearman"] == 1
+    done = command("leaderboard", "plain.csv", "--columns", "winner=pick")
+    assert done.returncode == 2 and "winner=pick" in done.stderr
