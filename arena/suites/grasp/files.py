@@ -25,12 +25,13 @@ _KINDS = {"T": "gaze", "G": "gesture", "J": "joint"}
 
 @dataclass(frozen=True)
 class Question:
-    """A question as read. `video` is the file, or where it was expected."""
+    """`video` is the file, or where it was expected. `target` is a training file's own reply."""
 
     id: str
     text: str
     video: Path | None
     columns: Mapping[str, Any]
+    target: str | None = None
 
 
 def tagged(tag: str, text: str) -> Iterator[str]:
@@ -222,7 +223,7 @@ def _training_question(path: Path, id_: str, blocks: object, where: str) -> Ques
         "answer": first_answer(target) or target.strip(),
         "question_text": meta.get("question_text") or "",
     }
-    return Question(id_, "\n".join(asked), video, columns | _details(meta))
+    return Question(id_, "\n".join(asked), video, columns | _details(meta), target)
 
 
 def _training_video(path: Path, given: str) -> Path:
