@@ -235,8 +235,11 @@ def _same_model(pair: Pair) -> float:
 
 
 def _clusters(pairs: Sequence[Pair]) -> Ints:
+    """Ids that repeat one prompt's content are one cluster."""
+    ids: dict[object, str] = {}
     codes: dict[tuple[object, str], int] = {}
-    return np.array([codes.setdefault((p.task, p.prompt_id), len(codes)) for p in pairs])
+    names = ((p.task, ids.setdefault(p.prompt or p.prompt_id, p.prompt_id)) for p in pairs)
+    return np.array([codes.setdefault(name, len(codes)) for name in names])
 
 
 def _truth(pairs: Sequence[Pair]) -> Floats:

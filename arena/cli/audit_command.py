@@ -1,12 +1,21 @@
 """`arena audit`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from arena.cli.options import DEFAULT_DB, Db, Json, Prompts, Seed, Votes, with_judge_options
+from arena.cli.options import (
+    DEFAULT_DB,
+    Columns,
+    Db,
+    Json,
+    Layout,
+    Prompts,
+    Seed,
+    Votes,
+    with_judge_options,
+)
 from arena.cli.output import JUDGE_FAILED, console, print_json
 from arena.cli.progress import progress_bar
 from arena.judges.spec import JudgeSpec
@@ -27,6 +36,8 @@ def command(
         Option(metavar="FILE#COLUMN", help="Ratings of or votes on the outputs. Default: human.*"),
     ] = None,
     prompts: Prompts = None,
+    layout: Layout = None,
+    columns: Columns = None,
     votes: Votes = 1,
     pointwise: Annotated[
         bool, Option("--pointwise", help="Also score each output alone, and compare the two.")
@@ -46,28 +57,17 @@ def command(
     json: Json = False,
 ) -> None:
     """Measure a judge against people's choices: accuracy, bias and calibration."""
-    from arena.core.tasks import wait_for
-    from arena.jobs.audit.job import AuditRequest, audit
+    from arena.jobs.audit.job import audit
     from arena.report.audits import print_audit
 
-    request = AuditRequest(
-        benchmark,
-        spec,
-        db,
-        verdicts or (),
-        human,
-        prompts,
-        votes,
-        pointwise,
-        limit,
-        seed,
-        out,
-        hard,
-    )
     with progress_bar("pairs", resumable=not verdicts) as progress:
-        result = wait_for(audit(request, progress))
+        result = audit(
+            benchmark, judge=spec, verdicts=verdicts or (), human=human, prompts=prompts,
+            layout=layout, columns=columns, votes=votes, pointwise=pointwise, limit=limit, out=out,
+            hard=hard, seed=seed, db=db, progress=progress,
+        )  # fmt: skip
     if json:
-        print_json(asdict(result))
+        print_json(result.to_dict())
     else:
         print_audit(result, console())
     if result.failed:

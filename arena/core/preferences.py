@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from arena.core.content import Part, Task
 from arena.core.verdicts import Verdict, verdict_of_scores
@@ -15,10 +15,15 @@ Choice = Literal["a", "b", "tie"]
 
 @dataclass(frozen=True, slots=True)
 class Side:
-    """One output of a pair. `model` is empty where the file does not say."""
+    """One output of a pair. `model` is empty where the file does not say.
+
+    `rating` is people's own score of it, where their choices come from scores.
+    """
 
     model: str
     pieces: tuple[Piece, ...]
+    sample: str = ""
+    rating: float | None = None
 
     @property
     def length(self) -> int:
@@ -33,7 +38,8 @@ class Side:
 class Pair:
     """A match and people's choice, which is None if they have made none yet.
 
-    Pairs with the same `prompt_id` share a prompt. `task` is set where the file names it.
+    Pairs with the same `prompt_id` share a prompt. `task` is set where the file names it, and
+    `columns` is the rest of the prompt's row.
     """
 
     id: str
@@ -43,6 +49,7 @@ class Pair:
     b: Side
     chosen: Choice | None
     task: Task | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,9 @@
 import io
 import json
 import re
+from itertools import product
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -11,7 +13,7 @@ from arena.core.media_files import FileIndex
 from arena.jobs.audit.benchmarks import load_pairs
 from arena.judges.panel import Panel
 from arena.judges.spec import JudgeSpec
-from tests.fake_server import FakeServer
+from tests.fake_server import FakeServer, completion
 from tests.fakes import FakeJudge, FakeScorer, quality, write_outputs
 
 MODELS = ("good", "fair", "poor")
@@ -168,6 +170,140 @@ def test_plain_pair_tables(tmp_path, audit, table):
     (tmp_path / "pairs.csv").write_text(table)
     result = audit(tmp_path / "pairs.csv", FakeJudge())
     assert (result.pairs, result.calls, overall(result).accuracy.merged.value) == (2, 4, 1)
+
+
+def test_verdicts_nested_in_the_benchmarks_own_rows(tmp_path, audit):
+    row = {"response_A": "1", "response_B": "2", "label": "A>B"}
+    orders = [{"decision": "A>B"}, {"decision": "B>A"}]
+    rows = [
+        row | {"question": f"task {n}", "judgments": orders[:: 1 if n else -1]} for n in range(4)
+    ]
+    pd.DataFrame(rows).to_json(tmp_path / "d.jsonl", orient="records", lines=True)
+    result = audit(tmp_path / "d.jsonl", verdicts=tmp_path / "d.jsonl")
+    assert overall(result).accuracy.official.value == overall(result).accuracy.merged.value == 0.75
+
+
+def test_pairs_in_the_style_of_llmbar_and_pick_a_pic_reach_a_live_judge(
+    tmp_path, audit, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    rows = [
+        {"input": f"sum {n}", "output_1": "1", "output_2": "2", "label": 2 - (n == 0)}
+        for n in range(4)
+    ]
+    (tmp_path / "bar.json").write_text(json.dumps(rows))
+    assert overall(audit(tmp_path / "bar.json", FakeJudge())).accuracy.merged.value == 0.75
+    picked = pd.DataFrame({"caption": list("wxyz"), "label_0": [0, 0, 1, 0.5]})
+    picked = picked.assign(jpg_0=png(10), jpg_1=png(200), label_1=1 - picked.label_0)
+    picked.to_parquet(tmp_path / "pic.parquet")
+    result = audit(tmp_path / "pic.parquet", FakeJudge())
+    assert (result.pairs, result.ties) == (3, 1)
+    assert overall(result).accuracy.merged.value == pytest.approx(2 / 3)
+
+
+def test_columns_can_be_named(tmp_path, audit):
+    (tmp_path / "p.csv").write_text("ask,old,new,better\nsum,1,2,b\nproduct,5,3,b\n")
+    columns = {"prompt": "ask", "output_a": "old", "output_b": "new", "winner": "better"}
+    assert (
+        overall(audit(tmp_path / "p.csv", FakeJudge(), columns=columns)).accuracy.merged.value
+        == 0.5
+    )
+    with pytest.raises(arena.InputError, match="--columns output_a="):
+        audit(tmp_path / "p.csv", FakeJudge(), columns={"winner": "better"})
+
+
+def test_several_samples_are_paired_within_and_across_models(tmp_path, audit):
+    rows = list(product("xyz", ("m", "n"), (0, 1)))
+    levels = {row: 20 + 15 * place for place, row in enumerate(rows)}
+    for (id_, model, seed), level in levels.items():
+        (tmp_path / "in" / model).mkdir(parents=True, exist_ok=True)
+        (tmp_path / f"in/{model}/{id_}_000{seed}.png").write_bytes(png(level))
+    (tmp_path / "in/prompts.csv").write_text("id,prompt\nx,a cat\ny,a dog\nz,a hen\n")
+    table = pd.DataFrame(rows, columns=["id", "model", "seed"]).assign(score=levels.values())
+    given = {"layout": "{model}/{id}_{sample}.png", "human": table}
+    result = audit(tmp_path / "in", FakeJudge(), **given)
+    assert (result.pairs, overall(result).accuracy.merged.value) == (18, 1)
+    assert (overall(result).same_model.one.n, overall(result).same_model.other.n) == (6, 12)
+
+    db = tmp_path / "arena.duckdb"
+    ran = arena.run(
+        tmp_path / "in", layout=given["layout"], judge=FakeJudge(), schedule="round-robin", db=db
+    )
+    stored = overall(audit(tmp_path / "in", verdicts=db, **given)).accuracy
+    assert (ran.calls, stored.merged.value, stored.merged.n, stored.missing) == (0, 1, 12, 6)
+    given["human"] = table[table.seed == 0].drop(columns="seed")
+    with pytest.raises(arena.InputError, match="does not say which one"):
+        audit(tmp_path / "in", FakeJudge(), **given)
+
+
+def test_ids_that_repeat_a_prompt_add_no_certainty(tmp_path, audit):
+    def interval(copies):
+        rows = [f"{n}-{c},sum {n},1,2,{'ab'[n > 0]}" for n in range(5) for c in range(copies)]
+        (tmp_path / "p.csv").write_text(
+            "\n".join(["prompt_id,prompt,output_a,output_b,winner", *rows])
+        )
+        right = overall(audit(tmp_path / "p.csv", FakeJudge())).accuracy.pair_accuracy
+        return right.high - right.low
+
+    assert interval(20) == pytest.approx(interval(1), rel=0.15)
+
+
+def test_caveats_travel_with_the_result(rated, audit):
+    class Noted(FakeJudge):
+        def notes(self, dataset):
+            return (f"It saw {len(dataset.prompts)} prompts.",)
+
+    assert "It saw 6 prompts." in audit(rated, Noted("sound")).notes
+    refusing = FakeJudge("refusing", fails=lambda prompt, *_: prompt.id in ("p0", "p1", "p2"))
+    notes = " ".join(audit(rated, refusing).to_dict()["notes"])
+    assert re.search(r"lacks a verdict on 9 of 18 pairs.* is 50\.0%.*not show", notes)
+    assert "tells no two outputs apart" in audit(rated, FakeJudge(bias=99, soft=False)).notes[-1]
+
+
+def test_the_result_as_json_and_as_a_table_with_no_database(rated, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = arena.audit(str(rated), judge=FakeJudge(), db=None, limit=np.int64(9))
+    [judge] = json.loads(json.dumps(result.to_dict(), allow_nan=False))["judges"]
+    assert judge["overall"]["accuracy"]["pair_accuracy"]["n"] == 9
+    assert result.to_pandas()[["judge", "accuracy", "pairs"]].to_numpy().tolist() == [
+        ["fake", 1, 9]
+    ]
+    assert list(tmp_path.iterdir()) == [rated]
+
+
+def test_rubrics_are_compared_on_the_same_pairs(rated, command, tmp_path):
+    for name in ("sound", "blind"):
+        template = f"{name} {{prompt}}{{first}}{{second}}"
+        (tmp_path / f"{name}.toml").write_text(f'[pairwise]\ntemplate = "{template}"\n')
+    rubrics = "--rubric", "sound.toml", "--rubric", "blind.toml"
+    with FakeServer(
+        script=lambda call: completion("A") if "blind" in call.text else None
+    ) as server:
+        line = "audit", rated, "--judge", server.url, "--limit", 12
+        sound, blind = json.loads(command(*line, *rubrics, "--json").stdout)["judges"]
+        assert len(server.calls) == 2 * 2 * 12
+        assert re.search(
+            r"Against .*sound.* -50\.0 \(-\d+ to -\d+\)", command(*line, *rubrics).stdout
+        )
+    assert ("sound" in sound["judge"], "blind" in blind["judge"], sound["advantage"]) == (
+        True,
+        True,
+        None,
+    )
+    assert blind["advantage"]["low"] < blind["advantage"]["value"] == -0.5
+    assert (blind["advantage"]["high"] < 0, blind["advantage"]["n"]) == (True, 12)
+
+
+def test_a_limit_on_the_cost_stops_the_audit_and_a_rerun_finishes_it(rated, audit):
+    with FakeServer() as server:
+        priced = {"price": (10, 30), "concurrency": 1}
+        whole = arena.audit(rated, judge=server.url, db=None, **priced)
+        part = audit(rated, server.url, max_cost=whole.cost / 2, **priced)
+        rest = audit(rated, server.url, **priced)
+    assert 0 < part.cost <= whole.cost / 2
+    assert 0 < part.failed == overall(part).accuracy.missing < 18
+    assert any("is spent" in note for note in part.notes)
+    assert (part.calls + rest.calls, rest.failed, overall(rest)) == (36, 0, overall(whole))
 
 
 def test_a_filled_in_voting_sheet_is_a_benchmark(rated, audit, tmp_path):

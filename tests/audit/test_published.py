@@ -44,3 +44,9 @@ def test_a_judge_that_always_says_a_is_shown_to(data, audit):
     found = audit(file, verdicts=[f"{file}#model_vote"]).judges[0].overall
     assert found.position.first_rate.value == 1
     assert found.accuracy.merged is found.accuracy.coverage is None
+
+
+def test_llmbars_published_accuracy(data, audit):
+    folder = data / "peers/llmbar"
+    result = audit(folder / "dataset.json", verdicts=folder / "result.json")
+    assert result.judges[0].overall.accuracy.official.value == pytest.approx(0.955)

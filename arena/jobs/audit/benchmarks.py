@@ -1,18 +1,25 @@
 """A benchmark's pairs, read from its files or made from a folder of rated outputs."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from itertools import combinations
 from pathlib import Path
 from pkgutil import resolve_name
 
+import pandas as pd
+
+from arena.core.content import Dataset, Output
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
 from arena.core.media_files import FileIndex
 from arena.core.preferences import Choice, Pair, Side
 from arena.formats import pairs
+from arena.formats.choices import Columns, shared
 from arena.formats.files import suffix_of
+from arena.formats.ids import PromptIds
 from arena.formats.layouts.registry import load_dataset
 from arena.formats.tables import SUFFIXES, read_table
 from arena.jobs import sources
@@ -22,13 +29,28 @@ from arena.storage.locks import is_database
 
 
 def load_pairs(
-    path: Path, *, human: str | None, prompts: Path | None, files: FileIndex
+    path: Path,
+    *,
+    human: str | Path | pd.DataFrame | None,
+    prompts: Path | None,
+    files: FileIndex,
+    layout: str | None = None,
+    columns: Columns = None,
 ) -> tuple[list[Pair], list[str]]:
     """The pairs of a benchmark, and notes on how it was read."""
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}. Check the path.")
     notes: list[str] = []
-    found = None if human or prompts else _from_files(path)
-    if found is None:
-        found = _from_outputs(path, human, prompts, files, notes)
+    with shared(columns) as columns:
+        of_outputs = human is not None or prompts or layout
+        found = None if of_outputs else _from_files(path, columns)
+        if found is None:
+            evidence = _human_evidence(_ratings_in(path) if human is None else human, columns)
+            dataset = load_dataset(
+                path, prompts, layout=layout, columns=columns, files=files, ranked=False
+            )
+            notes += [*evidence.notes, *(f"Left out: {problem}" for problem in dataset.problems)]
+            found = _from_outputs(dataset, evidence, notes)
     if twice := [name for name, count in Counter(pair.id for pair in found).items() if count > 1]:
         raise InputError(f"{path} has several pairs with the id {listed(twice, 3)}. Keep one each.")
     return found, notes
@@ -45,42 +67,64 @@ def sampled(found: list[Pair], limit: int, seed: int) -> list[Pair]:
     return [pair for pair in found if pair.id in kept]
 
 
-def _from_files(path: Path) -> list[Pair] | None:
-    for entry in PAIR_READERS:
+def _from_files(path: Path, columns: Columns) -> list[Pair] | None:
+    for entry in () if columns else PAIR_READERS:
         found: list[Pair] | None = resolve_name(entry)(path)
         if found is not None:
             return found
     if path.is_dir():
         return None
-    return pairs.read_pairs(read_table(path, embedded="spill"), path.parent)
+    return pairs.read_pairs(read_table(path, embedded="spill", columns=columns), path.parent)
 
 
-def _from_outputs(
-    path: Path, human: str | None, prompts: Path | None, files: FileIndex, notes: list[str]
-) -> list[Pair]:
-    evidence = _human_evidence(human or _ratings_in(path))
-    dataset = load_dataset(path, prompts, files=files)
-    notes += [*evidence.notes, *(f"Left out: {problem}" for problem in dataset.problems)]
-    by_id = {prompt.id: prompt for prompt in dataset.prompts}
-    found, strays = [], set[str]()
-    seen: Counter[str] = Counter()
-    for prompt, a, b, chosen in _choices(evidence):
-        if lacking := [model for model in (a, b) if (prompt, model, "") not in dataset.outputs]:
-            strays.update(f"{model}/{prompt}" for model in lacking)
-            continue
-        name = f"{prompt}/{a}/{b}"
-        seen[name] += 1
-        name += f"/{seen[name]}" if seen[name] > 1 else ""
-        one, other = (Side(model, dataset.outputs[prompt, model, ""].parts) for model in (a, b))
-        found.append(Pair(name, prompt, by_id[prompt].parts, one, other, chosen, dataset.task))
+def _from_outputs(dataset: Dataset, evidence: Evidence, notes: list[str]) -> list[Pair]:
+    prompts = {prompt.id: prompt for prompt in dataset.prompts}
+    ids, samples = PromptIds(prompts), defaultdict[tuple[str, str], list[str]](list)
+    for id_, model, sample in dataset.outputs:
+        samples[id_, model].append(sample)
+    strays = set()
+
+    @cache
+    def output_of(id_: str, model: str, sample: str) -> Output | None:
+        own = samples.get((id_, model), [])
+        if len(own) > 1 and not sample:
+            raise InputError(
+                f"{model} has {len(own)} samples for the prompt {id_}, and {evidence.name} does "
+                "not say which one is meant. Add a column sample, or for votes sample_a and "
+                "sample_b."
+            )
+        lone = own == [""] or (own and not sample)
+        if (name := own[0] if lone else PromptIds(own).find(sample)) is None:
+            strays.add(_label(f"{model}/{id_}", sample))
+            return None
+        return dataset.outputs[id_, model, name]
+
+    found, seen = [], Counter[str]()
+    for prompt, rated, chosen in _choices(evidence):
+        id_ = ids.find(prompt) or prompt
+        sides = [
+            replace(side, pieces=output.parts, sample=output.sample)
+            for side in rated
+            if (output := output_of(id_, side.model, side.sample))
+        ]
+        if len(sides) == 2:
+            name = "/".join([id_, *(_label(side.model, side.sample) for side in sides)])
+            seen[name] += 1
+            name += f"/{seen[name]}" if seen[name] > 1 else ""
+            (a, b), shown = sides, prompts[id_]
+            found.append(Pair(name, id_, shown.parts, a, b, chosen, dataset.task, shown.columns))
     if not found:
         raise InputError(
-            f"{evidence.name} has no two outputs of one prompt that are in {path}. Use the same "
-            f"prompt ids and model names in both. It has: {listed(sorted(strays), 5)}."
+            f"{evidence.name} has no two outputs of one prompt that are among the outputs. Use the "
+            f"same prompt ids and model names in both. It has: {listed(sorted(strays), 5)}."
         )
     if strays:
         notes.append(f"Rated, but not among the outputs: {listed(sorted(strays))}.")
     return found
+
+
+def _label(name: str, sample: str) -> str:
+    return f"{name}#{sample}" if sample else name
 
 
 def _ratings_in(path: Path) -> str:
@@ -93,22 +137,27 @@ def _ratings_in(path: Path) -> str:
     return str(found[0])
 
 
-def _human_evidence(source: str) -> Evidence:
-    if is_database(Path(source)):  # Its battles are a judge's; its votes are people's.
-        return Evidence(source, battles=load_human_votes(Path(source)))
-    return sources.load(source)
+def _human_evidence(source: str | Path | pd.DataFrame, columns: Columns) -> Evidence:
+    # A database's battles are a judge's. Its votes are people's.
+    if not isinstance(source, pd.DataFrame) and is_database(Path(source)):
+        return Evidence(str(source), battles=load_human_votes(Path(source)))
+    return sources.load(source, columns=columns)
 
 
-def _choices(evidence: Evidence) -> Iterator[tuple[str, str, str, Choice]]:
+def _choices(evidence: Evidence) -> Iterator[tuple[str, tuple[Side, Side], Choice]]:
+    """The prompt's id, the two sides as yet without their content, and people's choice."""
     if evidence.scores is not None:
-        for prompt, rows in evidence.scores.groupby("prompt", sort=True):
-            rated = sorted(zip(rows["model"], rows["score"], strict=True))
-            for (a, one), (b, other) in combinations(rated, 2):
-                yield str(prompt), a, b, _choice(one - other)
+        scores = evidence.scores.assign(sample=evidence.scores.get("sample", ""))
+        for prompt, rows in scores.groupby("prompt", sort=True):
+            rated = sorted(rows[["model", "sample", "score"]].itertuples(index=False))
+            for (a, one, high), (b, other, low) in combinations(rated, 2):
+                sides = Side(a, (), one, high), Side(b, (), other, low)
+                yield str(prompt), sides, _choice(high - low)
     elif evidence.battles is not None and "prompt" in evidence.battles:
-        votes = evidence.battles[["prompt", "a", "b", "share"]]
-        for prompt, a, b, share in votes.itertuples(index=False):
-            yield str(prompt), a, b, _choice(share - 0.5)
+        columns = ["prompt", "a", "sample_a", "b", "sample_b", "share"]
+        votes = evidence.battles.reindex(columns=columns, fill_value="")
+        for prompt, a, one, b, other, share in votes.itertuples(index=False):
+            yield str(prompt), (Side(a, (), one), Side(b, (), other)), _choice(share - 0.5)
     else:
         raise InputError(
             f"{evidence.name} says nothing of single outputs. Give ratings (prompt, model, score) "

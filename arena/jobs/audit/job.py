@@ -1,166 +1,192 @@
 """One audit: from a benchmark and its judges to the findings."""
 
-import asyncio
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from itertools import compress, zip_longest
+from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
-from arena.agreement.audit import Findings, advantage, examine, is_hard
-from arena.agreement.estimates import Estimate
+import pandas as pd
+
+from arena.agreement.audit import advantage, examine, is_hard
 from arena.core.errors import InputError, JudgeError, listed
 from arena.core.media_files import FileIndex
 from arena.core.preferences import Judgement, Opinion, Pair
+from arena.core.tasks import wait_for
+from arena.core.usage import NO_USAGE, Usage
 from arena.core.verdicts import Verdict
+from arena.formats.choices import Columns, shared
 from arena.jobs.audit import PAIR_WRITER, VERDICT_WRITER
 from arena.jobs.audit.benchmarks import load_pairs, sampled
-from arena.jobs.audit.live import ask_opinions, checked_matches
+from arena.jobs.audit.live import Matches, ask, checked_matches
+from arena.jobs.audit.results import Audit, JudgeAudit
 from arena.jobs.audit.stored import load_opinions
+from arena.jobs.best.contest import check_count
 from arena.judges.interface import Judge
-from arena.judges.loading import checked
 from arena.judges.panel import pooled
-from arena.judges.runner import Runner
+from arena.judges.runner import JudgeLike, Runner, describe
 from arena.judges.spec import JudgeSpec
 from arena.storage.database import sole_run
-from arena.storage.files import load_file_index, save_file_index
+from arena.storage.files import file_index
+
+_File = str | PathLike[str]
 
 
-@dataclass(frozen=True)
-class AuditRequest:
-    """The options of `arena audit`. `judge` is used where there are no `verdicts`."""
+class _Asked(NamedTuple):
+    """`groups` has the opinions of a panel's members, or of a lone judge, for each rubric."""
 
-    benchmark: Path
-    judge: Judge | JudgeSpec
-    db: Path
-    verdicts: Sequence[str] = ()
-    human: str | None = None
-    prompts: Path | None = None
-    votes: int = 1
-    pointwise: bool = False
-    limit: int | None = None
-    seed: int = 0
-    out: Path | None = None
-    hard: Path | None = None
+    groups: list[list[Opinion]]
+    calls: int = 0
+    usage: Usage = NO_USAGE
+    failed: int = 0
 
 
-@dataclass(frozen=True)
-class JudgeAudit:
-    """`tasks` is empty where there is only one. `advantage` is over the audit's first judge."""
-
-    judge: str
-    overall: Findings
-    tasks: dict[str, Findings]
-    advantage: Estimate | None
-
-
-@dataclass(frozen=True)
-class Audit:
-    """`pairs` have a winner and are scored; `ties` and `unlabelled` count the others.
-
-    `failed` counts the pairs on which a call to a live judge failed.
-    """
-
-    benchmark: str
-    pairs: int
-    ties: int
-    unlabelled: int
-    judges: tuple[JudgeAudit, ...]
-    hard: int | None
-    calls: int
-    failed: int
-    notes: tuple[str, ...]
-
-
-async def audit(
-    request: AuditRequest, progress: Callable[[int, int], None] = lambda *_: None
+def audit(
+    benchmark: _File,
+    *,
+    judge: JudgeLike = None,
+    verdicts: _File | Sequence[_File] = (),
+    human: _File | pd.DataFrame | None = None,
+    prompts: _File | None = None,
+    layout: str | None = None,
+    columns: Columns = None,
+    votes: int = 1,
+    pointwise: bool = False,
+    limit: int | None = None,
+    out: _File | None = None,
+    hard: _File | None = None,
+    seed: int = 0,
+    db: _File | None = "arena.duckdb",
+    progress: Callable[[int, int], None] | None = None,
+    **options: Any,
 ) -> Audit:
-    _check(request)
-    files = (
-        FileIndex() if request.verdicts else await asyncio.to_thread(load_file_index, request.db)
-    )
-    every, notes = await asyncio.to_thread(
-        load_pairs, request.benchmark, human=request.human, prompts=request.prompts, files=files
-    )
-    # People's ties cannot be scored, so they are worth calls only to the filter.
-    wanted = (
-        ("a", "b", "tie", None) if request.hard else ("a", "b", None) if request.out else ("a", "b")
-    )
-    pairs = [pair for pair in every if pair.chosen in wanted]
-    if not pairs:
-        raise InputError(f"No pair of {request.benchmark} has a winner. Fill in people's choices.")
-    pairs = sampled(pairs, request.limit, request.seed) if request.limit else pairs
-    calls, extra = 0, list[Opinion]()
-    if request.verdicts:
-        members = load_opinions(request.verdicts, every)
-    else:
-        with sole_run(request.db):
-            members, extra, calls = await _ask(request, pairs, files, notes, progress)
-    opinions = [*([_panel(members)] if len(members) > 1 else []), *members, *extra]
-    if request.out:
-        resolve_name(VERDICT_WRITER)(opinions[0], request.out)
+    """Measure a judge, or stored `verdicts`, against people's choices, as `arena audit` does.
+
+    `benchmark` is a table of pairs, a folder of rated outputs or a published benchmark's files.
+    `options` are the judge's, such as `model`, `max_cost`, or a list for `rubric` to compare
+    several. Verdicts are kept in `db`, unless it is None. Failed calls do not raise: they are
+    counted in the result's `failed`.
+    """
+    check_count("votes", votes)
+    check_count("limit", limit, optional=True)
+    judge, path = describe(judge, **options), Path(benchmark)
+    stored = list(map(str, [verdicts] if isinstance(verdicts, str | PathLike) else verdicts))
+    if stored and (judge != JudgeSpec() or votes > 1 or pointwise):
+        raise InputError("Stored verdicts take no judge or judge's options. Give one or the other.")
+    inputs = benchmark, db, prompts, None if isinstance(human, pd.DataFrame) else human, *stored
+    _check_unused([out, hard], inputs)
+    kept = None if stored or db is None else Path(db)
+    with (
+        file_index(kept) if kept else nullcontext(FileIndex()) as files,
+        shared(columns) as columns,
+    ):
+        every, notes = load_pairs(
+            path, human=Path(human) if isinstance(human, PathLike) else human,
+            prompts=Path(prompts) if prompts else None, files=files, layout=layout, columns=columns,
+        )  # fmt: skip
+        # People's ties cannot be scored, so they are worth calls only to the filter.
+        wanted = ("a", "b", "tie", None) if hard else ("a", "b", None) if out else ("a", "b")
+        if not (pairs := [pair for pair in every if pair.chosen in wanted]):
+            raise InputError(f"No pair of {path} has a winner. Fill in people's choices.")
+        pairs = sampled(pairs, limit, int(seed)) if limit else pairs
+        if stored:
+            asked = _Asked([load_opinions(stored, every, columns)])
+        else:
+            matches, problems = checked_matches(pairs, files, path)
+            notes += [f"Left out, and counted as missing: {listed(problems, 5, ' ')}"] * bool(
+                problems
+            )
+    if not stored:
+        with sole_run(kept) if kept else nullcontext():
+            asked = wait_for(_ask(_judges(judge, pointwise), matches, kept, votes, notes, progress))
+    opinions = [each for own in asked.groups for each in ([_panel(own), *own] if own[1:] else own)]
+    if out:
+        resolve_name(VERDICT_WRITER)(opinions[0], Path(out))
     scored = [pair for pair in pairs if pair.chosen in ("a", "b")]
+    judges = tuple(_examine(scored, opinion, opinions[0]) for opinion in opinions if scored)
     return Audit(
-        benchmark=str(request.benchmark),
+        benchmark=str(path),
         pairs=len(scored),
         ties=sum(pair.chosen == "tie" for pair in every),
         unlabelled=sum(pair.chosen is None for pair in every),
-        judges=tuple(_examine(scored, opinion, opinions[0]) for opinion in opinions if scored),
-        hard=_keep_hard(pairs, members, request.hard, notes) if request.hard else None,
-        calls=calls,
-        failed=0 if request.verdicts else _failed_pairs(opinions),
-        notes=tuple(notes),
+        judges=judges,
+        hard=_keep_hard(pairs, asked.groups[0], Path(hard), notes) if hard else None,
+        calls=asked.calls,
+        failed=asked.failed,
+        cost=asked.usage.cost,
+        notes=(*notes, *(note for each in judges for note in _caveats(each))),
     )
 
 
-def _check(request: AuditRequest) -> None:
-    if request.verdicts and (
-        request.judge != JudgeSpec() or request.votes > 1 or request.pointwise
-    ):
-        raise InputError("Stored verdicts take no judge or judge's options. Give one or the other.")
-    read = {
-        path.resolve() for path in (request.benchmark, request.db, *map(Path, request.verdicts))
-    }
-    for path in filter(None, (request.out, request.hard)):
-        if path.suffix.lower() != ".json" or path.resolve() in read:
+def _check_unused(outputs: Sequence[_File | None], inputs: Sequence[_File | None]) -> None:
+    used = {Path(path).resolve() for path in inputs if path}
+    for path in map(Path, filter(None, outputs)):
+        if path.suffix.lower() != ".json" or path.resolve() in used:
             raise InputError(f"{path} will not be written. Name a .json file that is not in use.")
-        read.add(path.resolve())
+        used.add(path.resolve())
 
 
-async def _ask(
-    request: AuditRequest,
-    pairs: list[Pair],
-    files: FileIndex,
-    notes: list[str],
-    progress: Callable[[int, int], None],
-) -> tuple[list[Opinion], list[Opinion], int]:
-    """The opinions of the judge or the panel's members, the pointwise one, and the calls made."""
-    matches, problems = await asyncio.to_thread(checked_matches, pairs, files, request.benchmark)
-    await asyncio.to_thread(save_file_index, request.db, files)
-    if problems:
-        notes.append(f"Left out, and counted as missing: {listed(problems, 5, ' ')}")
-    asked, calls, failure = [], 0, None
-    # One after another, since the next judge may need the GPU.
-    for judge in _judges(request):
-        async with Runner(judge, db=request.db, votes=request.votes) as runner:
-            asked.append(await ask_opinions(runner, matches, progress))
-        calls, failure = calls + runner.calls, runner.last_failure or failure
-    if not any(any(j.forward + j.reverse) for o in asked[0] for j in o.judgements.values()):
-        raise JudgeError(
-            f"The judge gave no verdict. {failure or 'It has nothing on these outputs.'}"
-        )
-    if failure:
-        notes.append(f"Run again to retry the failed calls. The last cause: {failure}")
-    return asked[0], [opinion for others in asked[1:] for opinion in others], calls
-
-
-def _judges(request: AuditRequest) -> list[Judge | JudgeSpec]:
-    judge = request.judge
-    if not request.pointwise:
+def _judges(judge: Judge | JudgeSpec, pointwise: bool) -> list[Judge | JudgeSpec]:
+    if not pointwise:
         return [judge]
     if not isinstance(judge, JudgeSpec) or judge.panel or judge.protocol == "pointwise":
         raise InputError("--pointwise compares a pairwise VLM with its own scores. Name one VLM.")
-    return [judge, checked(replace(judge, protocol="pointwise"))]
+    return [judge, replace(judge, protocol="pointwise")]
+
+
+async def _ask(
+    judges: Sequence[Judge | JudgeSpec],
+    matches: Matches,
+    db: Path | None,
+    votes: int,
+    notes: list[str],
+    progress: Callable[[int, int], None] | None,
+) -> _Asked:
+    """The judges are opened one after another, since the next may need the GPU."""
+    groups, calls, usage, unfinished, failure = [], 0, NO_USAGE, set[str](), None
+    for judge in judges:
+        async with Runner(judge, db=db, votes=votes) as runner:
+            runner.count_as_spent(usage.cost or 0)
+            answers = await ask(runner, matches, progress)
+        criteria = isinstance(judge, JudgeSpec) and judge.criteria
+        # Criteria are compared with the overall verdict, so that comes first.
+        groups += answers.opinions[-1:] + answers.opinions[:-1] if criteria else answers.opinions
+        notes += [note for note in answers.notes if note not in notes]
+        calls, usage, failure = (
+            calls + runner.calls,
+            usage + runner.usage,
+            runner.last_failure or failure,
+        )
+        unfinished |= answers.unasked
+    said = [item for own in groups for opinion in own for item in opinion.judgements.items()]
+    if not any(any(judgement.forward + judgement.reverse) for _, judgement in said):
+        cause = failure or (answers.notes[-1] if unfinished else "It has nothing on these outputs.")
+        raise JudgeError(f"The judge gave no verdict. {cause}")
+    if failure:
+        notes.append(f"Run again to retry the failed calls. The last cause: {failure}")
+    unfinished |= {
+        pair for pair, judgement in said if None in judgement.forward + judgement.reverse
+    }
+    return _Asked(groups, calls, usage, len(unfinished))
+
+
+def _caveats(judged: JudgeAudit) -> Iterator[str]:
+    accuracy = judged.overall.accuracy
+    if (right := accuracy.pair_accuracy) is None:
+        return
+    if right.n < accuracy.pairs:
+        yield (
+            f"{judged.judge} lacks a verdict on {accuracy.pairs - right.n:,} of {accuracy.pairs:,} "
+            "pairs, which its accuracies leave out. If those count as wrong, its pair accuracy is "
+            f"{right.value * right.n / accuracy.pairs:.1%}."
+        )
+    if accuracy.coverage and not accuracy.coverage.value:
+        yield f"{judged.judge} tells no two outputs apart."
+    elif right.low <= 0.5:
+        yield f"These pairs do not show that {judged.judge} is better than chance."
 
 
 def _panel(members: list[Opinion]) -> Opinion:
@@ -202,14 +228,3 @@ def _keep_hard(pairs: list[Pair], members: list[Opinion], path: Path, notes: lis
         + (f" and {found.count(None):,} had no verdict." if None in found else ".")
     )
     return found.count(True)
-
-
-def _failed_pairs(opinions: list[Opinion]) -> int:
-    return len(
-        {
-            pair
-            for opinion in opinions
-            for pair, judgement in opinion.judgements.items()
-            if None in (*judgement.forward, *judgement.reverse)
-        }
-    )

@@ -10,6 +10,7 @@ from arena.core.errors import InputError, VerdictError, listed
 from arena.core.preferences import Judgement, Opinion, Pair
 from arena.core.verdicts import Verdict
 from arena.formats import pairs
+from arena.formats.choices import Columns
 from arena.formats.sources import split_reference
 from arena.formats.tables import read_table
 from arena.jobs.audit import VERDICT_READERS
@@ -18,12 +19,14 @@ from arena.storage.battles import load_evidence
 from arena.storage.locks import is_database
 
 
-def load_opinions(references: Sequence[str], benchmark: Sequence[Pair]) -> list[Opinion]:
+def load_opinions(
+    references: Sequence[str], benchmark: Sequence[Pair], columns: Columns
+) -> list[Opinion]:
     """An opinion per judge. Files of one judge on different pairs, such as tasks, are joined."""
     opinions: list[Opinion] = []
     known = {pair.id for pair in benchmark}
     for reference in references:
-        new = _load(reference, benchmark)
+        new = _load(reference, benchmark, columns)
         if known.isdisjoint(new.judgements):
             raise InputError(
                 f"{reference} has a verdict on none of the benchmark's pairs. Its ids are: "
@@ -39,7 +42,7 @@ def load_opinions(references: Sequence[str], benchmark: Sequence[Pair]) -> list[
     return opinions
 
 
-def _load(reference: str, benchmark: Sequence[Pair]) -> Opinion:
+def _load(reference: str, benchmark: Sequence[Pair], columns: Columns) -> Opinion:
     path, selector = split_reference(reference)
     if is_database(path):
         return _from_database(path, selector, benchmark)
@@ -48,20 +51,23 @@ def _load(reference: str, benchmark: Sequence[Pair]) -> Opinion:
         if opinion is not None:
             return opinion
     name = f"{path.name}#{selector}" if selector else path.name
-    return pairs.read_judgements(read_table(path, embedded="skip"), name, selector, _read)
+    return pairs.read_judgements(
+        read_table(path, embedded="skip", columns=columns), name, selector, _read
+    )
 
 
 def _from_database(path: Path, judge: str | None, benchmark: Sequence[Pair]) -> Opinion:
     evidence = load_evidence(path, judge=judge)
     assert evidence.battles is not None
     found = {}
-    columns = ["prompt", "a", "b", "forward", "reverse", "margin"]
-    for prompt, a, b, *said, margin in evidence.battles[columns].itertuples(index=False):
+    columns = ["prompt", "a", "sample_a", "b", "sample_b", "forward", "reverse", "margin"]
+    battles = evidence.battles.reindex(columns=columns, fill_value="")
+    for prompt, a, one, b, other, *said, margin in battles.itertuples(index=False):
         # Identical outputs tie without a verdict.
         votes = [(Verdict(0.0 if math.isnan(x) else x, not math.isnan(margin)),) for x in said]
-        found[prompt, a, b] = Judgement(votes[0], votes[1])
-        found[prompt, b, a] = Judgement(votes[1], votes[0])
-    keys = {pair.id: (pair.prompt_id, pair.a.model, pair.b.model) for pair in benchmark}
+        found[prompt, a, one, b, other] = Judgement(votes[0], votes[1])
+        found[prompt, b, other, a, one] = Judgement(votes[1], votes[0])
+    keys = {p.id: (p.prompt_id, p.a.model, p.a.sample, p.b.model, p.b.sample) for p in benchmark}
     judgements = {pair: found[key] for pair, key in keys.items() if key in found}
     if not judgements:
         raise InputError(
