@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from arena.cli.options import Json, Seed, with_judge_options
+from arena.cli.options import Columns, Json, Seed, judge_options_except
 from arena.cli.output import JUDGE_FAILED, console, print_json, warn
 from arena.cli.progress import progress_bar
 from arena.core.errors import InputError
@@ -14,7 +14,7 @@ from arena.judges.spec import JudgeSpec
 _Table = Path | None
 
 
-@with_judge_options
+@judge_options_except("criteria")
 def command(
     spec: JudgeSpec,
     files: Annotated[
@@ -40,8 +40,10 @@ def command(
     method: Annotated[str, Option(metavar="M", help="knockout or round-robin.")] = "knockout",
     top: Annotated[int, Option(min=1, metavar="K", help="Settle the best K by matches.")] = 1,
     layout: Annotated[
-        str | None, Option(metavar="L", help="Folder: MODEL/ID or ID/SAMPLE, where both would fit.")
+        str | None,
+        Option(metavar="NAME|PATTERN", help="Folder: as for `run`, or MODEL/ID or ID/SAMPLE."),
     ] = None,
+    columns: Columns = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Folder: pool the rows that share this column.")
     ] = None,
@@ -69,25 +71,23 @@ def command(
     picks.check_tables(out, pairs)
     is_folder = len(files) == 1 and prompt is None and id_ is None and samples.holds_many(files[0])
     if is_folder and not inputs:
-        entries, task = samples.read_folder(files[0], prompts, db, layout, by, per_model)
+        read = samples.read_folder(
+            files[0], prompts, db, layout=layout, columns=columns, by=by, per_model=per_model
+        )
     elif layout or by or per_model:
         raise InputError("--layout, --by and --per-model need one folder, and no --prompt.")
     else:
-        asked = samples.read_prompt(prompt, inputs or [], prompts, id_)
-        entries, task, is_folder = [samples.read_files(files, asked)], None, False
+        asked = samples.read_prompt(prompt, inputs or [], prompts, id_, columns)
+        read, is_folder = samples.read_files(files, asked), False
     with progress_bar("prompts", resumable=db is not None) as progress:
         rules = Rules(spec, "skip" if is_folder else "raise", seed, db)
-        made = wait_for(
-            picks.pick(entries, rules, task=task, method=method, top=top, progress=progress)
-        )
+        made = wait_for(picks.pick(read, rules, method=method, top=top, progress=progress))
     if json:
-        print_json(picks.to_dict(made) if is_folder else made[0].to_dict())
-    elif is_folder:
-        print_picks(made, console())
+        print_json(made.to_dict(lone=not is_folder))
     else:
-        print_pick(made[0], top, console())
-    picks.write_tables(made, out, pairs)
-    if errors := [pick.error for pick in made if pick.error]:
+        (print_picks if is_folder else print_pick)(made, console())
+    picks.write_tables(made.picks, out, pairs)
+    if errors := made.errors:
         again = "Run again" if db else "With --db, a second run would pay only"
         warn(f"{len(errors):,} prompts have no pick. {errors[0]} {again} for what is missing.")
         raise Exit(JUDGE_FAILED)

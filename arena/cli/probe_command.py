@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from arena.cli.options import Json, Seed, with_judge_options
+from arena.cli.options import Json, Seed, judge_options_except
 from arena.cli.output import JUDGE_FAILED, console, print_json
 from arena.cli.progress import progress_bar
 from arena.judges.spec import JudgeSpec
 
 
-@with_judge_options
+@judge_options_except("criteria")
 def command(
     spec: JudgeSpec,
     questions: Annotated[

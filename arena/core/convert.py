@@ -4,20 +4,21 @@ import base64
 import binascii
 import json
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
-from arena.core.content import Output, Part, Prompt
+from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import InputError
 from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Media
 from arena.core.media_files import media_from_bytes, media_from_file
 from arena.core.pixels import is_array, media_from_frames, media_from_pixels
 
 _MEDIA_SUFFIXES = tuple(IMAGE_SUFFIXES | VIDEO_SUFFIXES)
-_INPUT_COLUMNS = ("images", "image", "videos", "video", "input_images")
 
 
 def to_output(value: object, name: str = "The output", *, paths: bool = True) -> Output:
@@ -34,14 +35,9 @@ def to_output(value: object, name: str = "The output", *, paths: bool = True) ->
 
 
 def to_prompt(value: object, name: str = "The prompt") -> Prompt:
-    """A prompt from text, chat messages, a list of text and media, or a dataset's row.
-
-    A lone str is always text. A row has a `prompt`, and may hold its inputs in other columns.
-    """
+    """A prompt from text, chat messages, or a list of text and media. A lone str is text."""
     if isinstance(value, Prompt):
         return value
-    if isinstance(value, Mapping) and "prompt" in value:
-        return _row(value, name)
     return Prompt(tuple(_parts(value, name, paths=not isinstance(value, str))))
 
 
@@ -72,43 +68,46 @@ def to_media(value: object, name: str) -> Media:
     )
 
 
-def batch_row(columns: Mapping[str, Any], number: int, length: int) -> dict[str, Any]:
-    """One row of a trainer's keyword arguments. Only those as long as the batch are columns."""
-    return {
-        name: values[number]
+def is_picture(value: object) -> bool:
+    """Whether this is an image or a video, or reads as the path of one and not as a sentence.
+
+    The file need not exist: a missing one must be an error, and not be judged by its name.
+    """
+    if not isinstance(value, str):
+        return _is_pixels(value) or isinstance(value, Media | bytes | os.PathLike)
+    if value.startswith(("data:image/", "data:video/")):
+        return True
+    if "\n" in value or not value.lower().endswith(_MEDIA_SUFFIXES):
+        return False
+    first, *rest = re.split(r"[/\\]", value)
+    return first.count(" ") <= bool(rest) or os.path.isfile(value)
+
+
+def batch_rows(columns: Mapping[str, Any], length: int) -> list[dict[str, Any]]:
+    """A trainer's keyword arguments, row by row. Only those as long as the batch are columns."""
+    kept = {
+        name: list(values)
         for name, values in columns.items()
-        if isinstance(values, list | tuple) and len(values) == length
+        if (isinstance(values, list | tuple) or (is_array(values) and values.ndim))
+        and len(values) == length
     }
+    return [{name: values[n] for name, values in kept.items()} for n in range(length)]
 
 
-def _row(row: Mapping[str, Any], name: str) -> Prompt:
-    held: Any = next((row[key] for key in _INPUT_COLUMNS if row.get(key) is not None), [])
-    inputs = list(held) if isinstance(held, list | tuple) else [held]
-    prompt = to_prompt(_filled(row["prompt"], inputs), name)
-    # TRL has already copied the images into the messages.
-    extra = [] if prompt.media else [to_media(item, name) for item in inputs]
-    columns = {key: row[key] for key in row if key not in ("prompt", *_INPUT_COLUMNS)}
-    return Prompt((*extra, *prompt.parts), prompt.id, {**columns, **prompt.columns})
-
-
-def _filled(value: Any, inputs: list[Any]) -> Any:
-    """Chat messages with each empty image or video block holding the next of `inputs`."""
-    if isinstance(value, list):
-        return [_filled(item, inputs) for item in value]
-    if not isinstance(value, Mapping):
-        return value
-    if "role" in value:
-        return {**value, "content": _filled(value.get("content"), inputs)}
-    kind = value.get("type")
-    empty = all(value.get(key) is None for key in (kind, "path", "url"))
-    return (
-        {**value, kind: inputs.pop(0)} if kind in ("image", "video") and empty and inputs else value
-    )
+def to_dataset(groups: Iterable[tuple[Prompt, Iterable[Output]]]) -> Dataset:
+    """Prompts with their outputs, numbered where they have no id, for a judge's `notes`."""
+    prompts, outputs = {}, {}
+    for number, (prompt, own) in enumerate(groups):
+        id_ = prompt.id or str(number)
+        prompts[id_] = replace(prompt, id=id_)
+        outputs.update({(id_, output.model, output.digest): output for output in own})
+    models = tuple(dict.fromkeys(model for _, model, _ in outputs))
+    return Dataset(tuple(prompts.values()), models, outputs)
 
 
 def _parts(value: Any, name: str, paths: bool) -> list[Part]:
     if isinstance(value, str):
-        return [to_media(value, name) if paths and _looks_like_media(value) else value]
+        return [to_media(value, name) if paths and is_picture(value) else value]
     if isinstance(value, list | tuple):
         if len(value) > 1 and all(isinstance(item, Mapping) and "role" in item for item in value):
             return _conversation(value, name)
@@ -144,15 +143,6 @@ def _block(block: Mapping[str, Any], name: str) -> list[Part]:
         f"{name} is a dict with the keys {list(block)}, which is neither a chat message nor a "
         "text, image or video block. Give the value itself."
     )
-
-
-def _looks_like_media(text: str) -> bool:
-    """A missing file must be an error: judged as text, its name would get a verdict."""
-    if text.startswith(("data:image/", "data:video/")):
-        return True
-    if "\n" in text or not text.lower().endswith(_MEDIA_SUFFIXES):
-        return False
-    return " " not in text or "/" in text or "\\" in text or os.path.isfile(text)
 
 
 def _is_pixels(value: object) -> bool:

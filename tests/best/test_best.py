@@ -224,6 +224,108 @@ def test_text_files_are_read(tmp_path):
     assert best_of("p", [tmp_path / "a.txt", str(tmp_path / "b.txt")], judge=FakeJudge()).index == 1
 
 
+class Recorder:
+    """Keeps the outputs that it is shown, and their prompt."""
+
+    fingerprint = "recorder"
+
+    def __init__(self):
+        self.shown = set()
+
+    async def compare(self, prompt, first, second):
+        self.prompt = prompt
+        self.shown.add(first.text or first.media[0].kind)
+        return arena.Verdict(0.0)
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("notes.md", "todo.md"):
+        (tmp_path / name).write_text(f"private {name}")
+    greys(9)[0].save("a cat on a mat.png")
+    greys(9)[0].save("plot.png")
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ["The plot is saved in results/plot.png", "No plot was made"],
+        ["The plot is saved in results/plot.png", "Saved to /tmp/figure.png"],
+        ["notes.md", "It is in the notes"],
+        ["notes.md", "none"],
+        ["notes.md", "The plot is saved in results/plot.png"],
+        ["plot.png", "There is no such file"],
+        ["figure.png", "There is no such file"],
+        ["http://127.0.0.1/cat.png", "See the page"],
+        ["readme.md", "licence.txt"],
+    ],
+)
+def test_an_answer_is_never_taken_for_a_path(files, answers):
+    best_of("Where is it?", answers, judge=(judge := Recorder()))
+    assert judge.shown == set(answers)
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        ["notes.md", "gone.md"],
+        ["notes.md", "other/notes.md"],
+        ["a cat on a mat.png", "a dog on a mat.png"],
+        ["my samples/1.png", "my samples/2.png"],
+    ],
+)
+def test_a_missing_file_is_never_judged_by_its_name(files, paths):
+    with pytest.raises(InputError, match=r"cannot be read.*paths=False"):
+        best_of("p", paths, judge=Recorder())
+
+
+@pytest.mark.parametrize("select", [best_of, arena.best_of_stream])
+def test_the_caller_can_say_whether_strings_are_paths(files, select):
+    names = ["notes.md", "todo.md"]
+    select("p", names, judge=(judge := Recorder()))
+    assert judge.shown == {"private notes.md", "private todo.md"}
+    select("p", [*names, "plot.png"], judge=(judge := Recorder()), paths=False)
+    assert judge.shown == {*names, "plot.png"}
+    with pytest.raises(InputError, match="two words cannot be read"):
+        select("p", ["notes.md", "two words"], judge=judge, paths=True)
+
+
+def test_a_stream_of_answers_stays_text(files):
+    arena.best_of_stream("p", ["No idea", "notes.md"], judge=(judge := Recorder()))
+    assert judge.shown == {"No idea", "notes.md"}
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        "source_image",
+        "input_image",
+        "ref_images",
+        "Source Image",
+        "input_image_1",
+        "source",
+        "image",
+    ],
+)
+def test_a_rows_source_image_reaches_the_judge(files, column):
+    source = Image.new("RGB", (20, 10))
+    for cell, width in ((source, 20), ([source], 20), ("plot.png", 16)):
+        best_of({"prompt": "Redden it", column: cell}, ["a", "b"], judge=(judge := Recorder()))
+        assert [media.width for media in judge.prompt.media] == [width]
+        judge.prompt = None
+        arena.PairwiseReward(judge)(["Redden it"] * 2, ["a", "b"], **{column: [cell] * 2})
+        assert [media.width for media in judge.prompt.media] == [width]
+
+
+def test_a_named_source_is_preferred_to_a_plain_image_column_and_text_is_no_source():
+    target, source = Image.new("RGB", (8, 8)), Image.new("RGB", (20, 10))
+    row = {"prompt": "Redden it", "image": target, "source_image": source, "source": "web"}
+    best_of(row, ["a", "b"], judge=(judge := Recorder()))
+    assert [media.width for media in judge.prompt.media] == [20]
+    assert judge.prompt.columns == {"source": "web"}
+
+
 def test_videos_are_shown_as_frames_under_the_video_rubric():
     clips = [greys(*range(start, start + 20)) for start in (20, 200, 100)]
     with FakeServer() as server, arena.load_judge(server.url, frames=3) as judge:
@@ -236,7 +338,7 @@ def test_videos_are_shown_as_frames_under_the_video_rubric():
     ("candidates", "options", "message"),
     [
         ([], {}, "empty list"),
-        ("12", {}, "one str"),
+        ("12", {}, "one str.*The prompt comes first"),
         (np.zeros((8, 8, 3)), {}, "may be a single image"),
         (["1", None], {}, "Candidate 1 is of type NoneType"),
         (["1", "gone.png"], {}, "gone.png cannot be read"),

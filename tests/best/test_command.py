@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -29,11 +30,9 @@ def write_prompts(folder, *ids, **columns):
     table.to_json(folder / "prompts.jsonl", orient="records", lines=True)
 
 
-def picked(folder, judge=None, layout=None, by=None, per_model=False, **options):
-    entries, task = samples.read_folder(folder, None, None, layout, by, per_model)
-    return wait_for(
-        picks.pick(entries, Rules(judge or FakeJudge(), "skip", 0, None), task=task, **options)
-    )
+def picked(folder, judge=None, method="knockout", **options):
+    rules = Rules(judge or FakeJudge(), "skip", 0, None)
+    return wait_for(picks.pick(samples.read_folder(folder, **options), rules, method=method)).picks
 
 
 def winners(made):
@@ -110,7 +109,71 @@ def test_a_folder_per_prompt(tmp_path, caplog):
         ("7", "samples/0001.png"),
         ("8", "samples/0000.png"),
     ]
-    assert "0002.png is empty" in caplog.text and "no sample: 9" in caplog.text
+    assert "0002.png is empty" in caplog.text and "1 of 3 prompts: 9" in caplog.text
+
+
+def test_text_samples_in_a_folder_per_prompt_keep_their_files_names(tmp_path):
+    for name, text in {
+        "cat/a.txt": "1",
+        "cat/b.md": "2",
+        "dog/a.txt": "5",
+        "dog/x/a.txt": "3",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    write_prompts(tmp_path, "cat", "dog")
+    made = picked(tmp_path)
+    assert made[0].entry.candidates == ("cat/a.txt", "cat/b.md")
+    assert sorted(made[1].entry.candidates) == ["dog/a.txt", "dog/x/a.txt"]
+    assert [pick.selection.best for pick in made] == ["cat/b.md", "dog/a.txt"]
+
+
+def test_genevals_grid_is_no_sample(command, server, tmp_path):
+    for model, level in (("dim", 20), ("lit", 120)):
+        for id_ in ("00000", "00001"):
+            grey(tmp_path / model / id_ / "grid.png", 255)
+            (tmp_path / model / id_ / "metadata.jsonl").write_text(f'{{"prompt": "scene {id_}"}}')
+            for n in range(2):
+                grey(tmp_path / model / id_ / f"samples/000{n}.png", level + 50 * n)
+
+    def best(*arguments):
+        result = json.loads(command("best", *arguments, "--judge", server.url, "--json").stdout)
+        return [
+            (str(Path(pick["best"]).resolve().relative_to(tmp_path)), len(pick["ranking"]))
+            for pick in result.get("picks", [result])
+        ]
+
+    own = {m: [(f"{m}/0000{n}/samples/0001.png", 2) for n in range(2)] for m in ("dim", "lit")}
+    (tmp_path / "p.jsonl").write_text('{"prompt": "scene 00000"}\n{"prompt": "scene 00001"}\n')
+    assert best("dim") == best("dim", "--prompts", "p.jsonl") == own["dim"]
+    assert best("dim/00000", "--prompt", "a scene") == own["dim"][:1]
+    assert best(".", "--layout", "geneval") == [(name, 4) for name, _ in own["lit"]]
+    assert sorted(best(".", "--layout", "geneval", "--per-model")) == own["dim"] + own["lit"]
+
+
+def test_a_pattern_and_named_columns_give_the_samples(command, server, tmp_path):
+    for name, level in {"x_s1": 20, "x_s2": 90, "y_s1": 90, "y_s2": 90}.items():
+        grey(tmp_path / f"in/{name}.png", level)
+    (tmp_path / "p.csv").write_text("name,en,de\nx,a cat,eine Katze\ny,a dog,ein Hund\nz,a,b\n")
+    told = "--layout", "{id}_s{sample}.png", "--columns", "id=name", "--columns", "prompt=de"
+    done = command("best", "in", "--prompts", "p.csv", *told, "--judge", server.url, "--json")
+    result = json.loads(done.stdout)
+    assert result["picks"][0]["best"].endswith("x_s2.png")
+    assert all("eine Katze" in call.text for call in server.calls) and result["calls"] == 2
+    assert re.search(r"Left out.*\bz\b", result["notes"][0])
+
+
+def test_a_limit_on_the_cost_leaves_prompts_without_a_pick(command, server, tmp_path):
+    write_outputs(tmp_path / "in", prompts=12)
+    line = "best", "in", "--judge", server.url, "--price", "10,30", "--db", "v.duckdb", "--json"
+    whole = json.loads(command(*line[:-3], "--json").stdout)
+    done = command(*line, "--concurrency", 1, "--max-cost", whole["cost"] / 2)
+    part = json.loads(done.stdout)
+    assert done.returncode == 3 and 0 < part["failed"] < 12
+    assert 0 < part["cost"] <= whole["cost"] / 2
+    rest = json.loads(command(*line).stdout)
+    assert part["calls"] + rest["calls"] == whole["calls"] == len(server.calls) / 2
+    assert [pick["best"] for pick in rest["picks"]] == [pick["best"] for pick in whole["picks"]]
 
 
 @pytest.mark.parametrize("prompts", [2, 5])

@@ -10,7 +10,7 @@ from PIL import Image
 from arena import PairwiseReward
 from arena.core.errors import InputError, VerdictError
 from tests.fake_server import FakeServer, completion
-from tests.fakes import FakeJudge, FakeScorer
+from tests.fakes import FakeJudge, FakeScorer, quality
 
 
 def test_each_completion_gets_its_win_rate_within_its_group():
@@ -103,3 +103,94 @@ def test_a_stack_of_images_is_a_batch():
 def test_prompts_must_match_completions():
     with pytest.raises(InputError, match="as many prompts"):
         PairwiseReward(FakeJudge())(["p"], list("12"))
+
+
+def greys(*levels):
+    return [Image.new("RGB", (8, 8), (level,) * 3) for level in levels]
+
+
+def stacked(*levels):
+    return np.stack([np.full((3, 8, 8), level / 255) for level in levels])
+
+
+@pytest.mark.parametrize("images", [greys(10, 90), stacked(10, 90), ["0.png", "1.png"]])
+def test_arguments_in_the_wrong_order_are_named(images):
+    reward = PairwiseReward(FakeJudge())
+    with pytest.raises(InputError, match=r"reward\(prompts, completions\) or as reward\(images, p"):
+        reward(images, ["a cat"] * 2)
+    with pytest.raises(InputError, match=r"reward\(images, prompts, metadata\)"):
+        reward(["a cat"] * 2, greys(10, 90), [{}] * 2)
+
+
+def test_pictures_may_be_the_prompts_of_captions():
+    assert PairwiseReward(FakeJudge(), soft=False)(greys(9, 9), ["1", "2"]) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "metadata", [[{}] * 4, {}, None, [{"prompt": "x", "seed": n} for n in range(4)]]
+)
+def test_an_image_trainer_gets_rewards_and_metrics(metadata):
+    reward, images = PairwiseReward(FakeJudge(), soft=False), stacked(10, 200, 90, 50)
+    rewards, metrics = reward(images, list("abab"), metadata)
+    assert (rewards, metrics["pairwise/calls"]) == ([0, 1, 1, 0], 4)
+    assert reward(images, list("abab"), metadata=metadata)[0] == rewards
+    assert reward(images, list("abab"), metadata, only_strict=True)[0] == {"avg": rewards}
+
+
+def test_an_image_without_a_battle_gets_no_advantage(caplog):
+    judge = FakeJudge(fails=lambda prompt, *shown: any(quality(each) == 0 for each in shown))
+    rewards, metrics = PairwiseReward(judge)(greys(40, 0, 120, 200, 9), list("aaaab"), None)
+    assert rewards[1] == pytest.approx(np.mean(rewards[:4])) == rewards[4]
+    assert metrics["pairwise/failed"] == 3
+    assert "3 of 6 matches failed" in caplog.text and "1 samples have no rival" in caplog.text
+
+
+def test_source_images_reach_the_judge_and_separate_the_groups(tmp_path):
+    class Seeing(FakeJudge):
+        async def compare(self, prompt, first, second):
+            sources.add(quality(prompt))
+            return await super().compare(prompt, first, second)
+
+    reward, images = PairwiseReward(Seeing(), soft=False), greys(10, 20, 30, 40)
+    for level in (40, 80):
+        greys(level)[0].save(tmp_path / f"{level}.png")
+    levels = 40, 80, 40, 80
+    # flow_grpo's metadata names the file relative to a folder that only the trainer knows.
+    unresolved = [{"image": f"{level}.png"} for level in levels]
+    for more, options in (
+        ([unresolved, greys(*levels)], {}),
+        ([unresolved], {"ref_images": stacked(*levels)}),
+        ([[{"source_image": str(tmp_path / f"{level}.png")} for level in levels]], {}),
+    ):
+        sources = set()
+        assert reward(images, ["Redden it"] * 4, *more, **options)[0] == [0, 0, 1, 1]
+        assert sources == {1, 2}
+    with pytest.raises(InputError, match=r"40\.png cannot be read"):
+        reward(images, ["Redden it"] * 4, unresolved)
+    with pytest.raises(InputError, match="source_image must be a list of 4"):
+        reward(["Redden it"] * 4, images, source_image=images[0])
+
+
+def test_the_win_rate_against_references_rises_as_the_policy_improves(tmp_path):
+    greys(150)[0].save(tmp_path / "cat.png")
+    references = {"cat": [*greys(50), str(tmp_path / "cat.png")], "dog": greys(100)[0]}
+    reward = PairwiseReward(FakeJudge(), references=references, soft=False)
+    steps = [reward(greys(level, level), ["cat", "dog"], None)[0] for level in (10, 100, 200)]
+    assert steps == [[0, 0], [0.5, 0.5], [1, 1]]
+    with pytest.raises(InputError, match="no reference for the prompt 'bird'"):
+        reward(greys(10), ["bird"], None)
+    from_column = PairwiseReward(FakeJudge(), references="gold", soft=False)
+    assert from_column(["p"] * 2, ["3", "3"], gold=["2", "4"]) == [1, 0]
+    assert from_column.__name__ == "reference"
+
+
+def test_a_pointwise_judges_own_score_needs_no_rival():
+    assert PairwiseReward(FakeScorer(), score=True)(greys(80), ["cat"], [{}])[0] == [2]
+    assert PairwiseReward(FakeScorer(), score=True)(list("aab"), list("317")) == [3, 1, 7]
+    with pytest.raises(InputError, match="no score of its own"):
+        PairwiseReward(FakeJudge(), score=True)(["p"], ["1"])
+
+
+def test_a_judge_that_tells_nothing_apart_is_named(caplog):
+    PairwiseReward(FakeJudge(bias=99, soft=False))(["p"] * 8, list("12345678"))
+    assert "tied every match" in caplog.text

@@ -1,4 +1,4 @@
-"""Real TRL trainers on a tiny policy."""
+"""Real TRL trainers on a tiny policy, and real processes on Gloo."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import arena
+from tests.best import image_trainer
 from tests.best.tiny import save_policy
 from tests.fake_server import FakeServer
 
@@ -20,6 +21,37 @@ ON_CPU = {"use_cpu": True, "bf16": False, "report_to": "none", "save_strategy": 
 @pytest.fixture(scope="module")
 def policy(tmp_path_factory):
     return save_policy(tmp_path_factory.mktemp("policy"))
+
+
+def in_processes(count, script, *args):
+    """What each rank wrote into the folder that is the last argument. They meet on loopback."""
+    shared = {"WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count), "MASTER_ADDR": "127.0.0.1"}
+    shared |= {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    workers = [
+        subprocess.Popen(
+            [sys.executable, "-m", f"tests.best.{script}", *args, rank],
+            cwd=Path(__file__).parents[2],
+            env={**os.environ, **shared, "RANK": rank, "LOCAL_RANK": rank, "OMP_NUM_THREADS": "1"},
+        )
+        for rank in map(str, range(count))
+    ]
+    try:
+        assert [worker.wait(800) for worker in workers] == [0] * count
+    finally:
+        for worker in workers:
+            worker.kill()
+    return [json.loads((args[-1] / f"{rank}.json").read_text()) for rank in range(count)]
+
+
+def test_shuffled_groups_get_the_rewards_of_one_process_and_share_the_work(tmp_path):
+    ranks = in_processes(image_trainer.PROCESSES, "image_trainer", tmp_path)
+    for step, reward in enumerate(image_trainer.rewards()):
+        rewards, metrics = reward(*image_trainer.batch(step))
+        assert [value for rank in ranks for value in rank["made"][step][0]["avg"]] == rewards
+        assert all(rank["made"][step][1] == metrics for rank in ranks)
+        calls = [rank["calls"][step] for rank in ranks]
+        assert sum(calls) == metrics["pairwise/calls"] and max(calls) - min(calls) <= 2
+    assert ranks[0]["error"] == ranks[2]["error"] == f"In process 1: {ranks[1]['error']}"
 
 
 def test_grpo_takes_the_sync_the_async_and_the_grasp_reward(policy, tmp_path):
@@ -48,22 +80,7 @@ def test_grpo_takes_the_sync_the_async_and_the_grasp_reward(policy, tmp_path):
 
 
 def test_a_group_split_between_two_processes_is_ranked_whole(policy, tmp_path):
-    script = Path(__file__).with_name("split_group.py")
-    shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1"}
-    shared |= {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    workers = [
-        subprocess.Popen(
-            [sys.executable, script, policy, tmp_path, rank],
-            env={**os.environ, **shared, "RANK": rank, "LOCAL_RANK": rank, "OMP_NUM_THREADS": "1"},
-        )
-        for rank in "01"
-    ]
-    try:
-        assert [worker.wait(800) for worker in workers] == [0, 0]
-    finally:
-        for worker in workers:
-            worker.kill()
-    one, other = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01")
+    one, other = in_processes(2, "split_group", policy, tmp_path)
     assert len(one["seen"]) == 2
     for halves in zip(one["seen"], other["seen"], strict=True):
         assert [len(half) for half in halves] == [2, 2]

@@ -25,13 +25,15 @@ def best_of(
     on_failure: OnFailure = "raise",
     seed: int = 0,
     db: str | Path | None = None,
+    paths: bool | None = None,
 ) -> Selection[T]:
     """Pick the best candidate. Every match is judged in both orders.
 
     prompt: text, chat messages, a list of text and input media, or a dataset's row.
     candidates: PIL images, arrays, tensors, paths, bytes, text or chat messages, or one stacked
-        array. A str is text, unless it is the path of an image, a video or a text file.
-    judge: a judge, or its name as on the command line. A named model stays loaded between calls.
+        array.
+    judge: a judge, a function `score(prompt, image)`, or a name as on the command line. A named
+        model stays loaded between calls.
     method: "knockout" costs at most 2(N - 1) calls, "round-robin" N(N - 1). A pointwise judge
         scores each candidate once instead.
     top: how many places to settle by matches, and to return in `Selection.top`.
@@ -40,11 +42,13 @@ def best_of(
         go on always raises.
     seed: fixes the draw and the lots that settle ties.
     db: a database that keeps the verdicts. Without it nothing is written.
+    paths: False if every str is text, True if every str names a file. By default they name files
+        only if all of them read as paths of images, videos or text files.
     """
     return wait_for(
         best_of_async(
             prompt, candidates, judge=judge, method=method, top=top, on_failure=on_failure,
-            seed=seed, db=db,
+            seed=seed, db=db, paths=paths,
         )
     )  # fmt: skip
 
@@ -59,11 +63,12 @@ async def best_of_async(
     on_failure: OnFailure = "raise",
     seed: int = 0,
     db: str | Path | None = None,
+    paths: bool | None = None,
 ) -> Selection[T]:
     """`best_of`, to await."""
     [selection] = await best_of_batch_async(
         [prompt], [candidates], judge=judge, method=method, top=top, on_failure=on_failure,
-        seed=seed, db=db,
+        seed=seed, db=db, paths=paths,
     )  # fmt: skip
     return selection
 
@@ -78,13 +83,14 @@ def best_of_batch(
     on_failure: OnFailure = "raise",
     seed: int = 0,
     db: str | Path | None = None,
+    paths: bool | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Selection[T]]:
     """`best_of` for each prompt and its own list of candidates, judged side by side."""
     return wait_for(
         best_of_batch_async(
             prompts, candidates, judge=judge, method=method, top=top, on_failure=on_failure,
-            seed=seed, db=db, progress=progress,
+            seed=seed, db=db, paths=paths, progress=progress,
         )
     )  # fmt: skip
 
@@ -99,14 +105,15 @@ async def best_of_batch_async(
     on_failure: OnFailure = "raise",
     seed: int = 0,
     db: str | Path | None = None,
+    paths: bool | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Selection[T]]:
     """`best_of_batch`, to await."""
     check_choice("method", method, get_args(Method))
     check_count("top", top)
     rules = Rules(judge, on_failure, seed, db)
-    entries = await asyncio.to_thread(read_entries, prompts, candidates)
-    made = await select_each(entries, rules, method, top, progress) if entries else []
+    entries = await asyncio.to_thread(read_entries, prompts, candidates, paths)
+    made = (await select_each(entries, rules, method, top, progress)).each if entries else []
     for selected in made:
         warn_of_failures(selected.errors)
     return [selected.selection for selected in made]

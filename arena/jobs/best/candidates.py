@@ -1,14 +1,23 @@
 """A caller's prompts and candidates, checked and converted before any is judged."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from arena.core.content import Output, Prompt
-from arena.core.convert import to_output, to_prompt
-from arena.core.errors import InputError
+from arena.core.convert import is_picture, to_media, to_output, to_prompt
+from arena.core.errors import InputError, MediaError
 from arena.core.media_files import FileIndex
 from arena.core.pixels import is_array, to_bytes_array
+from arena.formats import names
+
+logger = logging.getLogger(__name__)
+
+_TEXT_FILES = (".txt", ".md")
+# Where TRL keeps a row's inputs. It also copies them into the messages.
+_TRAINERS_INPUTS = ("images", "image", "videos", "video")
+_SAY_WHICH = "If the candidates are text, give paths=False; if they are files, paths=True."
 
 
 class Entry(NamedTuple):
@@ -23,25 +32,76 @@ class Entry(NamedTuple):
         return str(self.candidates[index]) if self.named else f"candidate {index}"
 
 
-def read_entries(prompts: Iterable[object], candidates: Iterable[Iterable[Any]]) -> list[Entry]:
+def read_entries(
+    prompts: Iterable[object], candidates: Iterable[Iterable[Any]], paths: bool | None
+) -> list[Entry]:
     asked, groups = _listed(prompts, "The prompts"), _listed(candidates, "The candidates")
     if len(asked) != len(groups):
         raise InputError(
             f"There are {len(asked)} prompts but {len(groups)} lists of candidates. "
             "Give one list for each prompt."
         )
-    places = [f" of prompt {n}" if len(asked) > 1 else "" for n in range(len(asked))]
-    return list(map(_entry, asked, groups, places))
+    return [
+        _entry(prompt, given, f" of prompt {n}" if len(asked) > 1 else "", paths)
+        for n, (prompt, given) in enumerate(zip(asked, groups, strict=True))
+    ]
 
 
-def read_candidate(value: object, name: str) -> Output:
-    """`to_output`, where the path of a text file stands for its text."""
-    is_path = isinstance(value, os.PathLike) or (isinstance(value, str) and os.path.isfile(value))
-    if is_path and str(value).lower().endswith((".txt", ".md")):
-        from arena.formats.layouts.listing import read_part
+def read_prompt(value: object, name: str = "The prompt") -> Prompt:
+    """`to_prompt`, or a data set's row: its `prompt`, its input images and its other columns."""
+    if not (isinstance(value, Mapping) and "prompt" in value):
+        return to_prompt(value, name)
+    held = {c: _items(cell) for c, cell in value.items() if is_input_column(c, cell)}
+    sources = [item for c in held if c not in _TRAINERS_INPUTS for item in held[c]]
+    inputs = sources or next(filter(None, map(held.get, _TRAINERS_INPUTS)), [])
+    prompt = to_prompt(_filled(value["prompt"], inputs), name)
+    given = [to_media(item, name) for item in inputs] if sources or not prompt.media else []
+    extra = [media for media in given if media not in prompt.media]
+    columns = {c: cell for c, cell in value.items() if c != "prompt" and c not in held}
+    return Prompt((*extra, *prompt.parts), prompt.id, {**columns, **prompt.columns})
 
-        return Output((read_part(str(value), FileIndex()),))
-    return to_output(value, name)
+
+def is_input_column(column: str, cell: object = None) -> bool:
+    """Whether a row holds the prompt's images or videos here, under a name that files may use."""
+    name = names.key(column).rstrip("0123456789")
+    if name in ("input", "inputs", "source", "sources"):  # These often hold text.
+        return bool(items := _items(cell)) and all(map(is_picture, items))
+    return column in _TRAINERS_INPUTS or name in names.INPUTS
+
+
+def are_paths(candidates: Iterable[object]) -> bool:
+    """Whether the strings among one prompt's candidates name files. All of them do, or none.
+
+    So an answer that happens to be a file's name stays text beside other answers.
+    """
+    texts = [each for each in candidates if isinstance(each, str)]
+    files = [text for text in texts if _is_file(text)]
+    paths = all(is_picture(t) or t in files or any(_resembles(t, f) for f in files) for t in texts)
+    missing = [text for text in texts if is_picture(text) and text not in files]
+    if missing and not paths and all(len(text.split()) < 2 for text in texts):
+        raise InputError(f"{missing[0]} cannot be read, but reads like a path. {_SAY_WHICH}")
+    if files and not paths:
+        logger.warning(
+            "%r names a file, but is judged as text, as others are. %s", files[0], _SAY_WHICH
+        )
+    return paths
+
+
+def read_candidate(value: object, name: str, paths: bool | None, guess: bool = False) -> Output:
+    """A str is a file if `paths` says so or, where that is None, if the `guess` does."""
+    if isinstance(value, str) and not (guess if paths is None else paths):
+        return Output((value,))
+    if not isinstance(value, str | os.PathLike):
+        return to_output(value, name, paths=paths is not False)
+    try:
+        if str(value).lower().endswith(_TEXT_FILES):
+            from arena.formats.layouts.listing import read_part
+
+            return Output((read_part(os.path.expanduser(value), FileIndex()),))
+        return Output((to_media(value, name),))
+    except InputError as error:
+        hint = " If it is text, give paths=False." * (paths is None and isinstance(value, str))
+        raise MediaError(f"{error}{hint}") from None
 
 
 def unstacked(values: Any, name: str) -> list[Any]:
@@ -57,7 +117,7 @@ def unstacked(values: Any, name: str) -> list[Any]:
     return list(pixels)
 
 
-def _entry(prompt: object, given: Any, where: str) -> Entry:
+def _entry(prompt: object, given: Any, where: str, paths: bool | None) -> Entry:
     name = f"The candidates{where}"
     if isinstance(given, Mapping):  # A diffusers pipeline's result.
         given = next((given[key] for key in ("images", "frames") if key in given), given)
@@ -65,12 +125,57 @@ def _entry(prompt: object, given: Any, where: str) -> Entry:
     if not candidates:
         raise InputError(f"{name} are an empty list. Give at least one.")
     readable = unstacked(given, name) if is_array(given) else candidates
-    outputs = [read_candidate(value, f"Candidate {n}{where}") for n, value in enumerate(readable)]
-    converted = to_prompt(prompt, f"The input{where}" if where else "The prompt")
-    return Entry(converted, candidates, outputs)
+    guess = paths is None and are_paths(readable)
+    outputs = [
+        read_candidate(value, f"Candidate {n}{where}", paths, guess)
+        for n, value in enumerate(readable)
+    ]
+    return Entry(
+        read_prompt(prompt, f"The input{where}" if where else "The prompt"), candidates, outputs
+    )
 
 
 def _listed(values: Any, name: str) -> list[Any]:
     if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
-        raise InputError(f"{name} are one {type(values).__name__}. Give a list of them.")
+        raise InputError(
+            f"{name} are one {type(values).__name__}. Give a list of them. The prompt comes "
+            "first, then the candidates."
+        )
     return list(values)
+
+
+def _items(cell: object) -> list[Any]:
+    items = cell if isinstance(cell, list | tuple) else [cell]
+    # A table leaves an empty cell as None, NaN or empty text.
+    return [
+        i
+        for i in items
+        if not (i is None or isinstance(i, float) or (isinstance(i, str) and not i))
+    ]
+
+
+def _is_file(text: str) -> bool:
+    named = is_picture(text) or text.lower().endswith(_TEXT_FILES)
+    return named and os.path.isfile(os.path.expanduser(text))
+
+
+def _resembles(text: str, file: str) -> bool:
+    """Whether the text is this file, or the name of a missing one of its kind."""
+    if "\n" in text or os.path.splitext(text)[1].lower() != os.path.splitext(file)[1].lower():
+        return False
+    return " " not in text or os.path.dirname(text) == os.path.dirname(file)
+
+
+def _filled(value: Any, inputs: list[Any]) -> Any:
+    """Chat messages with each empty image or video block holding the next of `inputs`."""
+    if isinstance(value, list):
+        return [_filled(item, inputs) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    if "role" in value:
+        return {**value, "content": _filled(value.get("content"), inputs)}
+    kind = value.get("type")
+    empty = all(value.get(key) is None for key in (kind, "path", "url"))
+    return (
+        {**value, kind: inputs.pop(0)} if kind in ("image", "video") and empty and inputs else value
+    )

@@ -3,20 +3,22 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Literal, TypeVar, get_args
 
 from arena.core import images, video
 from arena.core.content import Output, Prompt, Task
-from arena.core.errors import InputError, VerdictError
+from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.core.hashing import digest_json
+from arena.core.verdicts import Verdict
 from arena.jobs.best.results import BracketMatch, Selection
+from arena.judges.meter import BudgetSpentError
 from arena.judges.referee import Referee
 from arena.judges.runner import JudgeLike, Runner
+from arena.judges.spec import JudgeSpec
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +40,11 @@ def check_count(name: str, value: Any, least: int = 1, *, optional: bool = False
 
 def warn_of_failures(errors: Sequence[str]) -> None:
     if errors:
-        message = "%s The pick rests on the other verdicts and on chance (%d failed)."
-        logger.warning(message, errors[0], len(errors))
+        logger.warning(_failure_note(errors))
+
+
+def _failure_note(errors: Sequence[str]) -> str:
+    return f"{errors[0]} The pick rests on the other verdicts and on chance ({len(errors)} failed)."
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ class Rules:
 class Batch:
     """What the contests of one call share. A verdict is charged to the first that asks for it."""
 
+    runner: Runner
     referee: Referee
     rules: Rules
     charged: set[object] = field(default_factory=set)
@@ -66,10 +72,13 @@ class Batch:
 
 
 @asynccontextmanager
-async def open_batch(rules: Rules, task: Task, prompts: Iterable[Prompt]) -> AsyncIterator[Batch]:
+async def open_batch(rules: Rules, task: Task, prompts: Sequence[Prompt]) -> AsyncIterator[Batch]:
     """Only the judge outlives the batch, so the memory of a long loop stays flat."""
-    async with Runner(rules.judge, db=rules.db, keep=True) as runner:
-        batch = Batch(await runner.referee(task, {prompt.digest for prompt in prompts}), rules)
+    keep = not isinstance(rules.judge, JudgeSpec)  # A command makes only this one batch.
+    async with Runner(rules.judge, db=rules.db, keep=keep) as runner:
+        referee = await runner.referee(task, {prompt.digest for prompt in prompts})
+        referee.judge.check(prompts)
+        batch = Batch(runner, referee, rules)
         try:
             yield batch
         finally:
@@ -121,21 +130,21 @@ class Contest:
             self.matches[pair] = await self._play(a, b, round_, on_tie)
         return self.matches[pair]
 
-    async def score(self, index: int) -> float | None:
+    async def score(self, index: int) -> Verdict | None:
         """A pointwise judge's score, or None if it failed."""
-        self._charge(self.outputs[index])
         try:
-            verdicts = await self.referee.verdicts(self.prompt, self.outputs[index])
-        except VerdictError as error:
+            with self._charging(self.outputs[index]):
+                return (await self.referee.verdicts(self.prompt, self.outputs[index]))[0]
+        except (VerdictError, BudgetSpentError) as error:
             self._fail(self._name(index), error)
             return None
-        return fmean(verdict.log_odds for verdict in verdicts)
 
     def selection(
         self,
         top: Sequence[T],
         order: Sequence[int],
         scores: Sequence[float | None],
+        notes: Sequence[str],
         **settings: object,
     ) -> Selection[T]:
         bracket = sorted(self.matches.values(), key=lambda match: (match.round, match.a, match.b))
@@ -146,6 +155,8 @@ class Contest:
             tied = any(scores[index] == scores[best] for index in rivals)
         else:
             tied = any(m.winner == best and m.share == 0.5 and m.loser in rivals for m in bracket)
+        own = [_failure_note(self.errors)] if self.errors else []
+        own += ["The judge found another candidate as good as the winner."] * tied
         return Selection(
             top=tuple(top),
             order=tuple(order),
@@ -156,16 +167,17 @@ class Contest:
             calls=self.calls,
             failed=len(self.errors),
             settings=named | settings,
+            notes=(*own, *notes),
         )
 
     async def _play(self, a: int, b: int, round_: int, on_tie: int | None) -> BracketMatch:
         outputs = self.outputs[a], self.outputs[b]
         both = sorted((self.keys[a], self.keys[b]))
         drawn = min(a, b, key=lambda index: self._lot(self.keys[index], *both))
-        self._charge(*outputs)
         try:
-            battle = await self.referee.battle(self.prompt, *outputs)
-        except VerdictError as error:
+            with self._charging(*outputs):
+                battle = await self.referee.battle(self.prompt, *outputs)
+        except (VerdictError, BudgetSpentError) as error:
             self._fail(f"{self._name(a)} and {self._name(b)}", error)
             judged = [index for index in (a, b) if self._judged(index, round_)]
             winner = judged[0] if len(judged) == 1 else drawn
@@ -177,10 +189,18 @@ class Contest:
         margin = None if math.isnan(battle.margin) else battle.margin
         return BracketMatch(round_, a, b, winner, battle.share, margin)
 
-    def _charge(self, *outputs: Output) -> None:
-        unpaid, charged = self.referee.unpaid(self.prompt, *outputs), self._batch.charged
-        self.calls += sum(calls for key, calls in unpaid.items() if key not in charged)
-        charged.update(unpaid)
+    @contextmanager
+    def _charging(self, *outputs: Output) -> Iterator[None]:
+        """Count the calls that these outputs need, but for those that a budget prevents."""
+        unpaid = self.referee.unpaid(self.prompt, *outputs)
+        own = {key: calls for key, calls in unpaid.items() if key not in self._batch.charged}
+        self._batch.charged.update(own)
+        self.calls += sum(own.values())
+        try:
+            yield
+        except BudgetSpentError:
+            self.calls -= sum(own.get(key, 0) for key in self.referee.unpaid(self.prompt, *outputs))
+            raise
 
     def _judged(self, index: int, before: int) -> bool:
         """After a failure, a candidate with an earlier verdict goes on before one without."""
@@ -189,11 +209,11 @@ class Contest:
             for pair, match in self.matches.items()
         )
 
-    def _fail(self, who: str, error: VerdictError) -> None:
+    def _fail(self, who: str, error: JudgeError) -> None:
         where = f" of prompt {self.prompt.id}" if self.prompt.id else ""
         message = f"The judge gave no verdict on {who}{where}: {error}"
         if self._batch.rules.on_failure == "raise":
-            raise VerdictError(message, error.reply) from None
+            raise VerdictError(message, error.reply) if isinstance(error, VerdictError) else error
         self.errors.append(message)
 
     def _lot(self, *keys: str) -> str:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from arena.core.content import Output, Task
-from arena.core.errors import InputError
+from arena.core.content import Output
+from arena.core.errors import InputError, listed
+from arena.core.usage import Usage
 from arena.jobs.best.candidates import Entry
 from arena.jobs.best.contest import Rules, check_choice
 from arena.jobs.best.results import Selection
+from arena.jobs.best.samples import Samples
 from arena.jobs.best.tournaments import Method, select_each
 
 logger = logging.getLogger(__name__)
@@ -57,28 +59,56 @@ class Pick:
         }
 
 
+@dataclass(frozen=True)
+class Picks:
+    """The pick of each prompt, what the calls used, and notes on the whole."""
+
+    picks: Sequence[Pick]
+    usage: Usage
+    notes: tuple[str, ...]
+
+    @property
+    def calls(self) -> int:
+        return sum(pick.selection.calls for pick in self.picks)
+
+    @property
+    def errors(self) -> list[str]:
+        return [pick.error for pick in self.picks if pick.error]
+
+    def to_dict(self, *, lone: bool = False) -> dict[str, Any]:
+        """For a `lone` prompt, its own keys stand at the top."""
+        whole = {"calls": self.calls, "cost": self.usage.cost, "notes": list(self.notes)}
+        if lone:
+            return self.picks[0].to_dict() | whole
+        picks = [{"id": pick.entry.prompt.id, **pick.to_dict()} for pick in self.picks]
+        return {"picks": picks, "failed": len(self.errors)} | whole
+
+
 async def pick(
-    entries: Sequence[Entry],
+    samples: Samples,
     rules: Rules,
     *,
-    task: Task | None = None,
     method: str = "knockout",
     top: int = 1,
     progress: Callable[[int, int], None] | None = None,
-) -> list[Pick]:
+) -> Picks:
     """If the rules skip failures, a prompt with one gets no pick and the others go on."""
     check_choice("--method", method, get_args(Method))
+    entries, task, problems = samples
     skip = rules.on_failure == "skip"
     made = await select_each(entries, rules, method, top, progress, task=task, leave_out=skip)
-    return [Pick(entry, selection, next(iter(errors), None)) for entry, selection, errors in made]
-
-
-def to_dict(picks: Sequence[Pick]) -> dict[str, Any]:
-    return {
-        "picks": [{"id": pick.entry.prompt.id, **pick.to_dict()} for pick in picks],
-        "calls": sum(pick.selection.calls for pick in picks),
-        "failed": sum(bool(pick.error) for pick in picks),
-    }
+    picks = [Pick(entry, result, next(iter(errors), None)) for entry, result, errors in made.each]
+    notes = [f"Left out: {listed(problems, 3, ' ')}"] if problems else []
+    if unknown := sum(len(e.outputs) for e in entries) - sum(len(p.entry.outputs) for p in picks):
+        notes.append(f"{unknown:,} samples are left out, since the judge cannot score them.")
+    if tied := sum(pick.selection.tied for pick in picks if not pick.error):
+        where = f"On {tied:,} of {len(picks):,} prompts, the" if len(picks) > 1 else "The"
+        notes.append(f"{where} judge found another candidate as good, and a lot chose the best.")
+    if picks[0].selection.settings["method"] == "knockout" and any(
+        top < len(pick.entry.outputs) - 1 for pick in picks
+    ):
+        notes.append(f"A knockout only estimates the order below place {top}; --top settles more.")
+    return Picks(picks, made.usage, (*notes, *made.notes))
 
 
 def check_tables(winners: Path | None, pairs: Path | None) -> None:

@@ -2,12 +2,18 @@
 
 import os
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 from arena.core.errors import InputError, JudgeError
 
 T = TypeVar("T")
+
+_queue: list[threading.Event] = []
+_queue_lock = threading.Lock()
 
 
 def joined() -> bool:
@@ -25,23 +31,48 @@ def rank() -> int:
     return int(_distributed().get_rank())
 
 
-def from_each(work: Callable[[], T]) -> list[T]:
+@contextmanager
+def side_channel() -> Iterator[Any]:
+    """A process group for `from_each` that any thread may use, in the order of their arrival.
+
+    Image trainers call rewards from a pool of threads while they sample. On the trainer's own
+    group those calls would mix with its collectives, and under NCCL they would use the wrong GPU.
+    """
+    done = threading.Event()
+    with _queue_lock:
+        earlier = list(_queue)
+        _queue.append(done)
+    try:
+        for each in earlier:
+            each.wait()
+        yield _gloo_beside(_distributed().group.WORLD)
+    finally:
+        _queue.remove(done)
+        done.set()
+
+
+def from_each(work: Callable[[], T], group: Any = None) -> list[T]:
     """Every process's result, by rank. If one raises, all do, so that none is left waiting.
 
-    Call it in the trainer's own thread: NCCL takes its device from the thread.
+    Without `group`, call it in the trainer's own thread: NCCL takes its device from the thread.
     """
     results: list[Any] = [None] * count()
     try:
         own = work()
     except Exception as error:
         kind = InputError if isinstance(error, InputError) else JudgeError
-        _distributed().all_gather_object(results, kind(f"In process {rank()}: {error}"))
+        _distributed().all_gather_object(results, kind(f"In process {rank()}: {error}"), group)
         raise
-    _distributed().all_gather_object(results, own)
+    _distributed().all_gather_object(results, own, group)
     for result in results:
         if isinstance(result, Exception):
             raise result
     return results
+
+
+@cache
+def _gloo_beside(world: object) -> Any:
+    return _distributed().new_group(backend="gloo")
 
 
 def _distributed() -> Any:

@@ -51,6 +51,7 @@ class Selection(Generic[T]):
     calls: judge calls made. Verdicts found in a database are free.
     failed: matches or scores that the judge failed to give; above 0 only with on_failure="skip".
     settings: judge, method, seed and, for a stream, why it stopped.
+    notes: what to know before relying on the result.
     """
 
     top: tuple[T, ...] = field(repr=False)
@@ -62,6 +63,7 @@ class Selection(Generic[T]):
     calls: int
     failed: int
     settings: Mapping[str, Any] = field(repr=False)
+    notes: tuple[str, ...] = ()
 
     @property
     def best(self) -> T:
@@ -85,6 +87,7 @@ class Selection(Generic[T]):
             "calls": self.calls,
             "failed": self.failed,
             "settings": dict(self.settings),
+            "notes": list(self.notes),
         }
 
     def to_pandas(self) -> "pd.DataFrame":

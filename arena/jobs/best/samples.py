@@ -6,25 +6,37 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from textwrap import shorten
+from typing import NamedTuple
 
 from arena.core.content import Dataset, Output, Prompt, Task
-from arena.core.errors import InputError, MediaError, listed
+from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
 from arena.formats.cells import MEDIA_SUFFIXES
+from arena.formats.choices import Columns
 from arena.formats.ids import PromptIds
-from arena.formats.layouts import folders
+from arena.formats.layouts import folders, pairing
 from arena.formats.layouts.listing import TEXT_SUFFIXES, read_part
+from arena.formats.layouts.named import Layout
 from arena.formats.layouts.registry import load_dataset
 from arena.formats.prompts import find_prompt_file, load_prompts
 from arena.jobs.best.candidates import Entry
-from arena.jobs.best.contest import check_choice
 from arena.storage.files import file_index
 
 logger = logging.getLogger(__name__)
 
-LAYOUTS = ("MODEL/ID", "ID/SAMPLE")
+_BY_MODEL, _BY_PROMPT = "MODEL/ID", "ID/SAMPLE"
+_FOLDER_PER_PROMPT = Layout("{id}/**/{sample}", pooled=True)
+
+
+class Samples(NamedTuple):
+    """`task` is set where the layout tells it. `problems` names what was left out."""
+
+    entries: Sequence[Entry]
+    task: Task | None = None
+    problems: Sequence[str] = ()
 
 
 def holds_many(path: Path) -> bool:
@@ -33,18 +45,22 @@ def holds_many(path: Path) -> bool:
 
 
 def read_prompt(
-    text: str | None, inputs: Sequence[Path], prompts: Path | None, id_: str | None
+    text: str | None,
+    inputs: Sequence[Path],
+    prompts: Path | None,
+    id_: str | None,
+    columns: Columns,
 ) -> Prompt:
     """The prompt as typed, or one of a prompt file's, with its columns."""
     files = FileIndex()
-    if (text is None) == (prompts is None) or (id_ is not None and prompts is None):
+    if (text is None) == (prompts is None) or ((id_ is not None or columns) and prompts is None):
         raise InputError("Give either --prompt TEXT, or --prompts FILE and the prompt's --id.")
     if prompts is None:
         if not text or text.isspace():
             raise InputError("--prompt is empty. Give the text that the candidates were made for.")
         prompt = Prompt((text,))
     else:
-        known = {p.id: p for p in load_prompts(prompts, files)}
+        known = {p.id: p for p in load_prompts(prompts, files, columns=columns)}
         found = next(iter(known)) if id_ is None and len(known) == 1 else None
         if (found := found or PromptIds(known).find(id_ or "")) is None:
             raise InputError(f"Give --id, one of the ids in {prompts}: {listed(list(known), 5)}.")
@@ -53,10 +69,12 @@ def read_prompt(
     return replace(prompt, parts=(*prompt.parts, *map(files.media, inputs)))
 
 
-def read_files(paths: Sequence[Path], prompt: Prompt) -> Entry:
+def read_files(paths: Sequence[Path], prompt: Prompt) -> Samples:
     """One prompt's candidates. A folder stands for the files in it."""
     files, named = FileIndex(), []
     for path in paths:
+        if (path / "samples").is_dir():  # Beside it, GenEval keeps a grid of the same images.
+            path /= "samples"
         if not path.is_dir():
             named.append(path)
         elif inside := _samples(sorted(file.name for file in path.iterdir() if file.is_file())):
@@ -67,119 +85,107 @@ def read_files(paths: Sequence[Path], prompt: Prompt) -> Entry:
                 "many prompts, leave --prompt out."
             )
     outputs = [Output((read_part(path, files),)) for path in named]
-    return Entry(prompt, [str(path) for path in named], outputs, named=True)
+    return Samples([Entry(prompt, [str(path) for path in named], outputs, named=True)])
 
 
 def read_folder(
     path: Path,
-    prompts: Path | None,
-    db: Path | None,
-    layout: str | None,
-    by: str | None,
-    per_model: bool,
-) -> tuple[list[Entry], Task | None]:
+    prompts: Path | None = None,
+    db: Path | None = None,
+    *,
+    layout: str | None = None,
+    columns: Columns = None,
+    by: str | None = None,
+    per_model: bool = False,
+) -> Samples:
     """An entry per prompt, or per value of the column `by`."""
-    if layout is not None:
-        check_choice("--layout", layout := layout.upper(), LAYOUTS)
+    home, named = path / "outputs" if (path / "outputs").is_dir() else path, (layout or "").upper()
     with file_index(db) if db else nullcontext(FileIndex()) as files:
-        dataset = None if layout == LAYOUTS[0] else _by_prompt(path, prompts, files, bool(layout))
-        dataset = dataset or load_dataset(path, prompts, files=files)
+        load = partial(load_dataset, path, prompts, columns=columns, files=files, ranked=False)
+        source = prompts or (find_prompt_file(path) if path.is_dir() else None)
+        if layout is None and home.is_dir():
+            homes = folders.scan(home)
+            known = _glance(source, files, homes, columns) if source else ()
+            stated = source is None and any(home.glob("*/samples/../metadata.jsonl"))
+            named = _BY_PROMPT if stated or _folders_are_prompts(path, homes, known) else ""
+        if named != _BY_PROMPT:
+            dataset = load(layout=None if named == _BY_MODEL else layout)
+        elif any(home.glob("*/samples/*")):
+            dataset = load(layout="geneval")
+        else:
+            dataset = _named_by_file(load(layout=_FOLDER_PER_PROMPT), home)
     if dataset.problems:
         logger.warning("Left out:\n  %s", listed(dataset.problems, 50, "\n  "))
-    return _entries(dataset, by, per_model), dataset.task
+    return Samples(_entries(dataset, by, per_model), dataset.task, dataset.problems)
 
 
 def _entries(dataset: Dataset, by: str | None, per_model: bool) -> list[Entry]:
     if by is not None and not any(by in prompt.columns for prompt in dataset.prompts):
         columns = listed(list(dataset.prompts[0].columns)) or "none but the id and the text"
         raise InputError(f"The prompts have no column {by!r}. They have: {columns}.")
-    models = defaultdict(list)
-    for id_, model, _ in dataset.outputs:
-        models[id_].append(model)
-    groups: dict[tuple[str, str], tuple[Prompt, list[tuple[str, str]]]] = {}
+    outputs = defaultdict(list)
+    for key in sorted(dataset.outputs):
+        outputs[key[0]].append(dataset.outputs[key])
+    groups: dict[tuple[str, str], tuple[Prompt, list[str], list[Output]]] = {}
     for prompt in dataset.prompts:
         value = prompt.columns.get(by) if by else None
-        name = prompt.id if value in (None, "") else str(value)
-        for model in sorted(models[prompt.id]):
-            first, keys = groups.setdefault((name, model if per_model else ""), (prompt, []))
+        id_ = prompt.id if value in (None, "") else str(value)
+        for output in outputs[prompt.id]:
+            group = id_, output.model if per_model else ""
+            first, names, own = groups.setdefault(group, (prompt, [], []))
             if first.digest != prompt.digest:
                 raise InputError(
-                    f"{first.id} and {prompt.id} both have {by} {name!r}, but they are different "
+                    f"{first.id} and {prompt.id} both have {by} {id_!r}, but they are different "
                     "prompts. --by takes a column that joins the samples of one prompt."
                 )
-            keys.append((prompt.id, model))
-    if all(len(keys) < 2 for _, keys in groups.values()):
+            names.append(_name(prompt.id, output))
+            # Pooled rows lose their ids, so a table of scores must find each by its file's name.
+            own.append(output if id_ == prompt.id else replace(output, model=""))
+    if all(len(names) < 2 for _, names, _ in groups.values()):
         raise InputError(
             "No prompt has two samples to choose from. Where several rows of the prompt file are "
             "samples of one prompt, name the column that joins them with --by."
         )
     return [
-        Entry(
-            replace(prompt, id=name),
-            [_name(*key, dataset.outputs[*key, ""]) for key in keys],
-            [_from(dataset, key, name) for key in keys],
-            named=True,
-        )
-        for (name, _), (prompt, keys) in groups.items()
+        Entry(replace(prompt, id=id_), names, own, named=True)
+        for (id_, _), (prompt, names, own) in groups.items()
     ]
 
 
-def _name(id_: str, model: str, output: Output) -> str:
-    """The file's path, else MODEL/ID."""
-    path = output.media[0].path if output.media and len(output.parts) == 1 else None
-    # In a folder per prompt, the sample's file name takes the model's place.
-    return path or (f"{id_}/{model}" if model.endswith((".txt", ".md")) else f"{model}/{id_}")
+def _name(id_: str, output: Output) -> str:
+    """The file's path, else MODEL/ID and any sample."""
+    if len(output.parts) == 1 and output.media and output.media[0].path:
+        return output.media[0].path
+    if output.model.endswith(tuple(TEXT_SUFFIXES)):
+        return f"{id_}/{output.model}"
+    return "/".join(filter(None, (output.model, id_, output.sample)))
 
 
-def _from(dataset: Dataset, key: tuple[str, str], name: str) -> Output:
-    # Pooled rows have lost their ids, so a table of scores must find each by its file's name.
-    return (
-        dataset.outputs[*key, ""]
-        if key[0] == name
-        else replace(dataset.outputs[*key, ""], model="")
-    )
+def _named_by_file(dataset: Dataset, home: Path) -> Dataset:
+    """A folder per prompt has no models. A table of scores names each sample's file instead."""
+    ids = PromptIds(prompt.id for prompt in dataset.prompts)
+    texts: dict[tuple[str | None, str], str] = {}
+    for _, file, (reading, *_) in pairing.find(home, _FOLDER_PER_PROMPT.pattern):
+        # The second sample of one name goes by its whole path.
+        for sample in (reading["sample"], os.path.splitext(file)[0]):
+            if file.lower().endswith(tuple(TEXT_SUFFIXES)):
+                texts.setdefault((ids.find(reading["id"]), sample), file.partition("/")[2])
+    outputs = {}
+    for (id_, model, sample), output in dataset.outputs.items():
+        path = output.media[0].path if output.media else None
+        file = os.path.basename(path) if path else texts.get((id_, sample), sample)
+        outputs[id_, model, sample] = replace(output, model=file, sample="")
+    return replace(dataset, outputs=outputs)
 
 
-def _by_prompt(root: Path, source: Path | None, files: FileIndex, sure: bool) -> Dataset | None:
-    """The samples, if they lie in a folder per prompt."""
-    source = source or (find_prompt_file(root) if root.is_dir() else None)
-    if source is None or not root.is_dir():
-        if sure:
-            raise InputError(f"{LAYOUTS[1]} needs a folder, and prompts.jsonl in it or --prompts.")
-        return None
-    homes = folders.scan(root / "outputs" if (root / "outputs").is_dir() else root)
-    if not (sure or _folders_are_prompts(root, homes, _glance(source, files, homes))):
-        return None
-    prompts = load_prompts(source, files, homes)
-    homes = folders.without_inputs(homes, prompts)
-    ids, outputs, problems = PromptIds(prompt.id for prompt in prompts), {}, []
-    taken: dict[str, str] = {}
-    for name, home in homes.items():
-        if (id_ := ids.find(name)) is None:
-            problems.append(f"{home.path}: no prompt has this id.")
-            continue
-        if taken.setdefault(id_, name) != name:
-            raise InputError(f"The folders {taken[id_]} and {name} are both {id_}. Merge them.")
-        for file in _samples(home.files):
-            try:
-                outputs[id_, file, ""] = Output((read_part(f"{home.path}/{file}", files),), file)
-            except MediaError as error:
-                problems.append(str(error))
-    sampled = {id_ for id_, *_ in outputs}
-    if lacking := [prompt.id for prompt in prompts if prompt.id not in sampled]:
-        problems.insert(0, f"{len(lacking):,} prompts have no sample: {listed(lacking, 5)}.")
-    if not outputs:
-        raise InputError(f"{root} holds no usable sample. {listed(problems, 5, ' ')}")
-    logger.info("Reading %s as a folder of samples per prompt.", root)
-    return Dataset(tuple(p for p in prompts if p.id in sampled), (), outputs, tuple(problems))
-
-
-def _glance(source: Path, files: FileIndex, names: Collection[str]) -> Sequence[Prompt]:
+def _glance(
+    source: Path, files: FileIndex, names: Collection[str], columns: Columns
+) -> Sequence[Prompt]:
     """The prompts, read in silence: whichever layout is chosen reports their faults."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        return load_prompts(source, files, names)
+        return load_prompts(source, files, names, columns=columns)
     except InputError:
         return ()
     finally:
@@ -201,7 +207,7 @@ def _folders_are_prompts(
             return evidence[0]
     raise InputError(
         f"In {root}, both the folders and the files are named like prompts. Say which they are: "
-        f"--layout {LAYOUTS[0]} or --layout {LAYOUTS[1]}."
+        f"--layout {_BY_MODEL} or --layout {_BY_PROMPT}."
     )
 
 

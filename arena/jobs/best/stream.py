@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from arena.core.convert import to_prompt
+from arena.core.content import Output
+from arena.core.convert import to_dataset
 from arena.core.errors import InputError
 from arena.core.tasks import wait_for
-from arena.jobs.best.candidates import read_candidate
+from arena.jobs.best.candidates import are_paths, read_candidate, read_prompt
 from arena.jobs.best.contest import (
     Contest,
     OnFailure,
@@ -40,6 +41,7 @@ def best_of_stream(
     on_failure: OnFailure = "raise",
     seed: int = 0,
     db: str | Path | None = None,
+    paths: bool | None = None,
 ) -> Selection[Any]:
     """Judge each new candidate against the best so far, while the next one is being made.
 
@@ -51,7 +53,7 @@ def best_of_stream(
 
     The rest is as in `best_of`. No candidate is made that will not be judged.
     """
-    stream = _Stream(prompt, Rules(judge, on_failure, seed, db), limit, patience, budget)
+    stream = _Stream(prompt, Rules(judge, on_failure, seed, db), limit, patience, budget, paths)
     candidates = _candidates(generate, stream)
     if inspect.iscoroutinefunction(generate) or not isinstance(candidates, Iterator):
         raise InputError("generate is async. Await best_of_stream_async instead.")
@@ -75,9 +77,10 @@ async def best_of_stream_async(
     on_failure: OnFailure = "raise",
     seed: int = 0,
     db: str | Path | None = None,
+    paths: bool | None = None,
 ) -> Selection[Any]:
     """`best_of_stream`, to await. `generate` may be async; if it is not, it runs in a thread."""
-    stream = _Stream(prompt, Rules(judge, on_failure, seed, db), limit, patience, budget)
+    stream = _Stream(prompt, Rules(judge, on_failure, seed, db), limit, patience, budget, paths)
     candidates = _candidates(generate, stream)
 
     async def following() -> Any:
@@ -127,6 +130,8 @@ class _Stream:
     limit: int | None
     patience: int | None
     budget: int | None
+    paths: bool | None
+    _first_text: str | None = None
     _opened: AsyncExitStack = field(default_factory=AsyncExitStack)
     _held: dict[int, Any] = field(default_factory=dict)
     _contest: Contest = field(init=False)
@@ -143,9 +148,9 @@ class _Stream:
     async def offer(self, candidate: Any) -> bool:
         """Start this candidate's match, and say whether another is wanted."""
         index = len(self._contest.keys) if self._held else 0
-        output = await asyncio.to_thread(read_candidate, candidate, f"Candidate {index}")
+        output = await asyncio.to_thread(self._read, candidate, f"Candidate {index}")
         if not self._held:
-            prompt = await asyncio.to_thread(to_prompt, self.prompt)
+            prompt = await asyncio.to_thread(read_prompt, self.prompt)
             opening = open_batch(self.rules, task_of([prompt], [output]), [prompt])
             self._contest = Contest(await self._opened.enter_async_context(opening), prompt)
         await self._settle()
@@ -167,13 +172,24 @@ class _Stream:
         stopped = self._reason_to_stop() or "exhausted"
         best = [self._held[self._champion]]
         warn_of_failures(self._contest.errors)
-        return self._contest.selection(best, order, by_index, method="stream", stopped=stopped)
+        shown = to_dataset([(self._contest.prompt, self._contest.outputs.values())])
+        notes = await asyncio.to_thread(self._contest.referee.judge.notes, shown)
+        return self._contest.selection(
+            best, order, by_index, notes, method="stream", stopped=stopped
+        )
 
     async def close(self) -> None:
         if self._playing:
             self._playing.cancel()
             await asyncio.gather(self._playing, return_exceptions=True)
         await self._opened.aclose()
+
+    def _read(self, candidate: Any, name: str) -> Output:
+        """The first str settles whether all of them are paths."""
+        if self.paths is not None or not isinstance(candidate, str):
+            return read_candidate(candidate, name, self.paths)
+        self._first_text = candidate if self._first_text is None else self._first_text
+        return read_candidate(candidate, name, None, are_paths([self._first_text]))
 
     async def _settle(self) -> None:
         if self._playing:

@@ -1,5 +1,6 @@
 """Putting each prompt's candidates in order: by knockout, by round robin or by their scores."""
 
+import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,8 +9,10 @@ from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
 from arena.core.content import Task
+from arena.core.convert import to_dataset
 from arena.core.errors import InputError, listed
 from arena.core.tasks import map_concurrently, together
+from arena.core.usage import Usage
 from arena.jobs.best.candidates import Entry
 from arena.jobs.best.contest import Contest, Rules, open_batch
 from arena.jobs.best.results import BracketMatch, Selection
@@ -29,6 +32,14 @@ class Selected(NamedTuple):
     errors: Sequence[str]
 
 
+class Selections(NamedTuple):
+    """`notes` are the judge's, on the whole batch. Each selection has them too."""
+
+    each: list[Selected]
+    usage: Usage
+    notes: tuple[str, ...]
+
+
 async def select_each(
     entries: Sequence[Entry],
     rules: Rules,
@@ -38,18 +49,22 @@ async def select_each(
     *,
     task: Task | None = None,
     leave_out: bool = False,
-) -> list[Selected]:
+) -> Selections:
     """With `leave_out`, a candidate that the judge cannot score is dropped, not failed."""
     prompts = [entry.prompt for entry in entries]
     task = task or task_of(prompts, (output for entry in entries for output in entry.outputs))
     async with open_batch(rules, task, prompts) as batch:
+        entries = _covered(entries, batch.referee) if leave_out else entries
+        shown = to_dataset((entry.prompt, entry.outputs) for entry in entries)
+        notes = await asyncio.to_thread(batch.referee.judge.notes, shown)
 
         async def settle(entry: Entry) -> Selected:
             contest = Contest(batch, entry.prompt, entry.name)
-            return Selected(entry, await _select(contest, entry, method, top), contest.errors)
+            selection = await _select(contest, entry, method, top, notes)
+            return Selected(entry, selection, contest.errors)
 
-        entries = _covered(entries, batch.referee) if leave_out else entries
-        return await map_concurrently(settle, entries, batch.referee.concurrency, progress)
+        each = await map_concurrently(settle, entries, batch.referee.judge.concurrency, progress)
+    return Selections(each, batch.runner.usage, notes)
 
 
 def _covered(entries: Sequence[Entry], referee: Referee) -> list[Entry]:
@@ -67,7 +82,9 @@ def _covered(entries: Sequence[Entry], referee: Referee) -> list[Entry]:
     return kept
 
 
-async def _select(contest: Contest, entry: Entry, method: str, top: int) -> Selection[Any]:
+async def _select(
+    contest: Contest, entry: Entry, method: str, top: int, notes: Sequence[str]
+) -> Selection[Any]:
     """Identical candidates enter once, and share their place."""
     contest.enter(*entry.outputs)
     copies: dict[str, list[int]] = {}
@@ -87,7 +104,7 @@ async def _select(contest: Contest, entry: Entry, method: str, top: int) -> Sele
     order = [index for place in places for index in copies[contest.keys[place]]]
     by_index = [scores.get(copies[key][0]) for key in contest.keys]
     best = [entry.candidates[index] for index in order[:top]]
-    return contest.selection(best, order, by_index, method=method)
+    return contest.selection(best, order, by_index, notes, method=method)
 
 
 async def _knockout(contest: Contest, entrants: Sequence[int], top: int) -> _Order:
@@ -118,11 +135,11 @@ async def _knockout(contest: Contest, entrants: Sequence[int], top: int) -> _Ord
 async def _round_robin(contest: Contest, entrants: Sequence[int]) -> _Order:
     """Every pair meets, and the highest win rate wins."""
     matches = await together(contest.play(a, b, 1) for a, b in combinations(entrants, 2))
-    return _by_score(entrants, win_rates(matches))
+    return _by_score(entrants, win_rates({(m.a, m.b): m.share for m in matches}))
 
 
 async def _pointwise(contest: Contest, entrants: Sequence[int]) -> _Order:
-    scores = await together(map(contest.score, entrants))
+    scores = [v.log_odds if v else None for v in await together(map(contest.score, entrants))]
     return _by_score(entrants, dict(zip(entrants, scores, strict=True)))
 
 
@@ -139,15 +156,14 @@ def behind_champion(champion: int, matches: Iterable[BracketMatch]) -> _Order:
     return _by_score(list(scores), scores)[0], scores if measured else {}
 
 
-def win_rates(matches: Iterable[BracketMatch], soft: bool = True) -> dict[int, float]:
-    """The mean share of each candidate with a battle. Unless `soft`, a win counts whole."""
-    shares = defaultdict(list)
-    for match in matches:
-        if match.share is not None:
-            share = match.share if soft or not match.decided else round(match.share)
-            shares[match.a].append(share)
-            shares[match.b].append(1 - share)
-    return {index: fmean(own) for index, own in shares.items()}
+def win_rates(shares: Mapping[tuple[int, int], float | None]) -> dict[int, float]:
+    """From the first one's share of each match, the mean share of everyone who had a battle."""
+    own = defaultdict(list)
+    for (a, b), share in shares.items():
+        if share is not None:
+            own[a].append(share)
+            own[b].append(1 - share)
+    return {index: fmean(values) for index, values in own.items()}
 
 
 def _by_score(entrants: Sequence[int], scores: Mapping[int, float | None]) -> _Order:

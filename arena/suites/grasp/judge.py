@@ -72,11 +72,12 @@ class GraspJudge(PointwiseJudge):
         grades: dict[str, list[Grade]] = {}
         for (prompt, model, _), output in dataset.outputs.items():
             grades.setdefault(model, []).append(grade(output.text, truths[prompt]))
-        notes = [f"{model}: {describe(own)}" for model, own in sorted(grades.items())]
+        notes = [f"{model}: {describe(own)}" for model, own in sorted(grades.items()) if model]
         if untagged := [model for model, own in grades.items() if not any(g.format for g in own)]:
+            whose = f" of {', '.join(untagged)}" if all(untagged) else ""
             notes.append(
-                f"No reply of {', '.join(untagged)} has an <answer> tag. The reward counts such a "
-                "reply as wrong, whatever letter it gives."
+                f"No reply{whose} has an <answer> tag. The reward counts such a reply as wrong, "
+                "whatever letter it gives."
             )
         if not any(truth.events for truth in truths.values()):
             notes.append("No question has gt_events, so SGR played no part in this ranking.")

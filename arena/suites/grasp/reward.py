@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from arena.core.convert import batch_row, to_output
+from arena.core.convert import batch_rows, to_output
 from arena.core.errors import InputError
 from arena.suites.grasp.files import read_questions
 from arena.suites.grasp.judge import grade, means, read_truth
@@ -34,8 +34,8 @@ class GraspReward:
         self, prompts: Sequence[Any] = (), completions: Sequence[Any] = (), **columns: Any
     ) -> list[float]:
         grades, rewards = [], []
-        for number, completion in enumerate(completions):
-            row = batch_row(columns, number, len(completions))
+        rows = batch_rows(columns, len(completions))
+        for number, (completion, row) in enumerate(zip(completions, rows, strict=True)):
             reply = to_output(completion, f"Completion {number}", paths=False).text
             grades.append(grade(reply, read_truth(row, f"Row {number}")))
             rewards.append(grades[-1].reward - self._penalty(len(row.get("completion_ids", ()))))
@@ -46,7 +46,10 @@ class GraspReward:
 
     @staticmethod
     def rows(path: str | Path) -> list[dict[str, Any]]:
-        """A training file or the benchmark's folder, for `datasets.Dataset.from_list`."""
+        """A training file or the benchmark's folder, for `datasets.Dataset.from_list`.
+
+        A training file's rows also have the `completion` that supervised training needs.
+        """
         rows = []
         for question in read_questions(Path(path)):
             truth = read_truth(question.columns, f"{path}, question {question.id}")
@@ -61,6 +64,8 @@ class GraspReward:
                     "gt_events": [{"source": c, "persons": sorted(who)} for c, who in truth.events],
                 }
             )
+            if question.target is not None:
+                rows[-1]["completion"] = [{"role": "assistant", "content": question.target}]
         return rows
 
     def _penalty(self, tokens: int) -> float:
