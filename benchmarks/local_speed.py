@@ -27,7 +27,7 @@ from arena.judges.vlm.rubric import load_rubric
 def questions(rubric_name: str) -> tuple[Question, list[Question]]:
     """A warm-up that shares no picture with the rest, and both orders of every match."""
     rubric = load_rubric(rubric_name)
-    form = rubric.forms["pairwise"]
+    form = rubric.form("pairwise")
 
     def output(image: Image.Image) -> Output:
         return Output((media_from_bytes(encode(image, rubric.max_side).jpeg),))

@@ -6,6 +6,7 @@ from PIL import Image
 from arena.core.images import encode
 
 CONTEXT = 2048
+ENCODER_TOKENS = 64
 SPECIAL = {
     "image_token": "<image>",
     "video_token": "<video>",
@@ -78,6 +79,33 @@ def save_tiny_model(architecture, folder, dtype="float32", seed=0):
     _favour_labels(model, tokenizer)
     model.to(getattr(torch, dtype)).save_pretrained(folder)
     processor.save_pretrained(folder)
+    return str(folder)
+
+
+def save_tiny_encoder(architecture, folder):
+    """A dual encoder, `clip` or `siglip`, that reads ENCODER_TOKENS bytes of text."""
+    import torch
+    import transformers
+
+    tokenizer = _tokenizer(transformers)
+    text = {
+        **VISION,
+        "num_attention_heads": 2,
+        "vocab_size": len(tokenizer),
+        "max_position_embeddings": ENCODER_TOKENS,
+        **{f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos")},
+        "eos_token_id": 2,  # This tokenizer adds no end, so CLIP pools at the highest token.
+    }
+    vision = VIT | {"num_hidden_layers": 8}
+    config = transformers.AutoConfig.for_model(architecture, text_config=text, vision_config=vision)
+    torch.manual_seed(0)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    if architecture == "clip":
+        images = transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32)
+        transformers.CLIPProcessor(images, tokenizer).save_pretrained(folder)
+    else:
+        images = transformers.SiglipImageProcessor(size={"height": 32, "width": 32})
+        transformers.SiglipProcessor(images, tokenizer).save_pretrained(folder)
     return str(folder)
 
 

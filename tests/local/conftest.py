@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-from tests.tiny_models import save_tiny_model
+from tests.tiny_models import save_tiny_encoder, save_tiny_model
 
 
 @pytest.fixture(scope="session")
@@ -13,6 +13,8 @@ def tiny(tmp_path_factory):
 
     @cache
     def folder(architecture="smolvlm", dtype="float32"):
+        if architecture in ("clip", "siglip"):
+            return save_tiny_encoder(architecture, tmp_path_factory.mktemp(architecture))
         return save_tiny_model(architecture, tmp_path_factory.mktemp(architecture), dtype)
 
     return folder

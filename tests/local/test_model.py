@@ -11,10 +11,10 @@ import pytest
 
 from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.core.tasks import wait_for
-from arena.judges.backends.local import caches, model as local_model, weights
+from arena.judges.backends.local import caches, model as local_model, precision, weights
 from arena.judges.backends.local.chat import LocalChat
 from arena.judges.backends.local.model import LocalModel
-from arena.judges.vlm.chat import Question
+from arena.judges.vlm.chat import Question, Reply
 from tests.ray_cluster import two_nodes
 from tests.tiny_models import BUILDERS, CONTEXT, noise_picture
 
@@ -42,7 +42,7 @@ class Reference:
     """transformers as its manual uses it, with none of our code between the text and the logits."""
 
     def __init__(self, folder):
-        self.model, self.processor = weights.load(folder, None)
+        self.model, self.processor = local_model.load(folder, None)
 
     def margin(self, question):
         import torch
@@ -75,14 +75,14 @@ class Reference:
 @pytest.fixture
 def loaded(monkeypatch):
     """The transformers models that get loaded, in order."""
-    models, load = [], weights.load
+    models, load = [], local_model.load
 
     def spy(*args):
         model, processor = load(*args)
         models.append(model)
         return model, processor
 
-    monkeypatch.setattr(weights, "load", spy)
+    monkeypatch.setattr(local_model, "load", spy)
     return models
 
 
@@ -107,12 +107,50 @@ def test_margins_equal_a_plain_forward_pass(tiny, loaded, architecture):
     assert [margin(model.answer(q)) for q in questions] == pytest.approx(expected, abs=1e-3)
 
     encoded = []
-    encoder = loaded[-1].get_encoder(modality="image")
+    encoder = loaded[0].get_encoder(modality="image")
     encoder.register_forward_pre_hook(lambda *_: encoded.append(1))
     model.answer(Question(("Seen?", PICTURES[2], PICTURES[1]), labels=LABELS))
     assert bool(encoded) == (
         architecture not in (*caches.PREFIX_ARCHITECTURES, *caches.TILE_ARCHITECTURES)
     )
+
+
+@pytest.mark.parametrize("architecture", caches.PREFIX_ARCHITECTURES)
+def test_a_batch_is_one_pass_with_the_plain_answers(tiny, loaded, architecture):
+    questions = ROUND_ROBIN + ODD_ONES
+    plain = LocalModel(tiny(architecture), reuse=False).answers(questions)
+    model = LocalModel(tiny(architecture))
+    passes = tokens_read(loaded[1])
+    # The later batches mix prefixes of every length, which the earlier ones left in the cache.
+    replies = [*model.answers(questions[:3]), *model.answers(questions[3:])]
+    replies += model.answers(questions)
+    assert len(passes) == 3
+    assert list(map(margin, replies)) == pytest.approx(list(map(margin, plain)) * 2, abs=1e-3)
+    assert [(r.text, r.usage) for r in replies] == [(r.text, r.usage) for r in plain] * 2
+
+
+def test_a_bad_question_fails_alone_in_its_batch(tiny):
+    questions = [ASK, Question(("x" * CONTEXT,), labels=LABELS), replace(ASK, max_tokens=3), ASK]
+    replies = LocalModel(tiny()).answers(questions)
+    assert [type(reply) for reply in replies] == [Reply, VerdictError, Reply, Reply]
+
+
+@pytest.mark.parametrize("architecture", ["smolvlm", "gemma3"])  # The second ties its embeddings.
+def test_bfloat16_on_a_cpu_keeps_the_margins_and_exact_logits(
+    tiny, loaded, monkeypatch, architecture
+):
+    exact = LocalModel(tiny(architecture), "cpu").answers(ROUND_ROBIN)
+    monkeypatch.setenv(precision.VARIABLE, "bfloat16")
+    rounded = LocalModel(tiny(architecture), "cpu").answers(ROUND_ROBIN)
+    assert list(map(margin, rounded)) == pytest.approx(list(map(margin, exact)), abs=0.2)
+    ends = loaded[1].get_input_embeddings(), loaded[1].get_output_embeddings()
+    assert [str(end.weight.dtype) for end in ends] == ["torch.bfloat16", "torch.float32"]
+
+
+@pytest.mark.parametrize(("seconds", "chosen"), [(0.5, "bfloat16"), (0.9, "float32")])
+def test_a_cpu_uses_bfloat16_only_where_it_is_much_faster(monkeypatch, seconds, chosen):
+    monkeypatch.setattr(precision, "_seconds", {"float32": 1, "bfloat16": seconds}.get)
+    assert precision.cpu_dtype(mock.Mock(hidden_size=960)) == chosen
 
 
 @pytest.mark.parametrize("architecture", ["smolvlm", "qwen3_vl", "gemma3"])
@@ -164,7 +202,7 @@ def test_a_call_given_up_halfway_spoils_no_later_one(tiny, monkeypatch):
     for layers in (1, 3, 2):  # Once in the image encoder, then twice in the language model.
         stop = mock.Mock(side_effect=[*[None] * layers, JudgeError("cancelled")])
         with monkeypatch.context() as patched, pytest.raises(JudgeError, match="cancelled"):
-            patched.setattr(local_model, "stop_if_cancelled", stop)
+            patched.setattr(weights, "stop_if_cancelled", stop)
             model.answer(ASK)
     assert margin(model.answer(ASK)) == pytest.approx(expected, abs=1e-3)
 
@@ -240,7 +278,7 @@ def test_an_absent_device_is_named(tiny):
         LocalModel(tiny(), "cuda:99").answer(ASK)
 
 
-def test_the_cpu_computes_in_float32(tiny, loaded):
+def test_a_tiny_model_computes_in_float32_on_the_cpu(tiny, loaded):
     LocalModel(tiny("smolvlm", "bfloat16"), "cpu").answer(ASK)
     assert str(loaded[0].dtype) == "torch.float32"
 

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,6 +33,18 @@ class Call:
             self.result.set_exception(outcome) if failed else self.result.set_result(outcome)
 
 
+def perform(actor: object, method: str, calls: Sequence[tuple[Any, ...]]) -> tuple[list[Any], int]:
+    """Each call's outcome, given its arguments, and how many calls the actor takes at once.
+
+    If an actor has the attribute `batch`, its methods are given up to that many waiting calls: a
+    list of each argument. They return a list of values and exceptions.
+    """
+    work = getattr(actor, method)
+    if batch := getattr(actor, "batch", None):
+        return list(work(*map(list, zip(*calls, strict=True)))), batch
+    return [work(*calls[0])], 1
+
+
 class CallQueue:
     """Calls wait here and not in the actors, so that a slow actor takes fewer of them."""
 
@@ -50,17 +62,28 @@ class CallQueue:
             self._waiting.insert(0 if call.deaths else len(self._waiting), call)
             self._changed.notify_all()
 
-    def take(self, actor: Hashable) -> Call | None:
-        """The oldest call that belongs to `actor` or to nobody. None once the queue has ended."""
+    def take(self, actor: Hashable, most: int) -> list[Call]:
+        """The oldest calls of one method that belong to `actor` or to nobody.
+
+        Waits for the first, and is empty once the queue has ended. A call on which an actor died
+        goes alone, so that it cannot take others down with it again.
+        """
         with self._changed:
             while not self.error:
                 self._waiting = [call for call in self._waiting if not call.abandoned]
+                taken: list[Call] = []
                 for call in self._waiting:
+                    if taken and (len(taken) == most or taken[0].deaths):
+                        break
+                    if taken and (call.deaths or call.method != taken[0].method):
+                        continue
                     if not call.affinity or self._owners.setdefault(call.affinity, actor) is actor:
-                        self._waiting.remove(call)
-                        return call
+                        taken.append(call)
+                if taken:
+                    self._waiting = [call for call in self._waiting if call not in taken]
+                    return taken
                 self._changed.wait()
-        return None
+        return []
 
     def release(self, actor: Hashable) -> None:
         """Let other actors take the calls that belonged to this one."""

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from arena.core.errors import ArenaError, InputError, JudgeError, VerdictError, first_line, require
-from arena.judges.backends.actors.calls import Actors, Call, CallQueue
+from arena.judges.backends.actors.calls import Actors, Call, CallQueue, perform
 
 log = logging.getLogger(__name__)
 
@@ -58,9 +58,8 @@ class ActorPool(Actors):
         cpus: int | None = None,
     ) -> None:
         divide = partial(_slots, use_gpus=gpus, cores=cpus)
-        super().__init__(
-            lambda queue: _Supervisor(queue, factory, tuple(args)).run(address, divide)
-        )
+        recipe = factory, tuple(args)
+        super().__init__(lambda queue: _Supervisor(queue, *recipe).run(address, divide))
 
 
 class _RayActor:
@@ -73,10 +72,10 @@ class _RayActor:
     def ready(self) -> None:
         """Returns once the actor has been given its slot."""
 
-    def call(self, method: str, args: tuple[Any, ...]) -> Any:
+    def call(self, method: str, calls: list[tuple[Any, ...]]) -> tuple[list[Any], int]:
         if self._instance is None:
             self._instance = self._build()
-        return getattr(self._instance, method)(*args)
+        return perform(self._instance, method, calls)
 
 
 class _Supervisor:
@@ -122,8 +121,9 @@ class _Supervisor:
             try:
                 actor = self._start(slot)
                 self._get(actor.ready.remote(), slow=slot)
-                while call := self.queue.take(slot):
-                    self._send(call, actor)
+                batch = 1
+                while calls := self.queue.take(slot, batch):
+                    batch = self._send(calls, actor)
                     deaths = 0
             except (self._ray.exceptions.RayError, ConnectionError) as error:
                 deaths += 1
@@ -148,23 +148,30 @@ class _Supervisor:
         )
         return actor_class.remote(*self._recipe)
 
-    def _send(self, call: Call, actor: Any) -> None:
+    def _send(self, calls: list[Call], actor: Any) -> int:
+        """Returns how many calls the actor takes next."""
+        arguments, batch = (calls[0].method, [call.args for call in calls]), 1
         try:
-            call.finish(self._get(actor.call.remote(call.method, call.args)))
+            outcomes, batch = self._get(actor.call.remote(*arguments))
         except self._ray.exceptions.RayTaskError as error:
-            known = isinstance(error.cause, ArenaError)
             failure = JudgeError(f"A Ray actor failed: {first_line(error.cause)}")
-            call.finish(error.cause if known else failure)
+            outcomes = [error.cause if isinstance(error.cause, ArenaError) else failure] * len(
+                calls
+            )
         except (self._ray.exceptions.RayError, ConnectionError) as error:
-            call.deaths += 1
-            if call.deaths < _MOST_DEATHS_A_CALL:
-                self.queue.put(call)
-            else:
-                cause = f"{call.deaths} Ray actors died on this call: {first_line(error)}"
-                call.finish(VerdictError(cause))
+            for call in calls:
+                call.deaths += 1
+                if call.deaths < _MOST_DEATHS_A_CALL:
+                    self.queue.put(call)
+                else:
+                    cause = f"{call.deaths} Ray actors died on this call: {first_line(error)}"
+                    call.finish(VerdictError(cause))
             raise
         except Exception as error:  # noqa: BLE001 - raised again where the call is awaited
-            call.finish(error)
+            outcomes = [error] * len(calls)
+        for call, outcome in zip(calls, outcomes, strict=True):
+            call.finish(outcome)
+        return batch
 
     def _get(self, reference: Any, slow: _Slot | None = None) -> Any:
         """`ray.get`, but given up when the queue ends."""

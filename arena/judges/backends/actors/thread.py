@@ -5,10 +5,10 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from arena.core.errors import JudgeError
-from arena.judges.backends.actors.calls import Actors, Call, CallQueue
+from arena.core.errors import ArenaError, JudgeError
+from arena.judges.backends.actors.calls import Actors, Call, CallQueue, perform
 
-_current: ContextVar[tuple[CallQueue, Call] | None] = ContextVar("call", default=None)
+_current: ContextVar[tuple[CallQueue, list[Call]] | None] = ContextVar("calls", default=None)
 
 
 class ThreadActor(Actors):
@@ -20,18 +20,24 @@ class ThreadActor(Actors):
 
 def stop_if_cancelled() -> None:
     """For an actor to call during long work: raises if nobody waits for the result any more."""
-    if (current := _current.get()) and (current[0].error or current[1].abandoned):
-        raise JudgeError("The call was cancelled.")
+    if current := _current.get():
+        queue, calls = current
+        if queue.error or all(call.abandoned for call in calls):
+            raise JudgeError("The call was cancelled.")
 
 
 def _serve(build: Callable[[], Any], queue: CallQueue) -> None:
-    actor = None
-    while call := queue.take(build):
-        _current.set((queue, call))
+    actor, batch = None, 1
+    while calls := queue.take(build, batch):
+        _current.set((queue, calls))
         try:
             actor = actor or build()
-            call.finish(getattr(actor, call.method)(*call.args))
+            outcomes, batch = perform(actor, calls[0].method, [call.args for call in calls])
         except Exception as error:  # noqa: BLE001 - raised again where the call is awaited
-            call.finish(error)
-    if actor is not None:
-        actor.close()
+            outcomes = [error] * len(calls)
+            if actor is None and isinstance(error, ArenaError):
+                queue.end(error)  # The calls that wait need not try to load the model again.
+        for call, outcome in zip(calls, outcomes, strict=True):
+            call.finish(outcome)
+    if close := getattr(actor, "close", None):
+        close()

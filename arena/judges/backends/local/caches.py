@@ -106,13 +106,13 @@ class PrefixCache:
         import torch
 
         ids = torch.tensor([tokens.ids], device=self._model.device)
-        start, cache = self._resume(tokens)
-        new_images = [image for place, image in tokens.images if place >= start]
+        start, layers = self._resume(tokens)
+        cache = self._cache_of(layers)
         result = self._model.generate(
             input_ids=ids,
             attention_mask=torch.ones_like(ids),
             cache=cache,
-            **({"mm_encoder_outputs": {"image": _joined(new_images)}} if new_images else {}),
+            **_new_images([tokens], [start]),
             **self._positions(ids, tokens),
             **decoding,
         )
@@ -121,6 +121,43 @@ class PrefixCache:
         said = result.sequences[0, len(tokens.ids) : -1].tolist()
         self._keep(tokens, said, [(layer.keys, layer.values) for layer in cache.layers])
         return result
+
+    def next_logits(self, batch: Sequence[Tokens]) -> Any:
+        """The logits that follow each question, from one pass over what is new in all of them.
+
+        A row is padding, its cached prefix, padding again and its new tokens. Padding is masked.
+        """
+        import torch
+        from torch.nn.functional import pad
+
+        starts, cached = zip(*map(self._resume, batch), strict=True)
+        old = max(starts)
+        new = max(len(tokens.ids) - start for tokens, start in zip(batch, starts, strict=True))
+        filler = self._processor.tokenizer.eos_token_id
+        ids, positions, masks = [], [], []
+        for tokens, start in zip(batch, starts, strict=True):
+            whole = torch.tensor([tokens.ids], device=self._model.device)
+            count = torch.arange(whole.shape[1], device=whole.device)[None]
+            places = self._positions(whole, tokens).get("position_ids", count)
+            gap = new - whole.shape[1] + start
+            ids.append(pad(whole[:, start:], (gap, 0), value=filler))
+            positions.append(pad(places[..., start:], (gap, 0)))
+            masks.append([0] * (old - start) + [1] * start + [0] * gap + [1] * (new - gap))
+        mask = torch.tensor(masks, device=self._model.device)
+        cache = self._cache_of(_stacked(cached, old))
+        output = self._model(
+            input_ids=torch.cat(ids),
+            attention_mask=mask,
+            position_ids=torch.cat(positions, dim=-2),
+            cache=cache,
+            use_cache=True,
+            logits_to_keep=1,
+            **_new_images(batch, starts),
+        )
+        for row, (tokens, real) in enumerate(zip(batch, mask.bool().cpu(), strict=True)):
+            both = ((layer.keys[row], layer.values[row]) for layer in cache.layers)
+            self._keep(tokens, [], [(k[None, :, real], v[None, :, real]) for k, v in both])
+        return output.logits[:, -1]
 
     def _encoded(self, picture: Picture) -> _Encoded:
         image = self._images.get(picture.digest)
@@ -160,18 +197,21 @@ class PrefixCache:
         )
         return {"position_ids": positions}
 
-    def _resume(self, tokens: Tokens) -> tuple[int, Any]:
-        """How many tokens need not be read again, and a cache that holds them."""
-        from transformers import DynamicCache
-
+    def _resume(self, tokens: Tokens) -> tuple[int, _Layers]:
+        """How many tokens need not be read again, and their keys and values."""
         wanted = tokens.keys[:-1]  # The last token gives the logits, so it is always read.
         known = [(), *self._latest, *self._prefixes]
         start, best = max(((_shared(wanted, keys), keys) for keys in known), key=lambda x: x[0])
         layers = self._prefixes.get(best) or self._latest.get(best) or []
+        return start, [(keys[:, :, :start], values[:, :, :start]) for keys, values in layers]
+
+    def _cache_of(self, layers: _Layers) -> Any:
+        from transformers import DynamicCache
+
         cache = DynamicCache(config=self._model.config)
         for index, (keys, values) in enumerate(layers):
-            cache.update(keys[:, :, :start], values[:, :, :start], index)
-        return start, cache
+            cache.update(keys, values, index)
+        return cache
 
     def _keep(self, tokens: Tokens, said: list[int], layers: _Layers) -> None:
         self._latest[(*tokens.keys, *said)] = layers
@@ -215,14 +255,34 @@ class TileCache:
         return features
 
 
-def _joined(images: Sequence[_Encoded]) -> Any:
+def _stacked(rows: Sequence[_Layers], length: int) -> _Layers:
+    """Several prefixes as one batch, padded on the left. A row may have none."""
+    import torch
+
+    def stack(layer: int, side: int, like: Any) -> Any:
+        tensors = (row[layer][side] if row else like[:, :, :0] for row in rows)
+        return torch.cat(
+            [torch.nn.functional.pad(t, (0, 0, length - t.shape[2], 0)) for t in tensors]
+        )
+
+    longest = max(rows, key=len)
+    layers = enumerate(longest)
+    return [(stack(layer, 0, keys), stack(layer, 1, values)) for layer, (keys, values) in layers]
+
+
+def _new_images(batch: Sequence[Tokens], starts: Sequence[int]) -> dict[str, Any]:
+    """The model's argument for the features of the images that are not in a cached prefix."""
     from transformers.modeling_outputs import BaseModelOutputWithPooling
 
+    rows = zip(batch, starts, strict=True)
+    images = [image for tokens, start in rows for place, image in tokens.images if place >= start]
+    if not images:
+        return {}
     first, *deeper = map(list, zip(*(image.features for image in images), strict=True))
     output = BaseModelOutputWithPooling(pooler_output=first)
     if deeper:
         output["deepstack_features"] = deeper
-    return output
+    return {"mm_encoder_outputs": {"image": output}}
 
 
 def _shared(one: _Keys, other: _Keys) -> int:

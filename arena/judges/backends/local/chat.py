@@ -2,7 +2,7 @@
 
 from arena.judges.backends.actors import actors_for
 from arena.judges.backends.local import weights
-from arena.judges.backends.local.model import LocalModel
+from arena.judges.backends.local.model import GPU_BATCH, LocalModel
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Chat, Question, Reply
@@ -23,12 +23,12 @@ class LocalChat(Chat):
             **weights.identity(self.model),
         }
         # On Ray a prompt keeps to one actor, so it takes many prompts to keep all of them busy.
-        self.concurrency = 2 if ray is None else 512
+        self.concurrency = 2 * GPU_BATCH if ray is None else 512
         name = self.model if ray is None else weights.absolute(self.model)
         self._actors = actors_for(LocalModel, (name, device), ray, gpus=device != "cpu")
 
     async def ask(self, question: Question) -> Reply:
-        reply: Reply = await self._actors.call("answer", question, affinity=question.affinity)
+        reply: Reply = await self._actors.call("answers", question, affinity=question.affinity)
         return reply
 
     def close(self) -> None:

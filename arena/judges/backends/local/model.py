@@ -1,15 +1,41 @@
 """Answering one question with a transformers model, as a vLLM server would answer it."""
 
-import gc
 import re
+from contextlib import suppress
 from typing import Any
 
-from arena.core.errors import ArenaError, JudgeError, VerdictError, first_line
+from arena.core.errors import ArenaError, JudgeError, VerdictError
 from arena.core.images import Picture
 from arena.core.usage import Usage
-from arena.judges.backends.actors.thread import stop_if_cancelled
 from arena.judges.backends.local import caches, weights
+from arena.judges.backends.local.precision import cpu_dtype, keep_logits_exact
 from arena.judges.vlm.chat import Question, Reply, spellings
+
+# These tile every image by default, which costs twenty times as much.
+_UNSPLIT = ("smolvlm", "idefics3")
+GPU_BATCH = 8
+_MEMORY_ADVICE = "Lower --max-side or --frames, or spread the model with --device auto."
+
+
+def load(name: str, device: str | None) -> tuple[Any, Any]:
+    """The model, ready on its device, and its processor."""
+    with weights.loading(name, device, "an image-text-to-text model") as (transformers, device):
+        config = transformers.AutoConfig.from_pretrained(name, **weights.NO_REMOTE_CODE)
+        if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            raise JudgeError(
+                f"{name} is a {config.model_type} model, which does not read images and text. "
+                "Choose an image-text-to-text model."
+            )
+        options = {"do_image_splitting": False} if config.model_type in _UNSPLIT else {}
+        options |= weights.NO_REMOTE_CODE
+        processor = transformers.AutoProcessor.from_pretrained(name, **options)
+        if not getattr(processor, "chat_template", None):
+            raise JudgeError(f"{name} has no chat template. Choose its instruction-tuned version.")
+        dtype = cpu_dtype(config.get_text_config()) if device == "cpu" else "auto"
+        model = weights.pretrained(transformers.AutoModelForImageTextToText, name, device, dtype)
+        if dtype == "bfloat16":
+            keep_logits_exact(model)
+        return model, processor
 
 
 class LocalModel:
@@ -20,7 +46,7 @@ class LocalModel:
 
     def __init__(self, name: str, device: str | None = None, *, reuse: bool = True) -> None:
         self._name = name
-        self._model, self._processor = weights.load(name, device)
+        self._model, self._processor = load(name, device)
         self._tokenizer = self._processor.tokenizer
         self._prefixes = self._tiles = None
         if reuse and caches.can_cache_prefixes(self._model):
@@ -30,36 +56,49 @@ class LocalModel:
         added = self._tokenizer.added_tokens_decoder.values()
         controls = [re.escape(token.content) for token in added if token.special]
         self._control = re.compile("|".join(controls) or "(?!)")
-        for layer in _layers(self._model):
-            layer.register_forward_pre_hook(lambda *_: stop_if_cancelled())
-
-    def answer(self, question: Question) -> Reply:
-        import torch
-
-        try:
-            with torch.inference_mode(), weights.quiet():
-                return self._answer(question)
-        except ArenaError:
-            raise
-        except torch.OutOfMemoryError:
-            raise JudgeError(
-                f"{self._name} ran out of memory. Lower --max-side or --frames, or spread the "
-                "model over all devices with --device auto."
-            ) from None
-        except Exception as error:  # Each architecture refuses an input in its own way.
-            raise VerdictError(f"{self._name} failed: {first_line(error)}") from error
+        # One question keeps a CPU busy, and a batch would read a shared prefix once for each row.
+        self.batch = 1 if self._model.device.type == "cpu" else GPU_BATCH
 
     def close(self) -> None:
         """Give the model's memory back."""
-        import torch
-
         self._model = self._prefixes = self._tiles = None
-        gc.collect()
-        torch.cuda.empty_cache()
+        weights.release_memory()
+
+    def answers(self, questions: list[Question]) -> list[Reply | ArenaError]:
+        """Questions that one token answers share a pass. If it fails, each is tried alone."""
+        replies: dict[int, Reply | ArenaError] = {}
+        short = {
+            place: each
+            for place, each in enumerate(questions)
+            if each.labels and each.max_tokens == 1 and not each.temperature
+        }
+        if len(short) > 1 and self._prefixes is not None:
+            with suppress(JudgeError), weights.running(self._name, _MEMORY_ADVICE):
+                found = self._answer_together(self._prefixes, list(short.values()))
+                replies.update(zip(short, found, strict=True))
+        for place, question in enumerate(questions):
+            try:
+                replies[place] = replies.get(place) or self.answer(question)
+            except VerdictError as error:
+                replies[place] = error
+        return [replies[place] for place in range(len(questions))]
+
+    def answer(self, question: Question) -> Reply:
+        with weights.running(self._name, _MEMORY_ADVICE):
+            return self._answer(question)
+
+    def _answer_together(self, cache: caches.PrefixCache, questions: list[Question]) -> list[Reply]:
+        batch = [cache.tokenise(*self._render(question)) for question in questions]
+        for question, tokens in zip(questions, batch, strict=True):
+            self._check_length(question, len(tokens.ids))
+        rows = zip(questions, batch, cache.next_logits(batch), strict=True)
+        return [
+            self._reply(question, len(tokens.ids), [int(logits.argmax())], logits)
+            for question, tokens, logits in rows
+        ]
 
     def _answer(self, question: Question) -> Reply:
-        text = self._render(question)
-        pictures = [part for part in question.content if isinstance(part, Picture)]
+        text, pictures = self._render(question)
         if self._prefixes is None:
             inputs = self._plain_inputs(text, pictures)
             length = inputs["input_ids"].shape[1]
@@ -72,14 +111,17 @@ class LocalModel:
             result = self._prefixes.generate(tokens, self._decoding(question, length))
         start = 1 if self._model.config.is_encoder_decoder else length
         said = result.sequences[0, start:].tolist()
+        return self._reply(question, length, said, result.logits[0][0])
+
+    def _reply(self, question: Question, length: int, said: list[int], logits: Any) -> Reply:
         return Reply(
             text=self._tokenizer.decode(said, skip_special_tokens=True),
-            logprobs=self._logprobs(result.logits[0][0], question.labels),
+            logprobs=self._logprobs(logits, question.labels),
             truncated=len(said) >= question.max_tokens and said[-1] not in self._stops(),
             usage=Usage(length, len(said)),
         )
 
-    def _render(self, question: Question) -> str:
+    def _render(self, question: Question) -> tuple[str, list[Picture]]:
         parts = [
             {"type": "image"} if isinstance(part, Picture) else self._text_part(part)
             for part in question.content
@@ -93,7 +135,7 @@ class LocalModel:
             continue_final_message=bool(question.prefill),
             enable_thinking=False,
         )
-        return text
+        return text, [part for part in question.content if isinstance(part, Picture)]
 
     def _text_part(self, text: str) -> dict[str, str]:
         """Text in which this model's own control tokens are broken by a zero-width space."""
@@ -108,8 +150,7 @@ class LocalModel:
         )
         return inputs.to(self._model.device, self._model.dtype)
 
-    def _decoding(self, question: Question, length: int) -> dict[str, Any]:
-        """Options for `generate` that leave none of the checkpoint's own sampling in force."""
+    def _check_length(self, question: Question, length: int) -> None:
         limit = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
         if limit and length + question.max_tokens > limit:
             raise VerdictError(
@@ -117,6 +158,10 @@ class LocalModel:
                 f"but {self._name} takes {limit:,} in all. Shorten the text, lower --max-side or "
                 "--frames, or choose a model with a longer context."
             )
+
+    def _decoding(self, question: Question, length: int) -> dict[str, Any]:
+        """Options for `generate` that leave none of the checkpoint's own sampling in force."""
+        self._check_length(question, length)
         sampling = {"temperature": question.temperature, "top_k": 0, "top_p": 1.0}
         return {
             "max_new_tokens": question.max_tokens,
@@ -138,7 +183,7 @@ class LocalModel:
     def _logprobs(self, logits: Any, labels: tuple[str, ...]) -> dict[str, float] | None:
         logprobs = logits.float().log_softmax(-1).cpu()
         if logprobs.isnan().any():
-            raise VerdictError(f"{self._name} computed NaN. Try --device cpu, which uses float32.")
+            raise VerdictError(f"{self._name} computed NaN. Try --device cpu.")
         summed = {label: float(logprobs[self._ids(label)].logsumexp(0)) for label in labels}
         return summed or None
 
@@ -150,10 +195,3 @@ class LocalModel:
             f"The label {label!r} is more than one token for {self._name}. "
             "Give the rubric shorter labels, such as A and B."
         )
-
-
-def _layers(model: Any) -> list[Any]:
-    import torch
-
-    stacks = [module for module in model.modules() if isinstance(module, torch.nn.ModuleList)]
-    return [layer for stack in stacks for layer in stack]

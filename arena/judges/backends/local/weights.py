@@ -1,22 +1,35 @@
 """Loading a model and its processor with transformers, quietly and with clear errors."""
 
+import gc
 import logging
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from arena.core.errors import InputError, JudgeError, first_line, listed, require
+from arena.core.errors import (
+    ArenaError,
+    InputError,
+    JudgeError,
+    VerdictError,
+    first_line,
+    listed,
+    require,
+)
 from arena.core.hashing import digest_json
+from arena.judges.backends.actors.thread import stop_if_cancelled
 
 log = logging.getLogger(__name__)
 
-# These tile every image by default, which costs twenty times as much.
-_UNSPLIT = ("smolvlm", "idefics3")
+# Left unset, transformers asks on the terminal whether to run a repository's own code.
+NO_REMOTE_CODE = {"trust_remote_code": False}
 _DEVICE = re.compile(r"auto|cpu|mps|cuda(:\d+)?")
 _MODEL_FILES = frozenset({".safetensors", ".bin", ".json", ".jinja"})
+# A panel's members load in threads of their own, and loading changes PyTorch's global state.
+_one_at_a_time = threading.Lock()
 
 
 def model_name(model: str, kind: str) -> str:
@@ -46,17 +59,19 @@ def absolute(model: str) -> str:
     return str(Path(model).resolve()) if Path(model).is_dir() else model
 
 
-def load(name: str, device: str | None) -> tuple[Any, Any]:
-    """The model, ready on its device, and its processor."""
-    torch = require("torch", "local")
-    transformers = require("transformers", "local")
+@contextmanager
+def loading(name: str, device: str | None, wanted: str) -> Iterator[tuple[Any, str]]:
+    """Gives transformers and the device to load on. `wanted` is the kind of model, for errors."""
+    with _one_at_a_time:
+        torch = require("torch", "local")
+        transformers = require("transformers", "local")
     device = _usable_device(torch, device)
     if name.startswith((".", "/")) and not Path(name).is_dir():
         raise JudgeError(f"There is no folder {name}. Give a model's folder, or its OWNER/NAME.")
     log.info("Loading %s (%s). A model from the hub is downloaded on first use.", name, device)
     try:
-        with quiet():
-            return _load(transformers, name, device)
+        with _one_at_a_time, quiet():
+            yield transformers, device
     except ImportError as error:
         raise InputError(
             f"{name} needs a package that is not installed: {first_line(error)} "
@@ -67,40 +82,58 @@ def load(name: str, device: str | None) -> tuple[Any, Any]:
             f"{name} does not fit in the memory of {device}. Spread it over all devices with "
             "--device auto, or choose a smaller model."
         ) from None
-    except JudgeError:
+    except ArenaError:
         raise
     except Exception as error:  # transformers, the hub and safetensors share no base class.
         raise JudgeError(
             f"Cannot load {name}: {first_line(error)} Give the folder or the Hugging Face name "
-            "(OWNER/NAME) of an image-text-to-text model; a gated one needs HF_TOKEN."
+            f"(OWNER/NAME) of {wanted}; a gated one needs HF_TOKEN."
         ) from error
 
 
-def _load(transformers: Any, name: str, device: str) -> tuple[Any, Any]:
-    # Left unset, transformers asks on the terminal whether to run a repository's own code.
-    safe = {"trust_remote_code": False}
-    config = transformers.AutoConfig.from_pretrained(name, **safe)
-    if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
-        raise JudgeError(
-            f"{name} is a {config.model_type} model, which does not read images and text. "
-            "Choose an image-text-to-text model."
-        )
-    options = {"do_image_splitting": False} if config.model_type in _UNSPLIT else {}
-    processor = transformers.AutoProcessor.from_pretrained(name, **safe, **options)
-    if not getattr(processor, "chat_template", None):
-        raise JudgeError(f"{name} has no chat template. Choose its instruction-tuned version.")
-    model, report = transformers.AutoModelForImageTextToText.from_pretrained(
+def pretrained(auto_class: Any, name: str, device: str, dtype: str) -> Any:
+    """The model, ready on its device. In a thread actor it stops when its call is cancelled."""
+    import torch
+
+    model, report = auto_class.from_pretrained(
         name,
-        dtype="float32" if device == "cpu" else "auto",
+        dtype=dtype,
         device_map=device,
         output_loading_info=True,
         use_kernels=False,  # Left unset, a GPU fetches compiled code from the hub and runs it.
-        **safe,
+        **NO_REMOTE_CODE,
     )
     # transformers would fill these with random numbers, and the judge would answer all the same.
     if missing := sorted(report["missing_keys"]):
         raise JudgeError(f"{name} lacks the weights {listed(missing, 3)}. Fetch or save it again.")
-    return model.eval(), processor
+    for stack in model.modules():
+        for layer in stack if isinstance(stack, torch.nn.ModuleList) else ():
+            layer.register_forward_pre_hook(lambda *_: stop_if_cancelled())
+    return model.eval()
+
+
+@contextmanager
+def running(name: str, memory_advice: str) -> Iterator[None]:
+    """Around a forward pass. Whatever goes wrong in it is raised as one of our errors."""
+    import torch
+
+    try:
+        with torch.inference_mode(), quiet():
+            yield
+    except ArenaError:
+        raise
+    except torch.OutOfMemoryError:
+        raise JudgeError(f"{name} ran out of memory. {memory_advice}") from None
+    except Exception as error:  # Each architecture refuses an input in its own way.
+        raise VerdictError(f"{name} failed: {first_line(error)}") from error
+
+
+def release_memory() -> None:
+    """Call it after dropping a model."""
+    import torch
+
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def _usable_device(torch: Any, device: str | None) -> str:
