@@ -1,10 +1,9 @@
 """Costly results other than verdicts, keyed by who made them and from what."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from arena.storage.database import exists, reading, writing
-from arena.storage.rows import now
+from arena.storage.database import exists, now, reading, register_rows, writing
 
 
 def load_artifacts(path: Path, maker: str, keys: Iterable[str]) -> dict[str, bytes]:
@@ -22,9 +21,29 @@ def load_artifacts(path: Path, maker: str, keys: Iterable[str]) -> dict[str, byt
 
 def save_artifacts(path: Path, maker: str, values: Mapping[str, bytes]) -> None:
     """Store `values` in one transaction, in place of any under the same keys."""
+    if not values:
+        return
     with writing(path) as connection:
-        for key, value in values.items():
-            connection.execute("DELETE FROM artifacts WHERE maker = ? AND key = ?", [maker, key])
-            connection.execute(
-                "INSERT INTO artifacts VALUES (?, ?, ?, ?)", [maker, key, value, now()]
-            )
+        register_rows(connection, "batch", "key value", list(values.items()))
+        connection.execute(
+            "DELETE FROM artifacts WHERE maker = ? AND key IN (SELECT key FROM batch)", [maker]
+        )
+        connection.execute(
+            "INSERT INTO artifacts BY NAME SELECT ? AS maker, key, value, ? AS created FROM batch",
+            [maker, now()],
+        )
+
+
+def latest_of(path: Path, judges: Sequence[str]) -> str | None:
+    """Which of these fingerprints had the latest run or, if none had one, the latest verdict."""
+    if not exists(path):
+        return None
+    with reading(path) as connection:
+        for table, order in (("runs", "run"), ("verdicts", "created")):
+            ((judge,),) = connection.execute(
+                f"SELECT arg_max(judge, {order}) FROM {table} WHERE list_contains(?, judge)",
+                [list(judges)],
+            ).fetchall()
+            if judge is not None:
+                return str(judge)
+    return None

@@ -1,4 +1,4 @@
-"""The judge that runs when none is named, and what suits models as small as it is."""
+"""The VLM that runs when none is named, and what suits models as small as it is."""
 
 import re
 

@@ -1,0 +1,65 @@
+"""What a trained head reads of an output. A change here needs a new `head.FORMAT`."""
+
+import numpy as np
+
+from arena.core.content import Output, Prompt
+from arena.judges.backends.encoder import Encoder, Vector
+from arena.judges.scorers import content
+from arena.judges.spec import JudgeSpec
+
+ENCODER = "google/siglip2-base-patch16-224"
+# The spread of these layers over the patches shows blur and noise, which the embedding drops.
+_LAYERS = (3, 8)
+_USUAL_COSINE = 0.155
+# A head starts from these directions of the embedding, so that a hundred votes are enough to learn.
+_GOOD_AND_BAD = (
+    ("a high quality image", "a low quality image"),
+    ("a sharp, detailed picture", "a blurry picture"),
+    ("a beautiful picture", "an ugly picture"),
+    ("a coherent, well-formed picture", "a distorted, deformed picture with artifacts"),
+    ("a masterpiece", "a bad drawing"),
+    ("correct anatomy", "deformed hands and a disfigured face"),
+)
+_COSINES = 2
+
+
+class Features:
+    """An output's features, in this order.
+
+    - Its cosine with the prompt's text, and its mean cosine with the prompt's input images.
+    - Its embedding.
+    - Its embedding and the text's, each times the first cosine. With these a head can learn for
+      which pictures and prompts it matters most that the prompt is followed.
+    - The spread of two inner layers.
+    """
+
+    def __init__(self, model: str, spec: JudgeSpec) -> None:
+        self.encoder = Encoder(model, spec, _LAYERS)
+
+    async def of(self, judge: str, prompt: Prompt, output: Output, *, reads_inputs: bool) -> Vector:
+        image = content.image_of(judge, prompt, output, reads_inputs=reads_inputs)
+        text, (vector, *inputs) = await self.encoder.encode(prompt.text, [image, *prompt.media])
+        embedding, spread = np.split(vector, [len(text.embedding)])
+        cosine = embedding @ text.embedding
+        to_inputs = sum(embedding @ each[: len(embedding)] / len(inputs) for each in inputs)
+        match = cosine - _USUAL_COSINE
+        parts = np.array([cosine, to_inputs]), embedding, match * embedding, match * text.embedding
+        return np.concatenate([*parts, spread], dtype=np.float32)
+
+    async def basis(self, table: Vector) -> tuple[Vector, Vector]:
+        """For fitting on this table of features: a few promising directions, and units.
+
+        Multiplied by the units, the groups of features have about the same spread.
+        """
+        texts = [[await self.encoder.text(text) for text in pair] for pair in _GOOD_AND_BAD]
+        anchors = np.array([good.embedding - bad.embedding for good, bad in texts])
+        edges = _COSINES + anchors.shape[1] * np.arange(4)
+        directions = np.eye(_COSINES + len(anchors), table.shape[1], dtype=np.float32)
+        directions[_COSINES:] = 0
+        directions[_COSINES:, edges[0] : edges[1]] = anchors
+        cosines, embedding, _, _, spread = np.split(table.var(axis=0), edges)
+        # The products' own spread would be mostly that of the cosine, which is a direction already.
+        groups = np.array([1, cosines[0], 2 * cosines[0]]).repeat(len(embedding)) * embedding.sum()
+        variance = np.concatenate([0 * cosines, groups, spread * len(spread)], dtype=np.float32)
+        units = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 1e-12)
+        return directions, units

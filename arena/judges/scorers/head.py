@@ -1,0 +1,128 @@
+"""The file of a trained judge: JSON, with its weights and a record of what it was fitted on."""
+
+import json
+import math
+import os
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from platformdirs import user_state_path
+
+from arena.core.content import Prompt, Task
+from arena.core.errors import InputError, listed
+from arena.core.hashing import digest_json
+from arena.formats.files import read_text
+from arena.formats.writing import replacing
+from arena.judges import registry
+
+FORMAT = "arena-trained-1"
+SHIPPED = Path(__file__).with_name("default.json")
+TRUST_VARIABLE = "ARENA_TRUST_TRAINED"
+
+# These neither run the user's code nor send anything anywhere.
+_HARMLESS_KINDS = ("clip", "grasp", "local", "mesh", "scores", "trained")
+
+
+@dataclass(frozen=True)
+class Member:
+    """A judge whose margins are a feature. `name` is what `--judge` takes."""
+
+    name: str
+    fingerprint: str
+    weight: float
+
+
+@dataclass(frozen=True)
+class Head:
+    """A score is `features @ weights + bias`, plus each member's weighted log-odds.
+
+    weights: empty where the outputs are no still images, and only the members count.
+    options: the judge options with which the members were opened.
+    prompts: a short hash of each training prompt.
+    """
+
+    task: Task
+    encoder: str
+    bias: float
+    members: tuple[Member, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    fitted_on: dict[str, Any] = field(default_factory=dict)
+    prompts: tuple[str, ...] = ()
+    weights: tuple[float, ...] = ()
+
+
+def short_hash(prompt: Prompt) -> str:
+    return prompt.digest[:12]
+
+
+def save_head(head: Head, path: Path) -> None:
+    """A line for each field, so that the record can be read above the long lists."""
+    fields = {"format": FORMAT, **asdict(head)}
+    lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items()]
+    with replacing(path) as draft:
+        draft.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    if _risky_members(head):
+        with suppress(OSError):  # The variable can still allow it.
+            _trust_mark(head).parent.mkdir(parents=True, exist_ok=True)
+            _trust_mark(head).touch()
+
+
+def load_head(path: Path) -> Head:
+    """Refuses a file from elsewhere whose members would run code or call a server."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Make it with `arena train --out {path}`.")
+    try:
+        head = _head_of(json.loads(read_text(path)), path)
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+        raise InputError(
+            f"{path} is not a trained judge, or is damaged. Make it with `arena train`."
+        ) from None
+    risky = _risky_members(head)
+    if risky and os.environ.get(TRUST_VARIABLE) != "1" and not _trust_mark(head).exists():
+        raise InputError(
+            f"{path} was not trained by this user on this machine, and it would run or call "
+            f"{listed(risky)}. If you trust it, set {TRUST_VARIABLE}=1."
+        )
+    return head
+
+
+def _head_of(found: dict[str, Any], path: Path) -> Head:
+    if found["format"] != FORMAT:
+        raise InputError(
+            f"{path} has the format {found['format']!r}, and this arena reads {FORMAT}. Upgrade "
+            "arena, or train the judge again."
+        )
+    members = [
+        (str(m["name"]), str(m["fingerprint"]), float(m["weight"])) for m in found["members"]
+    ]
+    head = Head(
+        task=found["task"],
+        encoder=str(found["encoder"]),
+        bias=float(found["bias"]),
+        members=tuple(Member(*member) for member in members),
+        options=dict(found["options"]),
+        fitted_on=dict(found["fitted_on"]),
+        prompts=tuple(map(str, found["prompts"])),
+        weights=tuple(map(float, found["weights"])),
+    )
+    numbers = [*head.weights, *(member.weight for member in head.members)]
+    if not (numbers and all(map(math.isfinite, [*numbers, head.bias]))):
+        raise ValueError("weights")
+    if head.task not in get_args(Task):
+        raise ValueError("task")
+    return head
+
+
+def _risky_members(head: Head) -> list[str]:
+    names = (member.name for member in head.members)
+    return [name for name in names if registry.parse(name)[0].name not in _HARMLESS_KINDS]
+
+
+def _trust_mark(head: Head) -> Path:
+    """A file that shows that this user once named these judges to `arena train`."""
+    named = [[member.name for member in head.members], head.options]
+    return user_state_path("arena") / "trained" / digest_json(named)

@@ -1,0 +1,132 @@
+"""`trained[:FILE]`: a head from `arena train`, alone or blended with other judges."""
+
+import json
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from arena.core.content import Dataset, Output, Prompt, Task
+from arena.core.errors import InputError, JudgeError
+from arena.core.hashing import digest_json
+from arena.core.verdicts import Verdict, sign
+from arena.judges.interface import BaseJudge, PointwiseJudge
+from arena.judges.loading import open_members
+from arena.judges.panel import Composite
+from arena.judges.scorers import content
+from arena.judges.scorers.features import Features
+from arena.judges.scorers.head import SHIPPED, Head, load_head, short_hash
+from arena.judges.spec import JudgeSpec
+
+
+def open_trained(file: str, spec: JudgeSpec) -> BaseJudge:
+    """Without a file, the head that ships with arena."""
+    path = Path(file).expanduser() if file else SHIPPED
+    head, name = load_head(path), f"trained:{path.name}" if file else "trained"
+    if not head.members:
+        return HeadJudge(name, head, spec)
+    try:
+        return Blend(name, head, spec, _open_members(path, head, spec))
+    except RecursionError:
+        raise InputError(f"{path} is among its own judges. Train it again.") from None
+
+
+class HeadJudge(PointwiseJudge):
+    """The score is in log-odds against an average training image."""
+
+    def __init__(self, name: str, head: Head, spec: JudgeSpec) -> None:
+        self.name, self._head = name, head
+        self._features = Features(head.encoder, spec)
+        self._weights = np.array(head.weights)
+        numbers = digest_json([head.weights, head.bias])
+        self.settings = {"judge": "trained", "head": numbers, **self._features.encoder.settings}
+        self.concurrency = self._features.encoder.concurrency
+
+    def for_task(self, task: Task) -> BaseJudge:
+        content.check_task(self.name, task, reads_inputs=self._head.task != "image")
+        return self
+
+    async def score(self, prompt: Prompt, output: Output) -> Verdict:
+        reads_inputs = self._head.task != "image"
+        features = await self._features.of(self.name, prompt, output, reads_inputs=reads_inputs)
+        if len(features) != len(self._weights):
+            raise JudgeError(f"{self.name} does not fit {self._head.encoder}. Train it again.")
+        score = float(features @ self._weights + self._head.bias)
+        return Verdict(score, reply=f"score {score:.2f}, cosine with the prompt {features[0]:.4f}")
+
+    def notes(self, dataset: Dataset) -> tuple[str, ...]:
+        cut = self._features.encoder.notes(prompt.text for prompt in dataset.prompts)
+        return (*_seen_in_training(self.name, self._head, dataset), *cut)
+
+    def close(self) -> None:
+        self._features.encoder.close()
+
+
+class Blend(Composite):
+    """A weighted sum of log-odds. It is linear, so averaging both orders debiases each member."""
+
+    def __init__(self, name: str, head: Head, spec: JudgeSpec, others: list[BaseJudge]) -> None:
+        own = [HeadJudge(f"the head of {name}", replace(head, prompts=()), spec)] * bool(
+            head.weights
+        )
+        super().__init__([*own, *others])
+        self.name, self._head = name, head
+        self._weights = [1.0] * len(own) + [member.weight for member in head.members]
+        self.pointwise = all(member.pointwise for member in self.members)
+        fingerprints = [member.fingerprint for member in self.members]
+        self.settings = {"judge": "trained", "members": fingerprints, "weights": self._weights}
+
+    def for_task(self, task: Task) -> BaseJudge:
+        if task != self._head.task:
+            raise InputError(
+                f"{self.name} was trained on {self._head.task} outputs, and these are {task}. "
+                "Train a judge on outputs like these."
+            )
+        return self
+
+    def combine(self, verdicts: Sequence[Verdict]) -> Verdict:
+        # A bare win counts by its sign, but a pointwise judge's score always counts as it is.
+        said = [v.log_odds if v.soft or self.pointwise else sign(v.log_odds) for v in verdicts]
+        parts = [
+            {"judge": member.name, "log_odds": value, "weight": weight, "reply": verdict.reply}
+            for member, value, weight, verdict in zip(
+                self.members, said, self._weights, verdicts, strict=True
+            )
+        ]
+        total = math.fsum(np.multiply(said, self._weights))
+        return Verdict(total, reply=json.dumps(parts, ensure_ascii=False))
+
+    def notes(self, dataset: Dataset) -> tuple[str, ...]:
+        return (*_seen_in_training(self.name, self._head, dataset), *super().notes(dataset))
+
+
+def _open_members(path: Path, head: Head, spec: JudgeSpec) -> list[BaseJudge]:
+    """The judges as they were in training. Where they run is this user's choice."""
+    try:
+        recorded = JudgeSpec.of([member.name for member in head.members], **head.options)
+    except TypeError as error:
+        raise InputError(f"{path} cannot be used. {error}") from None
+    with ExitStack() as on_error:
+        opened = open_members(replace(recorded, device=spec.device, ray=spec.ray, db=spec.db))
+        judges = [on_error.enter_context(judge).for_task(head.task) for judge in opened]
+        for member, judge in zip(head.members, judges, strict=True):
+            if judge.fingerprint != member.fingerprint:
+                raise InputError(
+                    f"{member.name} has changed since {path} was trained, so its weight no longer "
+                    "holds. Run `arena train` again."
+                )
+        on_error.pop_all()
+    return judges
+
+
+def _seen_in_training(name: str, head: Head, dataset: Dataset) -> tuple[str, ...]:
+    prompts = set(map(short_hash, dataset.prompts))
+    if not (seen := len(prompts.intersection(head.prompts))):
+        return ()
+    return (
+        f"The judge {name} was trained on {seen:,} of these {len(prompts):,} prompts. Its "
+        "agreement with people on them is higher than on new prompts.",
+    )
