@@ -17,6 +17,8 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     )
     from arena.core.media import Media as Media
     from arena.core.verdicts import Verdict as Verdict
+    from arena.jobs.audit.job import audit as audit
+    from arena.jobs.audit.results import Audit as Audit
     from arena.jobs.best.best import (
         best_of as best_of,
         best_of_async as best_of_async,
@@ -39,6 +41,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
         Leaderboard as Leaderboard,
         Standing as Standing,
     )
+    from arena.report.document import write_report as write_report
     from arena.suites.grasp.reward import GraspReward as GraspReward
 
 __version__ = "0.1.0"
@@ -61,6 +64,9 @@ _HOMES = {
     "arena.jobs.best.rewards": ["PairwiseReward"],
     "arena.suites.grasp.reward": ["GraspReward"],
     "arena.jobs.best.stream": ["best_of_stream", "best_of_stream_async"],
+    "arena.jobs.audit.job": ["audit"],
+    "arena.jobs.audit.results": ["Audit"],
+    "arena.report.document": ["write_report"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)
