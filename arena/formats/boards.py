@@ -60,7 +60,8 @@ def _bounds(cell: str, score: float) -> tuple[float, float]:
         return score - abs(found[0]), score + abs(found[0])
     if len(found) != 2:
         return np.nan, np.nan
-    offset = score if re.search(r"(?i)(?<!e)\+", cell) else 0
+    around_zero = min(found) <= 0 <= max(found) < score  # As in `(-1.9, 2.0)`.
+    offset = score if around_zero or re.search(r"(?i)(?<!e)\+", cell) else 0
     return offset + min(found), offset + max(found)
 
 
@@ -75,11 +76,13 @@ def listed_scores(table: pd.DataFrame) -> pd.DataFrame:
     if not found and all(paired):
         scored = pd.DataFrame([m.groups() for m in paired if m], table.index, ["model", "score"])
     else:
+        # `flux 1200` may be a name and a score, and `Imagen 3` a name.
+        unclear = not found and all(re.search(r"\s[-+]?[\d.,]+%?$", line) for line in lines)
         for at, name in models.items():
-            if re.search(r"[|\t]", name) or len(name.split()) > _MOST_WORDS:
+            if unclear or re.search(r"[|\t]|(  | & )-?\d", name) or len(name.split()) > _MOST_WORDS:
                 raise InputError(
-                    f"{where(table, at)} is not a model's name, and the file holds no table. List "
-                    "one model a line, best first, or give a table of model and score."
+                    f"{where(table, at)} may not be a model's name, and the file holds no table. "
+                    "Number the models, best first, or save a CSV file of model and score."
                 )
         ranks = [int(match[1]) for match in found.values() if match[1]]
         if len(ranks) < len(models) or len(set(ranks)) == 1:  # Markdown lets every item say `1.`.

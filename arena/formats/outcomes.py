@@ -123,6 +123,8 @@ def from_column(
         values = [float(w) if re.fullmatch(r"\d(\.\d+)?", w) else np.nan for w in words]
         between = int(second) - np.array(values)
         between[(between < 0) | (between > 1)] = np.nan
+        if first == "0":  # Here 0.9 could as well be the chance that the first won.
+            between[between % 0.5 != 0] = np.nan
     known = _WORDS | {key(who.sides[0]): A, key(who.sides[1]): B}
     by_word = np.array([_label_of(word, known) for word in words])
     by_side = np.where(np.isnan(between), by_word, labels_of(between))[codes]

@@ -34,8 +34,9 @@ _INDEX = ("column1", "unnamed0")  # pandas' index, which has no name.
 _MODEL = (*names.MODEL, "name", "item", "player", names.KEY)
 _PROMPT = (*names.PROMPT_ID, "textid", *names.ROW_ID, *names.PROMPT_TEXT)
 _BOARD = ("category", "leaderboard", "board", "subset", "task", "algorithm", *names.METRIC)
+_MAYBE_CATEGORY = ("dimension", "aspect", "axis")  # Of prompts, unless an output has several.
 _NOT_A_SCORE = re.compile(
-    r"(n|num|total)?(votes?|votecount|battles|samples|count|n)|std|stderr|se|variance|year|seed|"
+    r"(n|num|total)?(votes?|votecount|battles|samples|count|n)|.*(std|stderr)|se|variance|year|seed|"
     r"group|column\d+|unnamed\d+|rank(low|high|spread)|ntotal|standarderror|turn|tstamp|timestamp"
 )
 _RATER = re.compile(rf"({'|'.join(names.RATER)}|human|expert|labell?er|anno)(id|name|\d+|[a-z])?")
@@ -51,8 +52,9 @@ def has_scores(table: pd.DataFrame) -> bool:
 
 def split_scores(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The leaderboards or metrics that are stacked in a table, by name. Empty if it holds one."""
-    model, prompt = _model_column(table), find_column(table, set(_PROMPT) - {names.KEY})
-    if not prompt and (not model or len(coded(table, model)[1]) == len(table)):
+    model = _model_column(table)
+    prompt = any(column != model for column in find_columns(table, _PROMPT)) or not model
+    if model and not prompt and len(coded(table, model)[1]) == len(table):
         return {}
     column = _metric_column(table) if prompt else find_column(table, _BOARD)
     if not column or (prompt and len(coded(table, column)[1]) == 1):
@@ -134,13 +136,12 @@ def _long_form(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 
 def _could_be_models(table: pd.DataFrame, columns: list[str]) -> bool:
-    if any(_RATER.fullmatch(key(c)) or is_metric(c) for c in columns):
+    keys = set(map(key, columns))
+    if any(map(_RATER.fullmatch, keys)) or all(map(_REPEAT.fullmatch, keys)):
         return False
-    if all(_REPEAT.fullmatch(key(column)) for column in columns):
+    if any(map(is_metric, columns)):
         return False
-    if any(
-        names.is_known(c) or key(c) in ("all", "total", "avg") for c in set(columns) - {*"abAB"}
-    ):
+    if any(map(names.is_known, set(columns) - {*"abAB"})) or {"all", "total", "avg"} & keys:
         return False
     sizes = [pd.Series(numbers(table, column, flags=True)).abs().max() for column in columns]
     return _one_scale(pd.Series(sizes))
@@ -171,9 +172,8 @@ def _from_paths(
                 "output, since paths are read as MODEL/ID.png. Add the columns model and id, and "
                 "sample if there are several a prompt."
             )
-    return table.assign(
-        **{} if has_prompt else {"prompt_id": ids}, **{} if model else {"model": models}
-    )
+    table = table if has_prompt else table.assign(prompt_id=ids)
+    return table if model else table.assign(model=models)
 
 
 def _check_models(table: pd.DataFrame, column: str, models: list[str], prompt: str | None) -> None:
@@ -221,9 +221,8 @@ def _candidates(table: pd.DataFrame, flags: bool = True) -> list[str]:
     other = {*_PROMPT, *_MODEL, *names.SAMPLE, *names.LOW, *names.HIGH, *names.INTERVAL}
     other |= {"rater", "annotator", *(f"{name}id" for name in names.RATER)}
     taken = [column for role, column in table.attrs.get("roles", {}).items() if role != "score"]
-    free = [
-        c for c in table if not (c in taken or key(c) in other or _NOT_A_SCORE.fullmatch(key(c)))
-    ]
+    free = [c for c in table if c not in taken and key(c) not in other]
+    free = [column for column in free if not _NOT_A_SCORE.fullmatch(key(column))]
     numeric = [column for column in free if is_numeric(table, column)]
     free = [c for c in free if flags and (not numeric or _SUCCESS.fullmatch(key(c)))]
     return numeric + [column for column in free if is_flag(table, column)]
@@ -252,19 +251,15 @@ def _score_column(
 
 def _metric_column(table: pd.DataFrame) -> str | None:
     """The column that says what a row's number measures: by its name, or by what it holds."""
-    if column := find_column(table, names.METRIC):
-        return column
-    for column in table.columns:
-        if column in table.attrs.get("roles", {}).values() or key(column) in (
-            *_PROMPT,
-            *names.MODEL,
-        ):
-            continue
+    named = find_column(table, names.METRIC)
+    if chosen(table, "metric") or (named and key(named) not in _MAYBE_CATEGORY):
+        return named
+    output = [c for c in (find_column(table, _PROMPT + names.FILE), _model_column(table)) if c]
+    for column in table.columns.drop(output):
         kinds = coded(table.head(1000), column)[1]
-        if 1 < len(kinds) <= 30 and 2 * sum(map(is_metric, kinds)) >= len(kinds):
-            output = [find_column(table, _PROMPT), _model_column(table)]
-            cells = pd.DataFrame({c: texts(table, c) for c in output if c and c != column})
-            if cells.duplicated().any():
+        if column == named or (len(kinds) <= 30 and 2 * sum(map(is_metric, kinds)) >= len(kinds)):
+            cells = pd.DataFrame({c: coded(table, c)[0] for c in (*output, column)})
+            if cells.drop_duplicates().duplicated(output).any():
                 return str(column)
     return None
 
@@ -306,6 +301,11 @@ def _per_output(
     scores = groups["score"].mean()
     if len(scores) < len(rows):
         over = _told_apart_by(table, groups.ngroup(), column)
+        if over and key(over) in names.MODEL and not chosen(table, "model"):
+            raise InputError(
+                f"{source_of(table)} has two columns that could name the model. Add --columns "
+                f"model={over} or --columns model={_model_column(table)}."
+            )
         if over and not _RATER.fullmatch(key(over)):
             kinds = rows["score"].abs().groupby(coded(table, over)[0][rows.index])
             if not _one_scale(kinds.max()):

@@ -8,6 +8,7 @@ from itertools import combinations
 from pathlib import Path
 from unicodedata import normalize
 
+import numpy as np
 import pandas as pd
 
 from arena.core.errors import InputError, listed
@@ -17,6 +18,7 @@ from arena.formats.boards import listed_scores
 from arena.formats.choices import Columns, choose, has_column
 from arena.formats.columns import (
     chosen,
+    coded,
     fields_of,
     find_column,
     is_blank,
@@ -41,6 +43,11 @@ _SUMMARIES = {
     r"average|avg\.?|mean|all|overall|(correlation|spearman|kendall)\b.*": "mean",
     "median": "median",
     r"std|stdev|sd": "std",
+}
+_FAILED = {
+    "error": r"(?!(false|no|none|null|nan?|n/a|ok)$)[a-z]",
+    "failed": r"(true|yes|1)$",
+    "status": r"error|fail|time.?out|timed|refus|invalid",
 }
 _OWN = ("id", "name", "key")  # Of the nested thing, such as a vendor, and not of the row.
 
@@ -72,7 +79,7 @@ def evidence_from(tables: dict[str, pd.DataFrame], source: str, selector: str | 
         )
     name, column, notes = _choose(usable, source, selector)
     evidence = _read(usable[name], column or "", notes)
-    notes += [*evidence.notes, *_twins(evidence)]
+    notes += [*evidence.notes, *_twins(evidence), *_failures(usable[name])]
     return replace(
         evidence, name=f"{source}#{selector}" if selector else source, notes=tuple(notes)
     )
@@ -143,6 +150,20 @@ def _twins(evidence: Evidence) -> list[str]:
     if twins := [" and ".join(names) for names in spelled.values() if len(names) > 1]:
         return [f"{listed(twins, 5, '; ')} count as different models. If not, spell them alike."]
     return []
+
+
+def _failures(table: pd.DataFrame) -> list[str]:
+    """A note on rows that the file itself marks as failed, as scripts may fill in 0 or a tie."""
+    notes = []
+    for name, says_so in _FAILED.items():
+        if column := find_column(table, [name]):
+            codes, words = coded(table, column)
+            if count := np.array([bool(re.match(says_so, w.lower())) for w in words])[codes].sum():
+                notes.append(
+                    f"Rows that {column} marks as failed: {count:,}. Any score or winner in them "
+                    "counts. If it should not, leave that cell empty."
+                )
+    return notes
 
 
 def _summary_label(table: pd.DataFrame) -> str | None:

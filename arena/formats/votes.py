@@ -29,6 +29,7 @@ from arena.formats.names import key
 from arena.formats.outcomes import BLANK, LABELS, SHARES, TIE, A, B, Codes, Contestants, Shares
 from arena.formats.peers import Peer
 
+_SHOWN_FIRST = ("left", "left_model", "model_left", "first_model", "shown_first")
 _SWAPPED = ("swapped", "is_swapped", "swap", "flipped", "is_flipped")
 _MOST_WINS = 20_000_000  # In a matrix. Each becomes a row.
 
@@ -118,40 +119,67 @@ def _side_columns(table: pd.DataFrame) -> list[tuple[str, str]]:
 def _results(table: pd.DataFrame, notes: list[str]) -> tuple[Contestants, list[str], Codes, Shares]:
     """Who met, the columns that say who won, and each row's label and share."""
     flags, pairs = outcomes.flag_columns(table), _side_columns(table)
-    ties = {column: label for column, label in flags.items() if label > B}
     if chosen(table, "model_a") or chosen(table, "model_b"):
         one, other = (need_column(table, names.ROLES[f"model_{s}"], f"model {s}") for s in "ab")
         pairs = [(one, other)]
     named = chosen(table, "winner") or chosen(table, "share")
-    usual = find_columns(table, ("winner", *names.SHARE, *names.WINNER))
-    one_hot = sum(key(column).startswith("winner") for column in flags) > 1
+    usual = [named] if named else find_columns(table, ("winner", *names.SHARE, *names.WINNER))
+    one_hot = not named and sum(key(column).startswith("winner") for column in flags) > 1
     if not pairs or chosen(table, "loser"):
-        won, lost = max(names.DECIDED, key=lambda pair: bool(find_column(table, pair[1:])))
-        sides = need_column(table, [won], "the winner"), need_column(table, [lost], "the loser")
-        who, used = Contestants.of(table, sides), []
-        label = np.where((who.a == 0) & (who.models[0] == ""), BLANK, A)
-        share = SHARES[label]
-    elif not named and len(flags) > len(ties) and (not usual or one_hot):
+        who, label = _winners_and_losers(table)
+        used, share = [], SHARES[label]
+    elif {A, B} & set(flags.values()) and (one_hot or not usual):
         label = outcomes.from_flags(table, flags)
         return Contestants.of(table, pairs[0]), list(flags), label, SHARES[label]
     else:
-        winner = named or next(iter(usual), None) or need_column(table, names.WINNER, "the winner")
-        words = {key(word) for word in coded(table, winner)[1]}
-        # `left` must mean the column of that name, if there is one.
-        who = Contestants.of(table, min(pairs, key=lambda pair: words.isdisjoint(map(key, pair))))
-        label, share = outcomes.from_column(table, winner, who, notes)
-        used = [winner]
-        ties = {column: tie for column, tie in ties.items() if is_flag(table, column, digits=True)}
-        if (swap := find_column(table, _SWAPPED)) and words.isdisjoint(map(key, who.models)):
-            notes.append(
-                f"{swap} is not applied: {winner} is read as {listed(who.sides, 2, ' or ')}."
+        used = usual[:1] or [need_column(table, names.WINNER, "the winner")]
+        who = _contestants(table, pairs, used[0], notes)
+        label, share = outcomes.from_column(table, used[0], who, notes)
+        if others := [column for column in usual[1:] if _differs(table, column, who, label)]:
+            notes.append(f"The winner is {used[0]}. FILE#COLUMN picks another: {listed(others)}.")
+    for column, tie in flags.items():
+        if tie > B and is_flag(table, column, digits=True):
+            marked = outcomes.is_set(table, column)
+            label, share = np.where(marked, tie, label), np.where(marked, 0.5, share)
+            used.append(column)
+    return who, used, label, share
+
+
+def _winners_and_losers(table: pd.DataFrame) -> tuple[Contestants, Codes]:
+    won, lost = max(names.DECIDED, key=lambda pair: bool(find_column(table, pair[1:])))
+    sides = need_column(table, [won], "the winner"), need_column(table, [lost], "the loser")
+    who = Contestants.of(table, sides)
+    label = np.where((who.a == 0) & (who.models[0] == ""), BLANK, A)
+    for column in (sides[0], *find_columns(table, ("result", "outcome"))):
+        codes, words = coded(table, column)
+        tied = np.array([outcomes.side_named(word) == "tie" for word in words])[codes]
+        if column == sides[0] and tied.any():
+            raise InputError(
+                f"{where(table, int(tied.argmax()))} is a tie, but not of two named models. Name "
+                "them as winner and loser, and put 1 in a column tie."
             )
-        if not named and (others := [c for c in usual[1:] if _differs(table, c, who, label)]):
-            notes.append(f"The winner is {winner}. FILE#COLUMN picks another: {listed(others)}.")
-    for column, tie in ties.items():
-        marked = outcomes.is_set(table, column)
-        label, share = np.where(marked, tie, label), np.where(marked, 0.5, share)
-    return who, [*used, *ties], label, share
+        label[tied] = TIE
+    return who, label
+
+
+def _contestants(
+    table: pd.DataFrame, pairs: list[tuple[str, str]], winner: str, notes: list[str]
+) -> Contestants:
+    """`left` must mean the column of that name, if there is one."""
+    words = {key(word) for word in coded(table, winner)[1]}
+    positions = words & {"left", "right", "first", "second"}
+    sides = min(pairs, key=lambda pair: not any(p in key(pair[0] + pair[1]) for p in positions))
+    who = Contestants.of(table, sides)
+    shown = [c for c in find_columns(table, _SHOWN_FIRST) if positions and c not in sides]
+    if shown and not chosen(table, "model_a"):
+        raise InputError(
+            f"{source_of(table)} has a column {shown[0]}, so the winner {min(positions)} may not "
+            f"refer to {sides[0]} and {sides[1]}. Name the models as they were shown, with "
+            "--columns model_a=COLUMN --columns model_b=COLUMN."
+        )
+    if (swap := find_column(table, _SWAPPED)) and words.isdisjoint(map(key, who.models)):
+        notes.append(f"{swap} is not applied: {winner} is read as {sides[0]} or {sides[1]}.")
+    return who
 
 
 def _differs(table: pd.DataFrame, column: str, who: Contestants, label: Codes) -> bool:

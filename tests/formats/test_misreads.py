@@ -60,6 +60,13 @@ def test_metrics_in_one_column_are_never_averaged(read, column):
     assert read(table, "#clip").settings != read(table, "#+latency").settings
 
 
+def test_a_dimension_of_prompts_is_no_metric(read):
+    table = "id,model,dimension,score\n1,x,color,1\n1,y,color,2\n2,x,scene,3\n2,y,scene,4"
+    assert len(read(table).scores) == 4
+    with pytest.raises(InputError, match="several kinds of score"):
+        read(table.replace("\n2", "\n1"))
+
+
 def test_unknown_metrics_are_told_by_their_scales(read):
     table = "id,model,kind,value\n1,x,foo,.3\n1,y,foo,.2\n1,x,bar,200\n1,y,bar,900"
     with pytest.raises(InputError, match="--columns metric=kind"):
@@ -100,6 +107,8 @@ def test_numbered_sides_take_numbers_as_pandas_writes_them(read):
         ("id,model,step,score\n1,x,1,1\n1,x,2,2\n1,y,1,1\n1,y,2,3", "averaged, over step"),
         ("a,b,preference,verdict\nx,y,a,b", "The winner is preference.*verdict"),
         ("a,b,criterion,winner\nx,y,look,a\nx,y,fit,b", "--by criterion"),
+        ("id,model,score,status\n1,x,0,error\n1,y,8,ok", "status marks as failed: 1"),
+        ("a,b,winner,error\nx,y,tie,timeout\nx,y,a,None", "error marks as failed: 1"),
         ("a,b,swapped,choice\nx,y,True,left", "swapped is not applied"),
         ("file,score\np0/x.png,1\np0/y.png,2\np1/x.png,1", "read as the output of p0"),
         (",x,y,z\nx,,70,60\ny,30,,55\nz,40,45,", "percentages"),
@@ -118,6 +127,10 @@ def test_clean_tables_say_no_more_than_the_direction(read):
     ("table", "message"),
     [
         ("a,b,winner\nx,y,1\nx,y,0", "--columns share=winner"),
+        ("model_0,model_1,preference\nx,y,0.9", "preference is '0.9'"),
+        ("model_a,model_b,left_model,winner\nx,y,y,left", "has a column left_model"),
+        ("winner,loser\nx,y\ntie,tie", "row 3 is a tie"),
+        ("id,generator,model,score\n1,x,gpt,9\n1,y,gpt,8\n2,x,gpt,1", "--columns model=generator"),
         ("a,b,wins_a,wins_b\nx,y,9,1", "--weight"),
         ("id,clip_score,aesthetic\n1,.3,5\n2,.2,6", r"raters or metrics.*model=\*"),
         ("id,r1,r2\n1,3,5\n2,2,4", "raters or metrics"),
@@ -149,6 +162,24 @@ def test_the_suggested_options_settle_it(read):
     assert read("a,b,winner\nx,y,1\nx,y,0", share="winner").battles["share"].tolist() == [1, 0]
     shuffled = "index,model,prompt,score\n0,x,a,1\n1,x,b,2\n0,y,b,3\n1,y,a,4"
     assert read(shuffled, id="prompt").scores["prompt"].tolist() == ["a", "b", "b", "a"]
+
+
+@pytest.mark.parametrize(
+    "text", ["x 10\ny 25", "  model  score\n0  x    1.5\n1  y    2.5", "M & FID\nx & 10\ny & 5"]
+)
+def test_a_printed_table_is_no_ranking(read, text):
+    with pytest.raises(InputError, match="may not be a model's name"):
+        read(text, name="t.txt")
+    assert len(read("1. Imagen 3\n2. DALL-E 3", name="t.txt").board) == 2
+
+
+def test_the_sides_are_the_models_as_shown(read):
+    for table in (
+        "a,b,model_a,model_b,winner\nsome text,more text,x,y,a",
+        "model_a,model_b,left_model,right_model,winner\ny,x,x,y,left",
+    ):
+        assert read(table).battles[["a", "b", "share"]].values.tolist() == [["x", "y", 1]]
+    assert read("winner,loser,result\nx,y,win\nx,y,draw").battles["share"].tolist() == [1, 0.5]
 
 
 def test_an_exponent_is_no_interval(read):

@@ -134,7 +134,7 @@ def test_a_last_row_is_left_out_only_if_it_sums_up_the_others(load, last, models
 
 
 def test_a_broken_table_is_no_ranking(load):
-    with pytest.raises(InputError, match="line 1 is not a model's name"):
+    with pytest.raises(InputError, match="line 1 may not be a model's name"):
         load("| Model | Elo |\n| x | 1 |\n", "t.md")
 
 
@@ -145,7 +145,12 @@ def test_a_list_in_some_settings_is_no_ranking(load):
 
 @pytest.mark.parametrize(
     "row",
-    ["score,95% CI\nx,100,+5/-4", "score,low,high\nx,100,96,105", 'elo,ci\nx,100,"[96, 105]"'],
+    [
+        "score,95% CI\nx,100,+5/-4",
+        "score,low,high\nx,100,96,105",
+        'elo,ci\nx,100,"[96, 105]"',
+        'elo,ci\nx,100,"(-4, 5)"',
+    ],
 )
 def test_intervals(load, row):
     assert load(f"model,{row}").board.values.tolist() == [["x", 100, 96, 105]]
