@@ -1,0 +1,118 @@
+"""Pairs that people chose between, and what the encoder and the judges make of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from arena.agreement.learning import Choices, graded
+from arena.core.content import Output, Prompt, Task
+from arena.core.errors import JudgeError, MediaError, VerdictError
+from arena.core.preferences import Opinion, Pair
+from arena.core.tasks import map_concurrently
+from arena.core.verdicts import sign
+from arena.jobs.audit.live import CheckedPair
+from arena.judges.backends.encoder import Vector
+from arena.judges.meter import Failures
+from arena.judges.scorers.features import Features
+from arena.ranking.design import Floats
+
+OutputKey = tuple[str, str]
+
+
+class Example(NamedTuple):
+    pair: Pair
+    prompt: Prompt
+    a: Output
+    b: Output
+
+    @property
+    def checked(self) -> CheckedPair:
+        return CheckedPair(self.prompt, self.a, self.b)
+
+    @property
+    def decided(self) -> bool:
+        return self.pair.chosen in ("a", "b")
+
+    @property
+    def keys(self) -> tuple[OutputKey, OutputKey]:
+        return (self.prompt.digest, self.a.digest), (self.prompt.digest, self.b.digest)
+
+
+@dataclass
+class Signals:
+    """All that a fit can learn from.
+
+    features: of each output that could be encoded, by the hashes of its prompt and itself.
+    basis: what `Features.basis` gives, or None where the outputs are no still images.
+    judges: each judge's name, and its margin for each example. NaN marks a missing one.
+    failure: the cause of the last call that failed.
+    """
+
+    features: dict[OutputKey, Vector] = field(default_factory=dict)
+    basis: tuple[Vector, Vector] | None = None
+    encoder: str = ""
+    judges: list[tuple[str, Floats]] = field(default_factory=list)
+    failure: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+async def gather_features(
+    reader: Features,
+    examples: Sequence[Example],
+    task: Task,
+    signals: Signals,
+    progress: Callable[[int, int], None],
+) -> None:
+    outputs = {
+        key: (each.prompt, output)
+        for each in examples
+        for key, output in zip(each.keys, (each.a, each.b), strict=True)
+    }
+    failures = Failures()
+
+    async def read(key: OutputKey) -> None:
+        try:
+            with failures.watching(key[0]):
+                found = await reader.of("A head", *outputs[key], reads_inputs=task != "image")
+            signals.features[key] = found
+        except (VerdictError, MediaError) as error:
+            signals.failure = str(error)
+
+    # Many at once, so that few visits to the database find the stored ones.
+    await map_concurrently(read, list(outputs), 1024, progress)
+    if not signals.features:
+        raise JudgeError(f"No output could be encoded. {signals.failure}")
+    signals.basis = await reader.basis(np.array(list(signals.features.values())))
+    signals.encoder = reader.encoder.model
+    signals.notes += reader.encoder.notes(prompt.text for prompt, _ in outputs.values())
+
+
+def margins_of(opinion: Opinion, examples: Sequence[Example], *, scores: bool) -> Floats:
+    """Each example's margin for `a`, as a blend will see it.
+
+    With `scores`, it is the gap between two scores. Otherwise it is half the difference of the two
+    orders, in which a bare win counts by its sign.
+    """
+    margins = np.full(len(examples), np.nan)
+    for row, each in enumerate(examples):
+        name = each.pair.id
+        said = opinion.judgements.get(name) if scores else opinion.as_verdicts(name)
+        if said and said.forward and (one := said.forward[0]) and (other := said.reverse[0]):
+            a, b = (v.log_odds if v.soft or scores else sign(v.log_odds) for v in (one, other))
+            margins[row] = a - b if scores else (a - b) / 2
+    return margins
+
+
+def choices_of(examples: Sequence[Example], rows: dict[OutputKey, int]) -> Choices:
+    a, b = np.array([[rows[key] for key in each.keys] for each in examples]).T
+    cluster = np.unique([each.prompt.digest for each in examples], return_inverse=True)[1]
+    won = np.array([{"a": 1.0, "b": 0.0}.get(str(each.pair.chosen), 0.5) for each in examples])
+    ratings = np.array([(each.pair.a.rating, each.pair.b.rating) for each in examples], np.float64)
+    if np.isnan(ratings).any():
+        return Choices(a, b, won, won, np.ones(len(won)), cluster)
+    # Prompts weigh the same. All of a prompt's pairs hold one independent gap fewer than outputs.
+    pairs = np.bincount(cluster)
+    weight = (len(rows) / len(pairs) - 1) / pairs[cluster]
+    return Choices(a, b, graded(ratings[:, 0] - ratings[:, 1]), won, weight, cluster)
