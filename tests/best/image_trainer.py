@@ -3,12 +3,14 @@
 import json
 import random
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 import arena
+from arena.jobs.best import processes
 from tests.fakes import FakeJudge, FakeScorer, quality
 
 PROCESSES = 3
@@ -46,9 +48,12 @@ def main(folder, rank):
         for step, reward in enumerate(functions):
             images, *rest = (part[own] for part in batch(step))
             tensor = torch.tensor(images).permute(0, 3, 1, 2) / 255
-            pending = pool.submit(reward, tensor, *rest, only_strict=True)
+            waiting = set(processes._queue)
+            made.append(pool.submit(reward, tensor, *rest, only_strict=True))
+            while not (made[-1].done() or set(processes._queue) - waiting):
+                time.sleep(0.001)  # Sampling would take far longer than the call takes to start.
             dist.all_reduce(torch.ones(1))  # The trainer's own traffic goes on meanwhile.
-            made.append(pending.result())
+    made = [pending.result() for pending in made]
     try:
         functions[0]([None if rank == 1 else images[0]], ["p"], None)
     except arena.InputError as error:

@@ -181,6 +181,8 @@ def test_the_win_rate_against_references_rises_as_the_policy_improves(tmp_path):
         reward(greys(10), ["bird"], None)
     from_column = PairwiseReward(FakeJudge(), references="gold", soft=False)
     assert from_column(["p"] * 2, ["3", "3"], gold=["2", "4"]) == [1, 0]
+    of_images = PairwiseReward(FakeJudge(), references="ref_images", soft=False)
+    assert of_images(["p"] * 2, greys(10, 90), ref_images=greys(50, 50)) == [0, 1]
     assert from_column.__name__ == "reference"
 
 
