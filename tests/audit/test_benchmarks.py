@@ -271,6 +271,11 @@ def test_the_result_as_json_and_as_a_table_with_no_database(rated, tmp_path, mon
     assert list(tmp_path.iterdir()) == [rated]
 
 
+def test_a_plain_function_is_audited_with_one_call_an_output(rated, audit):
+    result = audit(rated, lambda prompt, image: image.getpixel((9, 9))[0])
+    assert (result.calls, overall(result).accuracy.pair_accuracy.value) == (18, 1)
+
+
 def test_rubrics_are_compared_on_the_same_pairs(rated, command, tmp_path):
     for name in ("sound", "blind"):
         template = f"{name} {{prompt}}{{first}}{{second}}"

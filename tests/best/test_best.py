@@ -386,3 +386,33 @@ def test_a_loop_leaves_nothing_behind():
     start, end = objects_after(20), objects_after(100)
     # Anything kept from each selection, a cached picture included, would count 100.
     assert [kind for kind, grown in (end - start).items() if grown >= 100] == []
+
+
+def test_a_plain_function_judges_picks_and_rewards_with_one_call_an_image():
+    seen = []
+
+    def score(prompt, image):
+        seen.append(prompt)
+        return image.getpixel((0, 0))[0]
+
+    images = greys(10, 200, 90)
+    result = best_of("a cat", images, judge=score)
+    assert (result.scores, result.calls, seen) == ((10, 200, 90), 3, ["a cat"] * 3)
+    assert arena.best_of_stream("a cat", images, judge=score).index == 1
+    assert arena.PairwiseReward(score)(images, ["a cat"] * 3, None)[0] == [0, 1, 0.5]
+    assert arena.PairwiseReward(score, score=True)(images[:1], ["a cat"], None)[0] == [10]
+    with pytest.raises(InputError, match="text"):
+        best_of("a cat", ["one", "two"], judge=score)
+
+
+def test_the_judges_caveats_and_a_tie_travel_with_the_result():
+    class Noted(FakeJudge):
+        def notes(self, dataset):
+            return (f"It cut {dataset.prompts[0].text}.",)
+
+    for select in (best_of, arena.best_of_stream):
+        notes = select("a cat", ["1", "1.0"], judge=Noted()).to_dict()["notes"]
+        assert notes == [
+            "The judge found another candidate as good as the winner.",
+            "It cut a cat.",
+        ]

@@ -129,12 +129,6 @@ async def ask(
     return Answers(opinions, unasked, list(dict.fromkeys(notes)))
 
 
-async def ask_opinions(
-    runner: Runner, matches: Matches, progress: Callable[[int, int], None]
-) -> list[Opinion]:
-    return (await ask(runner, matches, progress)).opinions[-1]
-
-
 async def _judgement(referee: Referee, pair: CheckedPair) -> Judgement | None:
     prompt, a, b = pair
     if not (referee.judge.covers(prompt, a) and referee.judge.covers(prompt, b)):

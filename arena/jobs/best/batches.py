@@ -74,7 +74,11 @@ def read_images(
         each = [cells if isinstance(cells, Mapping) else {} for cells in metadata or ()]
         columns = {name: [cells.get(name) for cells in each] for cells in each for name in cells}
     if sources is not None:
-        columns = {name: cells for name, cells in columns.items() if name == references or not is_input_column(name)}
+        columns = {
+            name: cells
+            for name, cells in columns.items()
+            if name == references or not is_input_column(name)
+        }
         columns["input_images"] = sources
     return _read(prompts, outputs, columns, references, True)
 
@@ -97,7 +101,9 @@ def _read(
             if is_input_column(name) and columns[name] is not None:
                 raise InputError(f"{name} must be a list of {len(outputs)}, one for each sample.")
         # A column of references may have a name that source images go by.
-        shown = {c: cell for c, cell in cells.items() if not (c == references and is_input_column(c))}
+        shown = {
+            c: cell for c, cell in cells.items() if not (c == references and is_input_column(c))
+        }
         prompt = read_prompt({**shown, "prompt": prompts[number]}, f"Prompt {number}")
         output = read_candidate(outputs[number], f"Sample {number}", paths)
         rows.append(Row(prompt, output, _references(prompt, cells, references, output)))

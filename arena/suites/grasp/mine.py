@@ -82,11 +82,13 @@ def mine(
     if videos and lacking:
         raise InputError(f"{videos} lacks the videos {listed(lacking, 5)}. Add them.")
     rng, events, asked = random.Random(seed), list[Event](), list[tuple[str, Draft]]()
+    barren = []
     with _drafting(out) as folder:
         for number, tracks in enumerate(every):
             events += (found := detect(tracks))
             own = [gesture for gesture in given if gesture.video == tracks.video]
-            clips = draft_clips(tracks, found + own, rng)
+            if not (clips := draft_clips(tracks, found + own, rng)):
+                barren.append(tracks.video)
             stem = re.sub(r"[^\w-]", "_", PureWindowsPath(tracks.video).stem)[:80]
             for clip, frames in _film(tracks, clips, footage[tracks.video]):
                 name = f"{number}-{stem}-{clip.start}s"
@@ -96,15 +98,15 @@ def mine(
         _write_questions(asked, folder, rng)
         _write_lines(folder / _EVENTS_FILE, map(_record, events + given))
     notes = []
-    if not asked:
+    if barren:
         notes.append(
-            "No question was written. Each needs an event, and three options that are surely "
-            "wrong. Check that time is in seconds."
+            f"No question was written on {listed(barren, 5)}. Each needs an event, and three "
+            "options that are surely wrong. Check the video's name, and that time is in seconds."
         )
-    elif lacking:
+    if drawn := [video for video in lacking if video not in barren]:
         notes.append(
-            f"No video file was found for {listed(lacking, 5)}, so those clips are diagrams of "
-            "the tracks. To ask about the footage, give --videos FOLDER."
+            f"No video file was found for {listed(drawn, 5)}, so those clips are diagrams of the "
+            "tracks. To ask about the footage, give --videos FOLDER."
         )
     categories = Counter(sorted(draft.category for _, draft in asked))
     return Mined(tuple(events), dict(categories), tuple(notes))
