@@ -34,6 +34,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from arena.jobs.compare import compare as compare
     from arena.jobs.leaderboard import leaderboard as leaderboard
     from arena.jobs.run import run as run, run_async as run_async
+    from arena.jobs.train.job import train as train
     from arena.judges.interface import Judge as Judge
     from arena.judges.loading import load_judge as load_judge
     from arena.ranking.results import (
@@ -67,6 +68,7 @@ _HOMES = {
     "arena.jobs.audit.job": ["audit"],
     "arena.jobs.audit.results": ["Audit"],
     "arena.report.document": ["write_report"],
+    "arena.jobs.train.job": ["train"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

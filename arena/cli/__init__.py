@@ -20,8 +20,8 @@ from arena.cli.output import BAD_INPUT, INTERRUPTED, JUDGE_FAILED, Warnings, war
 from arena.core.errors import ArenaError, InputError
 
 COMMANDS = (
-    "demo", "run", "leaderboard", "compare", "best", "audit", "mesh", "probe", "report", "view",
-    "status", "import", "export",
+    "demo", "run", "leaderboard", "compare", "best", "audit", "train", "mesh", "probe", "report",
+    "view", "status", "import", "export",
 )  # fmt: skip
 
 app = typer.Typer(
