@@ -3,6 +3,7 @@
     python -m benchmarks.schedules calls --plot docs/images/schedules.png
     python -m benchmarks.schedules top
     python -m benchmarks.schedules coverage
+    python -m benchmarks.schedules samples
     python -m benchmarks.schedules each
     python -m benchmarks.schedules replay --db round-robin.duckdb
 
@@ -52,23 +53,29 @@ class Trial:
 
 def run(arena, name, goal, *, filled=True):
     if name == "baseline":
-        goal = replace(goal, baseline=goal.seed % arena.present.shape[1])
+        goal = replace(goal, baseline=goal.seed % arena.models)
     schedule = make_schedule(name, arena.field(), goal)
     played = arena.play(schedule)
     return Trial(2 * len(played), schedule.stop, leaderboard(arena, played, filled=filled))
 
 
 def leaderboard(arena, played, *, filled=True):
-    prompts, models = (np.array([f"{i:05}" for i in range(n)], object) for n in arena.present.shape)
+    prompts, names = (np.array([f"{i:05}" for i in range(n)], object) for n in arena.present.shape)
+    model, sample = (names[part] for part in np.divmod(np.arange(len(names)), arena.samples))
     prompt, a, b = played.T
-    battles = {"prompt": prompts[prompt], "a": models[a], "b": models[b]}
-    row, column = np.nonzero(arena.present)
+    battles = {"prompt": prompts[prompt], "a": model[a], "b": model[b]}
+    row, seat = np.nonzero(arena.present)
+    outputs = {"prompt": prompts[row], "model": model[seat]}
+    if arena.samples > 1:
+        battles |= {"sample_a": sample[a], "sample_b": sample[b]}
+        outputs["sample"] = sample[seat]
     evidence = Evidence(
         "simulation",
         battles=pd.DataFrame({**battles, "share": arena.share[prompt, a, b]}),
-        outputs=pd.DataFrame({"prompt": prompts[row], "model": models[column]}),
+        outputs=pd.DataFrame(outputs),
         scheduled=filled,
     )
+    models = names[: arena.models]
     board = pd.DataFrame(rank(evidence).to_dict()["models"]).set_index("model").loc[models]
     board[["rating", "low", "high"]] -= 1000
     return board.reset_index(drop=True)
@@ -230,6 +237,25 @@ def coverage(options):
         row(name, *cells)
 
 
+def samples(options):
+    """8 models and 60 prompts. A cell is the coverage, and the mean half-width in points."""
+    entries = {name: (name, Goal()) for name in ("adaptive", "ring", "round-robin")}
+    entries["`--precision 60`"] = "adaptive", Goal(precision=60)
+    entries["`--budget 1200`"] = "adaptive", Goal(matches=600)
+    table("World", "Samples", *entries)
+    for label, world in chosen(options, ["plain"]):
+        for count, uneven in ((1, False), (4, False), (4, True), (10, False), (10, True)):
+            results = defaultdict(list)
+            for seed in range(options.seeds or 150):
+                arena = draw(world, 8, 60, seed, count, uneven)
+                for key, (name, goal) in entries.items():
+                    if name != "round-robin" or count < 10 or uneven:
+                        trial = run(arena, name, replace(goal, seed=seed))
+                        results[key].append((trial.covered(arena.truth), trial.width))
+            cells = {key: "{:.1%} ({:.0f})".format(*np.mean(results[key], 0)) for key in results}
+            row(label, f"1 to {count}" if uneven else count, *(cells.get(k, "") for k in entries))
+
+
 def each(options):
     """Every schedule at 100 prompts. The scale is the slope of its ratings on the true ones."""
     table("World", "Schedule", "Calls", "Error", "Half-width", "Coverage", "Scale")
@@ -297,7 +323,7 @@ def row(*cells):
 
 
 def main():
-    parts = {part.__name__: part for part in (calls, top, coverage, each, replay)}
+    parts = {part.__name__: part for part in (calls, top, coverage, samples, each, replay)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("--seeds", type=int)

@@ -10,8 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.core.verdicts import Battle
-from arena.matchmaking.interface import Field, History, Schedule
+from arena.matchmaking.interface import Field, Schedule, ScheduledMatch
 from arena.ranking.design import Floats, Ints, design_of, sigmoid
 from arena.ranking.fit import POINTS
 from arena.ranking.solve import solve
@@ -58,8 +57,9 @@ WORLDS = {
 
 @dataclass(frozen=True, eq=False)
 class Arena:
-    """A judged round robin. `share` and `agreed` are prompts by models by models.
+    """A judged round robin. `present` is prompts by seats, the others prompts by seats by seats.
 
+    A model has `samples` seats side by side, so with one sample a seat is a model.
     agreed: the share under GenArena's rule, where a win needs both orders.
     truth: the ratings, less their mean, over the whole population of prompts; if known.
     """
@@ -68,44 +68,78 @@ class Arena:
     share: Floats
     agreed: Floats
     truth: Floats | None = None
+    samples: int = 1
+
+    @property
+    def models(self) -> int:
+        return self.present.shape[1] // self.samples
 
     @property
     def matches(self) -> Ints:
         """All of them, as rows of (prompt, a, b)."""
-        return np.argwhere(np.triu(self.present[:, :, None] & self.present[:, None], 1))
+        model = np.arange(self.present.shape[1]) // self.samples
+        both = self.present[:, :, None] & self.present[:, None]
+        return np.argwhere(both & (model[:, None] < model))
 
     def field(self, played: Ints | None = None, fresh: NDArray[np.bool_] | None = None) -> Field:
-        prompt, a, b = np.zeros((3, 0), dtype=np.int64) if played is None else played.T
-        history = History(prompt, a, b, self.share[prompt, a, b], np.full(len(a), np.nan))
-        return Field(self.present, self.present if fresh is None else fresh, history)
+        prompt, seat = np.nonzero(self.present)
+        played = np.zeros((0, 3), dtype=np.int64) if played is None else played
+        place = self.present.cumsum().reshape(self.present.shape) - 1
+        every = np.ones(len(prompt), dtype=bool)
+        return Field(
+            *(prompt, seat // self.samples, every if fresh is None else fresh[self.present]),
+            *(every, every, np.arange(len(self.present)), self.models),
+            history=place[played[:, :1], played[:, 1:]],
+            shares=self.share[tuple(played.T)],
+        )
+
+    def named(self, matches: list[ScheduledMatch]) -> Ints:
+        """A schedule's matches as rows of (prompt, a, b)."""
+        prompt, seat = np.nonzero(self.present)
+        pairs = np.array(matches, dtype=np.int64).reshape(-1, 2)
+        return np.column_stack([prompt[pairs[:, 0]], seat[pairs]])
 
     def play(self, schedule: Schedule) -> Ints:
         """The matches that the schedule asks for, as rows of (prompt, a, b)."""
         played = []
-        while matches := schedule.ask(4096):
-            for match in matches:
-                schedule.tell(match, Battle(self.share.item(match), np.nan))
+        while (matches := schedule.ask(4096)) or schedule.due:
+            shares = self.share[tuple(self.named(matches).T)].tolist()
+            for match, share in zip(matches, shares, strict=True):
+                schedule.tell(match, share)
             played += matches
-        return np.array(played, dtype=np.int64).reshape(-1, 3)
+            if schedule.due:
+                schedule.plan()
+        return self.named(played)
 
 
-def draw(world: World, models: int, prompts: int, seed: int) -> Arena:
+def draw(
+    world: World, models: int, prompts: int, seed: int, samples: int = 1, uneven: bool = False
+) -> Arena:
+    """With several samples, half of the luck's variance is shared by a model's samples of a prompt.
+
+    `uneven`: the number of samples varies, up to `samples`, from model to model and by prompt.
+    """
     rng = np.random.default_rng([seed, models, prompts])
     strength, style = rng.normal(0, world.spread, models), rng.uniform(0, 2 * np.pi, models)
     kept = 1 - rng.uniform(0, 2 * world.missing, models)
     edge = strength[:, None] - strength + world.taste * np.sin(style[:, None] - style)
-    luck = rng.normal(size=(prompts, models))
-    gap = edge + luck[:, :, None] - luck[:, None]
+    model, sample = np.divmod(np.arange(models * samples), samples)
+    luck = rng.normal(size=(prompts, models))[:, model]
+    if samples > 1:
+        luck = (luck + rng.normal(size=luck.shape)) / np.sqrt(2)
+    gap = edge[np.ix_(model, model)] + luck[:, :, None] - luck[:, None]
     forward = world.log_odds(gap, rng.normal(size=gap.shape))
     reverse = forward.swapaxes(1, 2)
+    present = (rng.random((prompts, models)) < kept)[:, model]
+    if uneven:
+        most = rng.integers(1, samples + 1, models)
+        present &= sample < rng.integers(1, most + 1, (prompts, models))[:, model]
 
     a, b = np.triu_indices(models, 1)
     expected = np.interp(edge[a, b], _GAPS, _expected_shares(world))
+    truth = plain_ratings(a, b, expected, models, kept[a] * kept[b])
     return Arena(
-        present=rng.random(luck.shape) < kept,
-        share=world.share(forward, reverse),
-        agreed=both_orders(forward, reverse),
-        truth=plain_ratings(a, b, expected, models, kept[a] * kept[b]),
+        present, world.share(forward, reverse), both_orders(forward, reverse), truth, samples
     )
 
 

@@ -1,15 +1,23 @@
 """`arena run`."""
 
-from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from arena.cli.options import DEFAULT_DB, Db, Json, Prompts, Seed, Votes, with_judge_options
+from arena.cli.options import (
+    DEFAULT_DB,
+    Cluster,
+    Columns,
+    Db,
+    Json,
+    Layout,
+    Prompts,
+    Seed,
+    Votes,
+    with_judge_options,
+)
 from arena.cli.output import JUDGE_FAILED, console, print_json
 from arena.cli.progress import progress_bar
-from arena.core.errors import printable
 from arena.judges.spec import JudgeSpec
 
 
@@ -17,9 +25,15 @@ from arena.judges.spec import JudgeSpec
 def command(
     spec: JudgeSpec,
     outputs: Annotated[
-        Path, Argument(help="A folder with one folder per model, or a manifest table.")
+        list[str],
+        Argument(
+            metavar="OUTPUTS...",
+            help="A folder with one folder per model, a manifest table, or NAME=FOLDER for each.",
+        ),
     ],
     prompts: Prompts = None,
+    layout: Layout = None,
+    columns: Columns = None,
     schedule: Annotated[
         str, Option(metavar="S", help="adaptive, ring, round-robin, swiss, knockout or baseline.")
     ] = "adaptive",
@@ -35,28 +49,37 @@ def command(
     baseline: Annotated[
         str | None, Option(metavar="MODEL", help="The reference of the baseline schedule.")
     ] = None,
+    cluster: Cluster = None,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Judge only the I-th of N parts of the prompts.")
+    ] = None,
+    add: Annotated[
+        bool, Option("--add", help="Add these models to the database's arena, and keep its own.")
+    ] = False,
     votes: Votes = 1,
     seed: Seed = 0,
     db: Db = DEFAULT_DB,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Check the input and count the calls; make none.")
+        bool, Option("--dry-run", help="Check the input and estimate calls and cost; make none.")
     ] = False,
     json: Json = False,
 ) -> None:
     """Judge models' outputs against each other and rank the models."""
     from arena.core.tasks import wait_for
-    from arena.jobs.run import RunRequest, execute_run, plan_run
-    from arena.jobs.tournament import Rules
+    from arena.formats.layouts.registry import parse_outputs
+    from arena.jobs.run import execute_run, plan_run
+    from arena.jobs.run_request import RunRequest, RunSettings
+    from arena.report.status import plan_text
     from arena.report.terminal import print_leaderboard
 
-    rules = Rules(schedule, budget, precision, top, baseline, votes, seed)
-    request = RunRequest(outputs, prompts, spec, rules, db)
+    rules = RunSettings(schedule, budget, precision, top, baseline, votes, seed, cluster, shard)
+    request = RunRequest(parse_outputs(outputs), prompts, spec, rules, db, layout, columns, add)
     if dry_run:
         plan = wait_for(plan_run(request))
         if json:
-            print_json({**asdict(plan), "calls": 0})
+            print_json(plan.to_dict())
         else:
-            console().print(printable(plan.summary), soft_wrap=True)
+            console().print(plan_text(plan), soft_wrap=True)
         return
     with progress_bar("matches", resumable=True) as progress:
         board = wait_for(execute_run(request, progress))
@@ -64,5 +87,5 @@ def command(
         print_json(board.to_dict())
     else:
         print_leaderboard(board, console())
-    if board.failed:
+    if any(each.failed for each in (board, *board.criteria.values())):
         raise Exit(JUDGE_FAILED)

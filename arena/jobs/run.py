@@ -1,54 +1,60 @@
 """The main job: read the outputs, play the matches, store the verdicts, rank."""
 
 import asyncio
+import inspect
 import logging
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from arena.core.content import Dataset
 from arena.core.errors import InputError, JudgeError, listed
 from arena.core.tasks import wait_for
-from arena.formats.layouts.registry import load_dataset
+from arena.core.usage import NO_USAGE
+from arena.formats.choices import Columns
+from arena.formats.layouts.listing import preview
+from arena.jobs.blind_judge import BlindJudgeError
 from arena.jobs.leaderboard import rank
-from arena.jobs.tournament import Progress, Rules, Tournament
+from arena.jobs.run_request import RunRequest as RunRequest, RunSettings
+from arena.jobs.run_setup import Lineup, arena_to_join, line_up
+from arena.jobs.tournament import Progress, Tournament
 from arena.judges.interface import Judge
-from arena.judges.referee import Referee
 from arena.judges.runner import Runner, describe
-from arena.judges.spec import JudgeSpec
-from arena.judges.vlm.rubric import task_of
+from arena.matchmaking.interface import Stop
 from arena.ranking.results import Leaderboard
 from arena.storage.battles import load_evidence
 from arena.storage.database import sole_run
-from arena.storage.files import load_file_index, save_file_index
-from arena.storage.runs import Run, begin_run, finish_run
+from arena.storage.runs import Run, finish_run, start_run
 
 log = logging.getLogger(__name__)
 
-Table: TypeAlias = str | PathLike[str] | pd.DataFrame
+P = ParamSpec("P")
+T = TypeVar("T")
+Place: TypeAlias = str | PathLike[str]
 
-
-@dataclass(frozen=True)
-class RunRequest:
-    """A run, as it was asked for."""
-
-    outputs: Table
-    prompts: Table | None
-    judge: Judge | JudgeSpec
-    rules: Rules
-    db: Path
+_FOLLOWED = Stop("complete", "It was judged on the same matches as the run's last rubric.")
+_AFTER_TOP = (
+    "--top stops once a lead is clear and tests the other models mostly against the leaders, so "
+    "the first rating runs a little high and the intervals a little narrow. To publish every "
+    "rating, run again without it: the verdicts are reused."
+)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a run would do. The two counts differ where results decide the later matches."""
+    """What a run would do.
+
+    least_calls, most_calls: they differ where results decide the later matches.
+    tokens, cost: estimates for `most_calls`. The cost is in dollars, or None without a price.
+    note: how rough those are.
+    preview: a few prompts, with the files that were paired to them.
+    """
 
     judge: str
     models: int
@@ -56,162 +62,205 @@ class Plan:
     outputs: int
     least_calls: int
     most_calls: int
+    tokens: int
+    cost: float | None
+    note: str
+    preview: tuple[str, ...]
 
-    @property
-    def summary(self) -> str:
-        calls = f"{self.most_calls:,} judge calls"
-        if self.least_calls != self.most_calls:
-            calls = f"from {self.least_calls:,} to {calls}, depending on the verdicts"
-        return f"For {self.outputs:,} outputs, this run would make {calls}."
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {**asdict(self), "preview": list(self.preview), "calls": 0}
 
 
-def run(
-    outputs: Table,
+@contextmanager
+def _request(
+    outputs: Place | pd.DataFrame | Mapping[str, Place],
     *,
-    prompts: Table | None = None,
+    prompts: Place | pd.DataFrame | None = None,
     judge: Judge | str | Sequence[str] | None = None,
     model: str | None = None,
     protocol: str | None = None,
-    rubric: str | PathLike[str] | None = None,
+    rubric: Place | Sequence[Place] | None = None,
+    criteria: bool = False,
     schedule: str = "adaptive",
     budget: int | None = None,
+    max_cost: float | None = None,
+    price: str | tuple[float, float] | None = None,
     precision: float | None = None,
     top: int | None = None,
     baseline: str | None = None,
     votes: int = 1,
     seed: int = 0,
-    db: str | PathLike[str] | None = "arena.duckdb",
-) -> Leaderboard:
+    layout: str | None = None,
+    columns: Columns = None,
+    cluster: str | None = None,
+    shard: str | None = None,
+    add: bool = False,
+    db: Place | None = "arena.duckdb",
+) -> Iterator[RunRequest]:
+    rules = RunSettings(schedule, budget, precision, top, baseline, votes, seed, cluster, shard)
+    options = {"rubric": rubric, "criteria": criteria, "max_cost": max_cost, "price": price}
+    described = describe(judge, model=model, protocol=protocol, **options)
+    if not isinstance(outputs, str | PathLike | pd.DataFrame | Mapping):
+        raise InputError(
+            f"outputs is a {type(outputs).__name__}. Give a folder, a table, or a dict of folders."
+        )
+    given = {n: Path(f) for n, f in outputs.items()} if isinstance(outputs, Mapping) else outputs
+    with TemporaryDirectory() if db is None else nullcontext("") as folder:
+        path = Path(folder, "arena.duckdb" if db is None else db)
+        yield RunRequest(_path(given), _path(prompts), described, rules, path, layout, columns, add)
+
+
+def _path(given: Any) -> Any:
+    return Path(given) if isinstance(given, str | PathLike) else given
+
+
+def _arguments_of(model: Callable[P, object]) -> Callable[[Callable[..., T]], Callable[P, T]]:
+    """Show `model`'s arguments to `help`, editors and type checkers as a function's own."""
+
+    def show(function: Any) -> Any:
+        result = inspect.signature(function).return_annotation
+        function.__signature__ = inspect.signature(model).replace(return_annotation=result)
+        return function
+
+    return show
+
+
+@_arguments_of(_request)
+def run(*args: Any, **options: Any) -> Leaderboard:
     """Judge models' outputs against each other and rank the models, as `arena run` does.
 
-    `outputs` is a folder or a manifest table. `judge` is what `--judge` takes, a list of replicas,
-    or a Judge. Verdicts are kept in `db`, so a repeated run makes no call; with None they are
-    not kept. Matches whose calls failed are left out and counted in the result's `failed`.
+    `outputs` is a folder, a manifest table, or a dict of folders by model. `judge` is what
+    `--judge` takes, a list of replicas, or a Judge. The other arguments are the command's flags;
+    `rubric` may be a list, and `columns` a dict. Verdicts are kept in `db`, so a repeated run makes
+    no call; with None they are not kept. Matches whose calls failed are left out and counted in the
+    result's `failed`.
 
     Raises InputError for bad input, and JudgeError if the judge cannot go on.
     """
-    return wait_for(run_async(**locals()))
+    return wait_for(run_async(*args, **options))
 
 
-async def run_async(
-    outputs: Table,
-    *,
-    prompts: Table | None = None,
-    judge: Judge | str | Sequence[str] | None = None,
-    model: str | None = None,
-    protocol: str | None = None,
-    rubric: str | PathLike[str] | None = None,
-    schedule: str = "adaptive",
-    budget: int | None = None,
-    precision: float | None = None,
-    top: int | None = None,
-    baseline: str | None = None,
-    votes: int = 1,
-    seed: int = 0,
-    db: str | PathLike[str] | None = "arena.duckdb",
-) -> Leaderboard:
+@_arguments_of(_request)
+async def run_async(*args: Any, **options: Any) -> Leaderboard:
     """`run`, on the caller's event loop. Cancelling it keeps the finished verdicts."""
-    rules = Rules(schedule, budget, precision, top, baseline, votes, seed)
-    described = describe(judge, model=model, protocol=protocol, rubric=rubric)
-    with TemporaryDirectory() if db is None else nullcontext("") as folder:
-        path = Path(folder, "arena.duckdb" if db is None else db)
-        return await execute_run(RunRequest(outputs, prompts, described, rules, path))
+    with _request(*args, **options) as request:
+        return await execute_run(request)
+
+
+@_arguments_of(_request)
+def dry_run(*args: Any, **options: Any) -> Plan:
+    """Check what `run` would be given, and estimate its calls, tokens and cost.
+
+    It makes no judge call and changes nothing.
+    """
+    with _request(*args, **options) as request:
+        return wait_for(plan_run(request))
 
 
 async def execute_run(request: RunRequest, progress: Progress | None = None) -> Leaderboard:
-    """Carry a run out."""
     with sole_run(request.db):
-        async with _runner(request) as runner:
-            dataset, referee, begun = await _prepare(request, runner, keep=True)
-            tournament = await asyncio.to_thread(Tournament, dataset, referee, request.rules, begun)
-            await tournament.play(progress)
-            notes = referee.judge.notes(dataset)
-        stop = asdict(tournament.stop)
-        await asyncio.to_thread(finish_run, request.db, begun.number, stop, notes)
+        async with _begun(request, keep=True) as (runner, lineup, runs, tournament):
+            try:
+                stop = await tournament.play(progress)
+            except BlindJudgeError as error:
+                stop = Stop("blind", str(error))
+            notes = [referee.judge.notes(lineup.roster.dataset) for referee in lineup.referees]
+        await asyncio.to_thread(_finish, request, lineup, runs, stop, notes)
         evidence = await asyncio.to_thread(load_evidence, request.db)
+    if stop.reason == "blind":
+        raise JudgeError(stop.message)
     if evidence.battles is None or evidence.battles.empty:
         if runner.last_failure:
             raise JudgeError(
                 f"No battle could be judged. The last cause: {runner.last_failure}\n"
                 "`arena status` shows the replies."
             )
-        raise InputError(f"No match was played. {stop['message']}")
+        if not request.rules.shard:  # With few prompts or a small budget, a shard may be empty.
+            raise InputError(f"No match was played. {stop.message}")
     if runner.last_failure:
         log.warning(
-            "Matches without a battle: %s. Run again to retry them. The last cause: %s",
-            *(f"{evidence.failed:,}", runner.last_failure),
+            "Some matches have no battle. Run again to retry them. The last cause: %s",
+            runner.last_failure,
         )
     return replace(await asyncio.to_thread(rank, evidence), calls=runner.calls)
 
 
 async def plan_run(request: RunRequest) -> Plan:
-    """Check everything and count the calls, without making one or changing the database."""
-    async with _runner(request) as runner:
-        dataset, referee, begun = await _prepare(request, runner, keep=False)
-        calls = Tournament(dataset, referee, request.rules, begun).count_calls()
-    sizes = len(dataset.models), len(dataset.prompts), len(dataset.outputs)
-    return Plan(referee.judge.name, *sizes, *calls)
-
-
-def _runner(request: RunRequest) -> Runner:
-    rules = request.rules
-    return Runner(request.judge, db=request.db, votes=rules.votes, budget=rules.budget)
-
-
-async def _prepare(
-    request: RunRequest, runner: Runner, *, keep: bool
-) -> tuple[Dataset, Referee, Run]:
-    """The checked dataset, its referee, and the run's start in the database."""
-    dataset = await asyncio.to_thread(_load, request, keep)
-    task = dataset.task or task_of(dataset.prompts, dataset.outputs.values())
-    referee = await runner.referee(task)
-    dataset, judge = _playable(dataset, referee), referee.judge
-    request.rules.check(dataset)
-    log.info(
-        "%s models, %s prompts, judged by %s.",
-        *(len(dataset.models), f"{len(dataset.prompts):,}", judge.name),
+    async with _begun(request, keep=False) as (runner, lineup, _, tournament):
+        least, most = await asyncio.to_thread(tournament.count_calls)
+        referees, given = lineup.referees, lineup.given
+        each = sum(referee.judge.calls_per_verdict for referee in referees)
+        usage, note = NO_USAGE, ""
+        for referee in referees:
+            part, note = await referee.estimate(
+                given, most * referee.judge.calls_per_verdict // each
+            )
+            usage += part
+    if runner.max_cost is not None and (usage.cost or 0) > runner.max_cost:
+        note = f"{note} --max-cost would stop it at ${runner.max_cost:g}.".strip()
+    roster = lineup.roster
+    prompts, outputs = len(roster.dataset.prompts), int(lineup.assigned.sum())
+    if request.rules.shard:
+        prompts = len(np.unique(roster.prompt[lineup.assigned]))
+    return Plan(
+        *(referees[-1].judge.name, len(roster.dataset.models), prompts, outputs, least, most),
+        *(usage.prompt_tokens + usage.completion_tokens, usage.cost, note, tuple(preview(given))),
     )
-    begun = await asyncio.to_thread(
-        begin_run,
-        *(request.db, judge, dataset, judge.key),
-        source="a DataFrame" if isinstance(request.outputs, pd.DataFrame) else str(request.outputs),
-        settings=asdict(request.rules),
-        votes=request.rules.votes,
-        keep=keep,
-    )
-    if begun.absent:
-        log.warning("Not in this run, but their verdicts are kept: %s.", listed(begun.absent))
-    return dataset, referee, begun
 
 
-def _load(request: RunRequest, keep: bool) -> Dataset:
-    files = load_file_index(request.db)
-    prompts = None if request.prompts is None else _table(request.prompts)
-    dataset = load_dataset(_table(request.outputs), prompts, files=files)
-    if dataset.problems:
-        log.warning("Left out:\n  %s", listed(dataset.problems, 50, "\n  "))
-    if keep:
-        save_file_index(request.db, files)
-    return dataset
-
-
-def _table(given: Table) -> Path | pd.DataFrame:
-    return given if isinstance(given, pd.DataFrame) else Path(given)
-
-
-def _playable(dataset: Dataset, referee: Referee) -> Dataset:
-    """Leave out what the judge cannot score, and make sure that a match is left."""
-    prompts = {prompt.id: prompt for prompt in dataset.prompts}
-    outputs = ((key, prompts[key[0]], output) for key, output in dataset.outputs.items())
-    if unknown := referee.left_out(outputs, lambda key: f"{key[1]}/{key[0]}"):
-        kept = {key: output for key, output in dataset.outputs.items() if key not in unknown}
-        dataset = replace(dataset, outputs=kept)
-    if max(Counter(prompt for prompt, *_ in dataset.outputs).values(), default=0) < 2:
-        raise InputError(
-            "No prompt has usable outputs from two models, so there is nothing to compare. "
-            "Check that the models' files are named by the same prompt ids."
+@asynccontextmanager
+async def _begun(
+    request: RunRequest, *, keep: bool
+) -> AsyncIterator[tuple[Runner, Lineup, list[Run], Tournament]]:
+    """A checked run, entered in the database if it is to be kept."""
+    rules, joined = request.rules, await arena_to_join(request) if request.add else None
+    if joined:
+        cluster = rules.cluster or joined[0].settings.get("cluster")
+        rules = replace(rules, votes=max(rules.votes, joined[0].votes), cluster=cluster)
+    async with Runner(
+        request.judge, db=request.db, votes=rules.votes, budget=rules.budget
+    ) as runner:
+        lineup = await line_up(replace(request, rules=rules), runner, joined, keep=keep)
+        judges, dataset = [referee.judge for referee in lineup.referees], lineup.roster.dataset
+        log.info(
+            "%s models, %s prompts, judged by %s.",
+            *(len(dataset.models), f"{len(dataset.prompts):,}", listed([j.name for j in judges])),
         )
-    return dataset
+        # Several rubrics are peers. One rubric's criteria are shown beside it.
+        peers = len(getattr(request.judge, "rubrics", ())) > 1
+        criteria = {judge.rubric: judge.fingerprint for judge in judges[: None if peers else -1]}
+        runs = [
+            await asyncio.to_thread(
+                start_run,
+                *(request.db, judge, lineup.roster),
+                source=request.source,
+                settings=rules.stored(runner.max_cost),
+                criteria=criteria if judge is judges[-1] else {},
+                adding=request.add,
+                keep=keep,
+            )
+            for judge in judges
+        ]
+        if runs[-1].absent:
+            log.warning(
+                "Not in this run, but their verdicts are kept: %s.", listed(runs[-1].absent)
+            )
+        runner.count_as_spent(sum(each.spent for each in runs))
+        yield runner, lineup, runs, await asyncio.to_thread(Tournament, lineup, runs, rules)
 
 
-Job, execute = RunRequest, execute_run
+def _finish(
+    request: RunRequest, lineup: Lineup, runs: list[Run], stop: Stop, notes: list[tuple[str, ...]]
+) -> None:
+    prompts: set[str] | None = None
+    if stop.reason == "blind":
+        prompts = set()
+    elif request.rules.shard:
+        prompts = {lineup.roster.names[place][0] for place in np.flatnonzero(lineup.assigned)}
+    for each, own in zip(runs, notes, strict=True):
+        ending = asdict(stop if each is runs[-1] else _FOLLOWED)
+        own += (_AFTER_TOP,) if request.rules.top else ()
+        finish_run(
+            request.db, each.number, ending, own, prompts=prompts, models=lineup.given.models
+        )

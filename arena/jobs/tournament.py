@@ -1,105 +1,148 @@
-"""Playing one run's matches: the schedule picks them and the referee judges them."""
+"""Playing one run's matches: the schedule picks them and the referees judge them."""
 
 import asyncio
 import math
-from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from numbers import Integral, Real
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from arena.core.content import Dataset, Output, Prompt
-from arena.core.errors import InputError, VerdictError, listed
-from arena.core.verdicts import Battle
+from arena.core.errors import VerdictError
+from arena.core.tasks import together
+from arena.jobs.blind_judge import BlindnessWatch
+from arena.jobs.run_request import RunSettings
+from arena.jobs.run_setup import Lineup
 from arena.judges.meter import BudgetSpentError
 from arena.judges.referee import Referee, Unpaid
-from arena.matchmaking.interface import Field, Goal, History, Schedule, ScheduledMatch, Stop
+from arena.matchmaking.fixed import Fixed
+from arena.matchmaking.interface import (
+    COMPLETE,
+    Field,
+    Mask,
+    Schedule,
+    ScheduledMatch,
+    Stop,
+    as_matches,
+)
+from arena.matchmaking.layers import Layers
 from arena.matchmaking.schedules import make_schedule
+from arena.ranking.design import Ints
 from arena.storage.ledger import PlayedMatch
 from arena.storage.runs import Run
 
 Progress = Callable[[int, int], None]
 
 
-@dataclass(frozen=True)
-class Rules:
-    """Everything that decides which matches a run plays."""
+class _Repairs(Fixed):
+    """Earlier matches that lack a battle. It keeps their results, for the schedule that follows."""
 
-    schedule: str = "adaptive"
-    budget: int | None = None
-    precision: float | None = None
-    top: int | None = None
-    baseline: str | None = None
-    votes: int = 1
-    seed: int = 0
+    def __init__(self, pairs: Ints) -> None:
+        super().__init__([pairs], len(pairs), COMPLETE)
+        self.pairs, self.shares = pairs, dict.fromkeys(as_matches(pairs), math.nan)
 
-    def __post_init__(self) -> None:
-        for name, least in (("budget", 0), ("top", 1), ("votes", 1), ("seed", 0)):
-            value = getattr(self, name)
-            if isinstance(value, Integral) and int(value) >= least:
-                object.__setattr__(self, name, int(value))  # JSON does not take NumPy's numbers.
-            elif value is not None or name in ("votes", "seed"):
-                raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
-        points: object = self.precision
-        if isinstance(points, Real) and 0 < float(points) < math.inf:
-            object.__setattr__(self, "precision", np.asarray(points).item())
-        elif points is not None:
-            raise InputError(f"precision is {points!r}. Give a number of points above 0.")
-
-    def goal(self, models: tuple[str, ...], matches: int | None = None) -> Goal:
-        if self.baseline is not None and self.baseline not in models:
-            raise InputError(f"The baseline {self.baseline!r} is none of: {listed(models, 30)}.")
-        baseline = None if self.baseline is None else models.index(self.baseline)
-        return Goal(matches, self.precision, self.top, baseline, self.seed)
-
-    def check(self, dataset: Dataset) -> None:
-        """Let the schedule refuse these rules before the run is recorded."""
-        present = np.ones((1, len(dataset.models)), dtype=bool)
-        none, nothing = np.empty(0, dtype=np.int64), np.empty(0)
-        field = Field(present, present, History(none, none, none, nothing, nothing))
-        make_schedule(self.schedule, field, self.goal(dataset.models))
+    def tell(self, match: ScheduledMatch, share: float) -> None:
+        self.shares[match] = share
 
 
 class Tournament:
-    """Plays a schedule. Matches of earlier runs that lack a verdict are played again first."""
+    """Plays the repairs, then the schedule. `runs` go with `lineup.referees`.
 
-    def __init__(self, dataset: Dataset, referee: Referee, rules: Rules, run: Run) -> None:
-        self._dataset, self._referee, self._rules, self._run = dataset, referee, rules, run
-        self._verdict_cost = rules.votes * referee.judge.calls_per_verdict
-        self._pointwise = referee.judge.paid_by_output
+    Every referee judges every match, and at the same time, so that a server reads the pictures once
+    for all criteria.
+    """
+
+    def __init__(self, lineup: Lineup, runs: Sequence[Run], rules: RunSettings) -> None:
+        self._lineup, self._roster, self._referees = lineup, lineup.roster, lineup.referees
+        self._runs, self._rules = runs, rules
+        given = np.array([model in lineup.given.models for model in self._roster.dataset.models])
+        self._own: Mask = given[self._roster.model] & lineup.playable
+        self._fresh: Mask = self._own & ~runs[-1].settled
+        self._verdict_cost = rules.votes * sum(r.judge.calls_per_verdict for r in self._referees)
+        self._paid_by_output = all(referee.judge.paid_by_output for referee in self._referees)
+        self._repairs = _Repairs(self._unfinished_matches())
+        self._watch = BlindnessWatch(lineup, runs[-1])
+        self._spent: str | None = None  # Set when no more can be paid for.
         self._held_back = False
-        self._schedule, self._retries = self._plan()
+        self._done = 0
 
-    @property
-    def stop(self) -> Stop:
-        """Why the schedule ended."""
-        if self._run.repeats:
-            return Stop(**self._run.repeats)
-        if self._held_back:
-            return Stop("budget", f"The budget of {self._rules.budget:,} calls is spent.")
-        assert self._schedule.stop, "the schedule is waiting for a match that it never handed out"
-        return self._schedule.stop
+    async def play(self, progress: Progress | None = None) -> Stop:
+        """Returns why the run ended."""
+        await self._work(self._repairs, progress)
+        if self._repairs_reopen() and any(map(math.isfinite, self._repairs.shares.values())):
+            self._fresh = self._own
+        schedule = await asyncio.to_thread(self._schedule, self._fresh)
+        await self._work(schedule, progress)
+        await self._watch.check(final=True)
 
-    async def play(self, progress: Progress | None = None) -> None:
+        repeats = self._runs[-1].repeats
+        if self._spent or self._held_back:
+            return Stop("budget", self._spent or "The budget is spent.")
+        if self._rules.shard:
+            return Stop("complete", f"Shard {self._rules.shard} is judged.")
+        if repeats and not self._fresh.any():
+            return Stop(**repeats)
+        assert schedule.stop, "the schedule is waiting for a match that it never handed out"
+        return schedule.stop
+
+    def count_calls(self) -> tuple[int, int]:
+        """The fewest and the most calls that `play` would make."""
+        schedule, needed = self._schedule(self._fresh), Unpaid()
+        least = handed_out = 0
+        for source in (self._repairs, schedule):
+            while (batch := source.ask(1000)) or source.due:
+                for match in batch:
+                    handed_out += source is schedule
+                    if (shares := self._recall(match)) is not None:
+                        source.tell(match, shares[-1])
+                    for referee in self._referees if shares is None else ():
+                        needed |= referee.unpaid(*self._roster.contestants(match))
+                if source.due:
+                    source.plan()
+                if len(needed) > 1_000_000:  # Repeats lie close together, so old keys can go.
+                    least, needed = least + sum(needed.values()), {}
+        least += sum(needed.values())
+        undecided = 0 if schedule.stop else schedule.most - handed_out
+        reopened = self._schedule(self._own).most if self._repairs_reopen() else 0
+        most = least + 2 * (undecided + reopened) * self._verdict_cost
+        if self._paid_by_output:
+            most = min(most, len(self._roster.names) * self._verdict_cost)
+        elif undecided:  # Any stored verdict may turn out to serve a match that is certain to come.
+            certain = 2 * (schedule.least - handed_out) * self._rules.votes
+            for referee in self._referees:
+                if not referee.judge.paid_by_output:
+                    least += max(0, certain - referee.ledger.size) * referee.judge.calls_per_verdict
+        budget = most if self._rules.budget is None else self._rules.budget
+        return min(least, budget), min(most, budget)
+
+    async def _work(self, schedule: Schedule, progress: Progress | None) -> None:
         """Keep the judge's slots full until the schedule has nothing more."""
         # Twice the slots, so that the next call is ready the moment that one returns.
-        room = 2 * self._referee.judge.concurrency
+        room = 2 * self._referees[-1].judge.concurrency
         running: set[asyncio.Task[None]] = set()
         ended: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
-        retries, handed_out = len(self._retries), 0
+        planning: asyncio.Task[None] | None = None
+        before = self._done
+
+        def start(task: asyncio.Task[None]) -> asyncio.Task[None]:
+            task.add_done_callback(ended.put_nowait)
+            running.add(task)
+            return task
+
         try:
-            while (batch := self._next(room - len(running))) or running:
-                handed_out += len(batch)
-                for match, new in batch:
-                    if new and (battle := self._referee.recall(*self._contestants(match))):
-                        self._record(match, battle)
+            while True:
+                await self._watch.check()
+                if not self._spent and planning not in running and schedule.due:
+                    planning = start(asyncio.create_task(asyncio.to_thread(schedule.plan)))
+                free = 0 if self._spent else self._watch.room(room) - len(running)
+                batch = schedule.ask(free) if free > 0 else []
+                if not (batch or running):
+                    return
+                for match in batch:
+                    if (shares := self._recall(match)) is not None:
+                        self._record(schedule, match, shares)
                     else:
-                        task = asyncio.create_task(self._play(match, new))
-                        task.add_done_callback(ended.put_nowait)
-                        running.add(task)
+                        start(asyncio.create_task(self._play(schedule, match)))
                 await asyncio.sleep(0)  # A long replay must not keep Ctrl-C or replies waiting.
                 while not ended.empty() or (running and not batch):
                     task = await ended.get()
@@ -108,112 +151,103 @@ class Tournament:
                     if ended.empty():
                         break
                 if progress:
-                    progress(handed_out - len(running), retries + self._schedule.most)
+                    progress(self._done, before + schedule.most)
         finally:
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
 
-    def count_calls(self) -> tuple[int, int]:
-        """The fewest and the most calls that `play` would make. Uses the tournament up."""
-        needed: Unpaid = {}
-        counted = handed_out = 0
-        while batch := self._next(1000):
-            for match, new in batch:
-                handed_out += new
-                contestants = self._contestants(match)
-                if new and (battle := self._referee.recall(*contestants)):
-                    self._schedule.tell(match, battle)
-                needed |= self._referee.unpaid(*contestants)
-            if len(needed) > 1_000_000:  # Repeats lie close together, so old keys can go.
-                counted, needed = counted + sum(needed.values()), {}
-        least = counted + sum(needed.values())
-        undecided = 0 if self._schedule.stop else self._schedule.most - handed_out
-        most = least + 2 * undecided * self._verdict_cost
-        if self._pointwise:
-            most = min(most, len(self._dataset.outputs) * self._verdict_cost)
-        elif undecided:  # Any stored verdict may turn out to serve a match that is certain to come.
-            certain = 2 * (self._schedule.least - handed_out) * self._rules.votes
-            least += (
-                max(0, certain - self._referee.ledger.size) * self._referee.judge.calls_per_verdict
-            )
-        budget = most if self._rules.budget is None else self._rules.budget
-        return min(least, budget), min(most, budget)
+    def _recall(self, match: ScheduledMatch) -> list[float] | None:
+        """Each referee's share, if all are stored."""
+        shares = []
+        for referee in self._referees:
+            if (battle := referee.recall(*self._roster.contestants(match))) is None:
+                return None
+            shares.append(battle.share)
+        return shares
 
-    def _next(self, limit: int) -> list[tuple[ScheduledMatch, bool]]:
-        """Up to `limit` matches, each with whether it is new to the arena."""
-        if self._retries:
-            return [(self._retries.popleft(), False) for _ in range(min(limit, len(self._retries)))]
-        return [(match, True) for match in self._schedule.ask(limit)] if limit > 0 else []
+    async def _play(self, schedule: Schedule, match: ScheduledMatch) -> None:
+        """A match that the budget cuts short is no failure. It is left for a later run."""
 
-    async def _play(self, match: ScheduledMatch, new: bool) -> None:
-        battle = None
-        with suppress(VerdictError, BudgetSpentError):
-            battle = await self._referee.battle(*self._contestants(match))
-        if new:
-            self._record(match, battle)
+        async def share(referee: Referee) -> float:
+            try:
+                return (await referee.battle(*self._roster.contestants(match))).share
+            except VerdictError:
+                return math.nan
+            except BudgetSpentError as error:
+                self._spent = str(error)
+                return math.inf
 
-    def _record(self, match: ScheduledMatch, battle: Battle | None) -> None:
-        prompt, a, b = self._contestants(match)
-        names = self._dataset.models[match.a], self._dataset.models[match.b]
-        keys = self._referee.judge.key(prompt, a), self._referee.judge.key(prompt, b)
-        self._referee.ledger.played(
-            PlayedMatch(self._run.number, prompt.id, *names, prompt.digest, *keys)
+        one, *others = self._referees
+        shares = await together(map(share, self._referees)) if others else [await share(one)]
+        if math.inf not in shares:
+            self._record(schedule, match, shares)
+
+    def _record(self, schedule: Schedule, match: ScheduledMatch, shares: list[float]) -> None:
+        prompt, a, b = self._roster.contestants(match)
+        (_, model_a, sample_a), (_, model_b, sample_b) = (self._roster.names[o] for o in match)
+        for referee, run, earlier in zip(self._referees, self._runs, self._earlier, strict=True):
+            if match not in earlier:
+                hashes = prompt.digest, referee.judge.key(prompt, a), referee.judge.key(prompt, b)
+                names = prompt.id, model_a, model_b
+                referee.ledger.played(PlayedMatch(run.number, *names, *hashes, sample_a, sample_b))
+        schedule.tell(match, shares[-1])
+        self._watch.hear(match, shares[-1])
+        self._done += 1
+
+    @cached_property
+    def _earlier(self) -> list[set[ScheduledMatch]]:
+        return [set(as_matches(run.history)) for run in self._runs]
+
+    def _codes(self, pairs: Ints) -> Ints:
+        return pairs[:, 0] * len(self._roster.names) + pairs[:, 1]
+
+    def _unfinished_matches(self) -> Ints:
+        """Those that failed, and those that a rubric or criterion joined too late to judge."""
+        leading = self._runs[-1].history
+        parts = [run.history[np.isnan(run.shares)] for run in self._runs]
+        for run in self._runs[:-1]:
+            parts.append(leading[~np.isin(self._codes(leading), self._codes(run.history))])
+        pairs = np.unique(np.concatenate(parts), axis=0)
+        return np.asarray(pairs[(self._lineup.playable & self._lineup.assigned)[pairs].all(axis=1)])
+
+    def _repairs_reopen(self) -> bool:
+        """Whether the last run chose to stop on results that the repairs may complete."""
+        run = self._runs[-1]
+        if self._rules.schedule != "adaptive" or not run.repeats:
+            return False
+        return run.repeats["reason"] != "budget" and bool(np.isnan(run.shares).any())
+
+    def _schedule(self, fresh: Mask) -> Schedule:
+        lineup, rules, run, repairs = self._lineup, self._rules, self._runs[-1], self._repairs
+        others = ~np.isin(self._codes(run.history), self._codes(repairs.pairs))
+        field = Field(
+            *(self._roster.prompt, self._roster.model, fresh, lineup.playable, lineup.assigned),
+            cluster=lineup.cluster,
+            n_models=len(self._roster.dataset.models),
+            history=np.concatenate([run.history[others], repairs.pairs]),
+            shares=np.concatenate([run.shares[others], list(repairs.shares.values())]),
         )
-        self._schedule.tell(match, battle)
-
-    def _contestants(self, match: ScheduledMatch) -> tuple[Prompt, Output, Output]:
-        prompt, models = self._dataset.prompts[match.prompt], self._dataset.models
-        outputs = self._dataset.outputs
-        return (
-            prompt,
-            outputs[prompt.id, models[match.a], ""],
-            outputs[prompt.id, models[match.b], ""],
-        )
-
-    def _plan(self) -> tuple[Schedule, deque[ScheduledMatch]]:
-        dataset, rules = self._dataset, self._rules
-        present = np.array(
-            [
-                [(p.id, model, "") in dataset.outputs for model in dataset.models]
-                for p in dataset.prompts
-            ]
-        )
-        fresh = present.copy()
-        fresh[tuple(self._run.settled.T)] = False
-        history, retries = self._recall_history()
         matches = None
-        if self._pointwise:
-            fresh = self._affordable(fresh)
+        if rules.budget is not None and self._paid_by_output:
+            field = self._affordable(field, rules.budget)
         elif rules.budget is not None:
             # Matches made under other settings count as spent, so a budget raised from 100 to 300
             # buys 200 more calls. New outputs in a finished arena get the whole budget.
-            reopened = fresh[history.prompt, history.a] & fresh[history.prompt, history.b]
-            spent = int(np.sum(reopened | np.isnan(history.share)))
+            spent = int(fresh[run.history[others]].all(axis=1).sum()) + len(repairs.pairs)
             matches = max(0, rules.budget // (2 * self._verdict_cost) - spent)
-        field, goal = Field(present, fresh, history), rules.goal(dataset.models, matches)
-        return make_schedule(rules.schedule, field, goal, free=self._pointwise), retries
+        goal = rules.goal(self._roster.dataset.models, matches)
+        return make_schedule(rules.schedule, field, goal, free=self._paid_by_output)
 
-    def _recall_history(self) -> tuple[History, deque[ScheduledMatch]]:
-        rows = self._run.history
-        results = np.full((len(rows), 2), np.nan)
-        retries: deque[ScheduledMatch] = deque()
-        for index, row in enumerate(rows):
-            match = ScheduledMatch(*row.tolist())
-            if battle := self._referee.recall(*self._contestants(match)):
-                results[index] = battle.share, battle.margin
-            else:
-                retries.append(match)
-        return History(rows[:, 0], rows[:, 1], rows[:, 2], results[:, 0], results[:, 1]), retries
+    def _affordable(self, field: Field, budget: int) -> Field:
+        """Where the judge is paid by the output, a budget buys whole layers of random prompts."""
+        layers = Layers(field, self._rules.seed)
+        cost = np.cumsum(layers.fresh[layers.order].sum(axis=1)) * self._verdict_cost
+        rows = layers.order[cost > budget]
+        paid = np.ones_like(field.fresh)
+        paid[layers.output[rows][layers.fresh[rows]]] = False
+        self._held_back = not paid.all()
+        return replace(field, fresh=field.fresh & paid, playable=field.playable & paid)
 
-    def _affordable(self, fresh: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """A pointwise judge is paid by the output, so its budget buys a sample of whole prompts."""
-        if self._rules.budget is None:
-            return fresh
-        order = np.random.default_rng(self._rules.seed).permutation(len(fresh))
-        beyond = order[
-            np.cumsum(fresh[order].sum(axis=1)) * self._verdict_cost > self._rules.budget
-        ]
-        self._held_back = bool(fresh[beyond].any())
-        fresh[beyond] = False
-        return fresh
+
+Rules = RunSettings

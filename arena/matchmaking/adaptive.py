@@ -5,11 +5,20 @@ import math
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from arena.core.verdicts import Battle
 from arena.matchmaking.forecast import Forecast
-from arena.matchmaking.interface import SPENT, Field, Goal, ScheduledMatch, Stop
+from arena.matchmaking.interface import (
+    SPENT,
+    Field,
+    Goal,
+    Mask,
+    Schedule,
+    ScheduledMatch,
+    Stop,
+    as_matches,
+)
+from arena.matchmaking.layers import Layers
 from arena.matchmaking.pairing import RING_PLAYS, Pairer
-from arena.matchmaking.played import NO_MATCHES, Mask, PlayedPairs
+from arena.matchmaking.played import NO_MATCHES, PlayedPairs
 from arena.matchmaking.stopping import rules_of
 from arena.ranking.design import Ints
 
@@ -26,11 +35,10 @@ _GROWTH, _TOP_GROWTH, _LEAST_GROWTH = 0.5, 0.3, 0.1
 # So many matches keep a server of 64 slots busy while the ones before them come in.
 _OVERLAP = 64
 
-_NOTHING_NEW = Stop("complete", "No output is new, so there is nothing more to judge.")
 _OLDER_NOT_REOPENED = Stop(
     "complete",
     "The new outputs are judged. More matches among the older ones would narrow the intervals: "
-    "run with another --seed to play them.",
+    "run all the models with another --seed to play them.",
 )
 _FAILING = Stop("complete", "Too many matches failed to compare all the models.")
 _CAPPED = Stop(
@@ -40,20 +48,21 @@ _CAPPED = Stop(
 )
 
 
-class Adaptive:
+class Adaptive(Schedule):
     """Books matches in rounds. A round is planned while the end of the last is still being judged.
 
-    The plan rests on a fixed prefix of the booked matches, however many later ones have come in.
-    So the judge never waits, and timing never changes the matches.
+    The plan rests on the matches before the horizon, however many later ones have come in. So the
+    judge never waits, and timing never changes the matches. `plan` only reads results that are
+    final and only appends matches, which is why it can run in a thread.
 
     `play_all` plays every match in one round, for a judge whose matches cost nothing.
     """
 
     def __init__(self, field: Field, goal: Goal, *, play_all: bool = False) -> None:
-        rng, past = np.random.default_rng(goal.seed), field.history
-        self._goal, self._played = goal, PlayedPairs(field)
-        played = self._played
-        self._order, self._pairer = rng.permutation(played.n_prompts), Pairer(played, rng)
+        layers = Layers(field, goal.seed)
+        played = self._played = PlayedPairs(layers)
+        self._field, self._goal = field, goal
+        self._order, self._pairer = layers.order, Pairer(played)
         group = connected_components(played.present.T.astype(float) @ played.present > 0)[1]
         self._rivals = (group[:, None] == group) & ~np.eye(played.n_models, dtype=bool)
         self._rules = rules_of(goal, self._rivals)
@@ -61,71 +70,71 @@ class Adaptive:
         self._left, self._spent = played.allowance(goal.matches), SPENT
         if goal.matches is None and goal.precision is None and not play_all:
             # An earlier match is charged half to each of its outputs, and to no other.
-            cap = int(np.maximum(2 * MATCHES_PER_OUTPUT - played.plays[played.fresh], 0).sum()) // 2
-            self._left, self._spent = min(self._left, cap), _CAPPED
+            owed = np.maximum(2 * MATCHES_PER_OUTPUT - played.plays[played.fresh], 0)
+            self._left, self._spent = min(self._left, int(owed.sum()) // 2), _CAPPED
 
-        self._matches = np.column_stack([past.prompt, past.a, past.b])
-        self._share, self._ended = past.share.copy(), np.ones(len(past.share), dtype=bool)
-        self._first = self._next = self._horizon = len(past.share)
-        self._rows: dict[ScheduledMatch, int] = {}
-        self._awaited = 0  # The matches before the horizon that have not ended.
-        self._stop: Stop | None = None if played.fresh.any() else _NOTHING_NEW
+        self._matches, self._horizon = field.history, 0
+        self._shares: list[float] = field.shares.tolist()  # Of every match handed out so far.
+        self._waiting: dict[ScheduledMatch, int] = {}  # Their places in that list, in order.
+        self._stop: Stop | None = None
         self._covering = goal.precision is None and goal.top is None and not play_all
         short = np.clip(RING_PLAYS - played.plays, 0, played.room())[played.fresh].sum()
         self._ring = min(int(short) // 2, self._left) if self._covering else 0
-        self._book(played.book(*played.remaining(self._order).T) if play_all else self._opening())
+        if play_all:
+            every = np.concatenate([NO_MATCHES, *layers.unplayed(field.fresh, NO_MATCHES)])
+            self._left = len(every)
+            self._book(played.enter(every))
+        else:
+            self._book(self._opening())
 
     @property
     def stop(self) -> Stop | None:
-        self._plan()
         return self._stop
 
     @property
     def least(self) -> int:
-        return max(self._ring, len(self._matches) - self._first)
+        return max(self._ring, len(self._matches) - len(self._field.history))
 
     @property
     def most(self) -> int:
-        return len(self._matches) - self._first + (0 if self._stop else self._left)
+        return len(self._matches) - len(self._field.history) + (0 if self._stop else self._left)
+
+    @property
+    def due(self) -> bool:
+        first_open = next(iter(self._waiting.values()), len(self._shares))
+        return not self._stop and first_open >= self._horizon
 
     def ask(self, limit: int) -> list[ScheduledMatch]:
-        if self._next + limit > len(self._matches):
-            self._plan()
-        rows = range(self._next, min(self._next + limit, len(self._matches)))
-        matches = [ScheduledMatch(*row) for row in self._matches[rows.start : rows.stop].tolist()]
-        self._rows.update(zip(matches, rows, strict=True))
-        self._next = rows.stop
+        start = len(self._shares)
+        matches = as_matches(self._matches[start : start + limit])
+        self._waiting.update((match, place) for place, match in enumerate(matches, start))
+        self._shares += [math.nan] * len(matches)
         return matches
 
-    def tell(self, match: ScheduledMatch, battle: Battle | None) -> None:
-        row = self._rows.pop(match)
-        self._share[row], self._ended[row] = battle.share if battle else np.nan, True
-        self._awaited -= row < self._horizon
+    def tell(self, match: ScheduledMatch, share: float) -> None:
+        self._shares[self._waiting.pop(match)] = share
 
-    def _plan(self) -> None:
-        """Book the next round, or stop, as soon as the matches before the horizon have ended."""
-        while not self._stop and not self._awaited:
-            final = self._horizon == len(self._matches)
-            if not self._left and not final:
-                self._book(NO_MATCHES)
-                continue
-            forecast, matches, wanted = self._refit(), NO_MATCHES, False
-            if self._covering:
-                matches, self._covering = self._cover(self._order, self._left), False
-            if forecast and not len(matches):
-                models, growth = self._choose(forecast)
-                if wanted := bool(models.any()):
-                    matches = self._deepen(models, growth)
-            if final and not len(matches):
-                self._stop = self._ending(forecast, held_back=wanted)
-            self._book(matches)
+    def plan(self) -> None:
+        """Book the next round. It is empty where the rest of this one must come in first."""
+        final, matches, wanted = self._horizon == len(self._matches), NO_MATCHES, False
+        forecast = self._refit() if self._left or final else None
+        if self._covering:
+            matches, self._covering = self._pairer.rings(self._order, self._left), False
+        if forecast and not len(matches):
+            models, growth = self._choose(forecast)
+            if wanted := bool(models.any()):
+                matches = self._deepen(models, growth)
+        if final and not len(matches):
+            self._stop = self._ending(forecast, held_back=wanted)
+        self._book(matches)
 
     def _refit(self) -> Forecast | None:
         """Rate the battles before the horizon, and steer the pairing by it."""
-        known = np.flatnonzero(np.isfinite(self._share[: self._horizon]))
+        shares = np.array(self._shares[: self._horizon])
+        known = np.flatnonzero(np.isfinite(shares))
         if not len(known):
             return None
-        forecast = Forecast(self._played, self._order, self._matches[known], self._share[known])
+        forecast = Forecast(self._played, self._matches[known], shares[known])
         # Neyman's allocation: a pair meets in proportion to the scatter of its results.
         self._pairer.favour(np.maximum(2 * np.sqrt(forecast.slopes), _LEAST_APPEAL))
         return forecast
@@ -134,30 +143,25 @@ class Adaptive:
         """Queue a round, and put the horizon shortly before its end."""
         count = len(matches)
         self._matches = np.concatenate([self._matches, matches])
-        self._share = np.concatenate([self._share, np.full(count, np.nan)])
-        self._ended = np.concatenate([self._ended, np.zeros(count, dtype=bool)])
         self._left -= count
         self._horizon = len(self._matches) - min(count // 2, max(_OVERLAP, count // 16))
-        self._awaited = int(np.count_nonzero(~self._ended[: self._horizon]))
 
     def _opening(self) -> Ints:
-        """A ring on the first prompts, played blind."""
-        played, order = self._played, self._order
+        """A ring on the first prompts, before any result is known."""
+        played, order, prompts = self._played, self._order, len(self._field.cluster)
         if not self._covering:
-            playable = played.present[order] & (played.present[order].sum(axis=1) > 1)[:, None]
+            present = played.present[order]
+            playable = present & (present.sum(axis=1) > 1)[:, None]
+            # Added samples and other shards' prompts would otherwise use up the count.
+            playable &= played.fresh[order].any(axis=1, keepdims=True)
             first = (playable & (playable.cumsum(axis=0) <= FIRST_PROMPTS)).any(axis=1)
-            return self._cover(order[first], self._left)
-        count = max(FIRST_PROMPTS, len(order) // 8)
-        share = self._left * count // len(order)
-        if 2 * count <= len(order) and share >= _FEWEST_TO_STEER * played.n_models:
-            return self._cover(order[:count], share)
+            return self._pairer.rings(order[first], self._left)
+        count = max(FIRST_PROMPTS, prompts // 8)
+        share = self._left * count // prompts
+        if 2 * count <= prompts and share >= _FEWEST_TO_STEER * played.n_models:
+            return self._pairer.rings(order[:count], share)
         self._covering = False
-        return self._cover(order, self._left)
-
-    def _cover(self, prompts: Ints, limit: int) -> Ints:
-        return self._pairer.sweep(
-            prompts, np.ones(self._played.n_models, dtype=bool), RING_PLAYS, limit
-        )
+        return self._pairer.rings(order, self._left)
 
     def _choose(self, forecast: Forecast) -> tuple[Mask, float]:
         """The models that play on, and by what part their prompts should grow."""
@@ -171,8 +175,8 @@ class Adaptive:
         if not able.any():
             return able, 0.0
 
-        def booked(prompts: Ints) -> Mask:
-            return judged.met(prompts) | pending.met(prompts)
+        def booked(rows: Ints) -> Mask:
+            return judged.met(rows) | pending.met(rows)
 
         used: Mask = (judged.plays + pending.plays).sum(axis=1) > 0
         widths = forecast.after(booked, used) if pending.plays.any() else forecast.now
@@ -190,19 +194,17 @@ class Adaptive:
         able = played.fresh & wanted & (played.room() > 0)
         fewest = int(played.plays[able].min())
         needy = able & (played.plays == fewest)
-        prompts = order[needy[order].any(axis=1)]
+        rows = order[needy[order].any(axis=1)]
         covered = np.count_nonzero(played.plays[:, wanted]) / wanted.sum()
         count = max(math.ceil(growth * covered), FIRST_PROMPTS // 2)
-        prompts = prompts if len(prompts) < 1.25 * count else prompts[:count]
+        rows = rows if len(rows) < 1.25 * count else rows[:count]
 
         # Matches among the needy serve two at once, but only if the others are linked in already.
-        resting = played.present[prompts] & ~able[prompts]
-        linked = ~(resting & (played.plays[prompts] < RING_PLAYS)).any(axis=1)
-        crowded = linked & (3 * resting.sum(axis=1) <= played.present[prompts].sum(axis=1))
-        rings = self._pairer.sweep(
-            prompts[crowded], wanted, max(fewest + 1, RING_PLAYS), self._left
-        )
-        stars = self._pairer.stars(prompts[~crowded], needy, self._left - len(rings))
+        resting = played.present[rows] & ~able[rows]
+        linked = ~(resting & (played.plays[rows] < RING_PLAYS)).any(axis=1)
+        crowded = linked & (3 * resting.sum(axis=1) <= played.present[rows].sum(axis=1))
+        rings = self._pairer.sweep(rows[crowded], wanted, max(fewest + 1, RING_PLAYS), self._left)
+        stars = self._pairer.stars(rows[~crowded], needy, self._left - len(rings))
         return np.concatenate([rings, stars])
 
     def _ending(self, forecast: Forecast | None, *, held_back: bool) -> Stop:
@@ -219,9 +221,10 @@ class Adaptive:
             return self._spent
         if np.isinf(now.gaps[self._rivals]).any():
             return _FAILING
-        if (played.present & ~played.fresh).any():
+        if not self._field.fresh.all():
             everything = played.present.sum(axis=1) > 1
-            floor = forecast.after(played.pairs, everything)
+            floor = forecast.after(played.every_pair, everything)
             if unmet[0].wanted(ratings, now, floor, self._rivals.sum(axis=1) > 0).any():
                 return _OLDER_NOT_REOPENED
-        return unmet[0].limited(ratings, now, int(np.sum(played.present.sum(axis=1) > 1)))
+        contested = np.count_nonzero(self._field.samples(), axis=1) > 1
+        return unmet[0].limited(ratings, now, len(np.unique(self._field.cluster[contested])))

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arena.matchmaking.played import Mask, PlayedPairs
+from arena.matchmaking.interface import Mask
+from arena.matchmaking.played import PlayedPairs
 from arena.ranking.design import Floats, Ints, gap_variances, laplacian, win_chances
-from arena.ranking.filling import blocks_of, noise_ratio, pair_weights, slopes_of
+from arena.ranking.filling import Filler, blocks_of, noise_ratio, pair_weights, slopes_of
 from arena.ranking.fit import POINTS, fit
 from arena.ranking.intervals import gap_half_widths, half_widths
 from arena.ranking.round_robin import toward_round_robin
@@ -27,28 +28,36 @@ class Widths:
 class Forecast:
     """The ratings and intervals that the leaderboard would print for these battles.
 
-    `battles` are rows of (prompt, a, b). `order` is that in which the prompts are taken up.
+    `battles` are rows of two outputs. The forecast treats each layer of samples as a prompt. That
+    overrates further samples, which only errs toward judging them.
     """
 
-    def __init__(self, played: PlayedPairs, order: Ints, battles: Ints, share: Floats) -> None:
-        prompt, a, b = battles.T
-        rows = toward_round_robin(prompt, a, b, share, played.present)
+    def __init__(self, played: PlayedPairs, battles: Ints, share: Floats) -> None:
+        layers, field = played.layers, played.layers.field
+        a, b = field.model[battles].T
+        rows = toward_round_robin(field.prompt[battles[:, 0]], a, b, share, field.samples() > 0)
         found = fit(
             *(rows.a, rows.b, rows.share),
             n_models=played.n_models,
             weight=rows.weight,
-            cluster=rows.prompt,
+            cluster=field.cluster[rows.prompt],
         )
         self.ratings, self.group = POINTS * found.strengths, found.group
         gaps = gap_half_widths(found, simultaneous=True)
         self.now = Widths(POINTS * half_widths(found), POINTS * gaps)
         self.judged = played.holding(battles)
-        self._order, self.slopes = order, slopes_of(win_chances(found.strengths))
-        self._ratio = noise_ratio(rows.additivity, self.slopes[a, b])
+        chances, additivity = win_chances(found.strengths), rows.additivity
+        if layers.layer.any():
+            row = layers.rows(battles)[:, 0]
+            additivity = Filler(
+                row, a, b, share, present=layers.present, chances=chances
+            ).additivity
+        self._order, self.slopes = layers.order, slopes_of(chances)
+        self._ratio = noise_ratio(additivity, self.slopes[a, b])
         self._variances = self._predict(self.judged.met, self.judged.plays.sum(axis=1) > 0)
 
     def after(self, pairs: Callable[[Ints], Mask], used: Mask) -> Widths:
-        """The widths if exactly `pairs(prompts)` were judged on the `used` prompts.
+        """The widths if exactly `pairs(rows)` were judged in the `used` rows.
 
         The model of `filling` gives the factor by which they would change; their size stays that
         which the prompts themselves show.
@@ -59,13 +68,13 @@ class Forecast:
         )
 
     def _predict(self, pairs: Callable[[Ints], Mask], used: Mask) -> tuple[Floats, Floats]:
-        n, prompts = len(self.slopes), self._order[used[self._order]]
-        sample = prompts[:: math.ceil(len(prompts) / _MOST_SAMPLED)]
+        n, rows = len(self.slopes), self._order[used[self._order]]
+        sample = rows[:: math.ceil(len(rows) / _MOST_SAMPLED)]
         links = np.zeros((n, n))
         for block in blocks_of(sample, n):
             links += pair_weights(pairs(block) * self.slopes, self._ratio).sum(axis=0)
         # The ridge keeps what no battle links finite, though huge.
-        covariance = np.linalg.inv(laplacian(links * len(prompts) / len(sample)) + 1e-6 * np.eye(n))
+        covariance = np.linalg.inv(laplacian(links * len(rows) / len(sample)) + 1e-6 * np.eye(n))
         gaps = gap_variances(np.asarray(covariance, dtype=float))
         linked = self.group[:, None] == self.group
         size = linked.sum(axis=1)

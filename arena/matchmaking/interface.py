@@ -1,45 +1,47 @@
-"""What every schedule is given, and what it must do. Prompts and models are plain indices."""
+"""What every schedule is given, and what it must do. Everything is named by its index."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.core.verdicts import Battle
+from arena.ranking.design import Floats, Ints
 
-
-class ScheduledMatch(NamedTuple):
-    """Two models on one prompt, with a < b."""
-
-    prompt: int
-    a: int
-    b: int
-
-
-@dataclass(frozen=True, eq=False)
-class History:
-    """The matches of earlier runs that still stand. `share` is NaN where one has no battle."""
-
-    prompt: NDArray[np.int64]
-    a: NDArray[np.int64]
-    b: NDArray[np.int64]
-    share: NDArray[np.float64]
-    margin: NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+# Two models' outputs on one prompt, the lower index first.
+ScheduledMatch: TypeAlias = tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """Who can play. Both masks are prompts by models.
+    """The outputs, sorted by prompt and then by model, and what they have played.
 
-    present: the outputs that exist.
-    fresh: those that no finished run with these settings has dealt with. Every new match includes
-        one, so a repeated run makes no call and a new model costs calls for itself alone.
+    prompt, model: of each output. Outputs that share both are samples.
+    fresh: the outputs that no finished run with these settings has dealt with. Every new match
+        includes one, so a repeated run makes no call and a new model costs calls for itself alone.
+    playable: those that can still be shown to the judge. The others are only rated.
+    assigned: those that are this run's to play. The others are left to other shards.
+    cluster: of each prompt, the independent unit that it belongs to.
+    history: a row of two outputs for each earlier match that still stands.
+    shares: the first one's part of the win in each of those, or NaN where there is no battle.
     """
 
-    present: NDArray[np.bool_]
-    fresh: NDArray[np.bool_]
-    history: History
+    prompt: Ints
+    model: Ints
+    fresh: Mask
+    playable: Mask
+    assigned: Mask
+    cluster: Ints
+    n_models: int
+    history: Ints
+    shares: Floats
+
+    def samples(self) -> Ints:
+        """The number of outputs, prompts by models."""
+        shape = len(self.cluster), self.n_models
+        cell = self.prompt * self.n_models + self.model
+        return np.bincount(cell, minlength=shape[0] * shape[1]).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Goal:
 
 @dataclass(frozen=True)
 class Stop:
-    """Why a schedule ended: complete, budget, precision, top, settled or prompts."""
+    """Why a run ended: complete, budget, precision, top, settled, prompts or blind."""
 
     reason: str
     message: str
@@ -70,13 +72,14 @@ class Stop:
 
 SPENT = Stop("budget", "The budget is spent.")
 COMPLETE = Stop("complete", "Every match of the schedule is played.")
+NOTHING_NEW = Stop("complete", "No output is new, so there is nothing more to judge.")
 
 
 class Schedule(Protocol):
     """Hands out matches and hears their results.
 
     Which matches it plays depends on the field, the goal and the results, never on the order or
-    timing of `ask` and `tell`. So a killed run replays to the same end as a clean one.
+    timing of the calls below. So a killed run replays to the same end as a clean one.
     """
 
     @property
@@ -91,8 +94,21 @@ class Schedule(Protocol):
     def most(self) -> int:
         """The most new matches that it may play in all, as far as it knows now."""
 
+    @property
+    def due(self) -> bool:
+        """Whether `plan` has work to do."""
+        return False
+
+    def plan(self) -> None:
+        """Decide on more matches, or stop. It is slow, so `ask` and `tell` may go on beside it."""
+        return
+
     def ask(self, limit: int) -> list[ScheduledMatch]:
         """Up to `limit` unplayed matches, a prompt's together. Empty if it waits or has stopped."""
 
-    def tell(self, match: ScheduledMatch, battle: Battle | None) -> None:
-        """The result of a match that was handed out; None if the judge failed."""
+    def tell(self, match: ScheduledMatch, share: float) -> None:
+        """The first output's part of the win in a match that was handed out; NaN if it failed."""
+
+
+def as_matches(pairs: Ints) -> list[ScheduledMatch]:
+    return list(zip(pairs[:, 0].tolist(), pairs[:, 1].tolist(), strict=True))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from arena.core.verdicts import Battle
 from arena.matchmaking.interface import COMPLETE, SPENT, Field, Goal, Schedule, ScheduledMatch, Stop
+from arena.matchmaking.layers import Layers
 from arena.matchmaking.pairing import quotas
 from arena.matchmaking.played import PlayedPairs
 from arena.ranking.design import Ints
@@ -22,7 +22,7 @@ _CAVEAT = (
 
 @dataclass
 class Bracket:
-    """One prompt's tournament.
+    """One row's tournament.
 
     seats: the models that have an output, in seeded order.
     fresh: those of them that a new match must include.
@@ -47,28 +47,29 @@ class Bracket:
 Format = Callable[[Bracket], Iterator[list[Pair]]]
 
 
-class Rounds:
-    """Plays `format` on each prompt. `wants` bounds the new matches that each prompt needs."""
+class Rounds(Schedule):
+    """Plays `format` in each row of the layers. `wants` bounds the new matches that each needs."""
 
-    def __init__(self, field: Field, goal: Goal, format: Format, wants: Ints) -> None:
-        self._field, self._format = field, format
-        rng = np.random.default_rng(goal.seed)
-        order = rng.permutation(len(wants))
-        shares = quotas(wants[order], goal.matches)
-        self.least, self.most = 0, int(shares.sum())
-        seatings = _seatings(field.present.shape[1], rng)
+    def __init__(self, layers: Layers, goal: Goal, format: Format, wants: Ints) -> None:
+        self._layers, self._format = layers, format
+        shares = quotas(wants[layers.order], goal.matches)
+        self._most = int(shares.sum())
+        seatings = _seatings(layers.field.n_models, layers.rng)
         self._unopened = (
-            (prompt, quota, seats)
-            for prompt, quota, seats in zip(order.tolist(), shares.tolist(), seatings, strict=False)
-            if wants[prompt]
+            (row, quota, seats)
+            for row, quota, seats in zip(
+                layers.order.tolist(), shares.tolist(), seatings, strict=False
+            )
+            if wants[row]
         )
         self._past: dict[int, list[int]] = defaultdict(list)
-        for row, prompt in enumerate(field.history.prompt.tolist()):
-            if wants[prompt]:
-                self._past[prompt].append(row)
-        self._playing: dict[int, tuple[Bracket, Iterator[list[ScheduledMatch]]]] = {}
+        for index, (row, other) in enumerate(layers.rows(layers.field.history).tolist()):
+            if row == other and wants[row]:
+                self._past[row].append(index)
+        self._playing: dict[int, tuple[Bracket, Iterator[list[Pair]]]] = {}
         self._awaited: dict[int, int] = {}
         self._ready: deque[ScheduledMatch] = deque()
+        self._places: dict[ScheduledMatch, tuple[int, int, int]] = {}
         self._cut = False
 
     @property
@@ -79,52 +80,60 @@ class Rounds:
         ending = SPENT if self._cut else COMPLETE
         return replace(ending, message=f"{ending.message} {_CAVEAT}")
 
+    @property
+    def least(self) -> int:
+        return 0
+
+    @property
+    def most(self) -> int:
+        return self._most
+
     def ask(self, limit: int) -> list[ScheduledMatch]:
         self._open(limit)
         return [self._ready.popleft() for _ in range(min(limit, len(self._ready)))]
 
-    def tell(self, match: ScheduledMatch, battle: Battle | None) -> None:
-        bracket, _ = self._playing[match.prompt]
-        bracket.enter(match.a, match.b, battle.share if battle else np.nan)
-        self._awaited[match.prompt] -= 1
-        if not self._awaited[match.prompt]:
-            self._next_round(match.prompt)
+    def tell(self, match: ScheduledMatch, share: float) -> None:
+        row, a, b = self._places.pop(match)
+        self._playing[row][0].enter(a, b, share)
+        self._awaited[row] -= 1
+        if not self._awaited[row]:
+            self._next_round(row)
 
     def _open(self, wanted: int) -> None:
-        """Start prompts until `wanted` matches are ready, or all have started."""
-        present, fresh, past = self._field.present, self._field.fresh, self._field.history
+        """Start rows until `wanted` matches are ready, or all have started."""
+        layers, field = self._layers, self._layers.field
         while len(self._ready) < wanted and (entry := next(self._unopened, None)):
-            prompt, quota, seats = entry
-            seats = [model for model in seats if present[prompt, model]]
-            bracket = Bracket(seats, {model for model in seats if fresh[prompt, model]})
-            for row in self._past.pop(prompt, []):
-                bracket.enter(int(past.a[row]), int(past.b[row]), float(past.share[row]))
-            self._playing[prompt] = bracket, self._rounds(prompt, bracket, quota)
-            self._next_round(prompt)
+            row, quota, seats = entry
+            seats = [model for model in seats if layers.playable[row, model]]
+            bracket = Bracket(seats, {model for model in seats if layers.fresh[row, model]})
+            for index in self._past.pop(row, []):
+                a, b = field.model[field.history[index]].tolist()
+                bracket.enter(a, b, float(field.shares[index]))
+            self._playing[row] = bracket, self._rounds(bracket, quota)
+            self._next_round(row)
 
-    def _next_round(self, prompt: int) -> None:
-        if matches := next(self._playing[prompt][1], None):
-            self._ready.extend(matches)
-            self._awaited[prompt] = len(matches)
+    def _next_round(self, row: int) -> None:
+        if pairs := next(self._playing[row][1], None):
+            for a, b in map(sorted, pairs):
+                match = self._layers.output.item(row, a), self._layers.output.item(row, b)
+                self._ready.append(match)
+                self._places[match] = row, a, b
+            self._awaited[row] = len(pairs)
         else:
-            del self._playing[prompt]
-            self._awaited.pop(prompt, None)
+            del self._playing[row]
+            self._awaited.pop(row, None)
 
-    def _rounds(self, prompt: int, bracket: Bracket, quota: int) -> Iterator[list[ScheduledMatch]]:
+    def _rounds(self, bracket: Bracket, quota: int) -> Iterator[list[Pair]]:
         """The new matches of each round, as far as the quota goes."""
         for pairs in self._format(bracket):
-            new = [
-                ScheduledMatch(prompt, *sorted(pair))
-                for pair in pairs
-                if pair not in bracket.shares
-            ]
+            new = [pair for pair in pairs if pair not in bracket.shares]
             if new[:quota]:
                 yield new[:quota]
             if len(new) > quota:
                 self._cut = True
                 return
             quota -= len(new)
-        self.most -= quota
+        self._most -= quota
 
 
 def _seatings(n_models: int, rng: np.random.Generator) -> Iterator[list[int]]:
@@ -138,12 +147,12 @@ def _seatings(n_models: int, rng: np.random.Generator) -> Iterator[list[int]]:
 
 def swiss(field: Field, goal: Goal) -> Schedule:
     """For log2(outputs) rounds, outputs with similar scores meet."""
-    played = PlayedPairs(field)
-    sizes = played.present.sum(axis=1)
+    played = PlayedPairs(layers := Layers(field, goal.seed))
+    sizes = layers.playable.sum(axis=1)
     rounds = np.array([_round_count(size) for size in sizes.tolist()], dtype=np.int64)
     owed = np.maximum(rounds[:, None] - played.plays, 0) * played.fresh
     most = np.minimum(owed.sum(axis=1), rounds * (sizes // 2))
-    return Rounds(field, goal, _pairings, np.minimum(most, played.room().sum(axis=1) // 2))
+    return Rounds(layers, goal, _pairings, np.minimum(most, played.room().sum(axis=1) // 2))
 
 
 def _round_count(outputs: int) -> int:
@@ -170,9 +179,9 @@ def _pairings(bracket: Bracket) -> Iterator[list[Pair]]:
 
 def knockout(field: Field, goal: Goal) -> Schedule:
     """Single elimination. It finds a prompt's best output, but biases the ratings."""
-    fresh = (field.present & field.fresh).sum(axis=1)
-    entrants = fresh + (field.present & ~field.fresh).any(axis=1)
-    return Rounds(field, goal, _eliminations, np.maximum(entrants - 1, 0))
+    layers = Layers(field, goal.seed)
+    entrants = layers.fresh.sum(axis=1) + (layers.playable & ~layers.fresh).any(axis=1)
+    return Rounds(layers, goal, _eliminations, np.maximum(entrants - 1, 0))
 
 
 def _eliminations(bracket: Bracket) -> Iterator[list[Pair]]:

@@ -6,8 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from arena.matchmaking.forecast import Widths
-from arena.matchmaking.interface import Goal, Stop
-from arena.matchmaking.played import Mask
+from arena.matchmaking.interface import Goal, Mask, Stop
 from arena.ranking.design import Floats
 
 # Once every remaining match together would narrow an interval by less than this part of its width,

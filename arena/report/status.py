@@ -1,10 +1,14 @@
-"""A database's status as text."""
+"""A database's status, and a dry run's plan, as text."""
 
 from collections.abc import Iterator
 from textwrap import shorten
+from typing import TYPE_CHECKING
 
 from arena.core.errors import printable
 from arena.storage.status import JudgeStatus, Status
+
+if TYPE_CHECKING:
+    from arena.jobs.run import Plan
 
 
 def status_text(status: Status) -> str:
@@ -18,6 +22,18 @@ def status_text(status: Status) -> str:
     return printable("\n".join(lines))
 
 
+def plan_text(plan: "Plan") -> str:
+    calls, most = f"{plan.most_calls:,} judge calls", plan.least_calls != plan.most_calls
+    if most:
+        calls = f"from {plan.least_calls:,} to {calls}, depending on the verdicts"
+    lines = [*plan.preview, "", f"For {plan.outputs:,} outputs, this run would make {calls}."]
+    if plan.tokens:
+        cost = "" if plan.cost is None else f" and ${plan.cost:,.4f}"
+        bound = " at most" if most else ""
+        lines.append(f"That is about {plan.tokens:,} tokens{cost}{bound}. {plan.note}".strip())
+    return printable("\n".join(lines))
+
+
 def _lines(judge: JudgeStatus, running: bool) -> Iterator[str]:
     if judge.source is not None:
         yield f"Outputs:   {judge.source} ({judge.models} models, {judge.prompts:,} prompts)"
@@ -25,6 +41,8 @@ def _lines(judge: JudgeStatus, running: bool) -> Iterator[str]:
         yield f"Last run:  {judge.stop['message'] if judge.stop else unfinished}"
     tokens = f"{judge.prompt_tokens:,} tokens in, {judge.completion_tokens:,} out"
     yield f"Verdicts:  {judge.verdicts:,} ({tokens})"
+    if judge.cost is not None:
+        yield f"Cost:      ${judge.cost:,.4f}"
     yield f"Failures:  {judge.failed_calls:,}"
     for failure in judge.failures:
         yield f"  {failure.calls:,} x {shorten(failure.cause, 300)}"

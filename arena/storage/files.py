@@ -1,9 +1,13 @@
-"""What is known of each image and video file, so that a rerun need not read it again."""
+"""Where images and videos lie, so that a rerun need not read them and `--add` can find them."""
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
+from arena.core.content import Dataset, Output, Part, Prompt
+from arena.core.errors import MediaError
 from arena.core.media import Kind, Media
 from arena.core.media_files import FileEntry, FileIndex
 from arena.storage.database import exists, reading, register_rows, writing
@@ -39,3 +43,38 @@ def save_file_index(path: Path, index: FileIndex) -> None:
             register_rows(connection, "fresh", "path stamp digest kind width height", rows)
             connection.execute("DELETE FROM files WHERE path IN (SELECT path FROM fresh)")
             connection.execute("INSERT INTO files BY NAME FROM fresh")
+
+
+def load_stored_dataset(path: Path, judge: str, index: FileIndex | None = None) -> Dataset:
+    """A judge's arena as a dataset. Media get a path only if `index` finds them unchanged there."""
+    with reading(path) as connection:
+        prompts = connection.execute(
+            "SELECT prompt_id, parts, columns FROM prompts WHERE judge = ?", [judge]
+        ).fetchall()
+        outputs = connection.execute(
+            "SELECT prompt_id, model, sample, parts FROM outputs WHERE judge = ? AND present",
+            [judge],
+        ).fetchall()
+        places = dict(
+            connection.execute("SELECT digest, list(path) FROM files GROUP BY 1").fetchall()
+        )
+
+    @cache
+    def locate(media: Media) -> Media:
+        for file in places.get(media.digest, ()):
+            with suppress(MediaError):
+                if index and (found := index.media(file)).digest == media.digest:
+                    return found
+        return media
+
+    def parts(stored: str) -> tuple[Part, ...]:
+        return tuple(json.loads(stored, object_hook=lambda fields: locate(Media(**fields))))
+
+    return Dataset(
+        tuple(Prompt(parts(stored), id_, json.loads(columns)) for id_, stored, columns in prompts),
+        tuple(sorted({row[1] for row in outputs})),
+        {
+            (i, model, sample): Output(parts(stored), model, sample)
+            for i, model, sample, stored in outputs
+        },
+    )

@@ -3,14 +3,17 @@
 import asyncio
 import json
 import logging
-import sys
 import threading
 import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
+import pandas as pd
+
+from arena.core.content import Output, Prompt
 from arena.core.errors import VerdictError
+from arena.core.usage import Usage
 from arena.core.verdicts import Verdict, VerdictKey
 from arena.storage.database import (
     BusyError,
@@ -27,7 +30,7 @@ log = logging.getLogger(__name__)
 # Batches go out every second, less often where a large file makes them slow. This bounds what a
 # killed run has to repeat.
 _LEAST_PAUSE, _MOST_PAUSE = 1.0, 4.0
-_KEY = "prompt first second vote"
+_KEY, _USED = "prompt first second vote", "prompt_tokens completion_tokens cost"
 # Another process, such as a best-of-N loop, may have stored the same verdict meanwhile.
 _INSERT_NEW_VERDICTS = """
 INSERT INTO verdicts BY NAME SELECT $1 AS judge, * FROM batch
@@ -46,6 +49,8 @@ class StoredJudge(Protocol):
     @property
     def fingerprint(self) -> str: ...
 
+    def key(self, prompt: Prompt, output: Output) -> str: ...
+
 
 class PlayedMatch(NamedTuple):
     """A match that a run has dealt with, whether or not its calls succeeded."""
@@ -57,6 +62,8 @@ class PlayedMatch(NamedTuple):
     prompt: str
     a_key: str
     b_key: str
+    sample_a: str = ""
+    sample_b: str = ""
 
 
 def register_judge(connection: Connection, judge: StoredJudge) -> None:
@@ -86,8 +93,8 @@ class StoredLedger:
         self._prompts = None if prompts is None else list(prompts)
         self._path = path
         self._judge = judge
-        self._soft: dict[VerdictKey, float] = {}
-        self._hard: dict[VerdictKey, float] = {}
+        self._soft: dict[tuple[str, str, str, int], float] = {}
+        self._hard: dict[tuple[str, str, str, int], float] = {}
         self._failed_before: set[VerdictKey] = set()
         self._verdicts: list[tuple[object, ...]] = []
         self._failures: list[tuple[object, ...]] = []
@@ -117,15 +124,11 @@ class StoredLedger:
             key_columns = "prompt, first, second, vote"
             connection.execute(f"SELECT {key_columns} FROM failures WHERE {wanted}", values)
             self._failed_before = set(map(VerdictKey._make, connection.fetchall()))
-            connection.execute(
-                f"SELECT {key_columns}, log_odds, soft FROM verdicts WHERE {wanted}", values
-            )
-            while rows := connection.fetchmany(10_000):
-                for prompt, first, second, vote, log_odds, soft in rows:
-                    key = VerdictKey(
-                        sys.intern(prompt), sys.intern(first), sys.intern(second), vote
-                    )
-                    (self._soft if soft else self._hard)[key] = log_odds
+            for soft, known in (("soft", self._soft), ("NOT soft", self._hard)):
+                query = f"SELECT {key_columns}, log_odds FROM verdicts WHERE {wanted} AND {soft}"
+                rows = connection.execute(query, values).df()
+                keys = zip(*(_values(rows[name]) for name in _KEY.split()), strict=True)
+                known.update(zip(keys, rows["log_odds"].tolist(), strict=True))
 
     @property
     def size(self) -> int:
@@ -139,12 +142,12 @@ class StoredLedger:
     def put(self, key: VerdictKey, verdict: Verdict) -> None:
         self._check()
         (self._soft if verdict.soft else self._hard)[key] = verdict.log_odds
-        usage = verdict.prompt_tokens, verdict.completion_tokens, verdict.seconds
-        self._verdicts.append((*key, verdict.log_odds, verdict.soft, verdict.reply, *usage, now()))
+        said = verdict.log_odds, verdict.soft, verdict.reply, verdict.seconds
+        self._verdicts.append((*key, *said, *_used(verdict), now()))
 
     def fail(self, key: VerdictKey, error: VerdictError) -> None:
         self._check()
-        self._failures.append((*key, str(error), error.reply, now()))
+        self._failures.append((*key, str(error), error.reply, *_used(error.usage), now()))
 
     def failed_before(self, key: VerdictKey) -> bool:
         """Whether this call failed in an earlier run."""
@@ -182,13 +185,15 @@ class StoredLedger:
         with writing(self._path) as connection:
             register_judge(connection, self._judge)
             if verdicts:
-                usage = "prompt_tokens completion_tokens seconds"
                 register_rows(
-                    connection, "batch", f"{_KEY} log_odds soft reply {usage} created", verdicts
+                    connection,
+                    "batch",
+                    f"{_KEY} log_odds soft reply seconds {_USED} created",
+                    verdicts,
                 )
                 connection.execute(_INSERT_NEW_VERDICTS, judge)
             for table, columns, rows in (
-                ("failures", f"{_KEY} cause reply created", failures),
+                ("failures", f"{_KEY} cause reply {_USED} created", failures),
                 ("matches", " ".join(PlayedMatch._fields), matches),
             ):
                 if rows:
@@ -198,3 +203,13 @@ class StoredLedger:
                     )
         for queue, batch in zip(queues, batches, strict=True):
             del queue[: len(batch)]
+
+
+def _used(call: Verdict | Usage) -> tuple[int, int, float | None]:
+    return call.prompt_tokens, call.completion_tokens, call.cost
+
+
+def _values(column: pd.Series) -> list[Any]:
+    """With one Python object for each distinct value, since every hash occurs many times."""
+    codes, distinct = column.factorize()
+    return list(distinct.to_numpy(dtype=object)[codes])

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from arena.core.verdicts import Battle
 from arena.matchmaking import stopping
 from arena.matchmaking.adaptive import MATCHES_PER_OUTPUT, Adaptive
 from arena.matchmaking.interface import Goal
@@ -158,18 +157,16 @@ def test_a_model_with_few_outputs_is_not_overlooked():
     arena.present[40:, 3] = False
     played, stop = play(arena, top=1)
     assert stop.reason == "top"
-    assert leaderboard(arena, played)["rank_high"][3] == 1
+    board = leaderboard(arena, played)
+    assert board["low"][3] > board["high"][:3].max()
 
 
 def test_a_model_that_the_judge_fails_on_is_given_up():
     arena = ladder([0, 0.5, 1, 1.5, 2, 2.5], 500)
-    schedule, lost = Adaptive(arena.field(), Goal(precision=40.0)), 0
-    while matches := schedule.ask(50):
-        for match in matches:
-            lost += match.a == 0
-            schedule.tell(match, None if match.a == 0 else Battle(arena.share[match], np.nan))
-    assert "failed" in schedule.stop.message
-    assert lost < 120
+    arena.share[:, 0] = np.nan
+    played, stop = play(arena, precision=40.0)
+    assert "failed" in stop.message
+    assert np.count_nonzero(played[:, 1] == 0) < 120
 
 
 def test_older_outputs_are_not_blamed_on_the_prompts():
@@ -206,7 +203,9 @@ def test_no_round_waits_for_the_one_before(goal):
             heapq.heappush(running, (now + (took := rng.uniform(0.5, 1.5)), match))
             worked += took
         now, match = heapq.heappop(running)
-        schedule.tell(match, Battle(arena.share[match], np.nan))
+        schedule.tell(match, arena.share[match[0] // 16, match[0] % 16, match[1] % 16])
+        while schedule.due:
+            schedule.plan()
     assert worked / now / 32 > 0.95
 
 

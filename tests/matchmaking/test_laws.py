@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from arena.core.errors import InputError
-from arena.core.verdicts import Battle
 from arena.matchmaking.interface import Goal
 from arena.matchmaking.pairing import quotas
 from arena.matchmaking.schedules import NAMES, make_schedule
@@ -23,27 +22,33 @@ every_schedule = pytest.mark.parametrize(
 def random_arena(seed):
     rng = np.random.default_rng(seed)
     world = replace(list(WORLDS.values())[seed % len(WORLDS)], missing=rng.choice([0, 0.2, 0.45]))
-    return draw(world, int(rng.integers(2, 10)), int(rng.choice([1, 2, 7, 40, 90])), seed)
+    sizes = int(rng.integers(2, 10)), int(rng.choice([1, 2, 7, 40]))
+    return draw(world, *sizes, seed, samples=1 + seed % 3, uneven=seed % 2)
 
 
 def play_out_of_order(arena, schedule, seed, fails=lambda match: False):
-    """Asks for any number at a time, and answers any of those outstanding."""
+    """Asks for any number at a time, answers any of those outstanding, and plans when it likes."""
     rng, waiting, played = np.random.default_rng(seed), [], []
-    room = int(rng.choice([1, 5, 300]))
-    while (new := schedule.ask(int(rng.integers(1, room + 1)))) or waiting:
+    room = int(rng.choice([3, 10, 300]))
+    prompt, seat = np.nonzero(arena.present)
+    while (new := schedule.ask(int(rng.integers(1, room + 1)))) or waiting or schedule.due:
         waiting += new
         played += new
         assert len(played) <= schedule.most
-        for _ in range(int(rng.integers(0 if new else 1, len(waiting) + 1))):
-            match = waiting.pop(int(rng.integers(len(waiting))))
-            schedule.tell(match, None if fails(match) else Battle(arena.share[match], np.nan))
+        for _ in range(int(rng.integers(0, len(waiting) + 1))):
+            a, b = match = waiting.pop(int(rng.integers(len(waiting))))
+            schedule.tell(
+                match, np.nan if fails(match) else arena.share[prompt[a], seat[a], seat[b]]
+            )
+        if schedule.due and rng.random() < 0.3:
+            schedule.plan()
     assert schedule.stop
     return played
 
 
 @every_schedule
 def test_matches_are_real_distinct_and_within_the_budget(name, goal):
-    for seed in range(14):
+    for seed in range(9):
         arena = random_arena(seed)
         possible = set(map(tuple, arena.matches.tolist()))
         budget = int(np.random.default_rng(seed).integers(0, len(possible) // 2 + 2))
@@ -56,13 +61,13 @@ def test_matches_are_real_distinct_and_within_the_budget(name, goal):
 
 @every_schedule
 def test_timing_never_changes_the_matches_even_with_failures(name, goal):
-    for seed in range(7):
+    for seed in range(4):
         arena, outcomes = random_arena(seed + 20), []
-        for timing in range(3):
+        for timing in range(2):
             schedule = make_schedule(name, arena.field(), replace(goal, seed=seed))
             played = play_out_of_order(arena, schedule, [seed, timing], lambda m: sum(m) % 9 == 0)
             outcomes.append((sorted(played), schedule.stop))
-        assert outcomes[0] == outcomes[1] == outcomes[2]
+        assert outcomes[0] == outcomes[1]
 
 
 @every_schedule

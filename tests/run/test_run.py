@@ -8,8 +8,7 @@ from PIL import Image
 import arena
 from arena.core.tasks import wait_for
 from arena.core.verdicts import Verdict
-from arena.jobs.run import RunRequest, plan_run
-from arena.jobs.tournament import Rules
+from arena.jobs.run import dry_run
 from arena.judges.runner import Runner
 from arena.storage.battles import load_evidence
 from arena.storage.status import load_status
@@ -46,7 +45,7 @@ def test_a_repeat_is_free_and_a_new_model_pays_only_for_itself(run, folder, sche
 
 def test_a_rerun_reads_no_unchanged_file(run, monkeypatch):
     run()
-    monkeypatch.setattr("arena.core.media._read", lambda path: pytest.fail(f"read {path}"))
+    monkeypatch.setattr("arena.core.media_files.media_from_file", pytest.fail)
     assert run().battles == 40
 
 
@@ -93,14 +92,14 @@ def test_a_renamed_model_costs_nothing(run, folder):
 
 
 def test_an_absent_model_keeps_its_verdicts(run, folder, caplog):
-    before = run()
+    before = run(schedule="round-robin")
     away = shutil.move(folder / "outputs/fair", folder.parent)
-    without = run()
+    without = run(schedule="round-robin")
     assert without.calls == 0
     assert "fair" not in ratings(without)
     assert "verdicts are kept: fair" in caplog.text
     shutil.move(away, folder / "outputs")
-    back = run()
+    back = run(schedule="round-robin")
     assert (back.calls, ratings(back)) == (0, ratings(before))
 
 
@@ -225,14 +224,14 @@ def test_the_tie_rule_can_change_without_a_call(run, db):
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_a_dry_run_foretells_the_calls_and_writes_nothing(run, folder, db, schedule):
-    request = RunRequest(folder, None, FakeJudge(), Rules(**rules(schedule)), db)
-    plan = wait_for(plan_run(request))
+    judge = FakeJudge()
+    plan = dry_run(folder, judge=judge, db=db, **rules(schedule))
     assert not db.exists()
-    assert not request.judge.calls
+    assert not judge.calls
     assert plan.least_calls <= run(**rules(schedule)).calls <= plan.most_calls
     if schedule in ("ring", "round-robin", "baseline"):
         assert plan.least_calls == plan.most_calls
-    assert wait_for(plan_run(request)).most_calls == 0
+    assert dry_run(folder, judge=judge, db=db, **rules(schedule)).most_calls == 0
 
 
 @pytest.mark.parametrize(
