@@ -22,11 +22,11 @@ MAX_CELLS = 200_000_000
 _ANY_BYTES, _MOST_PACKED = 64 << 20, 200
 _ANY_CELLS, _MOST_BLANK = 5_000_000, 20
 
-# Unicode and what Windows saves. Other candidates mostly win by accident: with the Central European
-# code page among them, `modèle` is often read as `modčle`.
+# Unicode and what Windows saves. The detector's other candidates mostly win by accident.
 _ENCODINGS = (
-    "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251",
-    "cp1253", "cp1254", "cp1255", "cp1256", "gb18030", "cp932", "cp949", "cp950",
+    "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1250", "cp1251",
+    "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "gb18030", "cp932", "cp949",
+    "cp950",
 )  # fmt: skip
 
 

@@ -91,6 +91,8 @@ def test_refusals(tree, name, content, message):
     [
         ("un château près de la forêt", "cp1252"),
         ("a “naïve” café", "cp1252"),
+        ("kočka sedí na dřevěném stole", "cp1250"),
+        ("żółta łódź na jeziorze", "cp1250"),
         ("кот сидит на столе", "cp1251"),
         ("一只猫坐在桌子上", "gbk"),
         ("猫がテーブルの上に座っている", "cp932"),
