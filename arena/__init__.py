@@ -33,7 +33,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     )
     from arena.jobs.compare import compare as compare
     from arena.jobs.leaderboard import leaderboard as leaderboard
-    from arena.jobs.run import run as run, run_async as run_async
+    from arena.jobs.run import dry_run as dry_run, run as run, run_async as run_async
     from arena.jobs.train.job import train as train
     from arena.judges.interface import Judge as Judge
     from arena.judges.loading import load_judge as load_judge
@@ -55,7 +55,7 @@ _HOMES = {
     "arena.core.errors": ["ArenaError", "InputError", "JudgeError", "VerdictError"],
     "arena.core.media": ["Media"],
     "arena.core.verdicts": ["Verdict"],
-    "arena.jobs.run": ["run", "run_async"],
+    "arena.jobs.run": ["dry_run", "run", "run_async"],
     "arena.judges.loading": ["load_judge"],
     "arena.judges.interface": ["Judge"],
     "arena.agreement.results": ["Comparison", "Comparisons"],

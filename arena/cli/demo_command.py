@@ -30,13 +30,13 @@ def command(
     """
     from arena.core.tasks import wait_for
     from arena.jobs.demo import synthetic
-    from arena.jobs.run import RunRequest, execute_run
-    from arena.jobs.tournament import Rules
+    from arena.jobs.run import execute_run
+    from arena.jobs.run_request import RunRequest, RunSettings
 
     synthetic.write_set(out)
     warn(f"The pictures in {out} are synthetic: drawn by code, then spoilt on purpose.", None)
     spec = replace(spec, judges=spec.judges or ("local",))
-    job = RunRequest(out, None, spec, Rules("round-robin"), out / DEFAULT_DB)
+    job = RunRequest(out, None, spec, RunSettings("round-robin"), out / DEFAULT_DB)
     with progress_bar("matches", resumable=True) as progress:
         board = wait_for(execute_run(job, progress))
     if json:
