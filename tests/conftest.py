@@ -1,3 +1,4 @@
+import io
 import logging
 import os
 import signal
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
@@ -65,3 +67,31 @@ def command(tmp_path, monkeypatch, capsys):
 
     yield run
     logger.setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def png():
+    """Bytes of an image whose width tells it apart."""
+
+    def make(width=8, kind="PNG"):
+        buffer = io.BytesIO()
+        Image.new("RGB", (width, 8), "teal").save(buffer, kind)
+        return buffer.getvalue()
+
+    return make
+
+
+@pytest.fixture
+def tree(tmp_path, png):
+    """Write files under `tmp_path`: text, bytes, or an image of the given width."""
+
+    def write(files):
+        for name, content in files.items():
+            path = tmp_path / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, int):
+                content = png(content)
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path
+
+    return write

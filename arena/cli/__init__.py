@@ -74,6 +74,9 @@ def main() -> None:
     except ArenaError as error:
         warn(f"Error: {error}", style="red")
         sys.exit(BAD_INPUT if isinstance(error, InputError) else JUDGE_FAILED)
+    except MemoryError:
+        warn("Error: This input does not fit in memory. Give less of it, or more memory.", "red")
+        sys.exit(BAD_INPUT)
     except SystemExit as leaving:
         if leaving.code == INTERRUPTED:
             # Clean-up is done; a normal exit would wait for a forward pass in another thread.
