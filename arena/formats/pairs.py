@@ -82,9 +82,9 @@ def read_judgements(
         stated["tie"] = Verdict(0.0, soft=False)
         for pair, reply in zip(_ids(table), texts(table, replies), strict=True):
             verdict = None if peer.words else read(reply)
-            votes.setdefault(pair, ([], []))[order].append(
-                verdict or stated.get(side_named(reply) or "")
-            )
+            if verdict is None and key(reply) != "neither":  # From a judge, that may be a refusal.
+                verdict = stated.get(side_named(reply) or "")
+            votes.setdefault(pair, ([], []))[order].append(verdict)
     return Opinion(name, {pair: Judgement(tuple(f), tuple(r)) for pair, (f, r) in votes.items()})
 
 

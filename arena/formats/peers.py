@@ -9,8 +9,6 @@ from arena.formats.choices import choose, has_column
 from arena.formats.columns import chosen, texts
 from arena.formats.outcomes import is_set
 
-_VERDICT = ("winner", "share", "forward")
-
 
 @dataclass(frozen=True)
 class Peer:
@@ -85,14 +83,15 @@ def recognised(table: pd.DataFrame, peers: Sequence[Peer]) -> tuple[pd.DataFrame
     else:
         return table, Peer()
     roles = {**peer.columns, **{r: c for r, c in peer.optional.items() if has_column(table, c)}}
-    if any(chosen(table, role) not in (None, roles.get(role)) for role in _VERDICT):
+    verdict = ("forward",) if "forward" in roles else ("winner", "share")
+    if any(chosen(table, role) not in (None, roles.get(role)) for role in verdict):
         # The user reads other verdicts, or one game alone.
-        roles = {role: path for role, path in roles.items() if role not in (*_VERDICT, "reverse")}
+        roles = {role: path for role, path in roles.items() if role not in (*verdict, "reverse")}
         peer = Peer(words=peer.words, opponent=peer.opponent)
     if peer.opponent and "model_a" not in roles and not chosen(table, "model_a"):
         table, roles["model_a"] = table.assign(baseline=peer.opponent), "baseline"
     table = choose(table, {role: path for role, path in roles.items() if not chosen(table, role)})
-    for role in (*_VERDICT, "reverse") if peer.words else ():
+    for role in (*verdict, "reverse") if peer.words else ():
         if column := chosen(table, role):
             table[column] = [peer.words.get(word, word) for word in texts(table, column)]
             if peer.only_if in table:

@@ -44,6 +44,7 @@ _SUMMARIES = {
     "median": "median",
     r"std|stdev|sd": "std",
 }
+# Columns that mark a failed call, and the cells that do so.
 _FAILED = {
     "error": r"(?!(false|no|none|null|nan?|n/a|ok)$)[a-z]",
     "failed": r"(true|yes|1)$",
@@ -80,9 +81,8 @@ def evidence_from(tables: dict[str, pd.DataFrame], source: str, selector: str | 
     name, column, notes = _choose(usable, source, selector)
     evidence = _read(usable[name], column or "", notes)
     notes += [*evidence.notes, *_twins(evidence), *_failures(usable[name])]
-    return replace(
-        evidence, name=f"{source}#{selector}" if selector else source, notes=tuple(notes)
-    )
+    title = f"{source}#{selector}" if selector else source
+    return replace(evidence, name=title, notes=tuple(notes))
 
 
 def _usable(tables: dict[str, pd.DataFrame], selector: str) -> dict[str, pd.DataFrame]:
@@ -144,9 +144,8 @@ def _twins(evidence: Evidence) -> list[str]:
         models = evidence.battles["a"].cat.categories
     spelled: dict[str, list[str]] = {}
     for model in models:
-        spelled.setdefault(
-            re.sub(r"[\s_-]|\.$", "", normalize("NFKC", model).casefold()), []
-        ).append(model)
+        plain = re.sub(r"[\s_-]|\.$", "", normalize("NFKC", model).casefold())
+        spelled.setdefault(plain, []).append(model)
     if twins := [" and ".join(names) for names in spelled.values() if len(names) > 1]:
         return [f"{listed(twins, 5, '; ')} count as different models. If not, spell them alike."]
     return []

@@ -104,8 +104,8 @@ def _parse(path: Path, embedded: Embedded, as_rows: bool) -> dict[str, pd.DataFr
     start = text[:1000].lstrip()[:1] if suffix not in SUFFIXES else ""
     if not text or text.isspace():
         raise InputError(f"{path} is empty. Save it again.")
-    lines = max(text.count("\n"), text.count("\r"))
-    check_shape(path, lines, 1, len(text) - text.count("\n") - text.count("\r"))
+    ends = text.count("\n"), text.count("\r")
+    check_shape(path, max(ends), 1, len(text) - sum(ends))
     if suffix in _JSON or start in ("{", "["):
         return _from_json(text, path, as_rows)
     if suffix in _HTML or start == "<":

@@ -158,9 +158,13 @@ def test_pwcmp(data):
     assert (first.rating, last.rating) == pytest.approx((1206, 724), abs=1)
 
 
+def no_verdict(reply):
+    return None
+
+
 def accuracy(benchmark, verdicts):
     """The mean over both orders, as LLMBar and JudgeBench count it."""
-    opinion = pairs.read_judgements(read_table(verdicts), "", None, lambda _: None)
+    opinion = pairs.read_judgements(read_table(verdicts), "", None, no_verdict)
     right = []
     for pair in pairs.read_pairs(read_table(benchmark), Path()):
         assert pair.prompt and pair.a.pieces and pair.b.pieces
@@ -179,6 +183,15 @@ def test_nested_verdicts(tree):
     rows = [pair | {"judgments": [{"decision": word} for word in game]} for game in games]
     path = tree({"d.json": json.dumps(rows)}) / "d.json"
     assert accuracy(path, path) == 0.75
+    named = read_table(path, columns={"winner": "label"})  # People's choice, not the judge's.
+    assert all(
+        j.reverse for j in pairs.read_judgements(named, "", None, no_verdict).judgements.values()
+    )
+
+
+def test_a_stored_neither_is_no_tie():
+    opinion = pairs.read_judgements(table_of(id=1, verdict="Neither."), "", None, no_verdict)
+    assert opinion.judgements["1"].forward == (None,)
 
 
 @pytest.mark.parametrize("side", ["jpg_", "image_"])
