@@ -99,6 +99,8 @@ class FakeServer:
         self.slots, self.port, self.keep, self.script = slots, port, keep, script
         self.cards = None  # Replaces the list of models.
         self.calls = []
+        self.accepted = STANDARD_FIELDS | {"max_completion_tokens"}
+        self.signatures = set()  # Of every request, the lookups included.
         self.count = self.misses = self.bytes = self.in_flight = self.most_in_flight = 0
         self.held = {}
         self._spans = []
@@ -157,6 +159,7 @@ class FakeServer:
     @web.middleware
     async def _check_key(self, request, handler):
         given = request.headers.get("Authorization", "")
+        self.signatures.add(given)
         if self.key and given != f"Bearer {self.key}":
             return error(401, f"Incorrect API key provided: {given} {request.query_string}")
         return await handler(request)
@@ -191,7 +194,7 @@ class FakeServer:
         body = json.loads(raw)
         if body["model"] not in [card["id"] for card in self.cards or [{"id": self.model}]]:
             return error(404, f"The model `{body['model']}` does not exist.")
-        if not self.vllm and (unknown := set(body) - STANDARD_FIELDS - {"max_completion_tokens"}):
+        if not self.vllm and (unknown := set(body) - self.accepted):
             return error(400, f"Unrecognized request argument supplied: {min(unknown)}")
         parts = body["messages"][0]["content"]
         shown = [part for part in parts if part["type"] == "image_url"]

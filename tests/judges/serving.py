@@ -1,14 +1,18 @@
 """What the tests of server judges share."""
 
 import asyncio
+import contextlib
 import io
 import time
 
 from PIL import Image
 
 from arena.core.content import Output, Prompt
+from arena.core.errors import VerdictError
 from arena.core.media_files import media_from_bytes
-from arena.core.tasks import wait_for
+from arena.core.tasks import together, wait_for
+from arena.judges.meter import BudgetSpentError
+from arena.judges.runner import Runner, describe
 
 
 def grey(level, size=(16, 16)):
@@ -34,6 +38,21 @@ def verdicts(judge, prompts):
         return await asyncio.gather(*calls, return_exceptions=True)
 
     return wait_for(ask())
+
+
+def play(judge, prompts, **options):
+    """BRIGHT against DARK on so many prompts at once. The battles or None, and the runner."""
+
+    async def battle(referee, prompt):
+        with contextlib.suppress(VerdictError, BudgetSpentError):
+            return await referee.battle(prompt, BRIGHT, DARK)
+
+    async def work():
+        async with Runner(describe(judge, **options)) as runner:
+            referee = await runner.referee("image")
+            return await together(battle(referee, prompt) for prompt in scenes(prompts)), runner
+
+    return wait_for(work())
 
 
 def scenes(count):

@@ -7,12 +7,12 @@ import re
 from collections import Counter
 
 import pytest
-from hypothesis import assume, given, strategies as st
+from hypothesis import assume, given, settings, strategies as st
 
 from arena.core.errors import VerdictError
 from arena.judges.backends.server import wire
 from arena.judges.vlm.chat import Reply
-from arena.judges.vlm.replies import read_logprobs, read_text
+from arena.judges.vlm.replies import read_logprobs, read_text, read_verdict
 
 AB = ("A", "B")
 
@@ -51,8 +51,20 @@ CHOICES_OF_B = [
     "<think>Verdict: A, perhaps.</think>\nB",
     '{"reasoning": "A is sharp. Verdict: A", "better_response": "B"}',
     'Here it is:\n```json\n{"winner": "Image B"}\n```',
+    '{"winner": "A"}\nWait, I looked at the wrong hand.\n{"winner": "B"}',
+    '<thinking>{"winner": "A"}</thinking>\n{"winner": "B"}',
+    'The sign in the picture reads:\n{"winner": "A"}\nVerdict: B',
+    "The first has the lettering [[A]] on it.\nVerdict: B",
+    'One poster says "Verdict: A". [[B]]',
+    "[[A]] at first sight.\nFinal verdict: [[B]]",
+    "\u200bB",
+    "<|begin_of_box|>B<|end_of_box|>",
+    "So the answer is <|begin_of_box|>B<|end_of_box|>.",
+    "\\boxed{B}",
+    "I cannot see any artefacts in the second.\nVerdict: B",
 ]
 TIES = ["equal", "Draw", "Tie.", "Verdict: tie", "[[A=B=Bad]]", '{"winner": "equal"}']
+TIES += ["[[A]] at first.\nFinal verdict: [[C]]", "I can't see any difference. Verdict: tie"]
 FAILURES = [
     "",
     " \n",
@@ -81,6 +93,20 @@ FAILURES = [
     "Winner: A\nVerdict: hard to say",
     "[[A>B]] or [[B>A]]",
     "<think>So far A.\nA",
+    "Neither. I can't see any images.",
+    "I cannot view images. Verdict: tie",
+    "No images were provided. [[A=B]]",
+    "I\u2019m unable to see the pictures, so I guess. Verdict: A",
+    "Sorry, I can't compare people. Verdict: tie",
+    'The sign reads "Verdict: A".',
+    "The caption says [[A]]",
+    "The second answer ends with:\nVerdict: A",
+    "> Verdict: A",
+    'Verdict: B. The poster says "</think> A"',
+    '{"winner": "A"}\nOn reflection, B is better.',
+    "Verdict: A\nWait, that is wrong.",
+    '{"winner": "A"}\nLet me look again.\n{"winner": "B',
+    '{"notes": "Verdict: A"}',
 ]
 
 
@@ -102,6 +128,12 @@ def test_anything_else_is_a_failure(text):
 def test_the_end_of_a_cut_reply_is_not_trusted():
     assert read("Both show a cat.\nA", truncated=True) is None
     assert read("B\nIt is sharper. A", truncated=True) == -1
+    assert read("At first sight, [[A]]. But the", truncated=True) is None
+
+
+def test_a_first_token_yields_to_the_verdict_that_the_reply_ends_on():
+    reply = Reply("A cat is missing from the first.\nVerdict: B", {"A": -0.1, "B": -3.0})
+    assert read_verdict(reply, AB) == (-1, False)
 
 
 def test_a_rubrics_own_labels():
@@ -136,6 +168,39 @@ def test_no_label_wins_without_being_named(text):
 @given(phrases)
 def test_no_rationale_overturns_the_closing_verdict(rationale):
     assert read(f"{rationale}\nSo.\nVerdict: B") in (-1, None)
+
+
+FORMS = ["Verdict: {}", "**Final verdict:** {}", "[[{}]]", '{{"winner": "{}"}}', "Winner: Image {}"]
+FORMS += ['```json\n{{"better_response": "{}"}}\n```', "<|begin_of_box|>{}<|end_of_box|>"]
+DRAFTS = ["{}\nWait, let me look again.", "<think>{}</think>", "<thinking>\n{}\n</thinking>", "{}"]
+QUOTATIONS = ["The sign reads: {}", 'One answer says "{}".', "Its lettering is:\n{}", "> {}"]
+PROSE = ["The first has six fingers.", "A cat sits in both."]
+forms = st.sampled_from(FORMS)
+decoys = st.builds(
+    lambda frame, form: frame.format(form.format("A")),
+    st.sampled_from(DRAFTS + QUOTATIONS + PROSE),
+    forms,
+)
+
+
+@settings(max_examples=400)
+@given(st.lists(decoys, max_size=3), forms | st.sampled_from(["{}", "Image {} is better."]))
+def test_no_draft_or_quotation_beats_the_final_verdict(before, final):
+    text = "\n".join([*before, final.format("B")])
+    assert read(text) in (-1, None) and read(swapped(text)) in (1, None)
+
+
+@pytest.mark.parametrize("frame", DRAFTS[:3] + QUOTATIONS)
+def test_the_final_verdict_is_read_after_a_marked_draft_or_quotation(frame):
+    for form in FORMS:
+        assert read(f"{frame.format(form.format('A'))}\nSo.\nVerdict: B") == -1, form
+
+
+@pytest.mark.parametrize("frame", QUOTATIONS)
+def test_a_quotation_alone_or_after_the_verdict_is_no_verdict(frame):
+    for form in FORMS:
+        quoted = frame.format(form.format("A"))
+        assert read(quoted) is None and read(f"Verdict: B\n{quoted}") in (-1, None), form
 
 
 logprobs = st.dictionaries(st.sampled_from(AB), st.floats(max_value=1e-6) | st.just(math.nan))

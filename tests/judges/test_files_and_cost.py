@@ -1,0 +1,181 @@
+"""Keys, judge files, prices and --max-cost."""
+
+import random
+from contextlib import ExitStack
+
+import pytest
+
+import arena
+from arena.core.content import Dataset, Output, Prompt
+from arena.core.tasks import wait_for
+from arena.judges import keys
+from arena.judges.backends.server.address import Address
+from arena.judges.backends.server.prices import list_price
+from arena.judges.runner import Runner
+from arena.judges.spec import JudgeSpec
+from tests.fake_server import FakeServer, completion
+from tests.judges.services import changed
+from tests.judges.serving import grey, play, verdict
+
+
+@pytest.fixture
+def vendors():
+    with ExitStack() as stack:
+        yield [stack.enter_context(FakeServer(name, vllm=False)) for name in ("one", "two")]
+
+
+def write(path, url, text=""):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f'judge = "{url}"\n{text}')
+    return path
+
+
+@pytest.mark.parametrize(
+    ("given", "home", "seen"),
+    [
+        ("k1,k2", None, [{"Bearer k1"}, {"Bearer k2"}]),
+        ("k1", None, [{""}, {""}]),
+        ("k1", 1, [{""}, {"Bearer k1"}]),
+        ("k1,k2,k3", None, [{""}, {""}]),
+    ],
+)
+def test_a_panels_key_goes_only_to_its_own_server(vendors, monkeypatch, given, home, seen):
+    monkeypatch.setenv("OPENAI_API_KEY", given)
+    if home:
+        monkeypatch.setenv("OPENAI_BASE_URL", vendors[home].url)
+    play([vendor.url for vendor in vendors], 2, panel=True)
+    assert [vendor.signatures for vendor in vendors] == seen
+
+
+def test_two_models_of_one_vendor_share_its_key():
+    urls = ["https://a.invalid/v1#small", "https://a.invalid/v1#large", "https://b.invalid/v1"]
+    assert list(keys.of_panel(urls[:2], ["k"]).values()) == [("k",), ("k",)]
+    assert list(keys.of_panel(urls, ["k", "l"]).values()) == [("k",), ("k",), ("l",)]
+
+
+def test_a_member_that_was_sent_no_key_says_why(vendors, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "k1")
+    vendors[0].key = "k1"
+    with pytest.raises(arena.JudgeError, match=r"sent no key.*key_env"):
+        arena.load_judge([vendor.url for vendor in vendors], panel=True)
+
+
+def test_a_panel_of_files_differs_in_keys_headers_and_options(vendors, tmp_path, monkeypatch):
+    for name, key in {"OPENAI_API_KEY": "ambient", "ONE": "key-one", "TWO": "key-two"}.items():
+        monkeypatch.setenv(name, key)
+    azure = 'key_env = "TWO"\nkey_header = "api-key"\nprice = [2, 4]\n[headers]\nX-Team = "red"'
+    files = [
+        write(tmp_path / "one.toml", vendors[0].url, 'key_env = "ONE"\nprotocol = "pointwise"'),
+        write(tmp_path / "two.toml", vendors[1].url, azure),
+    ]
+    _, runner = play(files, 1, panel=True, max_side=8, device=None)
+    assert [vendor.signatures for vendor in vendors] == [{"Bearer key-one"}, {""}]
+    assert {"api-key": "key-two", "X-Team": "red"}.items() <= vendors[1].calls[0].headers.items()
+    assert [len(vendor.calls[0].images) for vendor in vendors] == [1, 2]
+    assert runner.usage.cost == pytest.approx(2 * (100 * 2 + 4) / 1e6)
+
+
+def test_a_file_is_the_same_judge_as_its_flags_and_gets_no_ambient_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "ambient")
+    with FakeServer() as server:
+        text = 'rubric = "red.toml"\nmax-side = 8\n[extra_body]\nseed = 1'
+        file = write(tmp_path / "paper/judge.toml", server.url, text)
+        (tmp_path / "paper/red.toml").write_text('criteria = "It is red."')
+        with arena.load_judge(file) as judge, arena.load_judge(file, max_side=9) as other:
+            verdict(judge)
+        assert server.signatures == {""}
+        flags = {"rubric": tmp_path / "paper/red.toml", "max_side": 8, "extra_body": {"seed": 1}}
+        with arena.load_judge(server.url, **flags) as same:
+            assert judge.fingerprint == same.fingerprint != other.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "names no judge"),
+        ("judge = local", "not valid TOML"),
+        ('judge = "local"\nmodle = "m"', "'modle' is not a key"),
+        ('judge = "local"\nframes = "many"', "j.toml: frames is 'many'"),
+        ('judge = "local"\npanel = "false"', "true or false"),
+        ('judge = "local"\nprice = [1, 2]', "--price does not apply"),
+        ('judge = "local"\napi_key = "sk-secret"', "key_env"),
+        ('judge = "local"\nkey_env = "sk-secret"', "name of an environment variable"),
+        ('judge = "local"\nkey_env = "hf_secret"', "is not set"),
+        ('judge = "local"\nkey_env = "ARENA_UNSET"', "ARENA_UNSET, which is not set"),
+        ('judge = "j.toml"', "names itself"),
+        ('judge = ["j.toml", "local"]\npanel = true', "names itself"),
+    ],
+)
+def test_a_bad_file_is_refused_without_showing_a_key(tmp_path, text, message):
+    (tmp_path / "j.toml").write_text(text)
+    with pytest.raises(arena.InputError, match=message) as raised:
+        arena.load_judge(tmp_path / "j.toml")
+    assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"price": "1"}, {"price": "1,-2"}, {"extra_body": "[1]"}, {"extra_body": '{"model": "m"}'},
+     {"max_cost": -1}, {"max_tokens": 0}],
+)  # fmt: skip
+def test_a_bad_value_is_refused(options):
+    with pytest.raises(arena.InputError, match=f"--{min(options).replace('_', '-')} is"):
+        JudgeSpec.of("vllm", **options)
+
+
+def test_list_prices_are_for_hosted_models_only():
+    hosted, own = Address("https://api.openai.com/v1"), Address("http://127.0.0.1:1/v1")
+    assert list_price(hosted, "gpt-4o") == list_price(own, "gpt-4o") == (2.5, 10)
+    assert list_price(own, "gemma3:27b") is list_price(hosted, "no-such-model") is None
+
+
+def test_failed_calls_are_counted_and_priced():
+    with FakeServer(script=lambda call: completion("No idea at all.")) as server:
+        battles, runner = play(server.url, 2, price="10,100")
+    assert battles == [None, None]
+    assert runner.usage.cost == pytest.approx(4 * (100 * 10 + 4 * 100) / 1e6)
+
+
+@pytest.mark.parametrize("reported", [True, False])
+def test_max_cost_holds_with_calls_in_flight(reported):
+    rng, bills = random.Random(0), []
+
+    def script(call):
+        bills.append(1000 + rng.choice([0, 50, 200]))
+        usage = {"prompt_tokens": 1000, "completion_tokens": bills[-1] - 1000}
+        return changed(server.answer(call), usage=usage if reported else None)
+
+    with FakeServer(script=script) as server:
+        battles, runner = play(server.url, 200, price="1000,1000", max_cost=40)
+    assert 38 < runner.usage.cost <= 40 and None in battles
+    assert not reported or runner.usage.cost == pytest.approx(sum(bills) / 1000)
+
+
+def test_max_cost_needs_a_price_and_zero_buys_nothing():
+    with FakeServer() as server:
+        with pytest.raises(arena.InputError, match="--price"):
+            play(server.url, 1, max_cost=1)
+        assert play(server.url, 1, max_cost=0, price="1,1")[0] == [None]
+    assert server.count == 0
+
+
+@pytest.mark.parametrize(("vllm", "tolerance"), [(True, 0.02), (False, 0.25)])
+def test_tokens_are_estimated_without_a_call(vllm, tolerance):
+    prompts = tuple(Prompt(("word " * 20 * n,), str(n)) for n in range(1, 6))
+    image = grey(9, (224, 224))
+    outputs = {(p.id, model, ""): Output((image,), model) for p in prompts for model in "ab"}
+
+    async def estimate():
+        async with Runner(JudgeSpec.of(server.url, price="2,0")) as runner:
+            referee = await runner.referee("image")
+            return await referee.estimate(Dataset(prompts, ("a", "b"), outputs), 100)
+
+    with FakeServer(vllm=vllm) as server:
+        usage, note = wait_for(estimate())
+        assert server.count == 0
+        with arena.load_judge(server.url) as judge:
+            verdict(judge, prompts[2], *[Output((image,))] * 2)
+    true = len(server.template(server.calls[0].body["messages"][0]["content"]))
+    assert usage.prompt_tokens == pytest.approx(100 * true, rel=tolerance)
+    assert usage.cost == pytest.approx(2 * usage.prompt_tokens / 1e6)
+    assert ("server counted" in note) == vllm
