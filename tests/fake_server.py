@@ -244,7 +244,7 @@ class FakeServer:
         if pointwise:
             log_odds = self.slope * (self._qualities(call)[-1] - 0.5)
         else:
-            first, second = self._qualities(call)[-2:]
+            *_, first, second = 0.5, *self._qualities(call)
             log_odds = self.slope * (first - second) + self.bias
         chance = 1 / (1 + math.exp(-log_odds))
         wins = random.random() < chance if call.body.get("temperature") else log_odds > 0

@@ -38,7 +38,7 @@ def load_judge(judge: object = None, **options: Any) -> BaseJudge:
     if spec.panel != (len(given) > 1):
         raise InputError("A panel is two judges or more, with panel=True.")
     spec = replace(spec, panel=False)
-    _check_options(spec, _kinds(spec))
+    _check_options(spec, kinds_of(spec))
     loaded = Panel([*open_members(spec), *own]) if len(given) > 1 else own[0]
     return _limited(loaded, spec)
 
@@ -102,14 +102,14 @@ def checked(spec: JudgeSpec, default: str | None = None) -> JudgeSpec:
     """With the default judge filled in, a judge file read, and the options checked."""
     if not spec.judges:
         wants_vlm = spec.votes > 1 or any(OPTIONS[name].group == "vlm" for name in spec.given())
-        default = default or ("local" if wants_vlm else registry.DEFAULT)
+        default = default or ("local" if wants_vlm else registry.DEFAULT.name)
         spec = replace(spec, judges=keys.default_urls() or (default,))
     for _ in range(_DEEPEST_FILE):
         if len(spec.judges) > 1 or spec.panel or not _is_file(spec.judges[0]):
             break
         described = registry.FILE.load()(spec.judges[0], spec)
         spec = replace(described, **spec.given(), votes=spec.votes, db=spec.db)
-    kinds = _kinds(spec)
+    kinds = kinds_of(spec)
     if spec.panel and len(spec.judges) < 2:
         raise InputError("A panel needs two judges or more. Repeat --judge, or drop --panel.")
     only_urls = all(registry.parse(name)[0] is registry.SERVER for name in spec.judges)
@@ -123,33 +123,33 @@ def _is_file(name: str) -> bool:
     return registry.parse(name)[0] is registry.FILE
 
 
-def _kinds(spec: JudgeSpec, depth: int = 0) -> set[registry.Kind]:
+def kinds_of(spec: JudgeSpec, depth: int = 0) -> set[registry.Kind]:
     """The kinds of its judges, looking into judge files."""
     kinds = set()
     for name in spec.judges:
         if not _is_file(name):
             kinds.add(registry.parse(name)[0])
         elif depth < _DEEPEST_FILE:
-            kinds |= _kinds(registry.FILE.load()(name, spec), depth + 1)
+            kinds |= kinds_of(registry.FILE.load()(name, spec), depth + 1)
         else:
             raise InputError(f"{name} names itself as a judge, or names a file that does.")
     return kinds
 
 
 def _check_options(spec: JudgeSpec, kinds: set[registry.Kind]) -> None:
-    if unread := _unread(spec, kinds):
+    if unread := unread_options(spec, kinds):
         names = " or ".join(sorted(kind.name for kind in kinds)) or "loaded"
         raise InputError(f"{flag_of(unread[0])} does not apply to a {names} judge. Leave it out.")
 
 
-def _unread(spec: JudgeSpec, kinds: set[registry.Kind]) -> list[str]:
+def unread_options(spec: JudgeSpec, kinds: set[registry.Kind]) -> list[str]:
     groups = {"", *(group for kind in kinds for group in kind.groups.split())}
     return [option for option in spec.given() if OPTIONS[option].group not in groups]
 
 
 def _member(spec: JudgeSpec, name: str) -> JudgeSpec:
     spec = replace(spec, judges=(name,), panel=False, max_cost=None)
-    dropped = _unread(spec, _kinds(spec))
+    dropped = unread_options(spec, kinds_of(spec))
     if registry.parse(name)[1]:  # It names its own model.
         dropped.append("model")
     defaults: dict[str, Any] = {option: OPTIONS[option].default for option in dropped}

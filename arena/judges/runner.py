@@ -179,7 +179,8 @@ class Runner:
         if not isinstance(spec, JudgeSpec):
             return adapt(spec)
         spec = checked(spec)
-        if not self._keep or any(registry.parse(name)[0].reads("file") for name in spec.judges):
+        parsed = map(registry.parse, spec.judges)
+        if not self._keep or any(kind.reads("file") and argument for kind, argument in parsed):
             return self._judges.enter_context(open_judge(spec))
         with _kept_lock:
             self._kept_as = key = os.getpid(), spec

@@ -48,7 +48,7 @@ def test_each_criterion_is_a_judge_and_the_overall_one_is_unchanged():
 def test_criteria_differ_only_after_the_outputs(task, protocol):
     rubric = load_rubric(task)
     templates = [part.form(protocol).template for part in rubric.split()]
-    shared = os.path.commonprefix(templates)
+    shared = os.path.commonprefix(templates)  # noqa: RUF071 - these are not paths
     assert "{output}" in shared or "{second}" in shared
     for template, criterion in zip(templates, rubric.by_name.values(), strict=True):
         assert [text for text in rubric.by_name.values() if text in template] == [criterion]

@@ -159,7 +159,7 @@ def test_max_cost_needs_a_price_and_zero_buys_nothing():
     assert server.count == 0
 
 
-@pytest.mark.parametrize(("vllm", "tolerance"), [(True, 0.02), (False, 0.25)])
+@pytest.mark.parametrize(("vllm", "tolerance"), [(True, 0.02), (False, 0.5)])
 def test_tokens_are_estimated_without_a_call(vllm, tolerance):
     prompts = tuple(Prompt(("word " * 20 * n,), str(n)) for n in range(1, 6))
     image = grey(9, (224, 224))

@@ -283,7 +283,10 @@ def test_another_model_after_an_outage_stops_the_run(listed_too):
         swapped = call.number > 2 and not listed_too
         return changed(server.answer(call), model="other" if swapped else "fake-vlm")
 
-    with FakeServer(script=script) as server, pytest.raises(arena.JudgeError, match="other.*, not"):
+    with (
+        FakeServer(script=script) as server,
+        pytest.raises(arena.JudgeError, match=r"other.*, not"),
+    ):
         play(server.url, 5, concurrency=1)
 
 

@@ -41,7 +41,7 @@ _HEADING = re.compile(
 _SENTENCE_END = re.compile(r"[.!][*_\"\u201d]*(?: |$)|,? because |, (?:as|since) (?!well)|\n")
 _SECOND_THOUGHTS = re.compile(
     r"(?i)\b(wait|actually,|(?<![\w,] )actually|correction[:,]|second thought|reconsider|"
-    r"on reflection|looking again|"
+    r"on reflection|look(ing)? again|hold on|hmm|"
     r"closer (look|inspection)|(was|is) (wrong|mistaken|a mistake)|scratch that|revis(e|ed|ing)|"
     r"chang(e|ed|ing) my|retract|take (that|it) back)"
 )
@@ -55,7 +55,7 @@ _REPORTING = (
 )
 _REPORTED = re.compile(
     rf"(?i)\b(?:{_REPORTING})\b(?:[ ,]+(?!so\b|and\b|thus\b)[\w']+){{0,5}}"
-    r"(?::[\s>]*|[ ]*)(?:```\w*\s*)?[\"'`\u201c\u2018(*\[]*(?:final )?\Z"
+    r"(?::[\s>]*|[ ]*)[\"'`\u201c\u2018(*\[]*(?:final )?\Z"
 )
 _SEEN = r"(?:images?|pictures?|photos?|videos?|frames?|attachments?|files?|visuals?|outputs?)"
 _UNABLE = r"(?:can ?not|can't|could ?n[o']t|unable to|not able to|do(?:es)? ?n[o']t|no way to)"
@@ -158,7 +158,8 @@ def read_logprobs(reply: Reply, labels: tuple[str, str]) -> float:
 
 def read_text(text: str, labels: tuple[str, str] = ("A", "B"), *, truncated: bool = False) -> int:
     """1 if `text` chooses the first label, -1 the second, 0 a tie. Else raises VerdictError."""
-    answer = _INVISIBLE.sub("", split_thought(text)[1]).replace("\r", "").strip()
+    answer = _INVISIBLE.sub("", split_thought(text)[1]).replace("\r", "")
+    answer = re.sub(r"```(?:[a-z]*\n|json)?", "", answer).strip()
     answer = answer.replace("\u2019", "'").replace("\uff1a", ":")
     if not answer and not truncated:
         raise VerdictError("The reply is empty, or holds only thought.", text)
@@ -195,7 +196,8 @@ def _verdicts(answer: str, labels: tuple[str, str], truncated: bool) -> set[int]
     # What looks like a quotation after the verdict may be the judge's own last word.
     after = {each.verdict for each in statements if each.start >= last.end}
     after |= _read_all(_sentences(rest), labels) | _concluded(rest, labels)
-    if after <= {last.verdict} and _SECOND_THOUGHTS.search(rest):
+    unfinished = len(_JSON_START.findall(rest)) > rest.count("}")
+    if after <= {last.verdict} and (unfinished or _SECOND_THOUGHTS.search(rest)):
         return set()
     standing = {each.verdict for each in own[:-1] if not _is_overruled(answer, each, last)}
     return {verdict for verdict in (last.verdict, *after, *standing) if verdict is not None}

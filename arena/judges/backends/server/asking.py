@@ -13,7 +13,14 @@ from arena.core.usage import NO_USAGE, Usage
 from arena.judges.backends.server import checks, wire
 from arena.judges.backends.server.address import Address
 from arena.judges.backends.server.dialect import TEXT_TOKENS, Dialect
-from arena.judges.backends.server.faults import RefusedError, Response, TooLongError, fault
+from arena.judges.backends.server.faults import (
+    RateLimitError,
+    RefusedError,
+    Response,
+    TooLongError,
+    TransientError,
+    fault,
+)
 from arena.judges.backends.server.link import Link, list_in
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm.chat import Question, Reply, spellings
@@ -201,7 +208,9 @@ class Asking:
         async def count(question: Question) -> int | None:
             try:
                 reply, *_ = await self._negotiate(call, replace(question, max_tokens=1))
-            except VerdictError:
+            except RateLimitError:
+                raise
+            except (VerdictError, TransientError):
                 return None
             return reply.usage.prompt_tokens
 
