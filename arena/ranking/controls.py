@@ -77,7 +77,7 @@ def _both_sides(battles: Battles, name: str) -> "tuple[pd.Series, pd.Series] | N
 
 def _set_by_the_model(design: Design, gaps: Floats) -> bool:
     """Whether one amount for each model explains every gap."""
-    links = laplacian(design.wins + design.wins.T)
+    links = laplacian(design.met)
     amounts = np.linalg.lstsq(links, design.by_model(design.weight * gaps), rcond=1e-10)[0]
     rest = gaps - (amounts[design.a] - amounts[design.b])
     return bool(rest @ rest <= 1e-9 * (gaps @ gaps))

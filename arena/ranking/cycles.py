@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
-from arena.ranking.design import Design, Floats, Ints, win_chances
+from arena.ranking.design import Design, Floats, Ints, design_of, win_chances
 from arena.ranking.intervals import t_quantile
 from arena.ranking.sandwich import decisiveness, pair_squares
 
@@ -19,9 +19,22 @@ def find_cycle(design: Design, strengths: Floats, cluster: Ints | None) -> list[
     Every link of the cycle must win 55% or more, one-sidedly significant. Among many models luck
     makes such cycles, so one link must also beat the fitted rate, allowing for the number of pairs.
     """
-    played = design.wins + design.wins.T
-    if np.count_nonzero(played >= _FEWEST_CLUSTERS) < 6:  # Three pairs, seen from both sides.
+    # Only a model with enough battles against two others can be in a cycle.
+    members = np.flatnonzero((design.met >= _FEWEST_CLUSTERS).sum(axis=1) > 1)
+    if len(members) < 3:
         return []
+    if len(members) < design.n_models:
+        rows = np.isin(design.a, members) & np.isin(design.b, members)
+        a, b = (np.searchsorted(members, side[rows]) for side in (design.a, design.b))
+        design = design_of(
+            a, b, design.share[rows], n_models=len(members), weight=design.weight[rows]
+        )
+        cluster = None if cluster is None else cluster[rows]
+    return [int(members[model]) for model in _cycle(design, strengths[members], cluster)]
+
+
+def _cycle(design: Design, strengths: Floats, cluster: Ints | None) -> list[int]:
+    played = design.met
     rate = (design.wins + 0.5 * (played == 0)) / np.where(played > 0, played, 1)
     excess = rate - win_chances(strengths)
     residual = design.weight * (design.share - rate.ravel()[design.pair])

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -47,6 +48,11 @@ class Design:
         won = self.by_pair(self.weight * self.share)
         return won + (self.by_pair(self.weight) - won).T
 
+    @cached_property
+    def met(self) -> Floats:
+        """The weight of the battles between each two models."""
+        return self.wins + self.wins.T
+
     def expected(self, strengths: Floats, effects: Floats) -> Floats:
         """The share that the parameters give to a in each battle."""
         if not effects.size and len(self.share) > self.n_models**2:
@@ -69,7 +75,7 @@ class Design:
 
 
 def sigmoid(log_odds: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0.0, -log_odds))
+    return np.asarray(expit(log_odds))
 
 
 def win_chances(strengths: Floats) -> Floats:
@@ -86,7 +92,10 @@ def laplacian(links: Floats) -> Floats:
 def gap_variances(covariance: Floats) -> Floats:
     """The variance of every difference between two parameters."""
     own = np.diag(covariance)
-    return np.maximum(own[:, None] + own - 2 * covariance, 0.0)
+    result = -2 * covariance  # In place from here: with 3,000 models each copy is 72 MB.
+    result += own
+    result += own[:, None]
+    return np.maximum(result, 0.0, out=result)
 
 
 def group_means(group: Ints) -> Floats:

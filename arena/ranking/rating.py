@@ -118,7 +118,7 @@ def _wins(battles: Battles) -> Floats:
     if battles.weight is None and not battles.sampled:
         return design.wins
     met = design.by_pair(np.ones(len(battles)))
-    return np.asarray((met + met.T) * design.wins / np.maximum(design.wins + design.wins.T, 1e-300))
+    return np.asarray((met + met.T) * design.wins / np.maximum(design.met, 1e-300))
 
 
 def _method(options: RatingOptions, fit: Fit, cluster: Ints | None, target: str) -> dict[str, Any]:

@@ -131,10 +131,9 @@ def pair_squares(design: Design, values: Floats, cluster: Ints | None) -> Floats
         pairs = design.by_pair(values**2)
     else:
         link = np.minimum(design.pair, design.b * n + design.a)
-        shape = (n * n, cluster.max(initial=0) + 1)
-        cells = sparse.csr_array((values, (link, cluster)), shape=shape)
-        cells.data **= 2
-        pairs = cells.sum(axis=1).reshape(n, n)
+        shape = (cluster.max(initial=0) + 1, n * n)
+        cells = sparse.csr_array((values, (cluster, link)), shape=shape)
+        pairs = np.asarray(np.bincount(cells.indices, cells.data**2, n * n), float).reshape(n, n)
     return pairs + pairs.T
 
 

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import choix
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.sparse import csr_array
@@ -60,8 +59,8 @@ def information(design: Design, solution: Solution, expected: Floats) -> Floats:
 
 def inverse(matrix: Floats) -> Floats:
     """Of a positive definite matrix, which is overwritten."""
-    lower = np.tril(lapack.dpotri(*_factor(matrix), overwrite_c=True)[0])
-    return np.asarray(lower + np.tril(lower, -1).T)
+    half: Floats = lapack.dpotri(*_factor(matrix), overwrite_c=True)[0]
+    return np.asarray(np.where(np.tri(len(half), dtype=bool), half, half.T))
 
 
 def _groups_and_prior(wins: Floats) -> tuple[Ints, Floats]:
@@ -86,6 +85,8 @@ def _spectral(wins: Floats, group: Ints) -> Floats | None:
     """choix's fit of each group. None where it gives up, as on long chains of lopsided results."""
     if len(wins) > _MOST_SPECTRAL or wins.min(initial=0.0) < -1e-9:
         return None
+    import choix  # It takes a second, which very large fields are spared.
+
     strengths = np.zeros(len(wins))
     for number in np.flatnonzero(np.bincount(group) > 1):
         members = np.flatnonzero(group == number)
