@@ -51,12 +51,23 @@ class Battles:
 
     @cached_property
     def design(self) -> Design:
-        """The battles as they were played, with weights whose mean is 1."""
+        """The battles as they were played, with weights whose mean is 1 over `repeats`."""
         weight = self.weight
         if self.sampled:
             weight = self._even_weights() * (1.0 if weight is None else weight)
-        weight = None if weight is None else weight / weight.mean()
-        return design_of(self.a, self.b, self.share, n_models=len(self.names), weight=weight)
+        scaled = (1.0 if weight is None else weight / weight.mean()) / self.repeats
+        return design_of(self.a, self.b, self.share, n_models=len(self.names), weight=scaled)
+
+    @cached_property
+    def repeats(self) -> float:
+        """The mean number of ids that a judged prompt has.
+
+        Weights are divided by it, or copies would outweigh the prior and the sandwich's guard.
+        """
+        if self.evidence.contents is None:
+            return 1.0
+        judged = np.flatnonzero(np.bincount(self.prompt + 1)[1:])
+        return len(judged) / len(np.unique(self._contents[judged])) if len(judged) else 1.0
 
     @cached_property
     def played(self) -> Ints:
@@ -191,7 +202,7 @@ class Battles:
 
         It is the value in `column`, or else the prompt's content.
         """
-        of_prompt = self._contents()
+        of_prompt = self._contents
         cluster = np.append(of_prompt, -1)[self.prompt]
         if column is not None and not (column_key(column) == "prompt" and len(self.prompts)):
             codes, prompt_codes, values = self.labels(column)
@@ -206,6 +217,7 @@ class Battles:
             cluster[alone] = max(cluster.max(), of_prompt.max(initial=0)) + np.cumsum(alone)[alone]
         return cluster, of_prompt
 
+    @cached_property
     def _contents(self) -> Ints:
         """A number for each prompt, equal where ids repeat one text and its inputs."""
         own = np.arange(len(self.prompts))

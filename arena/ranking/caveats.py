@@ -15,7 +15,7 @@ from arena.ranking.solve import PRIOR
 UNFINISHED, MISSING, BLIND = "unfinished", "missing", "blind"
 
 _FEW_CLUSTERS = 10
-_MANY_REPEATS = 0.9  # Fewer clusters than this part of the prompt ids are worth a note.
+_MANY_REPEATS = 1.1  # More ids than this for each prompt are worth a note.
 _ENOUGH_TIES, _MOST_DECIDED = 10, 0.02
 
 
@@ -148,13 +148,11 @@ def _interval_notes(method: Mapping[str, Any], battles: Battles) -> Iterator[str
             f"{PRIOR}. Their true gaps may be far larger."
         )
     unit, clusters = method["cluster"], method["clusters"]
-    if unit == "prompt" and battles.evidence.contents is not None:
-        ids = np.count_nonzero(np.bincount(battles.prompt + 1)[1:])
-        if clusters < _MANY_REPEATS * ids:
-            yield (
-                f"The {ids:,} prompt ids repeat {clusters:,} different "
-                f"{'prompt' if clusters == 1 else 'prompts'}, and the intervals count each once."
-            )
+    if unit == "prompt" and battles.repeats > _MANY_REPEATS:
+        yield (
+            f"The {round(clusters * battles.repeats):,} prompt ids repeat {clusters:,} different "
+            f"{'prompt' if clusters == 1 else 'prompts'}, and the intervals count each once."
+        )
     if clusters == 1:
         yield (
             f"Every battle has the same {unit}, so nothing shows how the order varies "

@@ -115,7 +115,7 @@ def _fit(
 def _wins(battles: Battles) -> Floats:
     """Each pair's battles, split by the weighted share of each side."""
     design = battles.design
-    if battles.weight is None and not battles.sampled:
+    if battles.weight is None and not battles.sampled and battles.repeats == 1:
         return design.wins
     met = design.by_pair(np.ones(len(battles)))
     return np.asarray((met + met.T) * design.wins / np.maximum(design.met, 1e-300))

@@ -56,7 +56,8 @@ def rows_to_fit(battles: Battles, cluster: Ints | None, of_prompt: Ints) -> FitR
     if not battles.evidence.scheduled or battles.present is None:
         return FitRows(battles.design, cluster, AS_PLAYED + samples)
     rows = toward_round_robin(battles.prompt, battles.a, battles.b, battles.share, battles.present)
-    design = design_of(rows.a, rows.b, rows.share, n_models=len(battles.names), weight=rows.weight)
+    weight = rows.weight / battles.repeats
+    design = design_of(rows.a, rows.b, rows.share, n_models=len(battles.names), weight=weight)
     return FitRows(design, of_prompt[rows.prompt], (rows.method or AS_PLAYED) + samples)
 
 
