@@ -10,7 +10,12 @@ from arena.cli.output import warn
 
 
 def command(
-    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .jsonl or .parquet file to write.")],
+    out: Annotated[
+        Path,
+        Option(
+            metavar="FILE", help="A .csv, .jsonl or .parquet table, or a .zip of the whole arena."
+        ),
+    ],
     database: Database = DEFAULT_DB,
     table: Annotated[
         str, Option(metavar="NAME", help="battles, verdicts, failures or votes.")
@@ -20,12 +25,16 @@ def command(
         Option(min=1, metavar="N", help="Draw N judged matches at random, for people to vote on."),
     ] = None,
     judge: Annotated[
-        str | None, Option(metavar="NAME", help="Whose verdicts. Default: the latest run's judge.")
+        str | None,
+        Option(
+            metavar="NAME", help="Whose verdicts. Default: the latest run's judge; for a .zip, all."
+        ),
     ] = None,
     seed: Seed = 0,
 ) -> None:
-    """Write a database's battles, verdicts, failures or human votes to a file."""
+    """Write a database's battles, verdicts, failures or votes, or a bundle for others."""
     from arena.jobs.export import export
 
-    export(database, out, table=table, sample=sample, judge=judge, seed=seed)
+    for note in export(database, out, table=table, sample=sample, judge=judge, seed=seed).notes:
+        warn(note)
     warn(f"Wrote {out}.", style=None)

@@ -1,6 +1,5 @@
 """`arena import`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,9 @@ from arena.core.errors import printable
 
 
 def command(
-    source: Annotated[Path, Argument(help="GenArena's arena folder, or one subset in it.")],
+    source: Annotated[
+        list[Path], Argument(help="Other databases, .zip bundles, or GenArena's folder.")
+    ],
     prompts: Annotated[
         Path | None,
         Option(metavar="PATH", help="GenArena's data folder. Default: found from its settings."),
@@ -20,17 +21,19 @@ def command(
     db: Db = DEFAULT_DB,
     json: Json = False,
 ) -> None:
-    """Bring a GenArena arena's battles into a database, with its failures kept apart."""
+    """Add another database, a bundle or a GenArena arena to a database."""
     from arena.jobs.importing import import_
 
-    results = import_(source, db=db, prompts=prompts)
+    done = import_(source, db=db, prompts=prompts)
     if json:
-        print_json({"imported": [asdict(result) for result in results]})
+        print_json(done.to_dict())
         return
+    results = done.imported
     for result in results:
         print(
             f"{printable(result.judge)}: {result.battles:,} battles of {result.models:,} models, "
-            f"{result.failed:,} failed, {result.new:,} matches new to the database."
+            f"{result.failed:,} failed, {result.new:,} matches and "
+            f"{result.new_verdicts:,} verdicts new to the database."
         )
         for note in result.notes:
             warn(note)

@@ -11,17 +11,18 @@ import pyarrow.parquet as pq
 from arena.core.errors import InputError
 from arena.storage.battles import arenas, choose_arena
 from arena.storage.database import Connection, reading
+from arena.storage.human_votes import load_human_votes
 from arena.storage.status import OPEN_FAILURES
 
 # The names are those of the judge's latest run, and empty for content that was not in it. Where two
 # outputs are the same file, the first name stands for both.
 _NAMED = """
-WITH names AS (SELECT judge, prompt, key, arg_min(prompt_id, (prompt_id, model)) AS prompt_id,
-        arg_min(model, (prompt_id, model)) AS model
-    FROM outputs WHERE present AND judge IN (SELECT unnest($judges)) GROUP BY ALL)
+WITH names AS (SELECT judge, prompt, key, unnest(min({{'prompt_id': prompt_id, 'model': model,
+        'sample': sample}}))
+    FROM outputs WHERE present AND judge IN (SELECT unnest($judges)) GROUP BY 1, 2, 3)
 SELECT x.prompt_id AS prompt, x.model AS first, y.model AS second,
     t.* EXCLUDE (judge, prompt, first, second), t.prompt AS prompt_hash, t.first AS first_hash,
-    t.second AS second_hash, t.judge
+    t.second AS second_hash, t.judge, x.sample AS first_sample, y.sample AS second_sample
 FROM ({rows}) t
 LEFT JOIN names x ON x.judge = t.judge AND x.prompt = t.prompt AND x.key = t.first
 LEFT JOIN names y ON y.judge = t.judge AND y.prompt = t.prompt AND y.key = t.second
@@ -64,10 +65,21 @@ def _judges(connection: Connection, judge: str | None, path: Path) -> list[str]:
     return [choose_arena(with_runs, judge, path).fingerprint]
 
 
+def dump_votes(path: Path, judge: str | None) -> tuple[pd.DataFrame, int]:
+    """The votes on the outputs of a judge's latest run, and how many other votes there are."""
+    with reading(path) as connection:
+        fingerprint = choose_arena(arenas(connection), judge, path).fingerprint
+        ((standing,),) = connection.execute(
+            "SELECT count(DISTINCT id) - count(DISTINCT id) FILTER (undone) FROM human_votes"
+        ).fetchall()
+    votes = load_human_votes(path, fingerprint)
+    return votes, standing - len(votes)
+
+
 def contents(
     path: Path, judge: str, prompt_ids: list[str]
-) -> tuple[dict[str, str], dict[tuple[str, str], str]]:
-    """These prompts by id, and their outputs by (id, model): text as it is, media as its path."""
+) -> tuple[dict[str, str], dict[tuple[str, ...], str]]:
+    """These prompts by id, and their outputs by (id, model, sample). Media is shown as its path."""
     wanted = "judge = $judge AND prompt_id IN (SELECT unnest($ids::TEXT[]))"
     values = {"judge": judge, "ids": prompt_ids}
     with reading(path) as connection:
@@ -75,7 +87,8 @@ def contents(
             f"SELECT prompt_id, parts FROM prompts WHERE {wanted}", values
         ).fetchall()
         outputs = connection.execute(
-            f"SELECT prompt_id, model, parts FROM outputs WHERE present AND {wanted}", values
+            f"SELECT prompt_id, model, sample, parts FROM outputs WHERE present AND {wanted}",
+            values,
         ).fetchall()
         files = dict(
             connection.execute("SELECT digest, min(path) FROM files GROUP BY 1").fetchall()
@@ -89,5 +102,5 @@ def contents(
 
     return (
         {prompt: shown(parts) for prompt, parts in prompts},
-        {(prompt, model): shown(parts) for prompt, model, parts in outputs},
+        {tuple(key): shown(parts) for *key, parts in outputs},
     )

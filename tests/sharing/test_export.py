@@ -7,6 +7,7 @@ import pytest
 import arena
 from arena.jobs.export import export
 from tests.fakes import FakeJudge, ratings
+from tests.sharing.votes import vote
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
@@ -82,3 +83,33 @@ def test_verdicts_without_a_run_are_exported(run, folder, db, tmp_path):
         exported(judge="other")
     run()
     assert (exported(), exported(judge=picker.name)) == (80, 2)
+
+
+def test_votes_are_those_of_the_named_judge_and_the_rest_are_counted(run, folder, db, tmp_path):
+    run()
+    vote(db, "ann", "p1"), vote(db, "ann", "p7")
+    lines = (folder / "prompts.jsonl").read_text().splitlines()
+    (folder / "prompts.jsonl").write_text("\n".join(lines[:4]))
+    run(FakeJudge("on fewer prompts"))
+    fewer = export(db, tmp_path / "votes.csv", table="votes")
+    assert fewer.rows == 1 and fewer.notes[0].startswith("1 more votes")
+    assert export(db, tmp_path / "votes.csv", table="votes", judge="fake").to_dict() == {
+        "path": str(tmp_path / "votes.csv"), "rows": 2, "notes": [],
+    }  # fmt: skip
+
+
+def test_samples_are_named_in_every_table(db, tmp_path):
+    cells = [(p, m, s) for p in "pq" for m in "xy" for s in "01"]
+    table = pd.DataFrame(cells, columns=["prompt", "model", "seed"]).assign(output=list("12345678"))
+    arena.run(table, judge=FakeJudge(), db=db, schedule="round-robin")
+    made = dict(zip(cells, table["output"], strict=True))
+
+    def exported(**options):
+        export(db, tmp_path / "out.csv", **options)
+        return pd.read_csv(tmp_path / "out.csv", dtype=str)
+
+    assert len(exported().drop_duplicates(["prompt", "sample_a", "sample_b"])) == 8
+    assert len(exported(table="verdicts").groupby(["prompt", "first", "first_sample"])) == 8
+    for row in exported(sample=8).itertuples():
+        assert made[row.prompt, row.model_a, row.sample_a] == row.output_a
+        assert made[row.prompt, row.model_b, row.sample_b] == row.output_b

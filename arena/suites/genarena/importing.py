@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from arena.core.content import Dataset, Output, Prompt
@@ -17,6 +17,7 @@ from arena.matchmaking.interface import Stop
 from arena.storage.database import sole_run
 from arena.storage.files import file_index
 from arena.storage.ledger import PlayedMatch, StoredLedger
+from arena.storage.merge import Imported
 from arena.storage.runs import begin_run, finish_run
 from arena.suites.genarena import layout
 from arena.suites.genarena.logs import Call, LoggedBattle, LoggedJudge, LoggedMatch, read_logs
@@ -24,18 +25,6 @@ from arena.suites.genarena.logs import Call, LoggedBattle, LoggedJudge, LoggedMa
 log = logging.getLogger(__name__)
 
 Battles = dict[LoggedMatch, list[LoggedBattle]]
-
-
-@dataclass(frozen=True)
-class Imported:
-    """One judge's battles on one subset. `failed` matches have no battle; `new` were not stored."""
-
-    judge: str
-    models: int
-    battles: int
-    failed: int
-    new: int
-    notes: tuple[str, ...]
 
 
 class _PastJudge(BaseJudge):
@@ -140,6 +129,7 @@ async def _store(
                         ledger.fail(key, result)
                 elif not ledger.get(key):
                     ledger.put(key, result)
+                    counts["verdicts"] += 1
             if match not in stored:
                 ledger.played(PlayedMatch(run.number, *match, prompt.digest, a, b))
             counts.update(
@@ -152,7 +142,9 @@ async def _store(
     stop = Stop("complete", "These battles were imported from GenArena.")
     finish_run(db, run.number, asdict(stop), tuple(notes))
     done, failed = len(battles) - counts["failed"], counts["failed"]
-    return Imported(judge.name, len(models), done, failed, counts["new"], tuple(notes))
+    return Imported(
+        judge.name, len(models), done, failed, counts["new"], tuple(notes), counts["verdicts"]
+    )
 
 
 def _best_of(lines: list[LoggedBattle]) -> tuple[LoggedBattle, list[Verdict | VerdictError]]:
