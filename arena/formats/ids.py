@@ -110,8 +110,8 @@ def is_one_off(names: Collection[str], ids: PromptIds) -> bool:
 
 
 def stem_of(id_: str) -> str:
-    """An id that is a file's name, without its folder and suffix."""
-    return PureWindowsPath(id_).stem if names_media(id_) else id_
+    """An id without the folder and suffix of a file's name, or the `.0` that pandas adds."""
+    return PureWindowsPath(id_).stem if names_media(id_) else re.sub(r"^(\d+)\.0$", r"\1", id_)
 
 
 def _numbers_among(names: Collection[str]) -> set[int]:

@@ -174,12 +174,15 @@ def text_column(table: pd.DataFrame) -> str:
 
 def input_columns(table: pd.DataFrame) -> list[str]:
     """The first usual name that the table has, or else `input_image_1`, `input_image_2`, ..."""
-    plain = find_column(table, INPUTS)
-    for column in () if plain else (find_column(table, [name]) for name in _MAYBE_INPUTS):
-        if column and any(map(names_media, table[column].head(1000))):
-            plain = plain or column
+    plain = [  # A name such as `source` counts only if the column holds images.
+        column
+        for column in find_columns(table, (*INPUTS, *_MAYBE_INPUTS))
+        if column == chosen(table, "inputs")
+        or re.search("image|img|video", key(column))
+        or any(map(names_media, table[column].head(1000)))
+    ]
     numbered = [column for column in table.columns if _NUMBERED_INPUT.fullmatch(key(column))]
-    return ([plain] if plain else []) + sorted(numbered, key=lambda c: (len(key(c)), key(c)))
+    return list(dict.fromkeys(plain[:1] + sorted(numbered, key=lambda c: (len(key(c)), key(c)))))
 
 
 def prompts_from(

@@ -51,6 +51,7 @@ def numbered(*numbers):
         ("prompts.csv", "id,sample_id,prompt\n1,7,a cat\n2,8,a dog\n"),
         ("prompts.csv", PROMPTS + "7,a cat\n"),
         ("prompts.csv", "imageId,caption\n8,a dog\n7,a cat\n"),
+        ("prompts.csv", "id,prompt,source_path\n7.0,a cat,a.json\n8.0,a dog,a.json\n"),
         ("prompts.txt", "7,a cat\n8,a dog\n"),
         ("prompts.txt", "7\ta cat\n8\ta dog\n"),
         ("prompts.txt", "7. a cat\n8. a dog\n"),

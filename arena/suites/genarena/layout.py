@@ -13,6 +13,7 @@ from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media import IMAGE_SUFFIXES
 from arena.core.media_files import FileIndex
+from arena.formats.choices import choose
 from arena.formats.columns import find_column, texts
 from arena.formats.files import read_json
 from arena.formats.ids import PromptIds
@@ -83,6 +84,7 @@ def read_prompts(
 ) -> tuple[tuple[Prompt, ...], list[str]]:
     """The id is `index`, or else the row's number from 0."""
     table = prompt_table(source)
+    table = choose(table, {"prompt": "instruction"} if "instruction" in table else None)
     column = find_column(table, ["index"])
     if column is None and not (isinstance(source, Path) and source.is_dir()):
         column = find_column(table, ["id"])
