@@ -158,6 +158,11 @@ def test_names_may_be_cut_short_but_not_guessed(tree):
     assert dataset.problems == ("x: no prompt fits x/a red-0.png.",)
 
 
+def test_a_name_without_a_number_is_not_cut_into_prompt_and_sample(tree):
+    dataset = load_dataset(tree({"x/a close-up.png": 1, "x/a close-up-0.png": 1}), layout="vbench")
+    assert list(dataset.outputs) == [("a close-up", "x", "0")]
+
+
 def test_folders_in_different_places(tree, monkeypatch):
     root = tree({"p.csv": PROMPTS, **laid_out("{m}=1/images/{id}_{s}.png")})
     monkeypatch.chdir(root)
@@ -296,7 +301,7 @@ def test_imgedit_shows_the_source_or_stops(tree, data):
         load_dataset(root / "out", root / "edits.json")
     with pytest.raises(InputError, match=r"animal/000342021\.jpg cannot be read"):
         load_dataset(root / "out", root / "edits.json", layout="imgedit")
-    tree({f"singleturn/{row['id']}": 9 for row in listed.values()})
+    tree({"singleturn/animal/000342021.jpg": 9})
     (prompt,) = load_dataset(root / "out", root / "edits.json", layout="imgedit").prompts
     assert prompt.media[0].path.endswith("singleturn/animal/000342021.jpg")
     assert (prompt.id, prompt.columns) == ("1082", {"edit_type": "adjust"})

@@ -27,6 +27,7 @@ from arena.formats.names import ROLES, key
 from arena.formats.prompts import (
     Prompts,
     Request,
+    input_columns,
     prompt_table,
     prompts_from,
     read_prompts,
@@ -172,6 +173,11 @@ def _prompts(
         ids, column = _ids(table, layout, names)
         starts = [*request.homes, *homes]
         starts += [start / folder for start in starts for folder in layout.source_folders]
+        if layout.edits and not layout.variant:  # Part of a benchmark needs only its own sources.
+            answered = PromptIds(names)
+            unneeded = [answered.find(id_) is None for id_ in ids]
+            for name in input_columns(table):
+                table[name] = table[name].mask(unneeded)
         prompts, faults = prompts_from(table, ids, request, starts, column)
     elif request.prompts is not None or request.stored:
         prompts, faults = read_prompts(request, names, *homes)
@@ -179,7 +185,9 @@ def _prompts(
         rows = [{**known.record, "id": name.lstrip("0") or "0"} for name, known in stated.items()]
         return read_prompts(replace(request, prompts=pd.DataFrame(rows)), names)
     elif "prompt" in first[0]:
-        named = {r.get("id", r["prompt"]): r["prompt"] for r in first}
+        # Without a number, what was taken for the sample is the prompt's last word.
+        numbered = (r for r in first if any(map(str.isdecimal, r.get("sample", "0"))))
+        named = {r.get("id", r["prompt"]): r["prompt"] for r in numbered}
         return tuple(Prompt((text,), id_) for id_, text in named.items()), []
     else:
         raise InputError("The outputs' prompts were not found. Give --prompts FILE.")

@@ -112,6 +112,8 @@ def _from_folders(
         roots = homes = list(dict.fromkeys(home.resolve().parent for home in outputs.values()))
     if request.prompts is None:
         found = {find_prompt_file(root) for root in roots} - {None}
+        if layout and not found:
+            found = {root / "prompts" for root in roots if any(root.glob("prompts/*.txt"))}
         request = replace(request, prompts=found.pop() if len(found) == 1 else None)
     if layout is None:
         dataset = _plain(outputs, request, homes, ranked)
@@ -158,6 +160,8 @@ def _plain(outputs: Outputs, request: Request, homes: list[Path], ranked: bool) 
         )
     per_model.stated_prompts((home, file) for home, files in models.values() for file in files)
     prompts, faults = read_prompts(request, names, *homes)
+    if isinstance(request.prompts, Path) and any(request.prompts.glob("*.txt")):
+        log.info("Each image is one output. If they are 2 x 2 grids, give: --layout dpg")
     if isinstance(outputs, Path):
         skipped = sources.no_models({name: home for name, (home, _) in models.items()}, prompts)
         models = {name: folder for name, folder in models.items() if name not in skipped}
