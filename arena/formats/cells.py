@@ -63,7 +63,7 @@ def names_media(cell: Any) -> bool:
         return bool(cell.get("bytes") or cell.get("path"))
     if isinstance(cell, list | tuple) or (isinstance(cell, np.ndarray) and cell.ndim == 1):
         return len(cell) > 0 and names_media(cell[0])
-    return isinstance(cell, bytes | np.ndarray) or hasattr(cell, "getbands")
+    return isinstance(cell, bytes | np.ndarray | Media) or hasattr(cell, "getbands")
 
 
 class Places:
