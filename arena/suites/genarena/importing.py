@@ -18,7 +18,7 @@ from arena.storage.database import sole_run
 from arena.storage.files import file_index
 from arena.storage.ledger import PlayedMatch, StoredLedger
 from arena.storage.merge import Imported
-from arena.storage.runs import begin_run, finish_run
+from arena.storage.runs import Roster, finish_run, start_run
 from arena.suites.genarena import layout
 from arena.suites.genarena.logs import Call, LoggedBattle, LoggedJudge, LoggedMatch, read_logs
 
@@ -111,9 +111,10 @@ async def _store(
 ) -> Imported:
 
     settings = {"schedule": "imported"}
-    run = begin_run(db, judge, dataset, judge.key, source=str(subset), settings=settings)
+    roster = Roster(dataset)
+    run = start_run(db, judge, roster, source=str(subset), settings=settings)
     prompts, models = {prompt.id: prompt for prompt in dataset.prompts}, dataset.models
-    stored = {(dataset.prompts[p].id, models[a], models[b]) for p, a, b in run.history.tolist()}
+    stored = {(*roster.names[a][:2], roster.names[b][1]) for a, b in run.history.tolist()}
     counts: Counter[str] = Counter()
     async with StoredLedger(db, judge) as ledger:
         for match, lines in battles.items():
