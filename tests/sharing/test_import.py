@@ -176,8 +176,8 @@ def test_a_damaged_bundle_changes_nothing(bundle, tmp_path):
         members = {name: good.read(name) for name in good.namelist()}
     (home := tmp_path / "home").mkdir()
     for how in (
-        "a changed image", "an image under another's hash", "a path outside", "no image", "no table",
-        "another table", "a list of local files",
+        "a changed image", "an image under another's hash", "a path outside", "no image",
+        "no table", "another table", "a list of local files",
     ):  # fmt: skip
         with ZipFile(bad := tmp_path / "bad.zip", "w") as file:
             for name, data in altered(
