@@ -42,11 +42,12 @@ def _facing(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _mutual_gaze(tracks: Tracks, facing: pd.DataFrame) -> Iterator[Event]:
+    shortest = tracks.ticks(_SHORTEST_MUTUAL)
     for persons, own in facing.groupby(["person", "person_other"]):
         for run in _runs(own, tracks.ticks(_MUTUAL_BREAK) - 1):
             first, last = run["tick"].iloc[[0, -1]]
             # Two passing glances a second apart are not a second of eye contact.
-            if last - first >= tracks.ticks(_SHORTEST_MUTUAL) and len(run) > (last - first + 2) / 2:
+            if last - first >= shortest and len(run) > shortest / 2 + 1:
                 yield _event(tracks, "mutual_gaze", persons, first, last)
 
 
