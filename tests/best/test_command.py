@@ -149,6 +149,8 @@ def test_genevals_grid_is_no_sample(command, server, tmp_path):
     assert best("dim/00000", "--prompt", "a scene") == own["dim"][:1]
     assert best(".", "--layout", "geneval") == [(name, 4) for name, _ in own["lit"]]
     assert sorted(best(".", "--layout", "geneval", "--per-model")) == own["dim"] + own["lit"]
+    (tmp_path / "dim/00000/grid.png").rename(tmp_path / "dim/00000/mine.png")
+    assert best("dim", "--prompts", "p.jsonl")[0] == ("dim/00000/mine.png", 3)
 
 
 def test_a_pattern_and_named_columns_give_the_samples(command, server, tmp_path):

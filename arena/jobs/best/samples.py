@@ -14,7 +14,7 @@ from typing import NamedTuple
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
-from arena.formats.cells import MEDIA_SUFFIXES
+from arena.formats.cells import MEDIA_SUFFIXES, names_media
 from arena.formats.choices import Columns
 from arena.formats.ids import PromptIds
 from arena.formats.layouts import folders, pairing
@@ -73,7 +73,7 @@ def read_files(paths: Sequence[Path], prompt: Prompt) -> Samples:
     """One prompt's candidates. A folder stands for the files in it."""
     files, named = FileIndex(), []
     for path in paths:
-        if (path / "samples").is_dir():  # Beside it, GenEval keeps a grid of the same images.
+        if (path / "samples").is_dir() and _as_geneval(folders.scan_one(path)):
             path /= "samples"
         if not path.is_dir():
             named.append(path)
@@ -103,14 +103,16 @@ def read_folder(
     with file_index(db) if db else nullcontext(FileIndex()) as files:
         load = partial(load_dataset, path, prompts, columns=columns, files=files, ranked=False)
         source = prompts or (find_prompt_file(path) if path.is_dir() else None)
-        if layout is None and home.is_dir():
-            homes = folders.scan(home)
+        homes = folders.scan(home) if home.is_dir() and named in ("", _BY_PROMPT) else {}
+        geneval = _as_geneval(*homes.values())
+        if homes and layout is None:
             known = _glance(source, files, homes, columns) if source else ()
-            stated = source is None and any(home.glob("*/samples/../metadata.jsonl"))
-            named = _BY_PROMPT if stated or _folders_are_prompts(path, homes, known) else ""
+            # Without a prompt file, GenEval's folders state their own prompts.
+            by_prompt = _folders_are_prompts(path, homes, known) if source else geneval
+            named = _BY_PROMPT if by_prompt else ""
         if named != _BY_PROMPT:
             dataset = load(layout=None if named == _BY_MODEL else layout)
-        elif any(home.glob("*/samples/*")):
+        elif geneval:
             dataset = load(layout="geneval")
         else:
             dataset = _named_by_file(load(layout=_FOLDER_PER_PROMPT), home)
@@ -209,6 +211,12 @@ def _folders_are_prompts(
         f"In {root}, both the folders and the files are named like prompts. Say which they are: "
         f"--layout {_BY_MODEL} or --layout {_BY_PROMPT}."
     )
+
+
+def _as_geneval(*homes: folders.Folder) -> bool:
+    """Whether their images are all in samples/, but for GenEval's grid of the same images."""
+    files = (file for home in homes for file in home.files if file != "grid.png")
+    return {os.path.dirname(file) for file in files if names_media(file)} == {"samples"}
 
 
 def _named(names: Iterable[str], prompts: Sequence[Prompt]) -> int:
