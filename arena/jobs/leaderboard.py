@@ -156,11 +156,7 @@ def _rank_battles(
         except InputError as error:
             skipped.append(f"No leaderboard for {by} {name}: {error}")
     notes = [*battles.notes, *board.notes, *([listed(skipped, 5, " ")] if skipped else [])]
-    if (
-        options.human
-        and board.correction
-        and (stray := len(options.human) - board.correction.votes)
-    ):
+    if board.correction and (stray := len(options.human or ()) - board.correction.votes):
         notes.append(f"Left out: {stray:,} human votes on matches that the judge did not judge.")
     if options.missing == "lose" and battles.present is None:
         notes.append("A vote log does not say which outputs are missing, so none counts as a loss.")

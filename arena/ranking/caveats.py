@@ -84,7 +84,7 @@ def _tie_notes(battles: Battles) -> Iterator[str]:
     if len(decided) >= _ENOUGH_TIES and decided.mean() <= _MOST_DECIDED and not _is_blind(battles):
         yield (
             f"{np.count_nonzero(~decided):,} of the {len(decided):,} battles are exact ties. "
-            "Either the outputs are that alike, or the judge's answer does not depend on them."
+            "Either the outputs are that alike, or the judge's choice does not depend on them."
         )
 
 
@@ -111,7 +111,7 @@ def _turns(board: Leaderboard, battles: Battles, turned: NDArray[np.bool_] | Non
                 causes.append(f"{row.model} lacks outputs for {lacking}")
             if row.failed:
                 causes.append(f"{row.failed:,} of {row.model}'s matches failed")
-    step = "" if board.method["missing"] == "lose" else " `--missing lose` ranks that way."
+    step = " `arena leaderboard --missing lose` ranks that way." * (not _lost(board))
     return (
         f"The order turns on missing outputs or failed calls{': ' * bool(causes)}"
         f"{listed(causes, 4, '; ')}. Counted as losses, they would undo the lead of "
