@@ -101,6 +101,20 @@ def test_intervals_of_a_gap_cover_when_prompts_differ():
     assert 0.93 <= hits / 400 <= 0.985
 
 
+@pytest.mark.parametrize("loss", [0, 0.1])
+def test_the_interval_on_the_difference_of_two_rubrics_covers(loss):
+    """The second rubric mostly agrees with the first, and fails on whole prompts at a time."""
+    rng, prompts = np.random.default_rng(0), np.arange(60).repeat(4)
+    covered = 0
+    for _ in range(500):
+        one = rng.random(240) < 0.7
+        other = np.where(rng.random(240) < 0.3, rng.random(240) < 0.7, one)
+        other &= (rng.random(60) >= loss)[prompts]
+        between = gap(one * 1.0, other * 1.0, prompts)
+        covered += between.low <= 0.7 * loss <= between.high
+    assert 0.94 <= covered / 500 <= 0.99
+
+
 def test_judges_are_compared_on_the_pairs_that_both_judged():
     found = advantage([pair(n) for n in range(3)], opinion("AB", "AB", "BA"), opinion("AB", "BA"))
     assert (found.value, found.n) == (0.5, 2)
