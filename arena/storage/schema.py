@@ -77,7 +77,8 @@ def latest() -> int:
 
 def version(connection: duckdb.DuckDBPyConnection, path: Path) -> int:
     """The file's format: 0 if it has no tables. Refuses another program's file, or a newer one."""
-    tables = {name for (name,) in connection.execute("SHOW TABLES").fetchall()}
+    listing = "SELECT table_name FROM duckdb_tables() WHERE database_name = current_database()"
+    tables = {name for (name,) in connection.execute(listing).fetchall()}
     if not tables:
         return 0
     if "arena_format" not in tables:
