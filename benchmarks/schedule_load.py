@@ -22,8 +22,8 @@ from urllib.request import urlopen
 import numpy as np
 from PIL import Image
 
-from arena.core.verdicts import Battle
-from arena.matchmaking.interface import Field, Goal, History
+from arena.matchmaking.interface import Field, Goal
+from arena.matchmaking.played import NO_MATCHES
 from arena.matchmaking.schedules import make_schedule
 
 SLOTS, DELAY = 64, 0.2
@@ -72,31 +72,32 @@ def scale():
                 calls, seconds, pause, peak = pool.submit(play, name, 50, prompts).result()
             print(
                 f"{name:9} 50 models, {prompts:6,} prompts: {calls:9,} calls, {seconds:4.1f} CPU s "
-                f"({1e6 * seconds / calls:.0f} µs a call, at most {pause:.1f} s at once), "
+                f"({1e6 * seconds / calls:.0f} µs a call, the longest refit {pause:.1f} s), "
                 f"{peak:.0f} MB",
                 flush=True,
             )
 
 
 def play(name, models, prompts):
-    """The calls, the CPU seconds in all and in the longest step, and the peak memory in MB."""
+    """The calls, the CPU seconds in all and in the longest refit, and the peak memory in MB."""
     rng = np.random.default_rng(0)
-    quality = 1.5 * (rng.normal(0, 0.6, models) + rng.normal(size=(prompts, models)))
-    present, none = np.ones(quality.shape, dtype=bool), np.zeros(0, dtype=np.int64)
-    field = Field(present, present, History(none, none, none, np.zeros(0), np.zeros(0)))
+    quality = 1.5 * (rng.normal(0, 0.6, models) + rng.normal(size=(prompts, models))).ravel()
+    every, each = np.ones(len(quality), dtype=bool), np.arange(prompts)
+    outputs = np.divmod(np.arange(len(quality)), models)
+    field = Field(*outputs, every, every, every, each, each, models, NO_MATCHES, np.zeros(0))
     start = time.process_time()
-    schedule = make_schedule(name, field, Goal())
-    calls, pause, last = 0, 0.0, time.process_time()
-    while matches := schedule.ask(128):
-        for match, noise in zip(matches, rng.normal(0, 0.57, len(matches)).tolist(), strict=True):
-            prompt, a, b = match
-            margin = quality.item(prompt, a) - quality.item(prompt, b) + noise
-            schedule.tell(match, Battle(0.5 + math.tanh(margin / 2) / 2, margin))
-        now = time.process_time()
-        calls, pause, last = calls + 2 * len(matches), max(pause, now - last), now
-    end = time.process_time()
+    schedule, calls, longest = make_schedule(name, field, Goal()), 0, 0.0
+    while (matches := schedule.ask(128)) or schedule.due:
+        for (a, b), noise in zip(matches, rng.normal(0, 0.57, len(matches)).tolist(), strict=True):
+            schedule.tell(
+                (a, b), 0.5 + math.tanh((quality.item(a) - quality.item(b) + noise) / 2) / 2
+            )
+        calls, before = calls + 2 * len(matches), time.process_time()
+        if schedule.due:
+            schedule.plan()
+        longest = max(longest, time.process_time() - before)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return calls, end - start, max(pause, end - last), peak
+    return calls, time.process_time() - start, longest, peak
 
 
 if __name__ == "__main__":

@@ -5,16 +5,18 @@
     python -m benchmarks.schedules coverage
     python -m benchmarks.schedules samples
     python -m benchmarks.schedules each
-    python -m benchmarks.schedules replay --db round-robin.duckdb
+    python -m benchmarks.schedules replay [--db round-robin.duckdb]
 
-Ratings and intervals come from the code that prints leaderboards. `replay` reads a real judge's
-stored round robin in place of a simulated one.
+Ratings and intervals come from the code that prints leaderboards. `replay` takes real judges'
+results in place of simulated ones: those in ARENA_TEST_DATA, or a stored round robin.
 """
 
 import argparse
+import os
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -246,7 +248,7 @@ def samples(options):
     for label, world in chosen(options, ["plain"]):
         for count, uneven in ((1, False), (4, False), (4, True), (10, False), (10, True)):
             results = defaultdict(list)
-            for seed in range(options.seeds or 150):
+            for seed in range(options.seeds or 120):
                 arena = draw(world, 8, 60, seed, count, uneven)
                 for key, (name, goal) in entries.items():
                     if name != "round-robin" or count < 10 or uneven:
@@ -279,18 +281,36 @@ def each(options):
 
 
 def replay(options):
-    """For coverage, the stored prompts are the population, and each seed draws as many from it."""
-    arena, seeds = stored(options.db), options.seeds or 100
-    prompts, models = arena.present.shape
-    print(f"{models} models, {prompts} prompts, {2 * len(arena.matches):,} calls in all")
-    table("Judge", *SAVINGS, "Adaptive's calls")
-    row(*savings_row(options.db.stem, *compare([arena] * seeds, SAVINGS)))
-    truth, covered = round_robin(arena, arena.share), []
-    for seed in range(seeds):
-        rows = np.random.default_rng([seed, 1]).integers(prompts, size=max(prompts, 30))
-        sample = Arena(arena.present[rows], arena.share[rows], arena.agreed[rows])
-        covered.append(run(sample, "adaptive", Goal(seed=seed)).covered(truth))
-    print(f"Adaptive's coverage: {np.mean(covered):.1%}")
+    """For coverage, the judged prompts are the population, and each seed draws as many from it."""
+    goals = {"no goal": Goal(), "`--precision 50`": Goal(precision=50), "`--top 1`": Goal(top=1)}
+    table("Judge", "Round robin's calls", *SAVINGS, "Adaptive's calls", *goals)
+    seeds = options.seeds or 100
+    for name, arena in {options.db.stem: stored(options.db)}.items() if options.db else viescore():
+        prompts, truth = len(arena.present), round_robin(arena, arena.share)
+        covered = defaultdict(list)
+        for seed in range(seeds):
+            rows = np.random.default_rng([seed, 1]).integers(prompts, size=max(prompts, 30))
+            sample = Arena(arena.present[rows], arena.share[rows], arena.agreed[rows])
+            for label, goal in goals.items():
+                trial = run(sample, "adaptive", replace(goal, seed=seed))
+                covered[label].append(trial.covered(truth))
+        _, *savings = savings_row(name, *compare([arena] * (seeds // 4), SAVINGS))
+        row(
+            name,
+            f"{2 * len(arena.matches):,}",
+            *savings,
+            *(f"{np.mean(covered[g]):.1%}" for g in goals),
+        )
+
+
+def viescore():
+    """VIEScore's judges on ImagenHub. They score each image, and the higher score wins a match."""
+    scores = pd.read_csv(Path(os.environ["ARENA_TEST_DATA"], "judge-viescore/judges.csv.gz"))
+    for task, judge in product(("Text-Guided_IE", "Text-Guided_IG"), ("gpt4o", "gemini", "qwenvl")):
+        own = scores[(scores["task"] == task) & (scores["judge"] == f"{judge}_0shot")]
+        grid = own.pivot(index="id", columns="model", values="overall").to_numpy()
+        share = 0.5 + np.sign(grid[:, :, None] - grid[:, None]) / 2
+        yield f"{judge}, {task}", Arena(np.isfinite(grid), share, share)
 
 
 def stored(path):
@@ -329,7 +349,7 @@ def main():
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--world", choices=WORLDS, action="append", help="these alone")
     parser.add_argument("--plot", type=Path, help="for calls: the PNG to write")
-    parser.add_argument("--db", type=Path, default=Path("arena.duckdb"), help="for replay")
+    parser.add_argument("--db", type=Path, help="for replay: a stored round robin")
     options = parser.parse_args()
     parts[options.part](options)
     print(f"{time.process_time():.0f} CPU s")

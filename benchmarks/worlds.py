@@ -85,10 +85,10 @@ class Arena:
         prompt, seat = np.nonzero(self.present)
         played = np.zeros((0, 3), dtype=np.int64) if played is None else played
         place = self.present.cumsum().reshape(self.present.shape) - 1
-        every = np.ones(len(prompt), dtype=bool)
+        every, prompts = np.ones(len(prompt), dtype=bool), np.arange(len(self.present))
         return Field(
             *(prompt, seat // self.samples, every if fresh is None else fresh[self.present]),
-            *(every, every, np.arange(len(self.present)), self.models),
+            *(every, every, prompts, prompts, self.models),
             history=place[played[:, :1], played[:, 1:]],
             shares=self.share[tuple(played.T)],
         )

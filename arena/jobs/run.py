@@ -21,7 +21,7 @@ from arena.formats.choices import Columns
 from arena.formats.layouts.listing import preview
 from arena.jobs.blind_judge import BlindJudgeError
 from arena.jobs.leaderboard import rank
-from arena.jobs.run_request import RunRequest as RunRequest, RunSettings
+from arena.jobs.run_request import RunRequest, RunSettings
 from arena.jobs.run_setup import Lineup, arena_to_join, line_up
 from arena.jobs.tournament import Progress, Tournament
 from arena.judges.interface import Judge

@@ -31,10 +31,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Lineup:
-    """The outputs and judges of a run. The masks are over `roster`, as in `matchmaking.Field`.
+    """The outputs and judges of a run. The arrays are those of `matchmaking.Field`.
 
     referees: one for each rubric and criterion. The last one's results steer the schedule.
-    given: the outputs that this run was pointed at. Under `--add` the others are only opponents.
+    given: what this run was pointed at. Under `--add` the others are only opponents.
     """
 
     roster: Roster
@@ -42,6 +42,7 @@ class Lineup:
     given: Dataset
     playable: Mask
     assigned: Mask
+    content: Ints
     cluster: Ints
 
 
@@ -88,11 +89,12 @@ async def line_up(
     check_goal(rules.schedule, rules.goal(dataset.models), len(dataset.models))
     playable = _playable(roster, referees) if joined else np.ones(len(roster.names), dtype=bool)
     _check_opponents(roster, playable, given.models, adding=bool(joined))
-    cluster = _clusters(dataset.prompts, rules.cluster)
+    content = np.asarray(pd.factorize(pd.Series([prompt.digest for prompt in dataset.prompts]))[0])
+    cluster = _clusters(dataset.prompts, rules.cluster, content)
     number, count = rules.part
     # Ids that repeat one prompt share a shard, since they may share verdicts.
-    assigned = _clusters(dataset.prompts, None)[roster.prompt] % count == number - 1
-    return Lineup(roster, referees, given, playable, assigned, cluster)
+    assigned = content[roster.prompt] % count == number - 1
+    return Lineup(roster, referees, given, playable, assigned, content, cluster)
 
 
 def _read(request: RunRequest, arena: Arena | None, keep: bool) -> tuple[Dataset, Dataset]:
@@ -217,9 +219,8 @@ def _check_opponents(
     )
 
 
-def _clusters(prompts: tuple[Prompt, ...], column: str | None) -> Ints:
+def _clusters(prompts: tuple[Prompt, ...], column: str | None, contents: Ints) -> Ints:
     """A number for each prompt: that of its value in `column`, or else that of its content."""
-    contents = np.asarray(pd.factorize(pd.Series([prompt.digest for prompt in prompts]))[0])
     if column is None or column == "prompt":
         return contents
     table = pd.DataFrame([dict(prompt.columns) for prompt in prompts], range(len(prompts)))

@@ -223,6 +223,7 @@ class Tournament:
         others = ~np.isin(self._codes(run.history), self._codes(repairs.pairs))
         field = Field(
             *(self._roster.prompt, self._roster.model, fresh, lineup.playable, lineup.assigned),
+            content=lineup.content,
             cluster=lineup.cluster,
             n_models=len(self._roster.dataset.models),
             history=np.concatenate([run.history[others], repairs.pairs]),

@@ -36,10 +36,11 @@ class Forecast:
         layers, field = played.layers, played.layers.field
         a, b = field.model[battles].T
         rows = toward_round_robin(field.prompt[battles[:, 0]], a, b, share, field.samples() > 0)
+        judged = np.unique(rows.prompt)
         found = fit(
             *(rows.a, rows.b, rows.share),
             n_models=played.n_models,
-            weight=rows.weight,
+            weight=rows.weight * len(np.unique(field.content[judged])) / len(judged),
             cluster=field.cluster[rows.prompt],
         )
         self.ratings, self.group = POINTS * found.strengths, found.group

@@ -22,7 +22,7 @@ class Field:
         includes one, so a repeated run makes no call and a new model costs calls for itself alone.
     playable: those that can still be shown to the judge. The others are only rated.
     assigned: those that are this run's to play. The others are left to other shards.
-    cluster: of each prompt, the independent unit that it belongs to.
+    content, cluster: of each prompt, a number for its text and inputs, and its independent unit.
     history: a row of two outputs for each earlier match that still stands.
     shares: the first one's part of the win in each of those, or NaN where there is no battle.
     """
@@ -32,6 +32,7 @@ class Field:
     fresh: Mask
     playable: Mask
     assigned: Mask
+    content: Ints
     cluster: Ints
     n_models: int
     history: Ints

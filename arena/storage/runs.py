@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -310,9 +310,3 @@ def _absent_models(connection: Connection, judge: str) -> tuple[str, ...]:
 def _parts_json(parts: tuple[Part, ...]) -> str:
     stored = ("kind", "digest", "width", "height")
     return json.dumps(parts, default=lambda media: {name: getattr(media, name) for name in stored})
-
-
-def begin_run(path: Path, judge: StoredJudge, dataset: Dataset, _: object, **rest: Any) -> Run:
-    run = start_run(path, judge, roster := Roster(dataset), **rest)
-    old = np.column_stack([roster.prompt[run.history[:, 0]], roster.model[run.history]])
-    return replace(run, history=old)

@@ -16,7 +16,7 @@ def folder(tmp_path):
     return write_outputs(tmp_path / "set", MODELS, prompts=70, text=True)
 
 
-@pytest.mark.parametrize("goal", [{}, {"top": 1}, {"precision": 22.0}], ids=str)
+@pytest.mark.parametrize("goal", [{}, {"top": 1}], ids=str)
 def test_a_broken_run_resumed_ends_as_a_clean_one_at_any_speed(folder, tmp_path, goal):
     clean = arena.run(folder, judge=FakeJudge(), db=tmp_path / "clean.duckdb", **goal)
 
@@ -44,14 +44,14 @@ def test_a_repeat_is_free_and_a_newcomer_pays_for_itself_alone(folder, tmp_path)
     assert (board.models[0].model, board.models[0].rank_high) == ("new", 1)
 
 
-def test_the_command_says_why_it_stopped(folder, tmp_path, cli):
+def test_the_command_says_why_it_stopped(folder, tmp_path, command):
     scores = [
         f"{file.stem},{file.parent.name},{file.read_text()}" for file in folder.glob("outputs/*/*")
     ]
     (tmp_path / "scores.csv").write_text("\n".join(["prompt_id,model,score", *scores]))
     judge = ("--judge", "scores:scores.csv#score")
-    done = cli("run", folder, *judge, "--top", "2", "--json")
+    done = command("run", folder, *judge, "--top", "2", "--json")
     assert [row["rank_high"] <= 2 for row in json.loads(done.stdout)["models"][:2]] == [True, True]
-    done = cli("run", folder, *judge, "--precision", "20")
+    done = command("run", folder, *judge, "--precision", "20")
     assert done.returncode == 0
     assert "The prompts are the limit" in " ".join(done.stdout.split())

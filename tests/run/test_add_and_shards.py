@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 import arena
-from arena.storage.battles import load_evidence
 from tests.fake_server import FakeServer
 from tests.fakes import FakeJudge, FakeScorer, ratings, write_model
 from tests.run.conftest import MODELS
@@ -73,19 +72,14 @@ def test_adding_is_refused_without_the_arena_its_judge_or_its_prompts(run, folde
     assert arena.leaderboard(db).models == before.models
 
 
-@pytest.mark.parametrize("schedule", ["ring", "adaptive"])
-def test_merged_shards_are_one_run(run, db, tmp_path, command, schedule):
-    files = [tmp_path / f"{number}.duckdb" for number in (1, 2)]
-    shards = [run(schedule=schedule, shard=f"{file.stem}/2", db=file) for file in files]
-    assert all("unfinished" in shard.doubts for shard in shards)
-    for file in reversed(files):
-        assert not db.exists() or load_evidence(db).unfinished
-        assert command("import", file, "--db", db).returncode == 0
-    merged, again = arena.leaderboard(db), run(schedule=schedule)
-    assert (merged.doubts, 2 * merged.battles) == ((), sum(shard.calls for shard in shards))
-    assert again.calls == 2 * (again.battles - merged.battles)
-    if schedule == "ring":
-        assert (merged.models, again.calls) == (run(db=None).models, 0)
+def test_an_arena_is_unfinished_until_all_its_shards_are_judged(run):
+    first, both = run(shard="1/2"), run(shard="2/2")
+    assert (first.doubts, first.battles, "4 of the 8" in first.notes[0]) == (
+        ("unfinished",),
+        20,
+        True,
+    )
+    assert (both.doubts, both.battles, run().calls) == ((), 40, 0)
 
 
 def test_a_shard_without_prompts_is_no_error(run):

@@ -11,7 +11,7 @@ import arena
 from arena.core.verdicts import Verdict
 from arena.storage.battles import load_evidence
 from tests.fake_server import FakeServer, completion
-from tests.fakes import FakeJudge, FakeScorer, ratings, write_outputs
+from tests.fakes import FakeJudge, FakeScorer, write_outputs
 
 
 @pytest.fixture
@@ -124,7 +124,7 @@ def test_a_server_that_always_says_a_gets_exit_3_every_time(sixty, command):
 
 
 def test_a_strong_bias_and_two_equal_models_are_not_blamed_on_the_judge(sixty, db):
-    assert list(ratings(arena.run(sixty, judge=FakeJudge(bias=30), db=None)))[0] == "good"
+    assert arena.run(sixty, judge=FakeJudge(bias=30), db=None).models[0].model == "good"
     twins = pd.DataFrame(
         {"id": n, "prompt": f"scene {n}", "model": model, "output": f"{n}.{digit}"}
         for n in range(40)

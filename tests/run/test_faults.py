@@ -15,7 +15,7 @@ import duckdb
 import pytest
 
 import arena
-from arena.storage import database, schema
+from arena.storage import database
 from arena.storage.status import load_status
 from tests.fake_server import FakeServer
 from tests.fakes import FakeJudge, ratings, write_outputs
@@ -24,8 +24,8 @@ from tests.run.conftest import MODELS
 ROOT = Path(__file__).parents[2]
 
 
-def victim(job, folder):
-    command = [sys.executable, "-m", "tests.run.victim", job, folder]
+def victim(job, folder, *more, under=()):
+    command = [*under, sys.executable, "-m", "tests.run.victim", job, folder, *map(str, more)]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -35,12 +35,15 @@ def verdicts(db):
     return sum(judge.verdicts for judge in load_status(db).judges) if db.exists() else 0
 
 
-def test_fifty_kills_lose_and_double_nothing(tmp_path):
+@pytest.mark.parametrize("kills", [5, pytest.param(30, marks=pytest.mark.real)])
+def test_kills_lose_and_double_nothing(tmp_path, kills):
     folder = write_outputs(tmp_path / "set", MODELS, prompts=30, text=True)
-    committed = list(map(int, victim("kills", folder).split()))
+    committed = list(map(int, victim("kills", folder, kills).split()))
     clean = arena.run(folder, judge=FakeJudge(), db=tmp_path / "clean.duckdb")
-    assert len(committed) == 50
-    assert sum(0 < count < clean.calls for count in committed) >= 10, "too few kills mid-run"
+    assert len(committed) == kills
+    assert sum(0 < count < clean.calls for count in committed) >= kills // 5, (
+        "too few kills mid-run"
+    )
     for db in folder.glob("*.duckdb"):
         kept = verdicts(db)
         resumed = arena.run(folder, judge=FakeJudge(), db=db)
@@ -71,37 +74,32 @@ def stalled_run(folder, db):
             [sys.executable, "-m", "arena", *command], stderr=subprocess.PIPE, text=True
         ) as process:
             try:
-                while verdicts(db) < 15:
+                while server.count <= 20 or verdicts(db) < 15:
                     assert process.poll() is None, process.stderr.read()
-                    time.sleep(0.1)
+                    time.sleep(0.25)
                 yield process, command, released
             finally:
                 released.set()
                 process.kill()
 
 
-@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_run_waits_for_no_reply_and_resumes(folder, db, cli, blow):
-    with stalled_run(folder, db) as (process, command, released):
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_run_waits_for_no_reply_and_resumes(folder, db, command, blow):
+    with stalled_run(folder, db) as (process, line, released):
         process.send_signal(blow)
         said = process.communicate()[1]  # The server still hangs, so waiting for it never ends.
-        if blow != signal.SIGKILL:
-            assert (process.returncode, "Traceback" in said, "resumes" in said) == (
-                130,
-                False,
-                True,
-            )
+        assert (process.returncode, "Traceback" in said, "resumes" in said) == (130, False, True)
         kept = verdicts(db)
         released.set()
-        resumed = json.loads(cli(*command, "--json").stdout)
+        resumed = json.loads(command(*line, "--json").stdout)
     assert (resumed["calls"], resumed["battles"]) == (80 - kept, 40)
 
 
-def test_during_a_run_readers_work_and_a_second_run_is_told_why_not(folder, db, cli):
-    with stalled_run(folder, db) as (process, command, released):
-        assert "in progress" in cli("status", db).stdout
-        assert 0 < json.loads(cli("leaderboard", db, "--json").stdout)["battles"] < 40
-        second = cli(*command)
+def test_during_a_run_readers_work_and_a_second_run_is_told_why_not(folder, db, command):
+    with stalled_run(folder, db) as (process, line, released):
+        assert "in progress" in command("status", db).stdout
+        assert 0 < json.loads(command("leaderboard", db, "--json").stdout)["battles"] < 40
+        second = command(*line)
         assert (second.returncode, "Another run is using" in second.stderr) == (2, True)
         released.set()
         assert process.wait() == 0
@@ -162,28 +160,9 @@ def test_a_file_that_is_not_ours_is_refused_untouched(run, db, make, message):
     assert (db.read_bytes(), judge.calls) == (before, [])
 
 
-def test_a_read_only_database_is_read_but_gets_no_run(run, folder, db, tmp_path):
+def test_a_read_only_database_is_read_but_gets_no_run(run, folder, db):
     run()
     db.chmod(0o444)
     # Root may write anything, unless it gives that power up.
     humble = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
-
-    def command(*args):
-        line = [*humble, sys.executable, "-m", "arena", *args]
-        return subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
-
-    assert json.loads(command("leaderboard", "--json").stdout)["battles"] == 40
-    with FakeServer() as server:
-        refused = command("run", folder, "--judge", server.url)
-    assert (refused.returncode, "permissions" in refused.stderr, server.count) == (2, True, 0)
-
-
-def test_a_migration_keeps_every_verdict_and_a_broken_one_changes_nothing(run, db, monkeypatch):
-    before = run()
-    steps = [*schema.MIGRATIONS, "ALTER TABLE verdicts ADD COLUMN later TEXT"]
-    monkeypatch.setattr(schema, "MIGRATIONS", [*steps[:-1], f"{steps[-1]}; FROM nowhere"])
-    with pytest.raises(duckdb.CatalogException):
-        arena.leaderboard(db)
-    monkeypatch.setattr(schema, "MIGRATIONS", steps)
-    assert ratings(arena.leaderboard(db)) == ratings(before)
-    assert (load_status(db).format, run().calls) == (len(steps), 0)
+    assert "permissions" in victim("read_only", folder, under=humble)

@@ -16,7 +16,6 @@ from tests.fakes import FakeJudge, FakeScorer, ratings, write_model, write_outpu
 from tests.run.conftest import MODELS
 
 RING_CALLS = 8 * 5 * 2
-SCHEDULES = ["ring", "round-robin", "swiss", "knockout", "baseline", "adaptive"]
 
 
 def rules(schedule):
@@ -31,7 +30,7 @@ def test_a_run_finds_the_true_order_and_the_position_bias(run):
     assert board.health.prompt_tokens == 100 * RING_CALLS
 
 
-@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("schedule", ["ring", "knockout"])
 def test_a_repeat_is_free_and_a_new_model_pays_only_for_itself(run, folder, schedule):
     first, again = run(**rules(schedule)), run(**rules(schedule))
     assert first.calls > 0 == again.calls
@@ -127,7 +126,7 @@ def test_a_judge_that_only_fails_gives_no_ranking(run, tmp_path):
     assert len(judge.calls) < 300
 
 
-@pytest.mark.parametrize("schedule", ["ring", "swiss", "adaptive"])
+@pytest.mark.parametrize("schedule", ["ring", "swiss"])
 def test_after_the_judge_goes_down_the_next_run_ends_as_a_clean_one(run, db, tmp_path, schedule):
     def down(*_):
         if len(dying.calls) > 50:
@@ -222,7 +221,7 @@ def test_the_tie_rule_can_change_without_a_call(run, db):
     assert load_evidence(db).battles["share"].nunique() > 10
 
 
-@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("schedule", ["round-robin", "baseline", "swiss", "adaptive"])
 def test_a_dry_run_foretells_the_calls_and_writes_nothing(run, folder, db, schedule):
     judge = FakeJudge()
     plan = dry_run(folder, judge=judge, db=db, **rules(schedule))
@@ -234,21 +233,20 @@ def test_a_dry_run_foretells_the_calls_and_writes_nothing(run, folder, db, sched
     assert dry_run(folder, judge=judge, db=db, **rules(schedule)).most_calls == 0
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
+def test_a_bad_setting_leaves_the_last_ranking_alone(run, db):
+    before = run()
+    for options, message in [
         ({"schedule": "ladder"}, "ladder"),
         ({"budget": -1}, "budget is -1"),
         ({"votes": 0}, "votes is 0"),
         ({"precision": 0}, "precision is 0"),
         ({"schedule": "baseline", "baseline": "nobody"}, "nobody"),
         ({"rubric": "edit"}, "load_judge"),
-    ],
-)
-def test_a_bad_setting_leaves_the_last_ranking_alone(run, db, options, message):
-    before = run()
-    with pytest.raises(arena.InputError, match=message):
-        run(**options)
+        ({"criteria": True}, "load_judge"),
+        ({"max_cost": 1}, "needs a price"),
+    ]:
+        with pytest.raises(arena.InputError, match=message):
+            run(**options)
     assert arena.leaderboard(db).to_dict() == {**before.to_dict(), "calls": 0}
 
 

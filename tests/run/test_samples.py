@@ -26,7 +26,7 @@ def test_a_rating_is_that_of_a_random_sample_not_of_the_same_seed(db, judge):
     outputs = manifest({"x": [100.5, 0.5], "y": [90.5, -10.5]})
     board = arena.run(outputs, judge=judge(), schedule="round-robin", db=db)
     assert board.battles == 4 * 4
-    assert board.head_to_head("x", "y").probability == pytest.approx(0.75, abs=0.001)
+    assert board.head_to_head("x", "y").win_probability == pytest.approx(0.75, abs=0.001)
     assert board.method["clusters"] == 4
 
 

@@ -1,6 +1,6 @@
 """Runs that end badly, each in a process of its own: `python -m tests.run.victim JOB DIR`.
 
-The victims are forked from one parent, so that fifty of them cost one start-up.
+The victims are forked from one parent, so that all of them cost one start-up.
 """
 
 import asyncio
@@ -100,14 +100,14 @@ def check(db, committed):
     assert not doubled
 
 
-def kills(folder):
-    """Kill runs at 50 seeded moments, five to a database, printing the verdicts then committed."""
+def kills(folder, count):
+    """Kill runs at seeded moments, five to a database, printing the verdicts then committed."""
     ledger._LEAST_PAUSE = ledger._MOST_PAUSE = 0.01
     rng, connect = random.Random(0), database.duckdb.connect
-    for kill in range(50):
+    for kill in range(int(count)):
         db, committed = folder / f"{kill // 5}.duckdb", folder / f"{kill // 5}.committed"
         committed.touch()
-        migrating = kill in (0, 5, 12, 27)
+        migrating = kill in (0, 12, 27)
 
         def victim(db=db, committed=committed, migrating=migrating, kill=kill):
             random.seed(kill)
@@ -118,7 +118,7 @@ def kills(folder):
             time.sleep(0.01)
             die()
 
-        DOOM.update(steps=-1 if migrating else rng.randrange(1, 75), migrating=migrating)
+        DOOM.update(steps=-1 if migrating else rng.randrange(1, 110), migrating=migrating)
         assert forked(victim) in (-signal.SIGKILL, -signal.SIGALRM)
         assert forked(lambda db=db, committed=committed: check(db, committed)) == 0, kill
         print(max(map(int, committed.read_text().split() or [0])), flush=True)
@@ -138,5 +138,16 @@ def full_disk(folder):
         print(error)
 
 
+def read_only(folder):
+    db, judge = folder.parent / "arena.duckdb", FakeJudge("another")
+    assert arena.leaderboard(db).battles == 40
+    try:
+        arena.run(folder, judge=judge, db=db)
+    except arena.InputError as error:
+        print(error)
+    assert not judge.calls
+
+
 if __name__ == "__main__":
-    {"kills": kills, "full_disk": full_disk}[sys.argv[1]](Path(sys.argv[2]))
+    jobs = {job.__name__: job for job in (kills, full_disk, read_only)}
+    jobs[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

@@ -3,12 +3,16 @@
 import gzip
 from pathlib import Path
 
+import duckdb
+import pandas as pd
 import pytest
 
 import arena
-from arena.core.hashing import digest_bytes
+from arena.storage import schema
 from arena.storage.artifacts import load_artifacts
+from arena.storage.database import reading, writing
 from arena.storage.human_votes import load_human_votes
+from arena.storage.merge import TABLES
 from arena.storage.status import load_status
 from tests.fakes import FakeJudge, ratings, write_outputs
 
@@ -38,6 +42,34 @@ def test_format_1s_verdicts_still_serve_a_run(db, tmp_path):
     assert judge.calls == [("p0", "good", "fair")]
 
 
-def test_an_images_hash_never_changes():
-    image = arena.Media("image", digest_bytes(b"pixels"), 1, 1)
-    assert arena.Output(("caf\u00e9", image)).digest == "75a702a4f3c2aa59b432e9409960b849"
+def test_reading_and_a_dry_run_leave_format_1_as_it_is(db, tmp_path):
+    before, folder = db.read_bytes(), write_outputs(tmp_path / "set", prompts=4, text=True)
+    assert arena.leaderboard(db).battles == 11
+    assert arena.dry_run(folder, judge=FakeJudge(), schedule="round-robin", db=db).most_calls == 1
+    assert (load_status(db).format, db.read_bytes()) == (1, before)
+
+
+def tables(db):
+    with reading(db) as connection:
+        return {name: connection.execute(f"FROM {name}").df() for name in TABLES}
+
+
+def test_the_migration_gives_what_reading_showed_and_a_broken_one_changes_nothing(db, monkeypatch):
+    before = tables(db)
+    with monkeypatch.context() as patch, pytest.raises(duckdb.CatalogException):
+        first, second = schema.MIGRATIONS
+        patch.setattr(schema, "MIGRATIONS", [first, f"{second} FROM nowhere"])
+        with writing(db):
+            pass
+    assert load_status(db).format == 1
+    with writing(db):
+        pass
+    assert load_status(db).format == 2
+    for name, table in tables(db).items():
+        pd.testing.assert_frame_equal(table, before[name])
+
+
+def test_a_duckdb_file_without_tables_holds_no_run(tmp_path):
+    duckdb.connect(tmp_path / "empty.duckdb").close()
+    with pytest.raises(arena.InputError, match="holds no run"):
+        arena.leaderboard(tmp_path / "empty.duckdb")

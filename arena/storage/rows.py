@@ -1,1 +1,0 @@
-from arena.storage.database import now as now
