@@ -68,9 +68,7 @@ def normalise(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
         image = _to_8_bits(image)
     if image.has_transparency_data:
-        layer = image if image.mode == "RGBA" else image.convert("RGBA")
-        image = Image.new("RGB", layer.size, BACKGROUND)
-        image.paste(layer, mask=layer)
+        image = _on_white(image if image.mode == "RGBA" else image.convert("RGBA"))
     if profile and image.mode in ("RGB", "CMYK"):
         image = _to_srgb(image, profile)
     return image if image.mode == "RGB" else image.convert("RGB")
@@ -139,6 +137,12 @@ def _orientation(image: Image.Image) -> int:
         return 1
     orientation = image.getexif().get(ExifTags.Base.Orientation)
     return int(orientation) if orientation and orientation in range(1, 9) else 1
+
+
+def _on_white(layer: Image.Image) -> Image.Image:
+    image = Image.new("RGB", layer.size, BACKGROUND)
+    image.paste(layer, mask=layer)
+    return image
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:

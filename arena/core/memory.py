@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
+from PIL import Image
+
 
 class _Allowance:
     """A semaphore whose holders take unequal amounts. One that wants more than all runs alone."""
@@ -27,6 +29,7 @@ class _Allowance:
                 self._returned.notify_all()
 
 
+_BLOCK_BYTES = 64 << 20
 _FILE_BYTES = _Allowance(512 << 20)
 _PIXELS = _Allowance(80_000_000)  # Up to 12 bytes each, with the copies that converting makes.
 
@@ -41,4 +44,8 @@ def room_for_file(path: str | None) -> AbstractContextManager[None]:
 
 def room_for_pixels(count: int) -> AbstractContextManager[None]:
     """Wait until this many decoded pixels fit."""
+    if count > _BLOCK_BYTES // 4 and Image.core.get_block_size() < _BLOCK_BYTES:
+        # malloc keeps Pillow's usual 16 MB blocks for the thread that freed them, so every thread
+        # would come to hold one image's worth. Blocks this large go back to the system.
+        Image.core.set_block_size(_BLOCK_BYTES)
     return _PIXELS.taken(count)

@@ -101,7 +101,7 @@ from concurrent.futures import ThreadPoolExecutor
 from arena.core.images import picture
 from arena.core.media_files import media_from_file
 
-resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+resource.setrlimit(resource.RLIMIT_AS, (3 << 29, 3 << 29))
 with ThreadPoolExecutor(6) as pool:
     print(len(set(pool.map(lambda path: picture(media_from_file(path), 64), sys.argv[1:]))))
 """
