@@ -44,8 +44,9 @@ def room_for_file(path: str | None) -> AbstractContextManager[None]:
 
 def room_for_pixels(count: int) -> AbstractContextManager[None]:
     """Wait until this many decoded pixels fit."""
-    if count > _BLOCK_BYTES // 4 and Image.core.get_block_size() < _BLOCK_BYTES:
+    allocator = Image.core  # type: ignore[attr-defined]
+    if count > _BLOCK_BYTES // 4 and allocator.get_block_size() < _BLOCK_BYTES:
         # malloc keeps Pillow's usual 16 MB blocks for the thread that freed them, so every thread
         # would come to hold one image's worth. Blocks this large go back to the system.
-        Image.core.set_block_size(_BLOCK_BYTES)
+        allocator.set_block_size(_BLOCK_BYTES)
     return _PIXELS.taken(count)

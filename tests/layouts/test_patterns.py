@@ -93,6 +93,26 @@ def test_other_numbered_models_get_no_warning(tree, caplog, models):
     assert not caplog.text
 
 
+def test_samples_beside_a_caption_stay_parts_and_get_advice(tree, caplog):
+    captions = {f"{m}/{id_}/prompt.txt": "?" for m in ("sd_xl", "flux") for id_ in TEXTS}
+    root = tree({"prompts.csv": PROMPTS, **laid_out("{m}/{id}/{s}.png"), **captions})
+    assert {len(output.parts) for output in load_dataset(root).outputs.values()} == {3}
+    assert samples(load_dataset(root, layout=advised(caplog.text))) == EXPECTED
+
+
+def test_a_model_that_is_arranged_otherwise_is_named(tree):
+    root = tree({"prompts.csv": PROMPTS, **laid_out("{m}/{id}/{s}.png"), "z/p_1.png": 1})
+    (problem,) = load_dataset(root, layout="{model}/{id}/{sample}").problems
+    assert problem == "z: none of its files fits the layout, such as p_1.png."
+
+
+def test_one_imagefolder_may_hold_every_model(tree):
+    files = laid_out("{m}/{w}.png")
+    lines = [f"{name},{cell[0]}" for name, cell in zip(files, CELLS, strict=True)]
+    root = tree(files | {"metadata.csv": "\n".join(["file_name,text", *lines])})
+    assert samples(load_dataset(root, layout="imagefolder")) == EXPECTED
+
+
 def test_samples_beside_plain_outputs_are_pointed_out(tree):
     files = {f"{model}/p_1{tail}.png": 1 for model in "xy" for tail in ("", "_1", "_2")}
     assert "--layout" in load_dataset(tree({"prompts.csv": PROMPTS, **files})).problems[-1]

@@ -6,9 +6,10 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
+from arena.core.content import Dataset
 from arena.core.errors import InputError
 from arena.formats.cells import MEDIA_SUFFIXES
 from arena.formats.columns import find_column, texts
@@ -109,6 +110,13 @@ def look_like_seeds(models: Collection[str]) -> bool:
     runs = {rest: own for rest, own in numbers.items() if any(n + 1 in own for n in own)}
     in_folders = any(before[-1:] in ("", "/") for before, _ in runs)
     return in_folders or (len(runs) > 1 and all(own & {0, 42} for own in runs.values()))
+
+
+def look_like_samples(dataset: Dataset) -> bool:
+    """Whether the outputs' parts are runs of one kind, and not text and images in turn."""
+    kinds = [[isinstance(part, str) for part in out.parts] for out in dataset.outputs.values()]
+    changes = [sum(a != b for a, b in pairwise(kind)) for kind in kinds]
+    return max(changes) < 2 and any(len(k) > n + 1 for k, n in zip(kinds, changes, strict=True))
 
 
 def _sentence(layout: str, text: str, files: Sequence[str], prompts: _Prompts) -> str:

@@ -17,7 +17,7 @@ from arena.formats.columns import find_column, need_column, texts
 from arena.formats.files import suffix_of
 from arena.formats.ids import ID, Ids, PromptIds, PromptTexts, choose_ids, is_one_off
 from arena.formats.layouts import sources
-from arena.formats.layouts.folders import is_hidden, walk
+from arena.formats.layouts.folders import is_hidden, subfolders, walk
 from arena.formats.layouts.grids import cut_grids
 from arena.formats.layouts.listing import TEXT_SUFFIXES, Key, assemble
 from arena.formats.layouts.named import Layout
@@ -70,6 +70,7 @@ def read_layout(outputs: Outputs, layout: Layout, request: Request, *homes: Path
     listing = _listing(found, identify, prompts, layout, faults, problems)
     if not listing:
         raise NoFitError(listed([*faults, *problems], 5, "\n") or f"No output fits {pattern.text}.")
+    problems += _unread(outputs, pattern, found, prompts)
     dataset = assemble(prompts, listing, request.files, faults, problems)
     if layout.edits and not request.without_sources:
         beside = {identify(file)[0]: [file.path] for file in reversed(sourced)}
@@ -287,6 +288,25 @@ def _listing(
             listing[id_, model, f"{folder}/{sample}"] = [file.path]
         listing[id_, model, sample] = [files[0].path]
     return listing
+
+
+def _unread(
+    outputs: Outputs, pattern: Pattern, found: list[Found], prompts: Sequence[Prompt]
+) -> list[str]:
+    """The models that would drop out unnoticed, because their files are arranged otherwise."""
+    if isinstance(outputs, Path):
+        by_model = (
+            pattern.names[0] == "{model}"
+            and found[0].readings[0]["model"] != outputs.resolve().name
+        )
+        outputs = {home.name: home for home in subfolders(outputs) if by_model}
+    read = {_from_model_folder(file)[0] for file in found}
+    rest = {name: str(home) for name, home in outputs.items() if str(home.absolute()) not in read}
+    return [
+        f"{name}: none of its files fits the layout, such as {example}."
+        for name in sorted(rest.keys() - sources.no_models(rest, prompts))
+        if (example := next(filter(names_media, walk(rest[name], 4)), None))
+    ]
 
 
 def _numbered_one_off(found: list[Found], prompts: Sequence[Prompt]) -> list[str]:

@@ -14,7 +14,7 @@ from arena.core.content import Dataset
 from arena.core.errors import InputError, MediaError
 from arena.formats.cells import Places, names_media, prose_of
 from arena.formats.choices import choose
-from arena.formats.columns import chosen, find_column, text_of
+from arena.formats.columns import chosen, find_column, text_of, texts
 from arena.formats.files import read_json, suffix_of
 from arena.formats.layouts.answers import with_answers
 from arena.formats.layouts.manifest import TEXT, holds_text, load_manifest
@@ -57,9 +57,9 @@ def read_tables(
     joined = []
     for (model, path), table in zip(paths, tables, strict=True):
         if find_column(table, _OUTPUT):
-            own = find_column(table, MODEL) if len(tables) == 1 and not request.stored else None
+            own = _own_models(table, path) if len(tables) == 1 and not request.stored else None
             common = _in_common_terms(table, path, request, homes, apart)
-            joined.append(common.assign(model=table[own].array if own else model).astype(object))
+            joined.append(common.assign(model=own or model).astype(object))
         else:
             log.warning("%s is left out: it has no column output, response or file.", path)
     manifest = pd.concat(joined)
@@ -92,6 +92,15 @@ def stated_prompts(paths: Iterable[tuple[str, str]]) -> dict[str, Stated]:
 
 def is_metadata(file: str) -> bool:
     return file.rpartition("/")[2] in _METADATA
+
+
+def _own_models(table: pd.DataFrame, path: Path) -> list[str] | None:
+    """A lone table may hold several models: in a column, or as the folders of its files."""
+    if column := find_column(table, MODEL):
+        return texts(table, column)
+    named = is_metadata(path.name) and "file_name" in table
+    folders = [os.path.dirname(name) for name in texts(table, "file_name")] if named else []
+    return folders if len(set(folders)) > 1 else None
 
 
 def _questions_near(answers: Path) -> Path | None:

@@ -15,7 +15,7 @@ from arena.formats.choices import Columns
 from arena.formats.files import suffix_of
 from arena.formats.ids import PromptIds
 from arena.formats.layouts import folders, pairing, per_model, sources
-from arena.formats.layouts.advice import advise, look_like_seeds
+from arena.formats.layouts.advice import advise, look_like_samples, look_like_seeds
 from arena.formats.layouts.manifest import read_manifest
 from arena.formats.layouts.named import NAMED, Layout
 from arena.formats.layouts.pairing import Outputs
@@ -172,6 +172,8 @@ def _plain(outputs: Outputs, request: Request, homes: list[Path], ranked: bool) 
     if ranked and look_like_seeds(dataset.models):
         advice = advise(paths, request)
         log.warning("These models look like seeds: %s.\n%s", listed(dataset.models, 4), advice)
+    elif look_like_samples(dataset) and (advice := advise(paths, request, len(dataset.outputs))):
+        log.warning("Each prompt's folder is read as one output of several parts.\n%s", advice)
     return dataset
 
 
