@@ -259,8 +259,6 @@ def _finish(
     elif request.rules.shard:
         prompts = {lineup.roster.names[place][0] for place in np.flatnonzero(lineup.assigned)}
     for each, own in zip(runs, notes, strict=True):
-        ending = asdict(stop if each is runs[-1] else _FOLLOWED)
+        ending, models = (stop, lineup.given.models) if each is runs[-1] else (_FOLLOWED, None)
         own += (_AFTER_TOP,) if request.rules.top else ()
-        finish_run(
-            request.db, each.number, ending, own, prompts=prompts, models=lineup.given.models
-        )
+        finish_run(request.db, each.number, asdict(ending), own, prompts=prompts, models=models)
