@@ -156,6 +156,15 @@ def test_a_rate_limit_fails_nothing(refusal, caplog):
     assert len(caplog.records) == 1
 
 
+def test_a_call_of_several_requests_gets_through_a_limit_of_one_at_a_time():
+    bucket = Bucket(10, 1, lambda: error(429, "Slow down."))
+    with Thinker("gpt-5", THINKERS["gpt-5"][0]) as server:
+        server.script = lambda call: (
+            bucket.refusal() if bucket.wait(call.time) else server.think(call)
+        )
+        assert None not in play(server.url, 2)[0]
+
+
 def test_a_spent_account_stops_the_run_at_once():
     spent = "You exceeded your current quota. See https://platform.openai.com/docs"
     with (

@@ -34,6 +34,7 @@ _SPARE_MISSES = (
     16  # A restart loses every picture once. More than that is a server without a cache.
 )
 _HOPELESS_THOUGHTS = 3
+_MOST_WAITS = 20
 _LOSSES = {
     "prefill": "cannot continue a reply, so the rubric's prefill goes into the question",
     "temperature": "accepts no temperature, so it samples at its own",
@@ -52,6 +53,7 @@ class Call:
     model: str
     usage: Usage = NO_USAGE
     names: set[str] = field(default_factory=set)
+    under_way: bool = False  # This try has had a request that was not rate-limited.
 
 
 class Asking:
@@ -74,7 +76,7 @@ class Asking:
 
     async def answer(self, call: Call) -> Reply:
         """Ask until the reply reaches its answer, or more room would not help."""
-        question, dialect = call.question, self.dialect
+        question, dialect, call.under_way = call.question, self.dialect, False
         if self._lost_in_thought >= _HOPELESS_THOUGHTS:
             raise self._thought_error(JudgeError)
         if self.is_vllm:
@@ -112,17 +114,22 @@ class Asking:
 
     async def _negotiate(self, call: Call, question: Question) -> tuple[Reply, int, set[str]]:
         """Drop one optional feature after another until the server takes the request."""
-        dialect, dropped, unlimited = self.dialect, set[str](), False
+        dialect, dropped, unlimited, waits = self.dialect, set[str](), False, 0
         while True:
             features = dialect.features(question) - dropped
             limit = dialect.limit(question, features)
             response = await self._post(
                 question, call.model, features, None if unlimited else limit
             )
+            call.under_way |= response.status != 429
             if response.status == 200:
                 break
             message = wire.error_message(response.body)
             error = fault(response, self._address, len(wire.pictures(question)), self.answered)
+            if isinstance(error, RateLimitError) and call.under_way and waits < _MOST_WAITS:
+                waits += 1  # Another try would start over, and meet the limit at the same step.
+                await asyncio.sleep(max(error.retry_after, waits / 4))
+                continue
             if response.status == 400 and dialect.wants_more_tokens(message, limit):
                 continue
             raised = not dialect.max_tokens and limit > max(question.max_tokens, TEXT_TOKENS)

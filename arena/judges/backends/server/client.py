@@ -170,7 +170,7 @@ class ServerChat(Chat):
             try:
                 async for attempt in self._retrying():
                     with attempt:
-                        reply = await self._try(call, attempt.retry_state.attempt_number)
+                        reply = await self._paced(call, attempt.retry_state.attempt_number)
             except (TransientError, VerdictError) as error:
                 if isinstance(error, TransientError | RefusedError) and await self._is_down(
                     error, began
@@ -181,6 +181,18 @@ class ServerChat(Chat):
                 said = error.reply if isinstance(error, VerdictError) else ""
                 raise VerdictError(str(error), said, charged(call.usage)) from None
         return replace(reply, usage=charged(call.usage))
+
+    async def _paced(self, call: Call, number: int) -> Reply:
+        """A try that waits out rate limits, for as long as any call is getting through."""
+        began = time.monotonic()
+        while True:
+            try:
+                return await self._try(call, number)
+            except RateLimitError as error:
+                unanswered = time.monotonic() - max(began, self._last_reply)
+                if unanswered >= RATE_LIMIT_PATIENCE + error.retry_after:
+                    raise
+                await asyncio.sleep(error.retry_after)
 
     async def _try(self, call: Call, number: int) -> Reply:
         await self._ready()
@@ -249,8 +261,6 @@ class ServerChat(Chat):
         return AsyncRetrying(retry=retry, wait=self._pause, stop=self._gives_up, reraise=True)
 
     def _pause(self, state: RetryCallState) -> float:
-        if self._contacted and isinstance(_error_of(state), RateLimitError):
-            return _error_of(state).retry_after  # Then it queues for its turn.
         if self._contacted and self._awake():
             return 0.0
         backoff = min(_FIRST_BACKOFF * 2.0 ** (state.attempt_number - 1), _LONGEST_BACKOFF)
@@ -263,9 +273,8 @@ class ServerChat(Chat):
             return spent >= FIRST_CONTACT_PATIENCE
         if isinstance(error, SilentError):
             return spent >= PATIENCE and state.attempt_number > len(self._replicas)
-        if isinstance(error, RateLimitError):  # As long as any call gets through, so will this.
-            unanswered = min(spent, time.monotonic() - self._last_reply)
-            return unanswered >= RATE_LIMIT_PATIENCE + error.retry_after
+        if isinstance(error, RateLimitError):
+            return spent >= RATE_LIMIT_PATIENCE
         return state.idle_for >= PATIENCE or state.attempt_number >= _MOST_TRIES
 
     async def _is_down(self, error: Exception, began: float) -> bool:

@@ -79,7 +79,7 @@ class Replica:
         if self.asking.is_vllm:
             await self._check_name(model)
         else:
-            tokenizes = not self.asking.hosted and await self.asking.tokens("A")
+            tokenizes = await self.asking.tokens("A")
             self.asking.dialect.supported -= wire.VLLM_ONLY | (set() if tokenizes else wire.AS_VLLM)
         self._served = _pick(self.listed, model, self.address)
         return self._served
