@@ -16,8 +16,7 @@ class Kind(NamedTuple):
     usage: how `--judge` names it. Brackets mark an argument that may be left out.
     opener: `module:function` under `arena`, called with the text after the colon and the spec. It
         returns a judge, or a `Chat` if the kind reads the group `vlm`.
-    groups: the groups of options that it reads. `file` marks an argument that names a file. That
-        may change, so such a judge is never kept open between calls.
+    groups: the groups of options that it reads.
     """
 
     usage: str
@@ -38,7 +37,7 @@ class Kind(NamedTuple):
 
 SERVER = Kind("URL", "judges.backends.server.client:ServerChat.connect", "vlm http url")
 # Its opener gives a spec, which then takes the file's place.
-FILE = Kind("FILE.toml", "judges.files:read_judge_file", "file")
+FILE = Kind("FILE.toml", "judges.files:read_judge_file")
 DEFAULT = Kind("default", "judges.scorers.default:DefaultJudge", "device ray")
 KINDS = (
     SERVER,
@@ -46,9 +45,9 @@ KINDS = (
     Kind("vllm[:MODEL]", "judges.backends.server.launch:VllmChat", "vlm http launch"),
     Kind("local[:MODEL]", "judges.backends.local.chat:open_chat", "vlm device ray"),
     Kind("clip:MODEL", "judges.scorers.clip:ClipJudge", "device ray"),
-    Kind("trained[:FILE]", "judges.scorers.trained:open_trained", "device ray file"),
-    Kind("python:FILE:NAME", "judges.scorers.python:python_judge", "ray file"),
-    Kind("scores:FILE#COLUMN", "judges.scores:ScoresJudge", "file"),
+    Kind("trained[:FILE]", "judges.scorers.trained:open_trained", "device ray"),
+    Kind("python:FILE:NAME", "judges.scorers.python:python_judge", "ray"),
+    Kind("scores:FILE#COLUMN", "judges.scores:ScoresJudge"),
     Kind("mesh:anatomy|interaction", "suites.mpie.judge:MeshJudge", "ray"),
     Kind("grasp", "suites.grasp.judge:GraspJudge"),
     DEFAULT,

@@ -5,6 +5,7 @@ import atexit
 import copy
 import logging
 import os
+import re
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, closing
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 JudgeLike: TypeAlias = Judge | JudgeSpec | str | Sequence[str] | None
 
-_kept: dict[tuple[int, JudgeSpec], BaseJudge] = {}
+_kept: dict[tuple[int, JudgeSpec], tuple[BaseJudge, object]] = {}
 _kept_lock = threading.Lock()
 
 
@@ -58,7 +59,8 @@ class Runner:
 
     db: keeps the verdicts. Without it they last as long as the runner.
     budget, max_cost: the most calls and dollars, over all of its referees.
-    keep: leave a judge that was given by name open, for the next runner that names it.
+    keep: leave a judge that was given by name open, for the next runner that names it. It is
+        opened again if one of its files changes.
     """
 
     def __init__(
@@ -95,9 +97,8 @@ class Runner:
         broken = isinstance(error, JudgeError) and not isinstance(
             error, VerdictError | BudgetSpentError
         )
-        if broken and self._kept_as and (judge := _kept.pop(self._kept_as, None)):
-            atexit.unregister(judge.close)
-            await asyncio.to_thread(judge.close)
+        if broken and self._kept_as:
+            await asyncio.to_thread(_forget, self._kept_as)
 
     @property
     def calls(self) -> int:
@@ -178,16 +179,17 @@ class Runner:
         spec = self._given
         if not isinstance(spec, JudgeSpec):
             return adapt(spec)
-        spec = checked(spec)
-        parsed = map(registry.parse, spec.judges)
-        if not self._keep or any(kind.reads("file") and argument for kind, argument in parsed):
+        if not self._keep:
             return self._judges.enter_context(open_judge(spec))
+        spec = checked(spec)
+        self._kept_as, stamps = (os.getpid(), spec), _file_stamps(spec)
         with _kept_lock:
-            self._kept_as = key = os.getpid(), spec
-            if key not in _kept:
-                _kept[key] = open_judge(spec)
-                atexit.register(_kept[key].close)
-            return _kept[key]
+            if self._kept_as in _kept and _kept[self._kept_as][1] != stamps:
+                _forget(self._kept_as)
+            if self._kept_as not in _kept:
+                _kept[self._kept_as] = open_judge(spec), stamps
+                atexit.register(_kept[self._kept_as][0].close)
+            return _kept[self._kept_as][0]
 
     async def _referee(self, judge: BaseJudge, prompts: Collection[str] | None) -> Referee:
         if judge.fingerprint not in self._referees:
@@ -239,3 +241,15 @@ class Asker:
 
             work = partial(self._chat.ask, question)
             return read(await self._meter.pay(self.model, 1, guess, work, lambda r: r.usage))
+
+
+def _file_stamps(spec: JudgeSpec) -> object:
+    arguments = (re.split(r"#|:(?![/\\])", registry.parse(name)[1])[0] for name in spec.judges)
+    paths = map(os.path.expanduser, (*arguments, *spec.rubrics))
+    return [(os.stat(p).st_mtime_ns, os.stat(p).st_size) for p in paths if os.path.isfile(p)]
+
+
+def _forget(key: tuple[int, JudgeSpec]) -> None:
+    if kept := _kept.pop(key, None):
+        atexit.unregister(kept[0].close)
+        kept[0].close()

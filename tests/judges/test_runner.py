@@ -147,6 +147,18 @@ def test_a_users_judge_that_returns_something_else_is_named(said, message):
         play(Mine(), on([0]))
 
 
+def test_a_named_judge_is_kept_open_until_its_file_changes(tmp_path):
+    async def opened():
+        async with Runner(f"scores:{tmp_path}/s.csv#clip", keep=True) as runner:
+            return await runner.judge()
+
+    (tmp_path / "s.csv").write_text("id,model,clip\n1,a,1\n1,b,2\n")
+    first = wait_for(opened())
+    assert wait_for(opened()) is first
+    (tmp_path / "s.csv").write_text("id,model,clip\n1,a,30\n1,b,2\n")
+    assert wait_for(opened()) is not first
+
+
 def test_an_object_that_is_no_judge_is_refused():
     with pytest.raises(arena.InputError, match="`fingerprint` and an async `compare"):
         Runner(object())
