@@ -23,6 +23,10 @@ def command(
     videos: Annotated[
         Path | None, Option(metavar="FOLDER", help="The videos, if they are not beside TRACKS.")
     ] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option(metavar="ROLE=COLUMN", help="Name a column, as in time=t or x0=box.0. Repeatable."),
+    ] = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -31,7 +35,10 @@ def command(
     from arena.suites.grasp.mine import mine
 
     with progress_bar("videos") as progress:
-        mined = mine(tracks, out, gestures=gestures, videos=videos, seed=seed, progress=progress)
+        mined = mine(
+            tracks, out, gestures=gestures, videos=videos, columns=columns or (), seed=seed,
+            progress=progress,
+        )  # fmt: skip
     if json:
         print_json(mined.to_dict())
         return

@@ -15,7 +15,7 @@ from arena.suites.grasp.events import detect
 from arena.suites.grasp.files import read_questions
 from arena.suites.grasp.judge import PERSON
 from arena.suites.grasp.mine import mine
-from arena.suites.grasp.tracks import read_tracks
+from arena.suites.grasp.tracks import read_tables, read_tracks
 from tests.fake_server import FakeServer, completion
 from tests.grasp.planted import FACES, PLANTED, tracks
 
@@ -41,7 +41,8 @@ PHRASES = {
 def found(tmp_path):
     def events(table):
         table.to_csv(tmp_path / "tracks.csv", index=False)
-        return [event for each in read_tracks(tmp_path / "tracks.csv") for event in detect(each)]
+        [tracked] = read_tracks(*read_tables([tmp_path / "tracks.csv"]))
+        return detect(tracked)
 
     return events
 
@@ -229,6 +230,17 @@ def test_a_bad_row_is_named_and_nothing_is_written(tmp_path, row, gesture, messa
     with pytest.raises(arena.InputError, match=message):
         mine(tmp_path / "t.csv", tmp_path / "out", gestures=tmp_path / "g.csv")
     assert not (tmp_path / "out").exists()
+
+
+def test_an_estimators_own_columns_can_be_named(found, tmp_path):
+    table = tracks()
+    own = table.rename(columns={"time": "t"}).drop(columns=["gaze_x", "gaze_y"])
+    own["gaze"] = table[["gaze_x", "gaze_y"]].to_numpy().tolist()
+    own.to_json(path := tmp_path / "own.jsonl", orient="records", lines=True)
+    [tracked] = read_tracks(*read_tables([path], ["time=t", "gaze_x=gaze.0", "gaze_y=gaze.1"]))
+    assert detect(tracked) == found(table) != []
+    with pytest.raises(arena.InputError, match=r"--columns time=second needs .* video, t, person"):
+        read_tables([path], ["time=second"])
 
 
 def test_another_benchmark_is_never_written_over(write_benchmark, tmp_path):

@@ -29,6 +29,7 @@ from arena.suites.grasp.tracks import (
     Event,
     Tracks,
     read_gestures,
+    read_tables,
     read_tracks,
 )
 
@@ -70,13 +71,15 @@ def mine(
     *,
     gestures: Path | None = None,
     videos: Path | None = None,
+    columns: Sequence[str] = (),
     seed: int = 0,
     progress: Callable[[int, int], None] = lambda *_: None,
 ) -> Mined:
     """`out` changes only once everything has been made. `videos` is where the footage lies."""
     _check_out(out)
-    every = read_tracks(path)
-    given = read_gestures(gestures, every) if gestures else []
+    table, *more = read_tables([path, gestures] if gestures else [path], columns)
+    every = read_tracks(table)
+    given = read_gestures(more[0], every) if more else []
     footage = {tracks.video: _footage(tracks.video, videos or path.parent) for tracks in every}
     lacking = [video for video, file in footage.items() if file is None]
     if videos and lacking:

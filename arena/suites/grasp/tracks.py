@@ -11,13 +11,15 @@ import numpy as np
 import pandas as pd
 
 from arena.core.errors import InputError, listed
-from arena.formats.columns import find_column, need_column, numbers, texts, where
+from arena.formats.choices import choose, has_column
+from arena.formats.columns import chosen, find_column, need_column, numbers, source_of, texts, where
 from arena.formats.tables import read_table
 
 BEAT = 0.5  # The published rules look at two frames a second.
 BOX, GAZE = ["x0", "y0", "x1", "y1"], ["gaze_x", "gaze_y"]
 GESTURES = ("pointing", "showing", "giving", "reaching")
 
+_ROLES = ("video", "time", "person", *BOX, *GAZE, "start", "end", "gesture", "target")
 _MOST_TICKS_A_BEAT = 5
 _INTERPOLATED_SECONDS, _CARRIED_SECONDS = 1.5, 5.0
 _CUT = 0.25  # No face moves this far between two frames of one shot.
@@ -74,8 +76,25 @@ class Tracks:
         return {person for person, count in counts.items() if count > self.ticks(end - start) / 2}
 
 
-def read_tracks(path: Path) -> list[Tracks]:
-    table = read_table(path)
+def read_tables(paths: Sequence[Path], columns: Sequence[str] = ()) -> list[pd.DataFrame]:
+    """Each `ROLE=COLUMN` is applied to the tables that have that column."""
+    tables = list(map(read_table, paths))
+    for choice in columns:
+        role, _, column = (part.strip() for part in choice.partition("="))
+        fitting = [table for table in tables if has_column(table, column)]
+        if role not in _ROLES or not fitting:
+            raise InputError(
+                f"--columns {choice} needs one of the roles {', '.join(_ROLES)}, and one of the "
+                f"columns {listed([name for table in tables for name in table], 30)}."
+            )
+        for table in fitting:
+            # These roles are no other table's, so a general one resolves the name or dotted path.
+            found = choose(table, {"output": column})
+            table[role] = found[chosen(found, "output")]
+    return tables
+
+
+def read_tracks(table: pd.DataFrame) -> list[Tracks]:
     rows = pd.DataFrame({"video": _filled(table, "video"), "person": _people(table, "person")})
     for name in ("time", *BOX, *GAZE):
         rows[name] = numbers(table, need_column(table, [name], name))
@@ -95,13 +114,12 @@ def read_tracks(path: Path) -> list[Tracks]:
     _check(table, repeated, "an earlier row has this video, time and person. Keep one of them")
     rows.loc[rows[GAZE].isna().any(axis=1), GAZE] = np.nan
     if (rows := rows.dropna(subset=BOX)).dropna().empty:
-        raise InputError(f"No row of {path} has both a face box and a gaze point. Fill them in.")
+        raise InputError(f"No row of {source_of(table)} has a face box and a gaze. Fill them in.")
     return [_on_grid(str(video), own) for video, own in rows.groupby("video", sort=True)]
 
 
-def read_gestures(path: Path, tracked: Sequence[Tracks]) -> list[Event]:
+def read_gestures(table: pd.DataFrame, tracked: Sequence[Tracks]) -> list[Event]:
     """A row has video, start, person and gesture, and may have end and target."""
-    table = read_table(path)
     videos = {tracks.video: (tracks.span, set(tracks.rows["person"])) for tracks in tracked}
     names, makers = _filled(table, "video"), _people(table, "person")
     _check(table, ~np.isin(names, list(videos)), f"video is none of {listed(sorted(videos), 3)}")
