@@ -228,7 +228,7 @@ def test_a_bad_row_is_named_and_nothing_is_written(tmp_path, row, gesture, messa
     (tmp_path / "t.csv").write_text(head + row)
     (tmp_path / "g.csv").write_text(f"{GESTURES.splitlines()[0]}\n{gesture}")
     with pytest.raises(arena.InputError, match=message):
-        mine(tmp_path / "t.csv", tmp_path / "out", gestures=tmp_path / "g.csv")
+        mine(tmp_path / "t.csv", tmp_path / "out", gestures=gesture and tmp_path / "g.csv")
     assert not (tmp_path / "out").exists()
 
 
