@@ -185,6 +185,9 @@ def coded(table: pd.DataFrame, column: str) -> tuple[NDArray[np.intp], list[str]
         codes, cells = np.arange(len(table)), table[column]
     if cells.dtype.kind in "iu" and not (codes < 0).any():
         return codes, list(map(str, cells.tolist()))
+    is_text = isinstance(cells.dtype, pd.StringDtype) and not (codes < 0).any()
+    if is_text and cells.str.fullmatch(r"[!-~]([ -~]*[!-~])?").all():  # Nothing to tidy.
+        return codes, cells.tolist()
     cells = cells.tolist() + [""] * bool((codes < 0).any())
     places: dict[str, int] = {}
     merged = [places.setdefault(text_of(cell), len(places)) for cell in cells]

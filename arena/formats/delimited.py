@@ -1,10 +1,10 @@
-"""CSV and its relatives, parsed by pandas. Every cell stays text, so `007` and `NA` survive."""
+"""CSV and its relatives, parsed by Arrow. Every cell stays text, so `007` and `NA` survive."""
 
-import csv
-import io
 import re
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from arena.core.errors import InputError
 from arena.formats.files import check_shape, unfenced
@@ -41,37 +41,53 @@ def delimited_grid(text: str, source: str, separator: str) -> pd.DataFrame:
     """Every row, the header among them. Short rows are filled with empty cells."""
     head = _head(text, separator)
     at = header_row(head)
-    spaced = len(head[at]) > 1 and all(cell.startswith(" ") for cell in head[at][1:] if cell)
-    quoted = _is_quoted(text, separator, at, source)
-    width, grid = max(map(len, head)), None
-    marks = [text.count(mark) for mark in ("\n", "\r", separator)]
-    while grid is None:
-        check_shape(source, max(marks[:2]), width, len(text) - sum(marks))
-        try:
-            grid = pd.read_csv(
-                io.BytesIO(
-                    f"{separator * width}\n{text}".encode()
-                ),  # The first row sets the width.
-                sep=separator,
-                header=None,
-                dtype=object,
-                na_filter=False,
-                skip_blank_lines=False,
-                skipinitialspace=spaced,
-                quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-                low_memory=False,  # Or a long row at the start of a chunk is cut without a word.
-            ).iloc[1:]
-        except pd.errors.ParserError as error:
-            if "out of memory" in str(error):
-                raise MemoryError from None
-            if not (longer := re.search(r"saw (\d+)", str(error))):
-                raise InputError(
-                    f"{source} cannot be read as CSV ({error}). Save it again."
-                ) from None
-            width = int(longer[1])
-    if re.search(f"'{FORMULA}", text):
+    quoted, marks = _is_quoted(text, separator, at, source), re.escape(separator)
+    if len(head[at]) > 1 and all(cell.startswith(" ") for cell in head[at][1:] if cell):
+        text = re.sub(rf'(?<![^{marks}\r\n]) *({_OPENED}")?', r"\1", text)  # As in `a, "b, c"`.
+    grid, uneven = _rows_of_width(len(head[at]), text, separator, quoted, source)
+    if uneven:
+        rows, filled = len(grid) + sum(map(len, uneven.values())), len(text) - text.count(separator)
+        check_shape(source, rows, max(len(head[at]), *uneven), filled)
+        parts = [grid]
+        for width, lines in uneven.items():
+            part = _rows_of_width(width, "\n".join(lines.values()), separator, quoted, source)[0]
+            parts.append(part.set_axis(list(lines)))
+        grid = pd.concat(parts).sort_index().fillna("")
+    if "'" in text and re.search(f"'{FORMULA}", text):
         grid = grid.replace(f"^'({FORMULA})", r"\1", regex=True)
     return grid
+
+
+def _rows_of_width(
+    width: int, text: str, separator: str, quoted: bool, source: str
+) -> tuple[pd.DataFrame, dict[int, dict[int, str]]]:
+    """Arrow reads one width at a time. The other rows come back unread, by width and number."""
+    uneven: dict[int, dict[int, str]] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        uneven.setdefault(row.actual_columns, {})[row.number] = row.text
+        return "skip"
+
+    check_shape(source, text.count("\n" if "\n" in text else "\r"), width, len(text))
+    names = list(map(str, range(width)))
+    try:
+        cells = pyarrow.csv.read_csv(
+            pa.BufferReader(text.encode() or b"\n"),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 25),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                quote_char='"' if quoted else False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{source} cannot be read as CSV ({error}). Save it again.") from None
+    skipped = [number for lines in uneven.values() for number in lines]
+    numbers = pd.RangeIndex(1, len(cells) + len(skipped) + 1).difference(skipped)
+    return cells.to_pandas().set_axis(numbers).set_axis(range(width), axis=1), uneven
 
 
 def separator_of(text: str) -> str:
@@ -97,7 +113,7 @@ def _head(text: str, separator: str) -> list[list[str]]:
 
 
 def _is_quoted(text: str, separator: str, at: int, source: str) -> bool:
-    """Whether quotation marks enclose cells. pandas would let a stray one swallow rows."""
+    """Whether quotation marks enclose cells. Arrow would let a stray one swallow rows."""
     if '"' not in text:
         return True
     inside = rf"[^{re.escape(separator)}\r\n]"

@@ -36,9 +36,9 @@ def table_from_grid(grid: pd.DataFrame, source: str) -> pd.DataFrame:
     table = table.drop(columns=[name for name in unnamed if _blank(table[name]).all()])
     blank = repeated = table.index
     for name in table.columns:  # Each column is asked only about the rows still in doubt.
-        blank = blank[_blank(table[name].loc[blank])]
+        blank = blank[_blank(table[name].reindex(blank))]
         header = [""] if name in unnamed else [name, f"\ufeff{name}"]
-        repeated = repeated[table[name].loc[repeated].isin(header).to_numpy()]
+        repeated = repeated[table[name].reindex(repeated).isin(header).to_numpy()]
     return table.drop(index=blank.union(repeated) if table.shape[1] > 1 else blank)
 
 
@@ -104,4 +104,6 @@ def _is_number(cell: Any) -> bool:
 
 
 def _blank(cells: pd.Series) -> Any:
+    if cells.dtype != object:
+        return (cells.str.strip() == "").to_numpy(dtype=bool)
     return np.fromiter(map(is_blank, cells.tolist()), bool, len(cells))

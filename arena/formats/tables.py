@@ -104,7 +104,7 @@ def _parse(path: Path, embedded: Embedded, as_rows: bool) -> dict[str, pd.DataFr
     start = text[:1000].lstrip()[:1] if suffix not in SUFFIXES else ""
     if not text or text.isspace():
         raise InputError(f"{path} is empty. Save it again.")
-    ends = text.count("\n"), text.count("\r")
+    ends = text.count("\n"), text.count("\r") if "\r" in text else 0
     check_shape(path, max(ends), 1, len(text) - sum(ends))
     if suffix in _JSON or start in ("{", "["):
         return _from_json(text, path, as_rows)

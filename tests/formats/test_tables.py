@@ -91,12 +91,15 @@ def test_refusals(tree, name, content, message):
     [
         ("un château près de la forêt", "cp1252"),
         ("a “naïve” café", "cp1252"),
+        *((word, "cp1252") for word in ("modèle", "Größe", "señor", "déjà vu", "£5", "Dalí style")),
         ("kočka sedí na dřevěném stole", "cp1250"),
         ("żółta łódź na jeziorze", "cp1250"),
         ("кот сидит на столе", "cp1251"),
+        ("μια γάτα στο τραπέζι", "cp1253"),
+        ("一隻貓坐在桌子上", "cp950"),
         ("一只猫坐在桌子上", "gbk"),
         ("猫がテーブルの上に座っている", "cp932"),
-        ("탁자 위의 고양이", "cp949"),
+        ("탁자 위의 고양이 똠방각하", "cp949"),
     ],
 )
 def test_a_code_page_is_read_and_announced(tree, caplog, text, encoding):
@@ -124,6 +127,15 @@ def test_stray_quotation_marks_swallow_no_row(tree):
     assert len(read_table(root / "v.tsv")) == 53
     with pytest.raises(InputError, match="row 2: a quotation mark"):
         read_table(root / "v.csv")
+
+
+def test_uneven_rows_keep_their_order_and_numbers(tree):
+    text = 'Title\n\nid,prompt,tag\n1,"a\nb"\n2,c,d,,\n\n3,"e\n\nf",g\n4\n5,h\n'
+    table = read_table(tree({"t.csv": text}) / "t.csv")
+    assert table.reset_index().values.tolist() == [
+        [4, "1", "a\nb", ""], [5, "2", "c", "d"], [7, "3", "e\n\nf", "g"], [8, "4", "", ""],
+        [9, "5", "h", ""],
+    ]  # fmt: skip
 
 
 def test_a_last_prompt_is_no_totals_row(tree):
