@@ -1,8 +1,9 @@
 """Tables with a row per preference pair, and tables of verdicts."""
 
 import json
+import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,8 @@ from arena.formats.columns import (
 from arena.formats.names import key
 from arena.formats.outcomes import Contestants, side_named
 
+Spellings = tuple[list[str], list[str], list[str]]  # Of a side's model, content and media columns.
+
 _ID = ("pair_id", *names.ROW_ID)
 _TEXT = ("prompt_text", "text", *names.PROMPT_TEXT, "instruct_prompt")
 _INPUTS = ("prompt_images", *names.INPUTS)
@@ -50,11 +53,11 @@ def read_pairs(table: pd.DataFrame, folder: Path, task: Task | None = None) -> l
     ids = _ids(table)
     if find_column(table, ["rejected"]) and not chosen(table, "output_a"):
         better = need_column(table, ["chosen"], "the chosen output")
-        a, b = (_sides(table, folder, [f"{n}_model"], [n], []) for n in (better, "rejected"))
+        a, b = _sides(table, folder, [([f"{n}_model"], [n], []) for n in (better, "rejected")])
         choices: list[Choice | None] = ["a"] * len(table)
     else:
         spelled = [_columns_of(side, table) for side in "ab"]
-        a, b = (_sides(table, folder, *columns) for columns in spelled)
+        a, b = _sides(table, folder, spelled)
         choices = _choices(table, spelled)
     prompts = _prompts(table, folder)
     shared = _prompt_ids(table)
@@ -98,8 +101,7 @@ def _ids(table: pd.DataFrame) -> list[str]:
     return ids
 
 
-def _columns_of(side: str, table: pd.DataFrame) -> tuple[list[str], list[str], list[str]]:
-    """The names that this side's model, content and media may stand under."""
+def _columns_of(side: str, table: pd.DataFrame) -> Spellings:
     from_zero = find_column(table, [form.format(0) for form in (*_MODEL, *_CONTENT, *_MEDIA)])
     spellings = (_FROM_ZERO if from_zero else _SPELLINGS)[side]
     model, content, media = (
@@ -116,23 +118,26 @@ def _cells(table: pd.DataFrame, wanted: Iterable[str]) -> list[Any]:
     return table[column].tolist() if column else [None] * len(table)
 
 
-def _sides(
-    table: pd.DataFrame, folder: Path, model: list[str], content: list[str], media: list[str]
-) -> list[Side]:
-    named = find_column(table, model)
-    models = texts(table, named) if named else [""] * len(table)
-    rows = zip(models, _cells(table, content), _cells(table, media), strict=True)
-    return [
-        Side(name, tuple(_files(cell, folder)))
-        if _names_media(cell)
-        else Side(name, _interleaved(_text(cell), _files(files, folder)))
-        for name, cell, files in rows
-    ]
+def _sides(table: pd.DataFrame, folder: Path, spelled: list[Spellings]) -> Iterator[list[Side]]:
+    """Among answers in words, one that ends in `.png` is text unless there is such a file."""
+    outputs = (cell for _, content, _ in spelled for cell in _cells(table, content))
+    are_files = [_names_media(cell) for cell in outputs if not is_blank(cell)]
+    mostly_files = 2 * sum(are_files) > len(are_files)
+
+    def pieces(cell: Any, media: Any) -> tuple[Piece, ...]:
+        files = _files(cell, folder) if _names_media(cell) else []
+        if files and (mostly_files or all(map(os.path.isfile, files))):
+            return tuple(files)
+        return _interleaved(_text(cell), _files(media, folder))
+
+    for model, content, media in spelled:
+        named = find_column(table, model)
+        models = texts(table, named) if named else [""] * len(table)
+        rows = zip(models, _cells(table, content), _cells(table, media), strict=True)
+        yield [Side(name, pieces(cell, files)) for name, cell, files in rows]
 
 
-def _choices(
-    table: pd.DataFrame, spelled: list[tuple[list[str], list[str], list[str]]]
-) -> list[Choice | None]:
+def _choices(table: pd.DataFrame, spelled: list[Spellings]) -> list[Choice | None]:
     """The sides go by the names of their models' columns, or else of their outputs'."""
     column = need_column(table, _CHOSEN, "people's choice")
     a, b = (find_column(table, [*model, *content, *media]) for model, content, media in spelled)

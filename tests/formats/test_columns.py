@@ -213,6 +213,13 @@ def test_pairs_with_other_names():
     assert (pair.prompt, pair.a.pieces, pair.b.pieces, pair.chosen) == (("Q",), ("1",), ("2",), "b")
 
 
+def test_an_answer_that_ends_like_a_file_is_text():
+    table = table_of(
+        prompt="Q", output_a="It is saved in results/plot.png", output_b="No", label="a"
+    )
+    assert pairs.read_pairs(table, Path())[0].a.pieces == ("It is saved in results/plot.png",)
+
+
 def test_an_instruction_is_shown_with_its_input():
     table = table_of(instruction="Translate", input="chat", output_1="cat", output_2="dog", label=1)
     (pair,) = pairs.read_pairs(table, Path())
