@@ -44,6 +44,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     )
     from arena.report.document import write_report as write_report
     from arena.suites.grasp.reward import GraspReward as GraspReward
+    from arena.suites.mpie.scoring import mesh as mesh
 
 __version__ = "0.1.0"
 
@@ -69,6 +70,7 @@ _HOMES = {
     "arena.jobs.audit.results": ["Audit"],
     "arena.report.document": ["write_report"],
     "arena.jobs.train.job": ["train"],
+    "arena.suites.mpie.scoring": ["mesh"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from arena.cli.options import DEFAULT_DB, Json, with_judge_options
+from arena.cli.options import DEFAULT_DB, Json, judge_options_except
 from arena.cli.output import JUDGE_FAILED, console, print_json, warn
 from arena.cli.progress import progress_bar
 from arena.judges.spec import JudgeSpec
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from arena.ranking.results import Leaderboard
 
 
-@with_judge_options
+@judge_options_except("criteria")
 def command(
     spec: JudgeSpec,
     out: Annotated[

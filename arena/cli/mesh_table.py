@@ -11,7 +11,11 @@ from arena.suites.mpie.records import AXES
 _HEADINGS = dict(
     zip(AXES, ("Count", "ID", "Anatomy", "Interact", "Instruct", "Quality"), strict=True)
 )
-_ASKED = ("count", "instruction")
+_WAYS = {
+    **dict.fromkeys(("count", "instruction"), "--judge with a VLM asks Count and Instruction"),
+    "identity": "--faces gives Identity",
+    "quality": "--judge trained gives Quality",
+}
 
 
 def print_means(means: Means, console: Console, by: str | None = None) -> None:
@@ -19,18 +23,15 @@ def print_means(means: Means, console: Console, by: str | None = None) -> None:
     if means.scenes and means.scenes > 1:
         say(
             console,
-            f"{means.samples:,} samples in {means.scenes:,} scenes. Under each mean is its 95% "
+            f"{means.samples:,} prompts in {means.scenes:,} scenes. Under each mean is its 95% "
             f"interval, from resampling scenes {ROUNDS:,} times. Higher is better.",
         )
     if any(mean.partial for row in means.models for mean in row.axes.values()):
-        say(console, "* Scored on only part of the samples; --json has the counts.")
+        say(console, "* Scored on only part of the prompts; --json has the counts.")
     for basis in dict.fromkeys(means.basis.values()):
         say(console, f"{_names([a for a in AXES if means.basis.get(a) == basis])}: {basis}.")
     if absent := [axis for axis in AXES if axis not in means.basis]:
-        ways = ["--judge asks a VLM for Count and Instruction"] * bool({*_ASKED} & {*absent})
-        ways += ["a pack's records give Identity and Quality"] * bool(
-            {"identity", "quality"} & {*absent}
-        )
+        ways = list(dict.fromkeys(_WAYS[axis] for axis in absent if axis in _WAYS))
         say(console, f"Not scored: {_names(absent)}" + (f" ({'; '.join(ways)})." if ways else "."))
     print_notes(means.notes, console)
     for name, models in means.categories.items():

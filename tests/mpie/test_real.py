@@ -37,7 +37,7 @@ def alone(people):
 
 def test_people_are_found_where_they_are(alone):
     assert not alone.failures
-    hug, jog = alone.rows["couple_hugging_01"], alone.rows["person_jogging_01"]
+    hug, jog = ({k.model: r for k, r in alone.rows.items() if k.prompt == p} for p in PROMPTS)
     assert hug["blank"]["measurements"]["recon_fail"] and hug["blank"]["anatomy"] == 0
     for model in ("dall-e3", "sdxl"):
         assert hug[model]["measurements"]["n_detected_raw"] == 2

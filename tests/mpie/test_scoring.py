@@ -1,6 +1,7 @@
 """From folders of images to scores, and on into judges and comparisons."""
 
 import io
+import shutil
 import threading
 from contextlib import closing
 
@@ -190,7 +191,7 @@ def test_the_mesh_judges_share_bodies_and_follow_the_prompts_columns(scenes, che
         (["--suppress-duplicates"], "Add --multi-hmr"),
         (["--max-side", "512"], "Add --judge"),
         (["--bodies", "nowhere"], "holds no bodies"),
-        (["--judge", "mesh:anatomy"], "needs one VLM"),
+        (["--judge", "mesh:anatomy"], "need one VLM"),
         (["--cluster", "nothing"], "no column 'nothing'"),
     ],
 )
@@ -206,3 +207,20 @@ def test_an_overlay_stays_in_its_folder(mesh, scenes, tmp_path):
     mesh(write_lines(tmp_path / "table.jsonl", [row]), *options, "--overlays", "drawn")
     (path,) = tmp_path.rglob("*.overlay.jpg")
     assert path.relative_to(tmp_path).parts == ("drawn", "%2E.", "%2E.%2F..%2Fx.overlay.jpg")
+
+
+def test_samples_are_scored_apart_and_each_prompt_weighs_the_same(mesh, scenes):
+    home = scenes / "outputs"
+    sources = {"p0/1": "sound/p0", "p0/2": "sound/p1", "p0/3": "sound/p0", "p1/1": "fused/p1"}
+    for name, source_ in sources.items():
+        for ending in (".png", ".npz"):
+            (scenes / "seeds/mixed" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(home / f"{source_}{ending}", scenes / f"seeds/mixed/{name}{ending}")
+    layout = "--layout", "{model}/{id}/{sample}.png", "--prompts", scenes / "prompts.jsonl"
+    found = mesh(scenes / "seeds", *layout, "--bodies", scenes / "seeds", "--overlays", "drawn")
+    scores = {f"{r['sample_id']}/{r['sample']}": r["interaction"] for r in found["records"]}
+    assert list(scores) == list(sources) and scores["p0/2"] == 1 > scores["p1/1"]
+    mean = found["models"][0]["interaction"]
+    assert (mean["score"], mean["n"]) == (pytest.approx((1 + scores["p1/1"]) / 2), 4)
+    assert (scenes.parent / "drawn/mixed/p0/3.overlay.jpg").exists()
+    assert len(source.stored(scenes.parent / "arena.duckdb")["mesh:anatomy"].scores) == 4

@@ -56,6 +56,8 @@ OPEN = FrontEnd(
     cores=2,
     caution="These bodies are not Multi-HMR's, so the scores do not compare with published ones.",
 )
+# The same models on a frame of video. Its answers are not cached.
+FOOTAGE = FrontEnd("DETR + MediaPipe", {}, "footage")
 
 
 def multi_hmr(
@@ -131,14 +133,19 @@ class Worker:
     def reconstruct(self, file: bytes, track: str) -> tuple[bytes, bytes]:
         """The packed bodies in an image file. Raises VerdictError if the front end fails on it."""
         image = on_track(load_image(media_from_bytes(file)), track)
-        with self._turn:
-            answer = self._exchange(self._running(), {"pixels": np.asarray(image)})
-        if "error" in answer:
-            raise VerdictError(f"The front end failed: {answer['error']}")
+        answer = self.ask({"pixels": np.asarray(image)})
         try:
             return pack(from_arrays(answer, image.size, "The front end's answer"))
         except InputError as error:
             raise VerdictError(str(error)) from None
+
+    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        """The front end's arrays for `pixels`, and for whatever else its module takes."""
+        with self._turn:
+            answer = self._exchange(self._running(), request)
+        if "error" in answer:
+            raise VerdictError(f"The front end failed: {answer['error']}")
+        return answer
 
     def close(self) -> None:
         """End the process, even in the middle of an image."""

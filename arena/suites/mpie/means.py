@@ -1,11 +1,13 @@
 """Each model's mean on each axis, with intervals that resample whole scenes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from arena.core.errors import InputError, listed
@@ -13,7 +15,7 @@ from arena.formats.columns import text_of
 from arena.formats.names import key
 from arena.suites.mpie import formulas
 from arena.suites.mpie.records import AXES, read_summary
-from arena.suites.mpie.sheet import Sheet
+from arena.suites.mpie.sheet import Row, Sheet
 
 ROUNDS = 2000
 _SCENE_COLUMNS = ("scene", "anchor")
@@ -43,7 +45,11 @@ class ModelMeans:
 
 @dataclass(frozen=True)
 class Means:
-    """`models` is in the order of Anatomy, best first. `scenes` is None for a published table."""
+    """Each model's mean on each of MPIE-Eval's axes, in the order of Anatomy, best first.
+
+    samples: the prompts, as MPIE-Bench calls them. It and `scenes` are None for a published table.
+    records: each image's scores and measurements. `failures` names the images that lack one.
+    """
 
     models: Sequence[ModelMeans]
     basis: Mapping[str, str]
@@ -52,6 +58,16 @@ class Means:
     scenes: int | None = None
     notes: Sequence[str] = ()
     categories: Mapping[str, Sequence[ModelMeans]] = field(default_factory=dict)
+    failures: Sequence[str] = ()
+    records: Sequence[Row] = field(default=(), repr=False)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each model and axis."""
+        return pd.DataFrame(
+            {"model": row.model, "axis": axis, **asdict(mean)}
+            for row in self.models
+            for axis, mean in row.axes.items()
+        )
 
     def to_dict(self) -> dict[str, Any]:
         def flat(rows: Sequence[ModelMeans]) -> list[dict[str, Any]]:
@@ -62,26 +78,28 @@ class Means:
             ]
 
         categories = {name: flat(rows) for name, rows in self.categories.items()}
-        return {**asdict(self), "models": flat(self.models), "categories": categories}
+        return {**vars(self), "models": flat(self.models), "categories": categories}
 
 
 def sheet_means(
     sheet: Sheet, *, cluster: str | None = None, by: str | None = None, seed: int = 0
 ) -> Means:
-    """A scene is a value of `cluster`, else of a `scene` or `anchor` column, else one sample."""
+    """A scene is a value of `cluster`, else of a `scene` or `anchor` column, else a prompt."""
     scenes = _scenes(sheet, cluster)
     groups: dict[str, dict[str, str]] = {}
-    for sample_id, name in (column_values(sheet.samples, by) if by else {}).items():
-        groups.setdefault(name or "(blank)", {})[sample_id] = scenes[sample_id]
+    for prompt, name in (column_values(sheet.prompts, by) if by else {}).items():
+        groups.setdefault(name or "(blank)", {})[prompt] = scenes[prompt]
     count = len(set(scenes.values()))
     few = [f"With only {count} scenes the intervals are rough."] * (1 < count < _FEW_SCENES)
     return Means(
         _models(sheet, scenes, seed),
         {axis: sheet.basis[axis] for axis in AXES if axis in sheet.basis},
-        samples=len(sheet.samples),
+        samples=len(sheet.prompts),
         scenes=count,
         notes=(*sheet.notes, *few),
         categories={name: _models(sheet, groups[name], seed) for name in sorted(groups)},
+        failures=sheet.failures,
+        records=sheet.records(),
     )
 
 
@@ -123,43 +141,53 @@ def scene_mean(scores: Sequence[float], scenes: Sequence[str], seed: int = 0) ->
     return Mean(score, low, high, len(scores))
 
 
-def column_values(samples: Mapping[str, Mapping[str, Any]], name: str) -> dict[str, str]:
+def column_values(prompts: Mapping[str, Mapping[str, Any]], name: str) -> dict[str, str]:
     """Each sample's value in the column of this name, whatever its case."""
-    columns = list(dict.fromkeys(column for row in samples.values() for column in row))
+    columns = list(dict.fromkeys(column for row in prompts.values() for column in row))
     found = next((column for column in columns if key(column) == key(name)), None)
     if found is None:
         raise InputError(
             f"The prompts have no column {name!r}. They have: {listed(columns, 30) or 'none'}."
         )
-    return {sample_id: text_of(row.get(found)) for sample_id, row in samples.items()}
+    return {prompt: text_of(row.get(found)) for prompt, row in prompts.items()}
 
 
-def scene_column(samples: Mapping[str, Mapping[str, Any]]) -> str | None:
-    known = {key(column): column for row in samples.values() for column in row}
+def scene_column(prompts: Mapping[str, Mapping[str, Any]]) -> str | None:
+    known = {key(column): column for row in prompts.values() for column in row}
     return next((known[name] for name in _SCENE_COLUMNS if name in known), None)
 
 
 def _scenes(sheet: Sheet, cluster: str | None) -> dict[str, str]:
-    column = cluster or scene_column(sheet.samples)
-    given = column_values(sheet.samples, column) if column else {}
-    return {s: f"scene {given[s]}" if given.get(s) else f"sample {s}" for s in sheet.samples}
+    column = cluster or scene_column(sheet.prompts)
+    given = column_values(sheet.prompts, column) if column else {}
+    return {
+        id_: f"scene {given[id_]}" if given.get(id_) else f"prompt {sheet.contents.get(id_, id_)}"
+        for id_ in sheet.prompts
+    }
 
 
 def _models(sheet: Sheet, scenes: Mapping[str, str], seed: int) -> list[ModelMeans]:
-    """The means over the samples in `scenes`."""
-    rows: dict[str, list[tuple[str, Mapping[str, Any]]]] = {}
-    for sample_id, scene in scenes.items():
-        for model, row in sheet.rows.get(sample_id, {}).items():
-            rows.setdefault(model, []).append((scene, row))
+    """The means over the prompts in `scenes`. Each weighs the same, however many samples it has."""
+    rows: dict[str, dict[str, list[Row]]] = {}
+    for image, row in sheet.rows.items():
+        if image.prompt in scenes:
+            rows.setdefault(image.model, {}).setdefault(image.prompt, []).append(row)
     found = []
     for model, own in rows.items():
         axes = {}
         for axis in AXES:
-            if scored := [(row[axis], scene) for scene, row in own if row.get(axis) is not None]:
-                mean = scene_mean([score for score, _ in scored], [s for _, s in scored], seed)
+            scored = {
+                prompt: values
+                for prompt, samples in own.items()
+                if (values := [row[axis] for row in samples if row.get(axis) is not None])
+            }
+            if scored:
+                means = list(map(fmean, scored.values()))
+                mean = scene_mean(means, [scenes[prompt] for prompt in scored], seed)
                 enough = (0.8 if len(scored) == len(own) else 0.9) * len(scenes)
-                axes[axis] = Mean(mean.score, mean.low, mean.high, mean.n, len(scored) < enough)
-        found.append(ModelMeans(model, len(own), axes))
+                images = sum(map(len, scored.values()))
+                axes[axis] = replace(mean, n=images, partial=len(scored) < enough)
+        found.append(ModelMeans(model, sum(map(len, own.values())), axes))
     return _ordered(found)
 
 

@@ -16,6 +16,7 @@ from arena.suites.mpie.cache import Cache, Sighting
 from arena.suites.mpie.masks import BONES, Mask, find_leftovers
 from arena.suites.mpie.measure import on_track
 from arena.suites.mpie.measurer import Subject
+from arena.suites.mpie.sheet import ImageKey
 from arena.suites.mpie.worker.skeleton import project
 
 LEGEND = (
@@ -41,11 +42,10 @@ def stored_overlay(db: Path, image: Media) -> Image.Image | None:
     return None if sighting is None else _from_cache(cache, image, sighting)
 
 
-def save_overlay(
-    cache: Cache, subject: Subject, caption: str, folder: Path, model: str, prompt_id: str
-) -> None:
-    """As `folder/MODEL/ID.overlay.jpg`, a name that cannot be the output's own."""
-    path = folder / _file_name(model) / f"{_file_name(prompt_id)}.overlay.jpg"
+def save_overlay(cache: Cache, subject: Subject, caption: str, folder: Path, key: ImageKey) -> None:
+    """As `folder/MODEL/ID[/SAMPLE].overlay.jpg`, a name that cannot be the output's own."""
+    *folders, name = map(_file_name, filter(None, (key.model, key.prompt, key.sample)))
+    path = folder.joinpath(*folders, f"{name}.overlay.jpg")
     if picture := _from_cache(cache, subject.image, subject.sighting, caption):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -17,24 +17,41 @@ from arena.formats.layouts import folders
 KINDS = ("mesh_v3", "mesh_anat_exp", "mesh_v31", "vlm_judge_v1", "instr_v2", "arcface_v1", "hpsv2")
 
 _NOT_COLUMNS = ("sample_id", "prompt", "ref_relpaths", "gt_relpath", "target_file")
+_ORDER = "\nThe portraits, in order: "
 PORTRAIT = re.compile(r"\bR\d+\b")
 
 
 @dataclass(frozen=True)
-class Sample:
-    """A row of the manifest. `references` maps each portrait that counts, by name, to its file."""
+class Entry:
+    """A row of the manifest, which MPIE-Bench calls a sample.
+
+    `everyone` maps each portrait of the scene, by name, to its file. `target` is the real photo.
+    """
 
     id: str
     instruction: str
-    references: dict[str, str]
+    everyone: dict[str, str]
+    target: str
     columns: dict[str, Any]
+
+    @property
+    def references(self) -> dict[str, str]:
+        """The manifest lists everyone in the scene; the instruction may ask for two of them."""
+        wanted = set(PORTRAIT.findall(self.instruction))
+        named = {name: file for name, file in self.everyone.items() if name in wanted}
+        return named or self.everyone
 
     @property
     def text(self) -> str:
         """The instruction speaks of R3 and R4, so a judge must be told which picture is which."""
         if not self.references or not all(map(PORTRAIT.fullmatch, self.references)):
             return self.instruction
-        return f"{self.instruction}\nThe portraits, in order: {', '.join(self.references)}."
+        return f"{self.instruction}{_ORDER}{', '.join(self.references)}."
+
+
+def instruction_of(text: str) -> str:
+    """A prompt's text without what `Entry.text` adds for a judge."""
+    return text.partition(_ORDER)[0]
 
 
 def is_pack(path: Path) -> bool:
@@ -84,8 +101,8 @@ def load_pack(path: Path, files: FileIndex, *, references: bool = True) -> Datas
     return replace(dataset, problems=(*problems.values(), *dataset.problems), task="anatomy")
 
 
-def read_manifest(path: Path) -> list[Sample]:
-    samples: dict[str, Sample] = {}
+def read_manifest(path: Path) -> list[Entry]:
+    samples: dict[str, Entry] = {}
     for place, row in json_records(manifest_of(path)):
         sample_id, instruction = text_of(row.get("sample_id")), text_of(row.get("prompt"))
         portraits = row.get("ref_relpaths") or []
@@ -97,7 +114,8 @@ def read_manifest(path: Path) -> list[Sample]:
             raise InputError(f"{place} repeats the sample {sample_id}. Keep one.")
         columns = {key: value for key, value in row.items() if key not in _NOT_COLUMNS}
         columns = {**columns_of(sample_id), **columns, "n_references": len(portraits)}
-        samples[sample_id] = Sample(sample_id, instruction, _named(portraits, instruction), columns)
+        target = text_of(row.get("gt_relpath")).replace("\\", "/")
+        samples[sample_id] = Entry(sample_id, instruction, _named(portraits), target, columns)
     return list(samples.values())
 
 
@@ -145,11 +163,8 @@ def entries(folder: Path) -> list[Path]:
         raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
 
 
-def _named(paths: list[str], instruction: str) -> dict[str, str]:
-    """The manifest lists everyone in the scene; the instruction may ask for two of them."""
-    names = [PurePosixPath(path.replace("\\", "/")).stem.partition("_")[0] for path in paths]
-    if len(set(names)) < len(names):
-        return {path: path for path in paths}
-    every = dict(zip(names, (path.replace("\\", "/") for path in paths), strict=True))
-    wanted = set(PORTRAIT.findall(instruction))
-    return {name: path for name, path in every.items() if name in wanted} or every
+def _named(paths: list[str]) -> dict[str, str]:
+    """By the start of each file's name, such as R3, or by its path where those repeat."""
+    paths = [path.replace("\\", "/") for path in paths]
+    names = [PurePosixPath(path).stem.partition("_")[0] for path in paths]
+    return dict(zip(names if len(set(names)) == len(names) else paths, paths, strict=True))

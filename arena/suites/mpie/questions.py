@@ -140,7 +140,7 @@ def read_answer(reply: str, truncated: bool = False) -> float:
     ]
     words = words[words[:1] == ["answer"] :]
     # "No, he is not" is an answer; "No image was given" is not.
-    alone = len(words) == 1 or re.search(r"(?i)^\W*(answer\W+)?\w+\W*[,:;-]", _visible(reply))
+    alone = len(words) == 1 or re.search(r"(?i)^\W*(answer\W+)?\w+\W*[,:;-]", spoken(reply))
     if not (words and words[0] in ANSWERS and alone) or set(words) >= set(ANSWERS):
         raise VerdictError(f"The reply {reply[:80]!r} is not yes, partial or no.", reply)
     return ANSWERS[words[0]]
@@ -148,10 +148,11 @@ def read_answer(reply: str, truncated: bool = False) -> float:
 
 def _opening(reply: str, truncated: bool) -> list[str]:
     """The words of the first sentence, less one that was cut off: "1" may have begun "12"."""
-    first, *rest = re.split(r"[.!?](?!\d)|\n", _visible(reply).lower(), maxsplit=1)
+    first, *rest = re.split(r"[.!?](?!\d)|\n", spoken(reply).lower(), maxsplit=1)
     words = re.findall(r"[^\W_]+", first)
     return words[:-1] if truncated and not rest else words
 
 
-def _visible(reply: str) -> str:
+def spoken(reply: str) -> str:
+    """The reply without its thoughts."""
     return reply.rpartition("</think>")[2].partition("<think>")[0].strip()

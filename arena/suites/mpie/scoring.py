@@ -2,287 +2,321 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, replace
-from functools import partial
+from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, TypeAlias
 
-from arena.core.content import Dataset, Prompt
-from arena.core.errors import InputError, JudgeError, MediaError, VerdictError, listed
-from arena.core.media import Media
-from arena.core.tasks import map_concurrently
+from arena.core.content import Dataset
+from arena.core.errors import InputError, listed
+from arena.core.media_files import FileIndex
+from arena.core.tasks import wait_for
 from arena.formats.layouts.registry import load_dataset
-from arena.judges.meter import Failures
-from arena.judges.runner import Asker, Runner
-from arena.judges.spec import JudgeSpec
+from arena.judges.loading import kinds_of, unread_options
+from arena.judges.runner import Runner
+from arena.judges.spec import JudgeSpec, flag_of
 from arena.storage.database import sole_run
 from arena.storage.files import file_index
-from arena.suites.mpie import formulas, pack, questions, records
+from arena.suites.mpie import formulas, front_ends, pack, records
+from arena.suites.mpie.axes import Axes, Item, Likenesses, Progress
 from arena.suites.mpie.cache import Cache
-from arena.suites.mpie.expectations import Expectation, cell, expectation, uncounted_note
+from arena.suites.mpie.expectations import expectation, uncounted_note
 from arena.suites.mpie.front_ends import OPEN, FrontEnd
-from arena.suites.mpie.means import column_values, scene_column
-from arena.suites.mpie.measurer import Measurer, Subject, image_of
-from arena.suites.mpie.overlay import save_overlay
-from arena.suites.mpie.sheet import Sheet, save_sheet
+from arena.suites.mpie.identity import FaceModel, insightface_model
+from arena.suites.mpie.means import Means, column_values, published_means, sheet_means
+from arena.suites.mpie.measure import TRACKS
+from arena.suites.mpie.measurer import Measurer, image_of
+from arena.suites.mpie.sheet import ImageKey, Sheet, save_sheet
 from arena.suites.mpie.stored import read_sheet
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[int, int], None]
-Step = tuple[str, Callable[[], Awaitable[None]]]
+_SCORERS = ("clip", "trained", "python")
 
-_MESH_FIELDS = ("anatomy", "interaction", "contact_intent", "penalties", "measurements")
+Place: TypeAlias = str | PathLike[str]
 
 
 @dataclass(frozen=True)
 class MeshOptions:
-    """What was asked for. `judge` is None where Count and Instruction are not.
+    """The checked options of `mesh`. An axis whose `vlm`, `scorer` or `faces` is None is not asked.
 
-    reconstruct: measure the images even if the pack has stored measurements.
-    bodies: a folder of MODEL/ID.npz files to take in place of a front end.
     by, cluster: the columns that the caller will group by, checked before the long work.
     """
 
     path: Path
     db: Path
     prompts: Path | None = None
+    layout: str | None = None
+    columns: Mapping[str, str] | Sequence[str] | None = None
     front_end: FrontEnd = OPEN
     bodies: Path | None = None
     reconstruct: bool = False
     track: str = "A"
     as_reference: bool = False
     ray: str | None = None
-    judge: JudgeSpec | None = None
+    vlm: JudgeSpec | None = None
+    scorer: JudgeSpec | None = None
+    faces: FaceModel | None = None
     overlays: Path | None = None
     by: str | None = None
     cluster: str | None = None
 
 
-class _Item(NamedTuple):
-    prompt: Prompt
-    model: str
-    image: Media
-    expected: Expectation
+def mesh(
+    path: Place,
+    *,
+    prompts: Place | None = None,
+    layout: str | None = None,
+    columns: Mapping[str, str] | Sequence[str] | None = None,
+    judge: str | Sequence[str] | None = None,
+    faces: Place | None = None,
+    by: str | None = None,
+    cluster: str | None = None,
+    overlays: Place | None = None,
+    reconstruct: bool = False,
+    track: str | None = None,
+    as_reference: bool = False,
+    bodies: Place | None = None,
+    multi_hmr: Place | None = None,
+    multi_hmr_model: str | None = None,
+    multi_hmr_python: Place | None = None,
+    suppress_duplicates: bool = False,
+    seed: int = 0,
+    db: Place = "arena.duckdb",
+    progress: Progress | None = None,
+    **judge_options: Any,
+) -> Means:
+    """Score pictures of people on MPIE-Eval's six axes, as `arena mesh` does.
 
-    @property
-    def name(self) -> str:
-        return f"{self.model}/{self.prompt.id}"
+    `judge` names a VLM for Count and Instruction, a scorer for Quality, or one of each, and
+    `judge_options` are those of `load_judge`. `faces` is the face model for Identity. `progress`
+    is called with the steps done and their total. The result names any `failures`.
+    """
+    spec = JudgeSpec.of(judge, **judge_options)
+    if (track or "A").upper() not in TRACKS:
+        raise InputError(f"--track is {track!r}. Use A or B.")
+    if bodies and multi_hmr:
+        raise InputError("--bodies and --multi-hmr each give the bodies. Use one.")
+    front_end = OPEN
+    if multi_hmr:
+        front_end = front_ends.multi_hmr(
+            Path(multi_hmr),
+            model=multi_hmr_model,
+            python=_path(multi_hmr_python),
+            suppress_duplicates=suppress_duplicates,
+            device=spec.device,
+        )
+    elif multi_hmr_model or multi_hmr_python or suppress_duplicates:
+        raise InputError("That option is for Multi-HMR. Add --multi-hmr CHECKOUT, or leave it out.")
+    vlm, scorer = _judges(spec, spared={"ray", "device"} if multi_hmr else {"ray"})
+    plain = MeshOptions(Path(path), Path(db))
+    options = replace(
+        plain,
+        prompts=_path(prompts),
+        layout=layout,
+        columns=columns or None,
+        front_end=front_end,
+        bodies=_path(bodies),
+        reconstruct=reconstruct or bool(track or bodies or multi_hmr),
+        track=(track or "A").upper(),
+        as_reference=as_reference,
+        ray=spec.ray,
+        vlm=vlm,
+        scorer=scorer,
+        faces=None if faces is None else insightface_model(str(faces)),
+        overlays=_path(overlays),
+        by=by,
+        cluster=cluster,
+    )
+    if not records.is_summary(plain.path):
+        return sheet_means(wait_for(score(options, progress)), cluster=cluster, by=by, seed=seed)
+    if options != plain:
+        raise InputError(f"{path} is a finished summary. Show it without options.")
+    return published_means(plain.path)
 
 
-async def score(job: MeshOptions, progress: Progress | None = None) -> Sheet:
-    """An image on which the front end or the VLM failed has no score, and is in `failures`."""
-    only_records = await asyncio.to_thread(records.holds_records, job.path)
-    has_stored = only_records or pack.is_pack(job.path)
-    sheet = await asyncio.to_thread(read_sheet, job.path) if has_stored else Sheet()
+async def score(options: MeshOptions, progress: Progress | None = None) -> Sheet:
+    """An image on which a model failed has no score on that axis, and is in `failures`."""
+    path = options.path
+    only_records = await asyncio.to_thread(records.holds_records, path)
+    has_stored = only_records or pack.is_pack(path)
+    sheet = await asyncio.to_thread(read_sheet, path) if has_stored else Sheet()
     # A pack of someone else's results has records of other axes, perhaps, but no images.
-    has_images = not sheet.rows or (pack.pack_folder(job.path) / "outputs").is_dir()
-    measuring = job.reconstruct or (
+    has_images = not sheet.rows or (pack.pack_folder(path) / "outputs").is_dir()
+    measuring = options.reconstruct or (
         has_images and not only_records and "anatomy" not in sheet.basis
     )
-    if job.prompts and has_stored:
-        raise InputError(f"{job.path} brings its own prompts. Leave --prompts out.")
-    if only_records and (measuring or job.judge or job.overlays):
-        raise InputError(f"{job.path} holds records and no images. Give the pack's folder.")
-    if job.overlays and not measuring:
+    needs_images = measuring or options.vlm or options.scorer or options.faces
+    if has_stored and (options.prompts or options.layout or options.columns):
+        raise InputError(f"{path} brings its own prompts and layout. Leave those options out.")
+    if only_records and (needs_images or options.overlays):
+        raise InputError(f"{path} holds records and no images. Give the pack's folder.")
+    if options.overlays and not measuring:
         raise InputError("Stored records hold no bodies to draw. Add --reconstruct.")
-    if not (measuring or job.judge):
-        _check_columns(sheet, job)
-        return _noting_unmeasured(sheet, job.path)
-    with sole_run(job.db):
-        dataset = await asyncio.to_thread(_load, job)
-        sheet.samples |= {prompt.id: dict(prompt.columns) for prompt in dataset.prompts}
-        _check_columns(sheet, job)
-        distinct = len({prompt.digest for prompt in dataset.prompts})
-        if distinct < len(dataset.prompts) and not (job.cluster or scene_column(sheet.samples)):
-            sheet.notes.append(
-                f"Only {distinct:,} of the prompts differ. For intervals that hold on other "
-                "prompts too, name the column that groups them with --cluster."
-            )
-        await _Work(job, sheet, dataset, progress).do(measuring)
-        await asyncio.to_thread(save_sheet, job.db, sheet)
+    if not needs_images:
+        _check_columns(sheet, options)
+        return _noting_unmeasured(sheet, path)
+
+    with sole_run(options.db):
+        dataset, likenesses = await asyncio.to_thread(_load, options)
+        sheet.prompts |= {prompt.id: dict(prompt.columns) for prompt in dataset.prompts}
+        sheet.contents = {prompt.id: prompt.digest for prompt in dataset.prompts}
+        _check_columns(sheet, options)
+        items = _items(dataset, options.as_reference)
+        for item in items:
+            sheet.row(item.key)["image_digest"] = item.image.digest
+        cache = Cache(options.db)
+        try:
+            axes = Axes(sheet, items, cache, progress)
+            await _fill(axes, cache, options, likenesses, measuring)
+        finally:
+            cache.save()
+        if measuring and options.front_end.caution and not options.bodies:
+            sheet.notes.append(options.front_end.caution)
+        if measuring and not options.as_reference:
+            sheet.notes += uncounted_note(dataset.prompts)
+        await asyncio.to_thread(save_sheet, options.db, sheet)
     return sheet
 
 
-class _Work:
-    def __init__(
-        self, job: MeshOptions, sheet: Sheet, dataset: Dataset, progress: Progress | None
-    ) -> None:
-        self._job, self._sheet, self._progress = job, sheet, progress
-        self._prompts = dataset.prompts
-        self._items = _items(dataset, job.as_reference)
-        self._cache = Cache(job.db)
-        for item in self._items:
-            sheet.row(item.prompt.id, item.model)["image_digest"] = item.image.digest
+async def _fill(
+    axes: Axes,
+    cache: Cache,
+    options: MeshOptions,
+    likenesses: Mapping[str, Likenesses],
+    measuring: bool,
+) -> None:
+    async with AsyncExitStack() as stack:
+        # Judges are opened first, so that a wrong one is found before an hour of reconstruction.
+        if options.vlm:
+            checks = axes.checks(pack.pack_folder(options.path))
+            vlm = await (await stack.enter_async_context(Runner(options.vlm))).asker()
+        if options.scorer:
+            runner = await stack.enter_async_context(Runner(options.scorer, db=options.db))
+            referee = await runner.referee("image")
+            if not referee.judge.pointwise:
+                raise InputError(
+                    f"{referee.judge.name} gives no score to one image, which Quality needs. "
+                    "Name a clip:, trained or python: scorer."
+                )
+            await axes.quality(referee)
+        if options.faces:
+            await axes.identity(options.faces, likenesses)
+        if measuring:
+            front_end, given, track = options.front_end, options.bodies, options.track
+            maker = f"the bodies in {given}" if given else f"bodies by {front_end.name}"
+            basis = f"{formulas.PAPER}, Track {track}, on {maker}"
+            with closing(Measurer(cache, front_end, track=track, ray=options.ray)) as measurer:
+                await axes.bodies(measurer, basis, given, options.overlays)
+        if options.vlm:
+            await axes.answers(vlm, options.vlm.max_side, checks)
 
-    async def do(self, measuring: bool) -> None:
-        if self._job.judge is None:
-            await self._measure()
-            return
-        checks = self._checks()
-        # Opened first, so that a wrong address is found before an hour of reconstruction.
-        async with Runner(self._job.judge) as runner:
-            vlm = await runner.asker()
-            if measuring:
-                await self._measure()
-            try:
-                await self._ask(vlm, self._job.judge.max_side, checks)
-            finally:
-                self._cache.save()
 
-    async def _measure(self) -> None:
-        job, sheet = self._job, self._sheet
-        sheet.forget(_MESH_FIELDS)
-        measurer = Measurer(self._cache, job.front_end, track=job.track, ray=job.ray)
-        failures = Failures()
-
-        async def step(item: _Item, subject: Subject) -> None:
-            row = sheet.row(item.prompt.id, item.model)
-            with failures.watching(item.image.digest):
-                row.update(formulas.scored(await measurer.measure(subject), item.expected.intent))
-            if job.overlays:
-                caption = f"Anatomy {row['anatomy']:.2f}, Interaction {row['interaction']:.2f}"
-                place = job.overlays, item.model, item.prompt.id
-                await asyncio.to_thread(save_overlay, self._cache, subject, caption, *place)
-
-        with closing(measurer):
-            subjects = await asyncio.to_thread(self._subjects, measurer)
-            steps = [(item.name, partial(step, item, subject)) for item, subject in subjects]
-            await self._run(steps, measurer.concurrency)
-        maker = f"the bodies in {job.bodies}" if job.bodies else f"bodies by {job.front_end.name}"
-        basis = f"{formulas.PAPER}, Track {job.track}, on {maker}"
-        sheet.basis |= dict.fromkeys(("anatomy", "interaction"), basis)
-        if job.front_end.caution and not job.bodies:
-            sheet.notes.append(job.front_end.caution)
-        if not job.as_reference:
-            sheet.notes += uncounted_note(self._prompts)
-        if empty := sum(r.get("measurements", {}).get("recon_fail", 0) for r in sheet.records()):
-            sheet.notes.append(f"No usable body was found in {empty:,} images; they score 0.")
-
-    def _subjects(self, measurer: Measurer) -> list[tuple[_Item, Subject]]:
-        folder, subjects = self._job.bodies, []
-        for item in self._items:
-            npz = None
-            if folder:
-                names = item.prompt.id, Path(item.image.path or item.prompt.id).stem
-                files = [folder / item.model / f"{name}.npz" for name in names]
-                if not (npz := next(filter(Path.is_file, files), None)):
-                    self._sheet.failures.append(f"{item.name}: {files[0]} is missing.")
-                    continue
-            subjects.append((item, measurer.subject(item.image, item.expected.people, npz)))
-        if not subjects:
-            raise InputError(f"{folder} holds no bodies. Save them there as MODEL/PROMPT_ID.npz.")
-        measurer.preload([subject for _, subject in subjects])
-        return subjects
-
-    def _checks(self) -> dict[str, list[questions.Check]]:
-        """Each prompt's questions. Where some prompts have their own, the others get none."""
-        home = pack.pack_folder(self._job.path)
-        checks = {
-            p.id: questions.read_checks(
-                cell(p, ("questions",))[1] or pack.read_questions(home, p.id), p.id
-            )
-            for p in self._prompts
-        }
-        if any(checks.values()):
-            return checks
-        self._sheet.notes.append(
-            "The prompts have no questions, so Instruction asks whether the image shows the prompt."
+def _judges(spec: JudgeSpec, spared: set[str]) -> tuple[JudgeSpec | None, JudgeSpec | None]:
+    """The VLM and the scorer, each with the options that it reads. `spared` are the front end's."""
+    found, unread = [], spec.given().keys() - spared
+    for is_vlm in (True, False):
+        own = JudgeSpec(tuple(name for name in spec.judges if _is_vlm(name) == is_vlm))
+        read = spec.given().keys() - unread_options(spec, kinds_of(own)) if own.judges else set()
+        unread -= read
+        found.append(replace(own, **{o: getattr(spec, o) for o in read}) if own.judges else None)
+    if unread:
+        raise InputError(
+            f"{flag_of(min(unread))} is for another kind of judge. Add --judge, or leave it out."
         )
-        return {prompt.id: questions.whole_prompt(prompt) for prompt in self._prompts}
-
-    async def _ask(
-        self, vlm: Asker, max_side: int | None, checks: dict[str, list[questions.Check]]
-    ) -> None:
-        sheet, asker = self._sheet, questions.Answers(vlm, self._cache, max_side)
-        sheet.forget(("count", "instruction", *records.CHECKLIST))
-
-        async def count(item: _Item, ask: questions.Ask) -> None:
-            seen = int(await asker.answer(ask))
-            row = sheet.row(item.prompt.id, item.model)
-            row.update(count=float(seen == item.expected.headcount), count_detected=seen)
-
-        async def instruction(item: _Item, asks: list[questions.Ask]) -> None:
-            answers = []
-            for check, ask in zip(checks[item.prompt.id], asks, strict=True):
-                yes = await asker.answer(ask)
-                answers.append((check.subtype, yes if check.wants_yes else 1 - yes))
-            sheet.row(item.prompt.id, item.model)["instruction"] = formulas.instruction(answers)
-
-        steps: list[Step] = []
-        every = []
-        for item in self._items:
-            if item.expected.headcount is not None:
-                every.append(questions.ask_count(item.image))
-                steps.append((f"{item.name} (Count)", partial(count, item, every[-1])))
-            if asks := [
-                questions.ask_check(item.image, c, item.prompt) for c in checks[item.prompt.id]
-            ]:
-                every += asks
-                steps.append((f"{item.name} (Instruction)", partial(instruction, item, asks)))
-        await asyncio.to_thread(asker.preload, every)
-        await self._run(steps, vlm.concurrency)
-        asked = (axis for axis in ("count", "instruction") if sheet.scores(axis))
-        sheet.basis |= dict.fromkeys(asked, f"answers of {vlm.model}")
-
-    async def _run(self, steps: Sequence[Step], concurrency: int) -> None:
-        failures: list[str] = []
-
-        async def take(step: Step) -> None:
-            name, work = step
-            try:
-                await work()
-            except (VerdictError, MediaError) as error:
-                failures.append(f"{name}: {error}")
-                if len(failures) == len(steps):
-                    said = f"{failures[-1]}\n{getattr(error, 'reply', '')}".strip()
-                    raise JudgeError(f"Every image failed. The last: {said}") from None
-
-        await map_concurrently(take, steps, concurrency, self._progress)
-        self._sheet.failures += sorted(failures)
+    return found[0], found[1]
 
 
-def _load(job: MeshOptions) -> Dataset:
-    with file_index(job.db) as files:
-        if pack.is_pack(job.path):
-            dataset = pack.load_pack(job.path, files, references=False)
+def _is_vlm(name: str) -> bool:
+    kinds = kinds_of(JudgeSpec((name,)))
+    if all(kind.name in _SCORERS for kind in kinds):
+        return False
+    if all(kind.reads("vlm") for kind in kinds):
+        return True
+    raise InputError(
+        f"{name} can score no axis. Count and Instruction need one VLM, and Quality a scorer: "
+        f"{', '.join(_SCORERS)}."
+    )
+
+
+def _path(place: Place | None) -> Path | None:
+    return None if place is None else Path(place)
+
+
+def _load(options: MeshOptions) -> tuple[Dataset, dict[str, Likenesses]]:
+    with file_index(options.db) as files:
+        if pack.is_pack(options.path):
+            dataset = pack.load_pack(options.path, files, references=False)
         else:
-            dataset = load_dataset(job.path, job.prompts, files=files)
-    others = [f"{m}/{p}" for (p, m, _), output in dataset.outputs.items() if not image_of(output)]
+            dataset = load_dataset(
+                options.path,
+                options.prompts,
+                layout=options.layout,
+                columns=options.columns,
+                files=files,
+            )
+        likenesses = _likenesses(options.path, dataset, files) if options.faces else {}
+    others = [ImageKey(*key) for key, output in dataset.outputs.items() if not image_of(output)]
+    problems = [*dataset.problems]
     if others:
-        problem = f"These are not one still image: {listed(others, 3)}."
-        dataset = replace(dataset, problems=(*dataset.problems, problem))
-    if dataset.problems:
-        log.warning("Left out:\n  %s", listed(dataset.problems, 50, "\n  "))
+        problems.append(f"These are not one still image: {listed(others, 3)}.")
+    if problems:
+        log.warning("Left out:\n  %s", listed(problems, 50, "\n  "))
     if len(others) == len(dataset.outputs):
-        raise InputError(f"{job.path} holds no image to score. Mesh scores are for still images.")
-    return dataset
+        raise InputError(f"{options.path} holds no image to score. Mesh scores are for stills.")
+    return dataset, likenesses
 
 
-def _items(dataset: Dataset, as_reference: bool) -> list[_Item]:
+def _likenesses(path: Path, dataset: Dataset, files: FileIndex) -> dict[str, Likenesses]:
+    """A pack's real photograph says whose faces count. Without it, those that the prompt names."""
+    if not pack.is_pack(path):
+        found = {
+            prompt.id: Likenesses(
+                {f"R{k}": media for k, media in enumerate(prompt.media, 1) if media.kind == "image"}
+            )
+            for prompt in dataset.prompts
+        }
+    else:
+        home, found = pack.pack_folder(path), {}
+        for entry in pack.read_manifest(path):
+            real = home / entry.target
+            target = files.media(real) if real.is_file() else None
+            names = entry.everyone if target else entry.references
+            portraits = {name: files.media(home / file) for name, file in names.items()}
+            found[entry.id] = Likenesses(portraits, target)
+    if not any(each.portraits for each in found.values()):
+        raise InputError(
+            f"No prompt of {path} has a portrait, which Identity needs. List them in the column "
+            "input_images, or leave --faces out."
+        )
+    return found
+
+
+def _items(dataset: Dataset, as_reference: bool) -> list[Item]:
+    prompts = {
+        prompt.id: (place, prompt, expectation(prompt, as_reference=as_reference))
+        for place, prompt in enumerate(dataset.prompts)
+    }
     items = []
-    for prompt in dataset.prompts:
-        expected = expectation(prompt, as_reference=as_reference)
-        for model in dataset.models:
-            if (output := dataset.outputs.get((prompt.id, model, ""))) and (
-                image := image_of(output)
-            ):
-                items.append(_Item(prompt, model, image, expected))
+    for key in sorted(dataset.outputs, key=lambda key: (prompts[key[0]][0], key)):
+        if image := image_of(dataset.outputs[key]):
+            _, prompt, expected = prompts[key[0]]
+            items.append(Item(ImageKey(*key), prompt, image, expected))
     return items
 
 
-def _check_columns(sheet: Sheet, job: MeshOptions) -> None:
-    for name in filter(None, (job.by, job.cluster)):
-        column_values(sheet.samples, name)
+def _check_columns(sheet: Sheet, options: MeshOptions) -> None:
+    for name in filter(None, (options.by, options.cluster)):
+        column_values(sheet.prompts, name)
 
 
 def _noting_unmeasured(sheet: Sheet, path: Path) -> Sheet:
     """Two front ends never share a column, so a model that the pack has not measured stays out."""
     if not sheet.rows:
         raise InputError(f"{path} holds no record that succeeded. Give the pack's folder.")
-    measured = {model for _, model, _ in sheet.scores("anatomy")}
+    measured = {key.model for key in sheet.scores("anatomy")}
     folders = pack.model_folders(pack.pack_folder(path) / "outputs") if pack.is_pack(path) else []
     if new := [folder.name for folder in folders if folder.name not in measured]:
         sheet.notes.append(

@@ -11,7 +11,7 @@ from arena.storage.locks import is_database
 from arena.suites.mpie import pack, records
 from arena.suites.mpie.means import published_means, scene_column
 from arena.suites.mpie.records import AXES, MESH_AXES
-from arena.suites.mpie.sheet import Sheet, load_sheet
+from arena.suites.mpie.sheet import ImageKey, Sheet, load_sheet
 from arena.suites.mpie.stored import read_sheet
 
 
@@ -80,12 +80,13 @@ def _current(sheet: Sheet, db: Path) -> Sheet:
     if not runs:
         return sheet
     catalog = load_catalog(db, runs[0].fingerprint)
-    for sample_id, rows in sheet.rows.items():
-        for model, judged in catalog.outputs(sample_id).items():
-            scored = rows.get(model, {}).get("image_digest")
+    for prompt in sheet.prompts:
+        for judged in catalog.outputs(prompt).values():
+            key = ImageKey(prompt, judged.model, getattr(judged, "sample", ""))
+            scored = sheet.rows.get(key, {}).get("image_digest")
             if scored and [media.digest for media in Output(judged.parts).media] != [scored]:
-                del rows[model]
-                sheet.changed.append(f"{model}/{sample_id}")
+                del sheet.rows[key]
+                sheet.changed.append(str(key))
     return sheet
 
 
@@ -105,14 +106,15 @@ def _evidence(sheet: Sheet, axis: str, path: Path) -> Evidence:
     failed = [f"{len(sheet.failures):,} failed when they were scored, and are left out."]
     return Evidence(
         f"{path}#{axis}",
-        scores=pd.DataFrame(scores, columns=["prompt", "model", "score"]),
+        scores=pd.DataFrame(list(scores)).assign(score=list(scores.values())),
+        contents=pd.Series(sheet.contents) if sheet.contents else None,
         prompts=pd.DataFrame(
-            list(sheet.samples.values()), index=pd.Index(list(sheet.samples), name="prompt")
+            list(sheet.prompts.values()), index=pd.Index(list(sheet.prompts), name="prompt")
         ),
         settings={
             "column": axis,
             "basis": sheet.basis[axis],
-            "cluster": scene_column(sheet.samples),
+            "cluster": scene_column(sheet.prompts),
         },
         notes=(
             f"{axis.capitalize()}: {sheet.basis[axis]}.",

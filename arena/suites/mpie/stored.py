@@ -13,7 +13,7 @@ from arena.suites.mpie import formulas, pack
 from arena.suites.mpie.expectations import stated_intent
 from arena.suites.mpie.formulas import ANSWERS, Intent, Measurements
 from arena.suites.mpie.records import Record, read_records
-from arena.suites.mpie.sheet import Row, Sheet
+from arena.suites.mpie.sheet import ImageKey, Row, Sheet
 
 _OVERCOUNT = "anat_scene.structure_overcount"
 # Where older records keep what later ones have at the top.
@@ -33,7 +33,7 @@ def read_sheet(path: Path) -> Sheet:
     sheet, manifest = Sheet(), {}
     if pack.is_pack(path) and pack.manifest_of(path).is_file():
         manifest = {s.id: Prompt((s.text,), s.id, s.columns) for s in pack.read_manifest(path)}
-        sheet.samples = {sample_id: dict(p.columns) for sample_id, p in manifest.items()}
+        sheet.prompts = {sample_id: dict(p.columns) for sample_id, p in manifest.items()}
     records = read_records(path)
     if manifest and (strays := sorted({r.sample_id for r in records} - set(manifest))):
         sheet.notes.append(f"Left out, since the manifest lacks them: {listed(strays, 3)}.")
@@ -44,14 +44,14 @@ def read_sheet(path: Path) -> Sheet:
         counts = listed([f"{count:,} of {model}" for model, count in failed.items()])
         sheet.notes.append(f"Stored records that say ok: false are left out: {counts}.")
     for record in usable:
-        sheet.samples.setdefault(record.sample_id, pack.columns_of(record.sample_id))
+        sheet.prompts.setdefault(record.sample_id, pack.columns_of(record.sample_id))
         if record.kind == "mesh":
             prompt, measured = manifest.get(record.sample_id), measurements(record)
             intent = (prompt and stated_intent(prompt)) or _intent(record)
             found = formulas.scored(measured, intent)
         else:
             found = _READERS[record.kind](record)
-        sheet.row(record.sample_id, record.model_id).update(found)
+        sheet.row(ImageKey(record.sample_id, record.model_id)).update(found)
     _describe(sheet, usable)
     return sheet
 
