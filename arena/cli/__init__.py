@@ -35,7 +35,7 @@ for _name in COMMANDS:
     app.command(_name)(import_module(f"arena.cli.{_name}_command").command)
 
 _mine = typer.Typer(help="Make a benchmark from video.", no_args_is_help=True)
-for _name in ("grasp",):
+for _name in ("mpie", "grasp"):
     _mine.command(_name)(import_module(f"arena.cli.mine_{_name}_command").command)
 app.add_typer(_mine, name="mine")
 

@@ -24,7 +24,7 @@ def serve(module: str, options: str) -> None:
         except EOFError:
             return
         try:
-            answer = reconstruct(Image.fromarray(request["pixels"]))
+            answer = reconstruct(Image.fromarray(request.pop("pixels")), **request)
         except Exception as error:  # noqa: BLE001 - arena counts it as this image's failure
             answer = {"error": f"{type(error).__name__}: {error}"}
         send(answers, answer)

@@ -1,0 +1,1 @@
+"""`arena mine mpie`: samples of people in contact, mined from video."""
