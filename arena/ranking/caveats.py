@@ -16,7 +16,7 @@ UNFINISHED, MISSING, BLIND = "unfinished", "missing", "blind"
 
 _FEW_CLUSTERS = 10
 _MANY_REPEATS = 1.1  # More ids than this for each prompt are worth a note.
-_ENOUGH_TIES, _MOST_DECIDED = 10, 0.02
+_ENOUGH_TIES, _MOST_DECIDED = 3, 0.02
 
 
 def with_caveats(

@@ -203,3 +203,11 @@ def test_a_comparison_carries_the_doubts_of_its_sources():
     grid = qualities()
     found = arena.compare(scores(grid.where(grid > -9)), scores(grid))
     assert [note.partition(": ")[0] for note in found.notes if TURNS in note] == ["DataFrame 1"]
+
+
+def test_a_few_battles_that_all_tie_get_a_note():
+    ties = pd.DataFrame({"prompt": list("123"), "a": "p", "b": "q", "share": 0.5})
+    run = Evidence("run", ties.assign(forward=1.0, reverse=1.0), scheduled=True)
+    assert noted(rank(run), "3 of the 3 battles are exact ties")
+    copies = ties.assign(forward=np.nan, reverse=np.nan)
+    assert not noted(rank(replace(run, battles=copies)), "exact ties")
