@@ -32,6 +32,8 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
         best_of_stream_async as best_of_stream_async,
     )
     from arena.jobs.compare import compare as compare
+    from arena.jobs.export import export as export
+    from arena.jobs.importing import import_ as import_
     from arena.jobs.leaderboard import leaderboard as leaderboard
     from arena.jobs.run import dry_run as dry_run, run as run, run_async as run_async
     from arena.jobs.train.job import train as train
@@ -71,6 +73,8 @@ _HOMES = {
     "arena.report.document": ["write_report"],
     "arena.jobs.train.job": ["train"],
     "arena.suites.mpie.scoring": ["mesh"],
+    "arena.jobs.export": ["export"],
+    "arena.jobs.importing": ["import_"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)
