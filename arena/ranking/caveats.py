@@ -45,8 +45,9 @@ def why_unusable(board: Leaderboard) -> str | None:
     if BLIND in board.doubts:
         return "The judge tells nothing apart. Use another judge or rubric."
     # The calls that another tool failed cannot be made again, and a note counts them.
-    if board.failed and board.settings.get("schedule") not in (None, "imported"):
-        return f"Matches without a battle: {board.failed:,}. Repeat `arena run` to judge them."
+    failed = max(each.failed for each in (board, *board.criteria.values()))
+    if failed and board.settings.get("schedule") not in (None, "imported"):
+        return f"Matches without a battle: {failed:,}. Repeat `arena run` to judge them."
     return None if board.models else "No battles. Repeat `arena run` to judge them."
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from arena.core.evidence import Evidence
 from arena.jobs.leaderboard import rank
+from arena.ranking.caveats import why_unusable
 from arena.ranking.profiles import profiles
 from benchmarks.intervals import weakness_rates
 from benchmarks.voters import World, evidence
@@ -54,5 +55,9 @@ def test_each_criterion_gets_a_board_of_its_own():
     assert board.to_dict()["criteria"]["craft"]["models"][0]["model"] == "m02"
     assert board.metrics()["criterion/craft/rating/m01"] == 1000
     assert "<h4>craft</h4>" in board._repr_html_()
+    failing = {"craft": replace(craft, failed=2)}
+    assert "battle: 2" in why_unusable(
+        rank(replace(given, criteria=failing, settings={"schedule": "ring"}))
+    )
     partial = evidence(judged.query("a != 'm01' and b != 'm01'"))
     assert noted(rank(replace(given, criteria={"craft": partial}), anchor="m01"), "for craft")
