@@ -143,7 +143,10 @@ def suggestion(table: pd.DataFrame, role: str) -> str:
         named = named or sorted(worded, key=lambda path: -len(free[path]))
     elif role in ("model", "winner") or (role == "id" and not named):
         named = named or worded
-    return f"--columns {shlex.quote(f'{role}={named[0]}') if named else f'{role}=COLUMN'}"
+    option = f"--columns {shlex.quote(f'{role}={named[0]}') if named else f'{role}=COLUMN'}"
+    # Following the advice would lose the first row of a file that has no header.
+    doubtful = table.shape[1] == 1 or any(map(_undecorated, table.columns))
+    return f"{option}, or a header if the first row is data" if doubtful else option
 
 
 def contents_of(table: pd.DataFrame, ids: str) -> "pd.Series[str] | None":

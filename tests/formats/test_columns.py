@@ -62,6 +62,12 @@ def test_a_refusal_suggests_the_likely_column():
             need_column(table_of(**cells), names.PROMPT_TEXT, "the text")
 
 
+@pytest.mark.parametrize("table", ["flux,1200\nsdxl,1100", "flux\nsdxl"])
+def test_a_file_without_a_header_is_told_so(read, table):
+    with pytest.raises(InputError, match="or a header if the first row is data"):
+        read(table)
+
+
 def test_each_choice_must_fit_one_of_the_tables():
     with pytest.raises(InputError, match=r"prompt=promt names no column.*has: prompt"):
         table_of({"prompt": "promt"}, prompt=1)
