@@ -69,6 +69,7 @@ def command(
     from arena.formats.layouts.registry import parse_outputs
     from arena.jobs.run import execute_run, plan_run
     from arena.jobs.run_request import RunRequest, RunSettings
+    from arena.ranking.caveats import why_unusable
     from arena.report.status import plan_text
     from arena.report.terminal import print_leaderboard
 
@@ -87,5 +88,5 @@ def command(
         print_json(board.to_dict())
     else:
         print_leaderboard(board, console())
-    if any(each.failed for each in (board, *board.criteria.values())):
+    if board.models and why_unusable(board):  # A shard may have no prompt.
         raise Exit(JUDGE_FAILED)

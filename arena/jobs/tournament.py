@@ -192,7 +192,7 @@ class Tournament:
                 names = prompt.id, model_a, model_b
                 referee.ledger.played(PlayedMatch(run.number, *names, *hashes, sample_a, sample_b))
         schedule.tell(match, shares[-1])
-        self._watch.hear(match, shares[-1])
+        self._watch.hear(match)
         self._done += 1
 
     @cached_property

@@ -1,6 +1,7 @@
 """A run claims no more than its evidence holds."""
 
 import json
+import random
 import shutil
 
 import pandas as pd
@@ -132,6 +133,37 @@ def test_a_strong_bias_and_two_equal_models_are_not_blamed_on_the_judge(sixty, d
     )
     board = arena.run(twins, judge=FakeJudge(soft=False), db=db)
     assert (board.battles, board.calls, board.doubts) == (40, 80 + 8, ())
+
+
+class Faint(FakeJudge):
+    """Always says A. Its log-odds jitter, and follow the outputs by `slope`."""
+
+    def __init__(self, slope):
+        super().__init__()
+        self.slope = slope
+
+    async def compare(self, prompt, first, second):
+        jitter = random.Random(first.text + second.text).gauss(0, 0.002 if self.slope else 0.03)
+        return Verdict(6 + self.slope * (float(first.text) - float(second.text)) + jitter)
+
+
+def test_jitter_is_told_from_a_faint_signal(sixty):
+    with pytest.raises(arena.JudgeError, match="tells nothing apart"):
+        arena.run(sixty, judge=Faint(0), precision=30, db=None)
+    board = arena.run(sixty, judge=Faint(0.01), db=None)
+    assert (board.models[0].model, board.calls) == ("good", 360)
+    rng = random.Random(0)
+    equals = pd.DataFrame(
+        {"id": n, "prompt": f"scene {n}", "model": model, "output": f"{rng.gauss()}"}
+        for n in range(40)
+        for model in "xy"
+    )
+    assert arena.run(equals, judge=Faint(0.01), db=None).battles == 40
+
+
+def test_controls_that_were_never_asked_blame_nobody(sixty):
+    board = arena.run(sixty, judge=Constant(Verdict(3.0)), budget=48, db=None)
+    assert any("ties" in note for note in board.notes) and not board.doubts
 
 
 def test_one_prompt_with_an_input_does_not_change_the_rubric_unasked(folder, command):
