@@ -42,5 +42,5 @@ def command(
         console().print(printable("\n".join(lines)), soft_wrap=True)
     if mining.failures:
         causes = listed(mining.failures, 10, "\n  ")
-        warn(f"Left out, since the VLM wrote no instruction:\n  {causes}")
+        warn(f"The VLM did not describe these, so they keep the plain instruction:\n  {causes}")
         raise Exit(JUDGE_FAILED)

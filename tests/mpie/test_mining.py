@@ -134,9 +134,9 @@ def test_memory_does_not_grow_with_the_frames():
 def test_a_vlm_writes_the_instruction_and_a_refusal_is_none(tmp_path, reply, kept):
     with FakeServer(script=lambda call: completion(reply)) as server:
         found = mined(tmp_path, meeting(), judge=JudgeSpec((server.url,)))
-    assert (found.samples, len(found.failures)) == (kept, not kept)
-    if kept:
-        assert manifest(tmp_path)[0]["prompt"].endswith("physical contact. They hug tightly.")
+    (row,) = manifest(tmp_path)
+    assert (len(found.failures), "written_by" in row) == (not kept, kept)
+    assert row["prompt"].endswith("physical contact." + " They hug tightly." * kept)
 
 
 def test_a_file_that_is_no_video_is_refused_before_any_work(command, tmp_path):

@@ -72,12 +72,14 @@ def insightface_model(name: str) -> FaceModel:
     folder = Path(name).expanduser()
     if not folder.is_dir():
         folder = _download(name)
-    files = sorted(folder.glob("*.onnx"))
-    if not files:
+    # antelopev2.zip unpacks into a folder inside a folder.
+    files = sorted(folder.glob("*.onnx")) or sorted(folder.rglob("*.onnx"))
+    if len({file.parent for file in files}) != 1:
         raise InputError(
-            f"--faces {name} holds no .onnx file. Name the folder of an InsightFace model pack, "
-            "such as antelopev2."
+            f"--faces {name} must hold one folder of .onnx files. Name the folder of an "
+            "InsightFace model pack, such as antelopev2."
         )
+    folder = files[0].parent
 
     lacking = f"--faces {name} needs a face detector and a recogniser in InsightFace's ONNX form"
     advice = "Name a whole model pack, such as antelopev2."

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from arena.core import video
-from arena.core.errors import InputError, VerdictError
+from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.core.media import Media
 from arena.core.pixels import media_from_pixels
 from arena.core.tasks import map_concurrently
@@ -36,7 +37,7 @@ _QUESTION = (
 
 @dataclass
 class Mining:
-    """What was written. `notes` says why a video gave no sample, and `failures` which were lost."""
+    """What was written. `notes` names videos without a sample; `failures`, undescribed samples."""
 
     videos: int
     samples: int = 0
@@ -67,7 +68,10 @@ async def mine(
                 title = f"{path.name} gives no sample: {footage.why_empty()}."
                 mining.notes.append(title)
             elif judge and vlm:
-                mined = await _described(mined, vlm, judge.max_side, out, mining.failures)
+                describe = partial(
+                    _describe, vlm=vlm, max_side=judge.max_side, out=out, failures=mining.failures
+                )
+                await map_concurrently(describe, mined, vlm.concurrency)
             sheet = out / "review" / f"{scene}.png"
             await asyncio.to_thread(save_review, sheet, title, path, footage, mined)
             mining.sheets.append(str(sheet))
@@ -149,24 +153,20 @@ def _save_pictures(path: Path, scene: str, targets: Sequence[Target], out: Path)
     return mined
 
 
-async def _described(
-    mined: list[Mined], vlm: Asker, max_side: int | None, out: Path, failures: list[str]
-) -> list[Mined]:
-    """The samples whose target the VLM has described, with its sentence in their instruction."""
-
-    async def describe(sample: Mined) -> Mined | None:
-        target, row = sample
-        picture = await asyncio.to_thread(_around_pair, out / row["gt_relpath"], target)
-        try:
-            sentence = await vlm.ask(
-                (picture, _QUESTION), _sentence, max_tokens=96, max_side=max_side or 1024
-            )
-        except VerdictError as error:
-            failures.append(f"{row['sample_id']}: {error}")
-            return None
-        return target, row | {"prompt": f"{row['prompt']} {sentence}", "written_by": vlm.model}
-
-    return [sample for sample in await map_concurrently(describe, mined, vlm.concurrency) if sample]
+async def _describe(
+    sample: Mined, vlm: Asker, max_side: int | None, out: Path, failures: list[str]
+) -> None:
+    """Add the VLM's sentence to the instruction. A failure must not cost the hours of scanning."""
+    target, row = sample
+    picture = await asyncio.to_thread(_around_pair, out / row["gt_relpath"], target)
+    try:
+        sentence = await vlm.ask(
+            (picture, _QUESTION), _sentence, max_tokens=96, max_side=max_side or 1024
+        )
+    except JudgeError as error:
+        failures.append(f"{row['sample_id']}: {error}")
+    else:
+        row.update(prompt=f"{row['prompt']} {sentence}", written_by=vlm.model)
 
 
 def _around_pair(path: Path, target: Target) -> Media:

@@ -50,13 +50,14 @@ class Moment(NamedTuple):
 
 @dataclass
 class Footage:
-    """What one video offers. It holds a few numbers for each frame, and never an image."""
+    """What one video offers. It holds up to 3 kB for each frame, and never an image."""
 
     seconds: float = 0.0
     cuts: list[float] = field(default_factory=list)
     most_people: int = 0
     moments: list[Moment] = field(default_factory=list)
     portraits: dict[int, Portrait] = field(default_factory=dict)
+    _by_clothes: dict[int, Portrait | None] = field(default_factory=dict)
 
     def curve(self) -> tuple[Floats, Floats]:
         """Density at each moment, raw and smoothed. Each cue is ranked within the video."""
@@ -107,9 +108,14 @@ class Footage:
         """From the person's own track or, as after a cut, from the one in the same clothes."""
         if person.track in self.portraits:
             return self.portraits[person.track]
-        gaps = {t: unlike(person.clothes, p.person.clothes) for t, p in self.portraits.items()}
-        alike = [self.portraits[track] for track, gap in gaps.items() if gap < _SAME_CLOTHES]
-        return alike[0] if len(alike) == 1 else None
+        if person.track not in self._by_clothes:
+            alike = [
+                portrait
+                for portrait in self.portraits.values()
+                if unlike(person.clothes, portrait.person.clothes) < _SAME_CLOTHES
+            ]
+            self._by_clothes[person.track] = alike[0] if len(alike) == 1 else None
+        return self._by_clothes[person.track]
 
 
 def survey(frames: Iterable[Frame]) -> Footage:
