@@ -22,9 +22,11 @@ MAX_CELLS = 200_000_000
 _ANY_BYTES, _MOST_PACKED = 64 << 20, 200
 _ANY_CELLS, _MOST_BLANK = 5_000_000, 20
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# Python's codecs of these names lack letters that Windows adds.
-_AS_WINDOWS_SAVES = {"shift_jis": "cp932", "euc-kr": "cp949", "big5": "cp950"}
+# Unicode and what Windows saves. The detector's other candidates mostly win by accident.
+_ENCODINGS = (
+    "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1250", "cp1251",
+    "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "gb18030", "cp932", "cp949", "cp950",
+)  # fmt: skip
 
 
 def suffix_of(path: str | Path) -> str:
@@ -95,23 +97,10 @@ def read_head(path: str | Path) -> str:
 
 
 def _encoding_of(data: bytes) -> str:
-    """chardet knows Unicode's forms, but takes short Western text for other code pages.
+    from chardet import detect
 
-    chardetng, which is Firefox's detector, tells code pages apart, but knows no UTF-16.
-    """
-    import chardet
-    import chardetng_py
-
-    rivals = (*_UNICODE, "cp1252", "cp1250", "cp1251")
-    found = chardet.detect(
-        data, max_bytes=len(data) + 1, include_encodings=rivals, compat_names=False
-    )
-    if found["encoding"] in _UNICODE:
-        return str(found["encoding"])
-    # Text is taken for Central European only if both say so; the hint otherwise favours Western.
-    hint = None if found["encoding"] == "cp1250" else b"fr"
-    name = chardetng_py.detect(data, allow_utf8=True, tld=hint).lower()
-    return _AS_WINDOWS_SAVES.get(name, name)
+    found = detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    return found["encoding"] or "utf-8"
 
 
 def decode(data: bytes, path: str | Path) -> str:

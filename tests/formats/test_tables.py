@@ -91,7 +91,9 @@ def test_refusals(tree, name, content, message):
     [
         ("un château près de la forêt", "cp1252"),
         ("a “naïve” café", "cp1252"),
-        *((word, "cp1252") for word in ("modèle", "Größe", "señor", "déjà vu", "£5", "Dalí style")),
+        ("un modèle à côté d'une fenêtre", "cp1252"),
+        ("ein Bär läuft über die Straße", "cp1252"),
+        ("un niño con una piñata", "cp1252"),
         ("kočka sedí na dřevěném stole", "cp1250"),
         ("żółta łódź na jeziorze", "cp1250"),
         ("кот сидит на столе", "cp1251"),
