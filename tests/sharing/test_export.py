@@ -10,11 +10,14 @@ from tests.fakes import FakeJudge, ratings
 from tests.sharing.votes import vote
 
 
-@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-def test_exported_battles_give_the_same_ratings(run, db, tmp_path, suffix):
-    board, out = run(schedule="round-robin"), tmp_path / f"battles.{suffix}"
-    export(db, out)
-    assert ratings(arena.leaderboard(out)) == pytest.approx(ratings(board))
+def test_exported_battles_give_the_same_ratings_and_empty_tables_a_header(run, db, tmp_path):
+    board = run(schedule="round-robin")
+    for suffix in ("csv", "jsonl", "parquet"):
+        export(db, out := tmp_path / f"battles.{suffix}")
+        assert ratings(arena.leaderboard(out)) == pytest.approx(ratings(board))
+    for table in ("failures", "votes"):
+        export(db, tmp_path / "empty.csv", table=table)
+        assert "prompt" in pd.read_csv(tmp_path / "empty.csv").columns
 
 
 def test_verdicts_and_failures_carry_names_and_replies(run, db, tmp_path):
@@ -27,13 +30,6 @@ def test_verdicts_and_failures_carry_names_and_replies(run, db, tmp_path):
     assert failures[["prompt", "first", "reply"]].to_numpy().tolist() == 2 * [
         ["p1", "good", "I cannot help with that."]
     ]
-
-
-@pytest.mark.parametrize("table", ["failures", "votes"])
-def test_an_empty_table_still_has_its_header(run, db, tmp_path, table):
-    run()
-    export(db, tmp_path / "empty.csv", table=table)
-    assert "prompt" in pd.read_csv(tmp_path / "empty.csv").columns
 
 
 def test_a_name_is_no_formula_in_a_spreadsheet(run, folder, db, tmp_path):

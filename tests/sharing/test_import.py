@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+from functools import partial
 from itertools import permutations
 from pathlib import Path
 from zipfile import ZipFile
@@ -34,7 +35,15 @@ def shards(run, tmp_path, count, **options):
 
 
 @pytest.mark.parametrize("schedule", ["ring", "round-robin"])
-def test_merged_shards_are_one_run(run, db, tmp_path, schedule):
+def test_merged_shards_are_one_run(run, folder, db, tmp_path, schedule):
+    for seed, (model, brightness) in enumerate([("best", 190), ("best", 180), ("poor", 90)]):
+        write_model(tmp_path / "more", model, brightness, 5)
+        shutil.move(tmp_path / "more/outputs" / model, folder / f"outputs/{model}/{seed}")
+    for home in (folder / "outputs").iterdir():
+        (home / "first").mkdir()
+        for image in home.glob("*.png"):
+            image.rename(home / "first" / image.name)
+    run = partial(run, layout="{model}/{sample}/{id}.png")
     whole = run(db=tmp_path / "whole.duckdb", schedule=schedule)
     first, second = shards(run, tmp_path, 2, schedule=schedule)
     import_(second, db=db)
