@@ -95,7 +95,7 @@ def choose_ids(table: pd.DataFrame, text: str, names: Collection[str]) -> Ids:
         if as_good and [id_.lstrip("0") or "0" for id_ in rest[column]] != ids:
             raise InputError(
                 f"{source_of(table)} has no ids. The outputs may be numbered by row or by the "
-                f"column {column}. Give --columns id={column}, or add a column id."
+                f"column {column}. Give --columns id={key(column)}, or add a column id."
             )
     log.info("The prompts have no ids, so output %s is for: %.60s", ids[0], words[0])
     return ids, None

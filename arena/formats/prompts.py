@@ -41,11 +41,11 @@ PROMPT_FILES = ("arena.suites.grasp.files:read_prompt_file",)
 TEXT = (*PROMPT_TEXT, "text", "description", "turns", "messages", VALUE, ITEM)
 _INSTRUCTIONS = (
     "instruction", "edit_instruction", "editing_instruction", "edit_prompt", "editing_prompt",
-    "edit",
+    "edit", "edit_text", "edited_prompt", "target_prompt",
 )  # fmt: skip
-# Words in the name of a column of images that are no source, and of a column about editing.
-_NO_SOURCE = re.compile(r"target|output|edited|result|after|mask|thumb|real|truth|^gt|gt$")
-_EDITING = re.compile(r"edit|instruction|source|src|orig|input|before|^id$")
+# Words in the name of a column of images that were edited, and of one that shows a result.
+SOURCE_WORDS = re.compile(r"source|src|orig|input|before")
+_RESULT_WORDS = re.compile(r"target|output|edited|result|after|mask|thumb|truth|^gt|gt$")
 _MAYBE_INPUTS = ("input", "inputs", "source", "sources")
 _NUMBERED_INPUT = re.compile(rf"(?:{'|'.join(INPUTS)})\d+")
 
@@ -133,17 +133,17 @@ def read_prompts(request: Request, names: Collection[str], *homes: Path) -> Prom
         for entry in PROMPT_FILES:
             if (prompts := resolve_name(entry)(source, request.files, names)) is not None:
                 return prompts, []
-    table = choose(prompt_table(source), request.columns)
+    table = prompt_table(source, request.columns)
     ids, column = choose_ids(table, text_column(table), names)
     return prompts_from(table, ids, request, [*request.homes, *homes], id_column=column)
 
 
-def prompt_table(source: Path | pd.DataFrame) -> pd.DataFrame:
+def prompt_table(source: Path | pd.DataFrame, columns: Columns = None) -> pd.DataFrame:
     """A file, a DataFrame, a folder of Parquet shards in name order, or a folder of ID.txt."""
     if isinstance(source, pd.DataFrame):
-        return as_table(source)
+        return as_table(source, columns=columns)
     if not source.is_dir():
-        return _with_own_ids(read_table(source, embedded="spill"))
+        return _with_own_ids(read_table(source, embedded="spill", columns=columns))
     shards = sorted(source.glob("data-*.parquet")) or sorted(source.glob("[!.]*.parquet"))
     if shards:
         table = pd.concat([read_table(shard, embedded="spill") for shard in shards])
@@ -155,7 +155,7 @@ def prompt_table(source: Path | pd.DataFrame) -> pd.DataFrame:
         table.attrs = {"source": str(source), "unit": "file"}
     else:
         raise InputError(f"{source} holds no Parquet or .txt files. Name the prompt file.")
-    return table
+    return choose(table, columns)
 
 
 def _with_own_ids(table: pd.DataFrame) -> pd.DataFrame:
@@ -205,7 +205,7 @@ def prompts_from(
         _check_no_source(table, others, id_column, homes)
     cells = {column: table[column].tolist() for column in (*words, *inputs, *others)}
     places = Places(homes, (cell for column in inputs for cell in cells[column]))
-    prose = turns_of if key(text) == "turns" else prose_of
+    prose = turns_of if key(text.rpartition(".")[2]) == "turns" else prose_of
     prompts: dict[str, tuple[int, Prompt]] = {}
     faults = []
     for row, id_ in enumerate(ids):
@@ -228,12 +228,25 @@ def prompts_from(
     return tuple(prompt for _, prompt in prompts.values()), faults
 
 
+def is_about_editing(table: pd.DataFrame) -> bool:
+    return any(re.search("edit|instruction", key(column)) for column in table.columns)
+
+
+def unseen_source(table: pd.DataFrame, column: str, fate: str) -> InputError:
+    return InputError(
+        f"{source_of(table)}: the column {column} holds images, which {fate}. If they are what the "
+        f"models edited, give --columns {shlex.quote(f'inputs={column}')} and if not, "
+        "--columns inputs=none"
+    )
+
+
 def _check_one_text(table: pd.DataFrame, text: str, others: list[str]) -> None:
     """Beside an instruction, `prompt` is often only a caption of the image to edit."""
-    for column in find_columns(table, _INSTRUCTIONS) if key(text) == "prompt" else ():
+    instructions = find_columns(table, _INSTRUCTIONS)
+    for column in instructions if text not in instructions else ():
         pairs = list(zip(texts(table, column), texts(table, text), strict=True))
-        varies = len(dict(pairs)) > 1 or len(pairs) == 1  # Or it is one system prompt for all.
-        if column in others and varies and any(told not in shown for told, shown in pairs):
+        is_system_prompt = key(column) == "instruction" and len(dict(pairs)) == 1 < len(pairs)
+        if column in others and not is_system_prompt and any(a not in b for a, b in pairs):
             raise InputError(
                 f"{source_of(table)} has two columns that may be what the models were asked. "
                 f"Choose one: --columns {shlex.quote(f'prompt={column}')} or "
@@ -245,23 +258,20 @@ def _check_no_source(
     table: pd.DataFrame, others: list[str], id_column: str | None, homes: Sequence[Path]
 ) -> None:
     """Stop if a column may hold the images to edit: without them, an edit cannot be judged."""
+    editing = is_about_editing(table)
     for column in filter(None, [*others, id_column]):
-        cells = [cell for cell in table[column].head(1000) if names_media(cell)][:20]
+        name = key(column)
+        linked = re.search("image|img", name)
+        head = table[column].head(1000)
+        cells = [c for c in head if names_media(c) or (linked and "://" in str(c))][:20]
         if column == id_column:  # Bare names are those of the outputs.
             cells = [cell for cell in cells if re.search(r"[/\\]", str(cell))]
-        if not cells or _NO_SOURCE.search(key(column)):
+        named_so = name == "id" or SOURCE_WORDS.search(name)
+        is_result = _RESULT_WORDS.search(name) or ("real" in name and not editing)
+        if not cells or (is_result and not named_so):
             continue
         items = Places(homes, cells).items(cells)
-        present = any(not isinstance(item, str) or os.path.isfile(item) for item in items)
-        names = [column, *(name for name in table.columns if key(name) != "id")]
-        if present or any(_EDITING.search(key(name)) for name in names):
-            raise InputError(
-                f"{source_of(table)}: the column {column} holds images, which the judge would not "
-                f"see. If they are what the models edited, give --columns "
-                f"{shlex.quote(f'inputs={column}')} and if not, --columns inputs=none"
-            )
+        if named_so or editing or any(not isinstance(i, str) or os.path.isfile(i) for i in items):
+            raise unseen_source(table, column, "the judge would not see")
         if column != id_column:
-            log.warning(
-                "%s: the judge does not see the column %s, whose files were not found.",
-                *(source_of(table), column),
-            )
+            log.warning("%s: the judge does not see the column %s.", source_of(table), column)

@@ -82,7 +82,8 @@ def _merge_files(sources: Sequence[Path], db: Path) -> dict[str, Added]:
             return merge(folders, db)
     except BaseException:
         if not existed:
-            db.unlink(missing_ok=True)
+            for made in (db, Path(f"{db}.wal")):
+                made.unlink(missing_ok=True)
         raise
 
 

@@ -111,6 +111,8 @@ def test_a_table_per_model(tree, ids):
         ("prompt,model,size\na,x,1", "Its columns are: prompt, model, size"),
         ("prompt_id,model,file\n7,x,x/7.png", "--prompts"),
         ("id,prompt\n7,a cat", "is no manifest"),
+        ("instruction,original,x\nblur,y/7.png,x/7.png", "--columns inputs=original"),
+        ("prompt,seed,file\na,0,x/a/0.png\na,1,y/a/1.png", "x/a and y/a have one name"),
     ],
 )
 def test_refusals(tree, manifest, message):
@@ -146,6 +148,19 @@ def test_columns_serve_the_manifest_and_the_prompt_file(tree):
     root = tree({"m.csv": manifest, "p.csv": "q,en\n7,a cat\n8,a dog", **IMAGES})
     columns = {"id": "q", "model": "ckpt", "file": "made", "prompt": "en"}
     assert rows(load_dataset(root / "m.csv", root / "p.csv", columns=columns)) == ROWS
+
+
+def test_columns_say_what_the_models_are(tree):
+    answers = pd.DataFrame({"id": [7], "prompt": "Add", "x": "4", "y": "5"})
+    assert rows(load_dataset(answers, columns=["model=*"])) == [
+        ("Add", "x", "4"),
+        ("Add", "y", "5"),
+    ]
+    root = tree({"m.csv": "prompt,gen,thumb\na,x/7.png,x/8.png\na,y/7.png,y/8.png", **IMAGES})
+    assert rows(load_dataset(root / "m.csv", columns=["file=gen"])) == [
+        ("a", "x", 1),
+        ("a", "y", 3),
+    ]
 
 
 def test_answers_under_another_name():

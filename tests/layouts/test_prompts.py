@@ -61,7 +61,7 @@ def test_an_instruction_that_adds_nothing_is_no_question(tree, rows):
     assert load_dataset(tree({"prompts.csv": f"id,prompt,instruction\n{rows}", **outputs(1, 2)}))
 
 
-@pytest.mark.parametrize("column", ["id", "image", "before", "img_path"])
+@pytest.mark.parametrize("column", ["id", "image", "before", "img_path", "image_before_edited"])
 @pytest.mark.parametrize("names", [("11", "12"), ("u", "v")])
 def test_an_edit_is_not_judged_without_its_source(tree, column, names):
     rows = {
@@ -93,6 +93,21 @@ def test_a_folder_of_inputs_is_shown_or_stops_the_run(tree, folder, layout):
         load_dataset(root, layout=layout)
     dataset = load_dataset(tree({f"{folder}/02.png": 8}), layout=layout)
     assert (sources(dataset), dataset.models) == ([[7], [8]], ("x", "y"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "option"),
+    [
+        ("id,instruction,real_image\n1,blur,real/1.png", "inputs=real_image"),
+        ("id,instruction,image_url\n1,blur,https://example.invalid/1?x=1", "inputs=image_url"),
+        ("id,caption,edit\n1,a cat,blur", "prompt=edit"),
+        ("id,prompt,target_prompt\n1,a cat,a dog", "prompt=target_prompt"),
+        ("id,prompt,edit_instruction\n1,a cat,blur\n2,a dog,blur", "prompt=edit_instruction"),
+    ],
+)
+def test_other_signs_of_an_edit_stop_the_run(tree, rows, option):
+    with pytest.raises(InputError, match=f"--columns {option} "):
+        load_dataset(tree({"prompts.csv": rows, "real/1.png": 1, **outputs(1)}))
 
 
 def test_columns_reach_into_nested_json_and_a_refusal_suggests_them(tree):

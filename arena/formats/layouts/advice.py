@@ -44,7 +44,7 @@ class _Prompts:
         words = [prompt.text for prompt in request.stored]
         ids = [prompt.id for prompt in request.stored]
         if request.prompts is not None:
-            table = prompt_table(request.prompts)
+            table = prompt_table(request.prompts, request.columns)
             columns = {column: texts(table, column) for column in table.columns}
             longest = max(columns.values(), key=lambda cells: sum(c.count(" ") for c in cells))
             words = columns.get(find_column(table, TEXT) or "", longest)

@@ -12,10 +12,10 @@ from arena.core.errors import InputError, listed
 from arena.core.hashing import digest_json
 from arena.core.media import Media
 from arena.formats.cells import Places, names_media, prose_of
-from arena.formats.choices import choose
 from arena.formats.columns import (
     chosen,
     find_column,
+    find_columns,
     is_blank,
     need_column,
     source_of,
@@ -26,14 +26,27 @@ from arena.formats.columns import (
 from arena.formats.ids import PromptIds
 from arena.formats.layouts.answers import with_answers
 from arena.formats.layouts.listing import Key, Text, assemble
-from arena.formats.names import FILE, MODEL, PROMPT_ID, PROMPT_TEXT, RESPONSE, ROW_ID, SAMPLE
+from arena.formats.names import (
+    EVERY,
+    FILE,
+    MODEL,
+    PROMPT_ID,
+    PROMPT_TEXT,
+    RESPONSE,
+    ROW_ID,
+    SAMPLE,
+    key,
+)
 from arena.formats.prompts import (
+    SOURCE_WORDS,
     FaultsError,
     Prompts,
     Request,
     input_columns,
+    is_about_editing,
     prompts_from,
     read_prompts,
+    unseen_source,
 )
 from arena.formats.tables import as_table, read_table
 
@@ -46,12 +59,12 @@ _LONGEST_ID = 60
 
 def read_manifest(source: Path | pd.DataFrame, request: Request) -> Dataset:
     if isinstance(source, pd.DataFrame):
-        table, homes = as_table(source), []
+        table, homes = as_table(source, columns=request.columns), []
     elif names_media(source):
         raise InputError(f"{source} is one output. Name the folder above the models' folders.")
     else:
-        table, homes = read_table(source, embedded="spill"), [source.parent]
-    table = choose(table, request.columns)
+        table = read_table(source, embedded="spill", columns=request.columns)
+        homes = [source.parent]
     if find_column(table, MODEL) and not find_column(table, RESPONSE + FILE):
         table = with_answers(table, prompts_given=request.prompts is not None)
     return load_manifest(table, request, *homes)
@@ -59,12 +72,12 @@ def read_manifest(source: Path | pd.DataFrame, request: Request) -> Dataset:
 
 def load_manifest(table: pd.DataFrame, request: Request, *homes: Path) -> Dataset:
     """`homes` are the folders that its paths may start from."""
-    table, model, output = _long_form(table)
+    table, model, output = _long_form(table, request)
     cells = table[output].tolist()
     is_text = output == find_column(table, RESPONSE) and holds_text(cells)
     places = Places(homes, () if is_text else cells)
     parts = [_text(cell) if is_text else places.items(cell) for cell in cells]
-    models = texts(table, model) if model else [_folder_of(cell) for cell in cells]
+    models = texts(table, model) if model else _folders_of(table, cells)
     column, sample = _id_column(table), find_column(table, SAMPLE)
     samples = texts(table, sample) if sample else [""] * len(table)
     if request.prompts is None and (not request.stored or find_column(table, TEXT)):
@@ -104,31 +117,40 @@ def _tells_apart(samples: list[str], owners: Sequence[object]) -> bool:
     return len(set(zip(owners, samples, strict=True))) > len(set(owners))
 
 
-def _long_form(table: pd.DataFrame) -> tuple[pd.DataFrame, str | None, str]:
+def _long_form(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, str | None, str]:
     """The table with a row per output, its column of models, and its column of outputs."""
     model, inputs = find_column(table, MODEL), input_columns(table)
+    if told := chosen(table, "file") or chosen(table, "output"):
+        return table, model, told
     if model:
         # Beside `output`, a column called `image` is rarely the output.
         names = (*(name for name in FILE if name.startswith("output")), *RESPONSE, *FILE)
-        output = chosen(table, "file") or chosen(table, "output") or find_column(table, names)
         usual = FILE if any(map(names_media, table.iloc[0])) else RESPONSE
-        return table, model, output or need_column(table, usual, "the output's file or text")
-    pictured = [
-        c for c in table.columns if c not in inputs and any(map(names_media, table[c][:50]))
-    ]
-    if len(pictured) == 1:
-        return table, None, pictured[0]
-    if not pictured:
+        output = find_column(table, names) or need_column(table, usual, "the output's file or text")
+        return table, model, output
+    if every := chosen(table, "model") == EVERY:
+        inputs += find_columns(table, (*PROMPT_ID, *ROW_ID, *TEXT, *SAMPLE))
+    free = [column for column in table.columns if column not in inputs]
+    wide = [column for column in free if every or any(map(names_media, table[column][:50]))]
+    if len(wide) == 1:
+        return table, None, wide[0]
+    for column in wide if not inputs and not request.without_sources else ():
+        # Outside editing, `original` is often the model that the others were tuned from.
+        may_be_model = "orig" in key(column) and not is_about_editing(table)
+        if SOURCE_WORDS.search(key(column)) and not may_be_model:
+            raise unseen_source(table, column, "would be ranked as a model")
+    if not wide:
         raise InputError(
             f"{source_of(table)} is no manifest. Its columns are: {listed(list(table.columns), 30)}"
-            ". A manifest has prompt, model and file (or output, for text). For a folder of "
-            "outputs, name the folder and give this file as --prompts."
+            ". A manifest has prompt, model and file (or output, for text). If each other column "
+            "is a model's answers, give --columns 'model=*'. For a folder of outputs, name the "
+            "folder and give this file as --prompts."
         )
-    log.info("Each of these columns is read as a model: %s.", listed(pictured))
-    rest = table.drop(columns=pictured)
-    long = pd.concat([rest.assign(model=name, file=table[name]) for name in pictured])
+    log.info("Each of these columns is read as a model: %s.", listed(wide))
+    rest = table.drop(columns=wide)
+    long = pd.concat([rest.assign(model=name, output=table[name]) for name in wide])
     long.attrs = table.attrs
-    return long, "model", "file"
+    return long, "model", "output"
 
 
 def holds_text(cells: list[Any]) -> bool:
@@ -141,8 +163,17 @@ def _text(cell: Any) -> list[Text]:
     return [Text(text)] if (text := prose_of(cell)) else []
 
 
-def _folder_of(cell: Any) -> str:
-    return text_of(PureWindowsPath(cell).parent.name) if isinstance(cell, str | Path) else ""
+def _folders_of(table: pd.DataFrame, cells: list[Any]) -> list[str]:
+    """Each file's folder, as the name of its model."""
+    homes = [PureWindowsPath(cell if isinstance(cell, str | Path) else "").parent for cell in cells]
+    first: dict[str, PureWindowsPath] = {}
+    for home in homes if find_column(table, SAMPLE) else ():
+        if first.setdefault(home.name, home) != home:
+            raise InputError(
+                f"{source_of(table)} has no column of models, and the folders "
+                f"{first[home.name].as_posix()} and {home.as_posix()} have one name. Add one."
+            )
+    return [text_of(home.name) for home in homes]
 
 
 def _same(one: Sequence[Any], other: Sequence[Any]) -> bool:

@@ -170,7 +170,7 @@ def _prompts(
     own = find(outputs, layout.metadata) if layout.metadata else []
     stated = stated_prompts(map(_from_model_folder, own))
     if request.prompts is not None and (layout != Layout(layout.pattern) or not by_id):
-        table = _with_roles(choose(prompt_table(request.prompts), request.columns), layout)
+        table = _with_roles(prompt_table(request.prompts, request.columns), layout)
         ids, column = _ids(table, layout, names)
         starts = [*request.homes, *homes]
         starts += [start / folder for start in starts for folder in layout.source_folders]

@@ -13,7 +13,6 @@ import pandas as pd
 from arena.core.content import Dataset
 from arena.core.errors import InputError, MediaError
 from arena.formats.cells import Places, names_media, prose_of
-from arena.formats.choices import choose
 from arena.formats.columns import chosen, find_column, text_of, texts
 from arena.formats.files import read_json, suffix_of
 from arena.formats.layouts.answers import with_answers
@@ -46,7 +45,7 @@ def read_tables(
     paths = [
         (model, path) for model, path in paths if not _is_among(path, request.prompts, questions)
     ]
-    tables = [choose(read_table(path, embedded="spill"), request.columns) for _, path in paths]
+    tables = [read_table(path, embedded="spill", columns=request.columns) for _, path in paths]
     if not any(find_column(table, _OUTPUT) for table in tables):
         request = request if request.prompts is not None else replace(request, prompts=questions)
         given = request.prompts is not None or bool(request.stored)
