@@ -12,9 +12,12 @@ from arena.cli.options import (
     Anchor,
     By,
     Cluster,
+    Columns,
     Control,
     Human,
+    Missing,
     Ties,
+    Weight,
     WhichJudge,
 )
 from arena.cli.output import JUDGE_FAILED, warn
@@ -44,16 +47,20 @@ def command(
     anchor: Anchor = None,
     control: Control = None,
     human: Human = None,
+    weight: Weight = None,
+    missing: Missing = "ignore",
+    columns: Columns = None,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's title.")] = None,
     gallery: Annotated[
         int, Option(min=0, metavar="N", help="The most prompts in the page's gallery.")
     ] = 12,
     figure: Annotated[
-        str, Option(metavar="KIND", help="What a figure shows: ratings or matrix.")
+        str, Option(metavar="KIND", help="What a figure shows: ratings, matrix or curve.")
     ] = "ratings",
     seed: Annotated[int, Option(min=0, metavar="N", help="Seed of the gallery's sample.")] = 0,
 ) -> None:
     """Write a self-contained page to share, or a table or figure for a paper."""
+    from arena.ranking.caveats import why_unusable
     from arena.report.document import write_report
 
     board = write_report(
@@ -68,6 +75,9 @@ def command(
         anchor=anchor,
         control=control or (),
         human=human,
+        weight=weight,
+        missing=missing,
+        columns=columns,
         title=title,
         gallery=gallery,
         figure=figure,
@@ -75,6 +85,6 @@ def command(
     )
     for path in out:
         warn(f"Wrote {path}.", style=None)
-    if board.failed:
-        warn(f"Battles are missing ({board.failed:,} matches). Repeat `arena run` to judge them.")
+    if problem := why_unusable(board):
+        warn(problem)
         raise Exit(JUDGE_FAILED)

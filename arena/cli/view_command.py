@@ -5,7 +5,18 @@ from typing import Annotated
 
 from typer import Option
 
-from arena.cli.options import DEFAULT_DB, Against, Aliases, By, Cluster, Database, Ties, WhichJudge
+from arena.cli.options import (
+    DEFAULT_DB,
+    Against,
+    Aliases,
+    Anchor,
+    By,
+    Cluster,
+    Columns,
+    Database,
+    Ties,
+    WhichJudge,
+)
 from arena.cli.output import warn
 from arena.core.errors import require
 
@@ -18,6 +29,8 @@ def command(
     judge: WhichJudge = None,
     ties: Ties = "margin",
     cluster: Cluster = None,
+    anchor: Anchor = None,
+    columns: Columns = None,
     host: Annotated[
         str,
         Option(
@@ -44,12 +57,15 @@ def command(
     from threading import Thread
 
     from arena.formats.aliases import read_aliases
+    from arena.formats.choices import shared
     from arena.report.findings import ReportOptions
     from arena.report.references import read_references
     from arena.viewer.server import Viewer
 
-    references, names = read_references(against or ()), read_aliases(aliases) if aliases else ()
-    options = ReportOptions(references, names, by, judge, ties, cluster)
+    with shared(columns) as chosen:
+        references = read_references(against or (), chosen)
+    names = read_aliases(aliases or {})
+    options = ReportOptions(references, names, by, judge, ties, cluster, anchor)
     token = os.environ.get("ARENA_VIEW_TOKEN")
     viewer = Viewer(database, options, host=host, port=port, names=allow_host or (), token=token)
     warn(f"Showing {database}. Ctrl-C stops the viewer; votes are saved as they are cast.", None)

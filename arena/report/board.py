@@ -14,7 +14,7 @@ from arena.core.errors import listed
 from arena.ranking.results import Leaderboard, Standing
 
 RANK, MODEL, RATING, INTERVAL = "Rank", "Model", "Rating", "95% interval"
-BATTLES, COVERAGE = "Battles", "Coverage"
+BATTLES, COVERAGE, FAILED = "Battles", "Coverage", "Failed"
 
 _NAMED_RIVALS = 3
 _GOAL_REACHED = ("complete", "precision", "top", "settled")
@@ -46,16 +46,61 @@ class BoardTable:
 
     @property
     def standings(self) -> list[Standing]:
-        return [row.standing for group in self.groups for row in group.rows]
+        return [row.standing for row in self.rows]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for group in self.groups for row in group.rows]
+
+    @property
+    def remarks(self) -> list[str]:
+        """The caption, the coverage and the notes, for a figure that has no columns."""
+        short = [f"{cells[MODEL]} {cells[COVERAGE]}" for row, cells in self.rows if is_short(row)]
+        coverage = [f"Coverage of the prompts: {listed(short, 30)}."] * bool(short)
+        return [*self.caption, *coverage, *self.notes]
 
 
 def tables_of(board: Leaderboard) -> list[BoardTable]:
-    """The board's own table, then one for each category."""
-    parts = [
+    """The board's own table, its table of criteria, then a table for each category."""
+    parts = [*filter(None, [criteria_table(board)]), *category_tables(board)]
+    return [table_of(board, "Overall" if parts else ""), *parts]
+
+
+def category_tables(board: Leaderboard) -> list[BoardTable]:
+    return [
         table_of(part, f"{board.method['by']}: {name}", board)
         for name, part in board.categories.items()
     ]
-    return [table_of(board, "Overall" if parts else ""), *parts]
+
+
+def criteria_table(board: Leaderboard) -> BoardTable | None:
+    """Models by criteria. A cell has the rating and, on a second line, its interval."""
+    if not board.criteria:
+        return None
+    own = board.settings.get("fingerprint")
+    is_listed = any(part.settings.get("fingerprint") == own for part in board.criteria.values())
+    columns = {**({} if is_listed else {"Overall": board}), **board.criteria}
+    tables = {name: table_of(part, name, board) for name, part in columns.items()}
+    cells = {
+        name: {
+            row.standing.model: f"{row.cells[RATING]}\n({row.cells[INTERVAL]})"
+            + f"\n{group.title}" * bool(group.title)
+            for group in table.groups
+            for row in group.rows
+        }
+        for name, table in tables.items()
+    }
+    rows = [
+        Row(row, {name: cells[name].get(row.model, "none") for name in cells} | {MODEL: row.model})
+        for row in board.models
+    ]
+    caption = [
+        "Ratings with 95% intervals. Each column is judged and fitted on its own, so compare "
+        "models down a column, and add nothing up across a row.",
+        *(f"{name}: {line}" for name, table in tables.items() for line in table.caption[1:]),
+    ]
+    notes = [f"{name}: {note}" for name, table in tables.items() for note in table.notes]
+    return BoardTable("By criterion", [MODEL, *tables], [Group("", rows)], caption, notes)
 
 
 def table_of(board: Leaderboard, title: str = "", whole: Leaderboard | None = None) -> BoardTable:
@@ -67,7 +112,8 @@ def table_of(board: Leaderboard, title: str = "", whole: Leaderboard | None = No
         RATING: not _only_ranks(board),
         INTERVAL: any(row.low is not None for row in models),
         BATTLES: bool(board.battles),
-        COVERAGE: any(row.coverage is not None and row.coverage < 1 for row in models),
+        COVERAGE: any(map(is_short, models)),
+        FAILED: any(row.failed for row in models),
     }
     several = len({row.group for row in models}) > 1
     groups = [
@@ -79,8 +125,31 @@ def table_of(board: Leaderboard, title: str = "", whole: Leaderboard | None = No
     return BoardTable(title, headings, groups, _caption(board), notes)
 
 
+def is_short(row: Standing) -> bool:
+    """Whether the model lacks an output for some prompts."""
+    return row.coverage is not None and row.coverage < 1
+
+
 def counted(number: int, noun: str = "", plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 or not noun else plural or noun + 's'}".strip()
+
+
+def told_apart(values: Sequence[float]) -> list[str]:
+    """With three significant digits, or as many more as it takes for unequal values to differ."""
+    whole = max((len(f"{abs(value):.0f}") for value in values), default=0)
+    for digits in range(min(15, max(3, whole)), 16):
+        texts = [f"{value:z.{digits}g}" for value in values]
+        if len(set(texts)) == len(set(values)):
+            break
+    return texts
+
+
+def dollars(cost: float) -> str:
+    return (
+        f"${cost:,.2f}"
+        if cost >= 0.1 or not cost
+        else f"${cost:.{1 - math.floor(math.log10(cost))}f}"
+    )
 
 
 def _cells(row: Standing, board: Leaderboard) -> dict[str, str]:
@@ -102,6 +171,7 @@ def _cells(row: Standing, board: Leaderboard) -> dict[str, str]:
         BATTLES: f"{row.battles:,}",
         # Rounded down, so that one missing output never shows as 100%.
         COVERAGE: "" if row.coverage is None else f"{math.floor(100 * row.coverage + 1e-6)}%",
+        FAILED: f"{row.failed:,}",
     }
 
 
@@ -119,7 +189,7 @@ def _caption(board: Leaderboard) -> list[str]:
         return [published] if board.models else []
     lines = [_basis(board)]
     if board.failed:
-        lines.append(f"Matches left out for want of a verdict: {board.failed:,}.")
+        lines.append(f"Matches with no battle, for want of a verdict: {board.failed:,}.")
     lines += [
         f"Held equal: {effect.control}. Twice as much is worth {effect.points:+.0f} points "
         f"({effect.low:+.0f} to {effect.high:+.0f})."
@@ -188,6 +258,8 @@ def method(board: Leaderboard) -> list[str]:
 def _lead(board: Leaderboard) -> str:
     if len(board.models) < 2 or not board.battles or board.models[-1].group > 1:
         return ""
+    if board.doubts:
+        return "The order is not settled; the notes say why."
     best, *rest = board.models
     rivals = [standing.model for standing in rest if standing.rank_low == 1]
     if not rivals:
@@ -215,4 +287,4 @@ def _battles(board: Leaderboard) -> str:
             "The judge saw each match in both orders. Averaging the two cancels position bias and "
             "gives a margin in log-odds. A model's share of the win is the sigmoid of its margin."
         )
-    return f"{rule} A match with a failed call is left out, never counted as a tie."
+    return f"{rule} A match with a failed call has no battle, and is never counted as a tie."

@@ -1,10 +1,12 @@
 """The geometry of the ratings chart and of the win matrix, for pages and figures alike."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from arena.ranking.profiles import Deviation
 from arena.ranking.results import Leaderboard, Standing
 
 MATRIX_MODELS = 30
@@ -12,7 +14,7 @@ MATRIX_MODELS = 30
 
 @dataclass(frozen=True)
 class Axis:
-    """Round ticks that span some ratings and their intervals."""
+    """Round ticks that span some values."""
 
     ticks: tuple[float, ...]
 
@@ -40,8 +42,22 @@ class Matrix(NamedTuple):
     left_out: int
 
 
-def bounded(standing: Standing) -> bool:
-    return all(end is not None and math.isfinite(end) for end in (standing.low, standing.high))
+def bounded(row: Standing | Deviation) -> bool:
+    return all(end is not None and math.isfinite(end) for end in (row.low, row.high))
+
+
+def short_labels(names: Sequence[str], longest: int) -> list[str]:
+    """Names of over `longest` characters lose the words that all of those share."""
+    words = {name: re.findall(r"[^-_/ ]+[-_/ ]*|[-_/ ]+", name) for name in names}
+    long = [set(words[name]) for name in names if len(name) > longest]
+    shared = set.intersection(*long) if len(long) > 1 else set()
+    labels = [
+        re.sub("…+", "…", "".join("…" if word in shared else word for word in words[name]))
+        if len(name) > longest
+        else name
+        for name in names
+    ]
+    return labels if len(set(labels)) == len(labels) and "…" not in labels else list(names)
 
 
 def heat(share: float) -> int:
@@ -50,12 +66,11 @@ def heat(share: float) -> int:
 
 
 def axis_for(standings: Iterable[Standing]) -> Axis:
-    values = [
-        value
-        for standing in standings
-        for value in (standing.rating, standing.low, standing.high)
-        if value is not None and math.isfinite(value)
-    ] or [1000.0]
+    return axis_over(end for row in standings for end in (row.rating, row.low, row.high))
+
+
+def axis_over(given: Iterable[float | None]) -> Axis:
+    values = [value for value in given if value is not None and math.isfinite(value)] or [1000.0]
     low, high = min(values), max(values)
     if low == high:
         low, high = low - (abs(low) / 20 or 1), high + (abs(high) / 20 or 1)

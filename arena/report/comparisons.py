@@ -4,6 +4,7 @@ from rich.console import Console
 
 from arena.agreement.results import SURE, Comparison, Comparisons, Interval
 from arena.core.errors import listed
+from arena.report.board import told_apart
 from arena.report.terminal import print_notes, say, table
 
 _SHOWN = 5
@@ -51,6 +52,8 @@ def _print_comparison(found: Comparison, by: str | None, console: Console) -> No
     if rows:
         console.print()
         console.print(table(["Agreement", "Value", "95% interval", "Rests on"], rows, names=[0]))
+    if found.ties:
+        say(console, f"A ties {found.ties:,} of those matches. Each counts as half an agreement.")
     _print_categories(found, by or "", console)
     _print_placings(found, console)
     _print_disputes(found, console)
@@ -109,9 +112,9 @@ def _print_disputes(found: Comparison, console: Console) -> None:
     rows = (
         [
             row.prompt,
-            row.preferred,
+            _output(row.preferred, row.preferred_sample),
             _lead(row.share_a, row.scores_a),
-            row.other,
+            _output(row.other, row.other_sample),
             _lead(row.share_b, row.scores_b),
         ]
         for row in found.disputes[:_SHOWN_DISPUTES]
@@ -140,5 +143,9 @@ def _accuracy_text(found: Comparison) -> str:
     return f"{found.pair_accuracy:.0%} ({low:.0%} to {high:.0%})"
 
 
+def _output(model: str, sample: str) -> str:
+    return f"{model}, sample {sample}" if sample else model
+
+
 def _lead(share: float | None, scores: tuple[float, float] | None) -> str:
-    return f"{share:.0%}" if scores is None else f"{max(scores):.3g} > {min(scores):.3g}"
+    return f"{share:.0%}" if scores is None else " > ".join(told_apart(sorted(scores)[::-1]))

@@ -17,8 +17,9 @@ from arena.core.errors import InputError, printable
 from arena.formats.writing import replacing
 from arena.ranking.design import Floats
 from arena.report.comparisons import correlation_text
-from arena.report.figures import BLUE, GREY, render
+from arena.report.figures import BLUE, GREY, footnote, render
 
+_KINDS = ("png", "svg", "pdf")
 _MOST_PANELS = 24
 _MOST_LABELS = 16
 # Where a label may stand: its offset in points, and its alignment.
@@ -29,10 +30,10 @@ _SPOTS = [
 ]
 
 
-def save_scatter(found: Sequence[Comparison], path: Path) -> None:
-    """A panel for each comparison that has two models or more."""
+def save_scatter(found: Sequence[Comparison], path: Path, notes: Sequence[str] = ()) -> None:
+    """A panel for each comparison that has two models or more, with `notes` under them."""
     kind = path.suffix.lower().removeprefix(".")
-    if kind not in ("png", "svg", "pdf"):
+    if kind not in _KINDS:
         raise InputError(f"{path} names no picture format. End it with .png, .svg or .pdf.")
     shown = [comparison for comparison in found if comparison.n > 1]
     if len(shown) > _MOST_PANELS:
@@ -40,7 +41,7 @@ def save_scatter(found: Sequence[Comparison], path: Path) -> None:
             f"{len(shown)} comparisons are too many for one plot, which holds {_MOST_PANELS}. "
             "Name fewer sources."
         )
-    picture = render(lambda: _figure(shown), kind)
+    picture = render(lambda: footnote(_figure(shown), notes), kind)
     with replacing(path) as draft:
         draft.write_bytes(picture)
 

@@ -4,8 +4,11 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from arena.core.errors import InputError, listed
 from arena.formats.aliases import read_aliases
+from arena.formats.choices import Columns, shared
 from arena.formats.sources import split_reference
 from arena.formats.writing import replacing
 from arena.jobs import sources
@@ -13,67 +16,99 @@ from arena.jobs.leaderboard import human_votes
 from arena.ranking.results import Leaderboard
 from arena.report import papers
 from arena.report.board import tables_of
-from arena.report.findings import ReportOptions
+from arena.report.findings import Findings, ReportOptions
 from arena.report.page import page
-from arena.report.references import read_references
-from arena.storage.browse import load_revision
+from arena.report.references import read_references, short_name
+from arena.storage.battles import choose_arena, load_arenas
 from arena.storage.locks import is_database
 
 log = logging.getLogger(__name__)
 
-FIGURES = ("ratings", "matrix")
+Paths = str | Path | Sequence[str | Path]
+
+FIGURES = ("ratings", "matrix", "curve")
 _TABLES = {".md": papers.markdown, ".tex": papers.latex}
 _PICTURES = (".svg", ".png", ".pdf")
 _SUFFIXES = (".html", ".htm", *_TABLES, *_PICTURES)
 
 
 def write_report(
-    source: str,
+    source: str | Path | pd.DataFrame = "arena.duckdb",
+    out: Paths = "report.html",
     *,
-    out: Sequence[Path],
-    against: Sequence[str] = (),
-    aliases: Path | None = None,
+    against: Paths = (),
+    aliases: str | Path | None = None,
     by: str | None = None,
     judge: str | None = None,
     ties: str = "margin",
     cluster: str | None = None,
     anchor: str | None = None,
-    control: Sequence[str] = (),
-    human: str | None = None,
+    control: str | Sequence[str] = (),
+    human: str | Path | pd.DataFrame | None = None,
+    weight: str | None = None,
+    missing: str = "ignore",
+    columns: Columns = None,
     title: str | None = None,
     gallery: int = 12,
     figure: str = "ratings",
     seed: int = 0,
 ) -> Leaderboard:
-    """Write each of `out`, whole or not at all, and return the leaderboard that they show."""
-    _check_names(out, [source, *against, *([human] if human else [])], figure)
-    references, names = read_references(against), read_aliases(aliases) if aliases else ()
-    evidence = sources.load(source, judge=judge or _latest_judge(source), ties=ties)
-    votes = None if human is None else human_votes(human, evidence)
-    options = ReportOptions(references, names, by, judge, ties, cluster, anchor, control, votes)
-    board = options.rank(evidence, by)
+    """Write pages, tables or figures, and return the leaderboard that they show.
+
+    out: one file or several: a page (.html), a table (.md, .tex) or a figure (.svg, .png, .pdf).
+    against: sources to compare the judge with in a page. `aliases` joins their model names.
+    gallery, seed: the most prompts in a page's gallery, and the seed that draws them.
+    figure: "ratings", "matrix" or "curve".
+    The other arguments are those of `leaderboard`.
+    """
+    outs, others = [Path(each).expanduser() for each in _several(out)], _several(against)
+    inputs = [str(each) for each in (source, human, *others) if isinstance(each, str | Path)]
+    _check(outs, inputs, figure, gallery)
+    with shared(columns) as columns:
+        evidence = sources.load(
+            source, judge=judge or _latest_judge(source), ties=ties, columns=columns
+        )
+        references = read_references(others, columns)
+        votes = None if human is None else human_votes(human, evidence, columns)
+    options = ReportOptions(
+        *(references, read_aliases(aliases or {}), by, judge, ties, cluster, anchor),
+        *(control, votes, weight, missing),
+    )
+    findings = Findings(evidence, options, _database(source) if evidence.scheduled else None)
+    board = findings.board
     if not board.models:
         raise InputError(
             f"{evidence.name} has no battle between two different models, so there is nothing to "
             "report." + (" `arena status` shows how far the run got." if evidence.scheduled else "")
         )
-    for path in out:
+    contents = {}
+    for path in outs:
         suffix = path.suffix.lower()
         if suffix in _TABLES:
-            content = _TABLES[suffix](tables_of(board)).encode()
+            contents[path] = _TABLES[suffix](tables_of(board)).encode()
         elif suffix in _PICTURES:
             from arena.report.figures import draw
 
-            content = draw(board, figure, suffix[1:])
+            contents[path] = draw(board, figure, suffix[1:])
         else:
-            content = page(source, evidence, options, title, gallery, seed).encode()
+            name = short_name(evidence.settings.get("source", evidence.name))
+            contents[path] = page(
+                findings, title or f"Leaderboard of {name}", gallery, seed
+            ).encode()
+    for path, content in contents.items():
         with replacing(path) as draft:
             draft.write_bytes(content)
     return board
 
 
-def _check_names(outs: Sequence[Path], inputs: Sequence[str], figure: str) -> None:
+def _several(paths: Paths) -> list[str]:
+    return [str(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+
+
+def _check(outs: Sequence[Path], inputs: Sequence[str], figure: str, gallery: int) -> None:
     """Refuse what cannot be written, before anything is read."""
+    if gallery < 0:
+        raise InputError(f"The gallery is to have {gallery} prompts. Give 0 or more.")
     if figure not in FIGURES:
         raise InputError(f"The figure is {figure!r}. Use one of: {', '.join(FIGURES)}.")
     read = {split_reference(source)[0].resolve() for source in inputs}
@@ -86,14 +121,19 @@ def _check_names(outs: Sequence[Path], inputs: Sequence[str], figure: str) -> No
         raise InputError(f"--figure needs an --out that ends with one of: {', '.join(_PICTURES)}.")
 
 
-def _latest_judge(source: str) -> str | None:
+def _database(source: object) -> Path | None:
+    path = split_reference(source)[0] if isinstance(source, str | Path) else None
+    return path if path and is_database(path) else None
+
+
+def _latest_judge(source: object) -> str | None:
     """Other judges are named in a warning, which keeps them out of the report's notes."""
-    path, selector = split_reference(source)
-    if selector or not is_database(path):
+    db = _database(source)
+    if db is None or split_reference(str(source))[1]:
         return None
-    _, arenas = load_revision(path)
-    if len(arenas) < 2:
-        return None
-    others = listed([arena.label for arena in arenas[1:]])
-    log.warning("This reports on %s. --judge picks another: %s.", arenas[0].label, others)
-    return arenas[0].fingerprint
+    arenas = load_arenas(db)
+    shown = choose_arena(arenas, None, db)
+    own = {shown.fingerprint, *shown.criteria.values()}
+    if others := [arena.label for arena in arenas if arena.fingerprint not in own]:
+        log.warning("This reports on %s. --judge picks another: %s.", shown.label, listed(others))
+    return shown.fingerprint

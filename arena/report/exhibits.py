@@ -1,15 +1,17 @@
 """A prompt's outputs as the templates show them."""
 
-from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from arena.core.content import Part
 from arena.core.media import Media
+from arena.report.board import told_apart
 from arena.report.findings import Findings
-from arena.storage.browse import Catalog
+from arena.storage.browse import StoredOutput, StoredPrompt
 
 
 class Shown(NamedTuple):
@@ -30,13 +32,33 @@ Show = Callable[[Media], Shown]
 
 @dataclass(frozen=True)
 class Exhibit:
-    """One model's output. `share` is its mean part of its `battles` on this prompt."""
+    """One output. `share` is its mean part of its `battles` on this prompt."""
 
     model: str
+    sample: str
     parts: list[str | Shown]
     share: float | None
     battles: int
-    scores: dict[str, float]
+    scores: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ShownPrompt:
+    """A prompt with some of its outputs.
+
+    `left_out` counts its other outputs. `replies` has pairs of the model that was shown first and
+    what the judge then wrote.
+    """
+
+    prompt: StoredPrompt
+    inputs: list[str | Shown]
+    exhibits: list[Exhibit]
+    left_out: int = 0
+    replies: Sequence[tuple[str, str]] = ()
+
+    @property
+    def parts(self) -> list[str | Shown]:
+        return [*self.inputs, *(part for exhibit in self.exhibits for part in exhibit.parts)]
 
 
 def is_wide(media: Media) -> bool:
@@ -45,10 +67,10 @@ def is_wide(media: Media) -> bool:
 
 def shown_parts(parts: Iterable[Part], show: Show, longest: int | None = None) -> list[str | Shown]:
     """Text beyond `longest` characters is cut, and says so."""
-    return [_cut(part, longest) if isinstance(part, str) else show(part) for part in parts]
+    return [shortened(part, longest) if isinstance(part, str) else show(part) for part in parts]
 
 
-def _cut(text: str, longest: int | None) -> str:
+def shortened(text: str, longest: int | None) -> str:
     if longest is None or len(text) <= longest:
         return text
     return f"{text[:longest]}… [{len(text) - longest:,} more characters]"
@@ -56,28 +78,34 @@ def _cut(text: str, longest: int | None) -> str:
 
 def exhibits(
     findings: Findings,
-    catalog: Catalog,
-    prompt_id: str,
+    outputs: Mapping[tuple[str, str], StoredOutput],
     show: Show,
-    only: Container[str] | None = None,
     longest: int | None = None,
 ) -> list[Exhibit]:
-    """The outputs for a prompt, of all models or `only` some, the judge's favourite first."""
-    battles = findings.evidence.battles
-    assert battles is not None  # Only a database has a catalog.
-    own = battles[battles["prompt"] == prompt_id]
-    shares = pd.concat([own["share"].set_axis(own["a"]), 1 - own["share"].set_axis(own["b"])])
-    means, counts = shares.groupby(level=0).mean().to_dict(), shares.index.value_counts().to_dict()
-    scores = {reference.name: reference.scores_on(prompt_id) for reference in findings.references}
+    """Some outputs for one prompt: the judge's favourite model first, its samples together."""
+    if not outputs:
+        return []
+    prompt_id, battles = next(iter(outputs.values())).prompt_id, findings.evidence.battles
+    assert battles is not None  # Only a database has outputs.
+    shares: dict[tuple[str, str], list[float]] = {key: [] for key in outputs}
+    for battle in battles[battles["prompt"] == prompt_id].to_dict("records"):
+        for side, share in (("a", battle["share"]), ("b", 1 - battle["share"])):
+            shares.setdefault((battle[side], battle.get(f"sample_{side}", "")), []).append(share)
+    given = {reference.name: reference.scores_on(prompt_id) for reference in findings.references}
+    scores = {
+        name: dict(zip(each, told_apart(list(each.values())), strict=True))
+        for name, each in given.items()
+    }
     found = [
         Exhibit(
-            model,
+            *key,
             shown_parts(output.parts, show, longest),
-            means.get(model),
-            counts.get(model, 0),
-            {name: given[model] for name, given in scores.items() if model in given},
+            fmean(shares[key]) if shares[key] else None,
+            len(shares[key]),
+            {name: texts[key] for name, texts in scores.items() if key in texts},
         )
-        for model, output in catalog.outputs(prompt_id).items()
-        if only is None or model in only
+        for key, output in outputs.items()
     ]
-    return sorted(found, key=lambda exhibit: 1 if exhibit.share is None else -exhibit.share)
+    won = pd.Series([each.share for each in found], [each.model for each in found], float)
+    of_model = won.groupby(level=0).mean().fillna(-1)
+    return sorted(found, key=lambda each: (-of_model[each.model], each.model))

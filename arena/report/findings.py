@@ -1,7 +1,9 @@
 """What the report and the viewer say about one body of evidence."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,10 @@ from arena.core.errors import InputError
 from arena.core.evidence import Evidence
 from arena.jobs.leaderboard import rank
 from arena.ranking.naming import Aliases
+from arena.ranking.profiles import Deviation, profiles
 from arena.ranking.results import Leaderboard
 from arena.report.charts import Matrix, matrix_of
+from arena.report.curve import Curve, evident_curve
 from arena.report.references import (
     Agreement,
     Reference,
@@ -39,8 +43,10 @@ class ReportOptions:
     ties: str = "margin"
     cluster: str | None = None
     anchor: str | None = None
-    control: Sequence[str] = ()
+    control: str | Sequence[str] = ()
     human: pd.DataFrame | None = None
+    weight: str | None = None
+    missing: str = "ignore"
 
     def rank(self, evidence: Evidence, by: str | None) -> Leaderboard:
         return rank(
@@ -50,31 +56,99 @@ class ReportOptions:
             cluster=self.cluster,
             control=self.control,
             human=self.human,
+            weight=self.weight,
+            missing=self.missing,
         )
 
 
 @dataclass(frozen=True, eq=False)
 class People:
-    """The votes cast in the viewer. With too few for a corrected `board`, `notes` says so."""
+    """The votes cast in the viewer. With too few for a corrected `board`, `problem` says so."""
 
     votes: int
     voters: int
     agreement: Agreement
     board: Leaderboard | None
-    notes: list[str]
+    problem: str
 
 
-@dataclass(frozen=True, eq=False)
 class Findings:
-    """`categories` is by column, then by value. `rated` is kept to compare new votes with."""
+    """The board is fitted at once, and the rest when a page first needs it.
 
-    evidence: Evidence
-    board: Leaderboard
-    matrix: Matrix | None
-    categories: Mapping[str, Mapping[str, Leaderboard]]
-    rated: RatedSource
-    others: Sequence[Agreement]
-    people: People | None = None
+    With `db`, the database that the evidence is from, its scores and votes are used too.
+    """
+
+    def __init__(self, evidence: Evidence, options: ReportOptions, db: Path | None) -> None:
+        self.evidence, self.db, self._options = evidence, db, options
+        self.board = options.rank(evidence, options.by)
+        self.columns = [options.by] if options.by else _category_columns(evidence)
+
+    def with_new_votes(self) -> "Findings":
+        fresh = copy(self)
+        vars(fresh).pop("people", None)
+        return fresh
+
+    @cached_property
+    def matrix(self) -> Matrix | None:
+        return matrix_of(self.board)
+
+    @cached_property
+    def curve(self) -> Curve | None:
+        return evident_curve(self.board)
+
+    @cached_property
+    def categories(self) -> dict[str, Mapping[str, Leaderboard]]:
+        """By column, then by value."""
+        overall = replace(self.evidence, criteria={})
+        boards = {
+            column: self.board if self._options.by else self._options.rank(overall, column)
+            for column in self.columns
+        }
+        return {column: board.categories for column, board in boards.items() if board.categories}
+
+    @cached_property
+    def deviations(self) -> Mapping[str, Sequence[Deviation]]:
+        """By model, how far each criterion and category lies from what its rating predicts."""
+        if not self.board.battles:
+            return {}
+        return profiles(
+            self.evidence,
+            by=self.columns,
+            cluster=self._options.cluster,
+            weight=self._options.weight,
+        )
+
+    @cached_property
+    def others(self) -> list[Agreement]:
+        if not self.board.models:
+            return []
+        references = list(self._options.against)
+        if self.db is not None:
+            taken = {self.evidence.settings["judge"], *(each.name for each in references)}
+            stored = stored_references(self.db, self.evidence.settings["fingerprint"])
+            references += [each for each in stored if each.name not in taken]
+        return [agreement(self._rated, each, self._options.aliases) for each in references]
+
+    @cached_property
+    def people(self) -> People | None:
+        if self.db is None or not self.board.models:
+            return None
+        votes = load_human_votes(self.db, self.evidence.settings["fingerprint"])
+        if votes.empty:
+            return None
+        overall = replace(self.evidence, criteria={})
+        try:
+            board = replace(self._options, human=votes, control=()).rank(overall, None)
+            problem = ""
+        except InputError as lacking:
+            board, problem = None, str(lacking)
+        reference = Reference("human votes", Evidence("human votes", battles=votes))
+        agreed = agreement_on_matches(self._rated, reference)
+        return People(len(votes), votes["voter"].nunique(), agreed, board, problem)
+
+    @cached_property
+    def _rated(self) -> RatedSource:
+        return RatedSource.of(replace(self.evidence, name=short_name(self.evidence.name)))
 
     @property
     def agreements(self) -> list[Agreement]:
@@ -93,41 +167,6 @@ class Findings:
         run.pop("pointwise", None)
         run["source"] = short_name(run.get("source", self.evidence.name))
         return {"Evidence": run, "Ratings": self.board.method, "Judge": judge}
-
-
-def find(evidence: Evidence, options: ReportOptions, db: Path | None) -> Findings:
-    """With `db`, the database that the evidence is from, its scores and votes are used too."""
-    columns = [options.by] if options.by else _category_columns(evidence)
-    split = {column: options.rank(evidence, column) for column in columns}
-    board = split[columns[0]] if columns else options.rank(evidence, None)
-    categories = {column: each.categories for column, each in split.items() if each.categories}
-    references = list(options.against)
-    if db is not None:
-        taken = {evidence.settings["judge"], *(reference.name for reference in references)}
-        stored = stored_references(db, evidence.settings["fingerprint"])
-        references += [reference for reference in stored if reference.name not in taken]
-    rated = RatedSource.of(replace(evidence, name=short_name(evidence.name)))
-    others = [agreement(rated, each, options.aliases) for each in references if board.models]
-    findings = Findings(evidence, board, matrix_of(board), categories, rated, others)
-    return findings if db is None else with_votes(findings, db, options)
-
-
-def with_votes(findings: Findings, db: Path, options: ReportOptions) -> Findings:
-    """The same findings, with the human votes that the database holds now."""
-    evidence = findings.evidence
-    votes = load_human_votes(db, evidence.settings["fingerprint"])
-    if votes.empty or not findings.board.models:
-        return replace(findings, people=None)
-    reference = Reference("human votes", Evidence("human votes", battles=votes))
-    try:
-        board = replace(options, human=votes, control=()).rank(evidence, None)
-        notes = [note for note in board.notes if note not in findings.board.notes]
-    except InputError as lacking:
-        board, notes = None, [str(lacking)]
-    agreed = agreement_on_matches(findings.rated, reference)
-    return replace(
-        findings, people=People(len(votes), votes["voter"].nunique(), agreed, board, notes)
-    )
 
 
 def _category_columns(evidence: Evidence) -> list[str]:

@@ -4,65 +4,55 @@ import base64
 import hashlib
 import logging
 import random
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 
 from markupsafe import Markup
 
 from arena.core.errors import InputError
-from arena.core.evidence import Evidence
 from arena.core.media import Media
-from arena.formats.sources import split_reference
 from arena.report import previews
 from arena.report.charts import MATRIX_MODELS
-from arena.report.exhibits import Exhibit, Shown, exhibits, is_wide, shown_parts
-from arena.report.findings import Findings, ReportOptions, find
-from arena.report.references import short_name
+from arena.report.exhibits import Shown, ShownPrompt, exhibits, is_wide, shown_parts
+from arena.report.findings import Findings
+from arena.report.models import ModelPage, model_page
 from arena.report.rendering import STATIC, environment
-from arena.storage.browse import Catalog, StoredPrompt, load_catalog
-from arena.storage.locks import is_database
+from arena.storage.battles import choose_arena, load_arenas
+from arena.storage.browse import Catalog, load_catalog
 
 log = logging.getLogger(__name__)
 
-# Of embedded files, so that mail servers accept the page.
+# Of embedded files, so that mail servers accept the page. The models' examples get a quarter.
 MOST_BYTES = 16 << 20
 _MOST_CHARACTERS = 4000
+_MOST_SAMPLES = 4
 _IMAGE_SIDE, _VIDEO_SIDE, _VIDEO_FRAMES = 512, 320, 72
 
 
-@dataclass(frozen=True)
-class GalleryEntry:
-    """`left_out` counts the outputs of models too far down the leaderboard to show."""
-
-    prompt: StoredPrompt
-    inputs: list[str | Shown]
-    exhibits: list[Exhibit]
-    left_out: int
-
-    @property
-    def parts(self) -> list[str | Shown]:
-        return [*self.inputs, *(part for exhibit in self.exhibits for part in exhibit.parts)]
-
-
-def page(
-    source: str, evidence: Evidence, options: ReportOptions, title: str | None, most: int, seed: int
-) -> str:
+def page(findings: Findings, title: str, most: int, seed: int) -> str:
     """`most` and `seed` are those of the gallery's sample of prompts."""
-    path = split_reference(source)[0]
-    db = path if evidence.scheduled and is_database(path) else None
-    findings = find(evidence, options, db)
-    entries: list[GalleryEntry] = []
+    best = [row.model for row in findings.board.models[:MATRIX_MODELS] if findings.board.battles]
+    entries: list[ShownPrompt] = []
     prompts = 0
-    if db is not None and most:
-        catalog = load_catalog(db, evidence.settings["fingerprint"])
+    if findings.db is not None and most:
+        fingerprint = findings.evidence.settings["fingerprint"]
+        catalog = load_catalog(findings.db, fingerprint)
         entries, prompts = _gallery(findings, catalog, most, seed), len(catalog.prompts)
         _warn_of_gaps(entries, min(most, prompts))
+        arena = choose_arena(load_arenas(findings.db), fingerprint, findings.db)
+        show = partial(_embedded, catalog, 320)
+        models = [model_page(findings, model, arena, catalog, show) for model in best]
+        models = [_within(each, MOST_BYTES // 4 // len(best)) for each in models]
+    else:
+        models = [model_page(findings, model) for model in best]
     style = "".join((STATIC / name).read_text("utf-8") for name in ("base.css", "evidence.css"))
     script = (STATIC / "page.js").read_text("utf-8")
     return (
         environment()
         .get_template("report.html")
         .render(
-            title=title or f"Leaderboard of {short_name(evidence.settings.get('source', source))}",
+            title=title,
+            models=models,
             findings=findings,
             gallery=entries,
             prompts=prompts,
@@ -76,7 +66,7 @@ def page(
     )
 
 
-def _warn_of_gaps(entries: list[GalleryEntry], wanted: int) -> None:
+def _warn_of_gaps(entries: list[ShownPrompt], wanted: int) -> None:
     if len(entries) < wanted:
         log.warning(
             "The gallery has %d prompts, not %d. It takes only prompts with outputs, up to %d MB.",
@@ -98,36 +88,47 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _gallery(findings: Findings, catalog: Catalog, most: int, seed: int) -> list[GalleryEntry]:
-    """Up to `most` prompts, fewer where they would not fit in MOST_BYTES."""
-
-    def embedded(media: Media) -> Shown:
-        return _embedded(catalog, media)
-
+def _gallery(findings: Findings, catalog: Catalog, most: int, seed: int) -> list[ShownPrompt]:
+    """Up to `most` prompts, fewer where they would not fit."""
+    show = partial(_embedded, catalog, _IMAGE_SIDE)
     ids = sorted(catalog.prompts.index)
     random.Random(seed).shuffle(ids)
     ranked = [*(standing.model for standing in findings.board.models), *findings.board.unrated]
-    best = set(ranked[:MATRIX_MODELS])
-    entries: list[GalleryEntry] = []
-    room = MOST_BYTES
+    best = ranked[:MATRIX_MODELS]
+    samples = min(_MOST_SAMPLES, MATRIX_MODELS // len(best))
+    entries: list[ShownPrompt] = []
+    room = MOST_BYTES - MOST_BYTES // 4
     for prompt_id in ids:
         if len(entries) == most:
             break
         prompt, outputs = catalog.prompt(prompt_id), catalog.outputs(prompt_id)
-        if prompt is None or best.isdisjoint(outputs):
+        # A model's first samples, not its best, which would flatter it.
+        keys = [key for model in best for key in [k for k in outputs if k[0] == model][:samples]]
+        if not keys:
             continue
-        shown = exhibits(findings, catalog, prompt_id, embedded, best, _MOST_CHARACTERS)
-        entry = GalleryEntry(
-            prompt, shown_parts(prompt.media, embedded), shown, len(outputs) - len(shown)
+        shown = exhibits(findings, {key: outputs[key] for key in keys}, show, _MOST_CHARACTERS)
+        entry = ShownPrompt(
+            prompt, shown_parts(prompt.media, show), shown, len(outputs) - len(keys)
         )
-        room -= sum(len(part if isinstance(part, str) else part.address) for part in entry.parts)
-        if room < 0:
+        if (room := room - _size(entry)) < 0:
             break
         entries.append(entry)
     return sorted(entries, key=lambda entry: catalog.prompts.index.get_loc(entry.prompt.id))
 
 
-def _embedded(catalog: Catalog, media: Media) -> Shown:
+def _within(found: ModelPage, room: int) -> ModelPage:
+    """With as many of its wins and losses as fit in `room` bytes."""
+    while sum(map(_size, [*found.wins, *found.losses])) > room:
+        kept = max(len(found.wins), len(found.losses)) - 1
+        found = replace(found, wins=found.wins[:kept], losses=found.losses[:kept])
+    return found
+
+
+def _size(entry: ShownPrompt) -> int:
+    return sum(len(part if isinstance(part, str) else part.address) for part in entry.parts)
+
+
+def _embedded(catalog: Catalog, longest: int, media: Media) -> Shown:
     found = previews.locate(catalog, media.digest)
     if found is None:
         return Shown("lost")
@@ -136,7 +137,7 @@ def _embedded(catalog: Catalog, media: Media) -> Shown:
             side = min(_VIDEO_SIDE, max(media.width, media.height))
             preview = previews.clip(found, side, _VIDEO_FRAMES)
         else:
-            preview = previews.still(found, _IMAGE_SIDE)
+            preview = previews.still(found, longest)
     except InputError:  # Damaged, or a video without the extra that reads it.
         return Shown("lost")
     address = f"data:{preview.mime};base64,{_base64(preview.data)}"

@@ -16,6 +16,7 @@ _LATEX_SPECIAL = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "[": "{[}",  # At the start of a row it would be read as an argument of the line break.
         "\N{EN DASH}": "--",
     }
 )
@@ -38,7 +39,7 @@ def latex(tables: Sequence[BoardTable]) -> str:
     """A `table` for each, to `\\input` in a document that loads booktabs."""
     blocks = ["% Needs \\usepackage{booktabs}."]
     for table in tables:
-        sections = _cells(table, _latex_text)
+        sections = _cells(table, _latex_cell)
         body = "\n    \\midrule\n".join(
             "\n".join(f"    {' & '.join(row)} \\\\" for row in rows) for rows in sections
         )
@@ -70,6 +71,11 @@ def _one_line(text: str) -> str:
 
 def _markdown_text(text: str) -> str:
     return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _one_line(text))
+
+
+def _latex_cell(text: str) -> str:
+    first, *rest = map(_latex_text, text.split("\n"))
+    return "\\shortstack[r]{" + "\\\\".join([first, *rest]) + "}" if rest else first
 
 
 def _latex_text(text: str) -> str:

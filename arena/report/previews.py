@@ -96,7 +96,7 @@ def still(media: Media, side: int, exact: bool = False, /) -> Preview:
     Its longer side is at most `side`; with `exact`, a smaller image is enlarged to it.
     """
     is_video = media.kind == "video"
-    image = video.frames(media, 1, side)[0].decode() if is_video else load_image(media)
+    image = video.frames(media, 1, side)[0].decode() if is_video else load_image(media, side)
     size = _fitted(image.size, side if exact else min(side, max(image.size)))
     image = image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
     return _saved(image, "JPEG", quality=95 if exact else 82, subsampling=0 if exact else 2)

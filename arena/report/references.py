@@ -14,8 +14,11 @@ from arena.agreement.results import Comparison, Interval
 from arena.agreement.sources import RatedSource
 from arena.core.errors import listed
 from arena.core.evidence import Evidence
+from arena.formats import aliases as alias_files
+from arena.formats.choices import Columns
 from arena.formats.sources import split_reference
 from arena.jobs import sources
+from arena.ranking.battles import NO_SAMPLES
 from arena.ranking.naming import Aliases, match_models, match_prompts
 from arena.report.registry import stored_scores
 from arena.storage.browse import load_other_scores
@@ -26,11 +29,14 @@ class Reference:
     name: str
     evidence: Evidence
 
-    def scores_on(self, prompt_id: str) -> dict[str, float]:
+    def scores_on(self, prompt_id: str) -> dict[tuple[str, str], float]:
+        """By model and sample."""
         scores = self.evidence.scores
         if scores is None:
             return {}
-        return dict(scores[scores["prompt"] == prompt_id].groupby("model")["score"].mean().items())
+        own = scores[scores["prompt"] == prompt_id]
+        own = own if "sample" in own else own.assign(sample="")
+        return dict(own.groupby(["model", "sample"], observed=True)["score"].mean().items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +44,14 @@ class Agreement:
     """How a reference compares with the judge. `reference` has the judge's names for things.
 
     accuracy: over `pairs` matches, the share in which both choose the same output.
+    ties: those of the `pairs` that the judge ties, which count half.
     places: each shared model, with its rank by the judge and by the reference.
     """
 
     reference: Reference
     accuracy: Estimate | None = None
     pairs: int = 0
+    ties: int = 0
     spearman: Estimate | None = None
     kendall: Estimate | None = None
     places: Sequence[tuple[str, float, float]] = ()
@@ -56,13 +64,17 @@ def short_name(source: str) -> str:
     return path.resolve().name + (f"#{selector}" if selector else "")
 
 
-def read_references(named: Sequence[str]) -> tuple[Reference, ...]:
+def read_references(named: Sequence[str], columns: Columns = None) -> tuple[Reference, ...]:
     short = {source: short_name(source) for source in named}
     clashing = len(set(short.values())) < len(short)
     return tuple(
-        Reference(source if clashing else name, sources.load(source))
+        Reference(source if clashing else name, sources.load(source, columns=columns))
         for source, name in short.items()
     )
+
+
+def read_aliases(path: str | Path | None) -> Aliases:
+    return () if path is None else alias_files.read_aliases(Path(path).expanduser())
 
 
 def stored_references(db: Path, fingerprint: str) -> list[Reference]:
@@ -86,6 +98,7 @@ def agreement(rated: RatedSource, reference: Reference, aliases: Aliases = ()) -
         _in_our_names(reference, rated, aliases),
         _estimate(found.pair_accuracy, found.pair_accuracy_interval, found.pairs),
         found.pairs,
+        found.ties,
         _estimate(found.spearman, found.spearman_interval, found.n),
         _estimate(found.kendall, found.kendall_interval, found.n),
         places if found.n > 1 else (),
@@ -96,13 +109,12 @@ def agreement(rated: RatedSource, reference: Reference, aliases: Aliases = ()) -
 def agreement_on_matches(rated: RatedSource, reference: Reference) -> Agreement:
     """For a few votes, which say nothing yet about the order of the models."""
     theirs = RatedSource.of(reference.evidence).opinions
-    accuracy = (
-        shared_matches(rated.opinions, theirs).accuracy() if rated.opinions and theirs else None
-    )
-    if accuracy is None:
+    shared = shared_matches(rated.opinions, theirs) if rated.opinions and theirs else None
+    if shared is None or (accuracy := shared.accuracy()) is None:
         return Agreement(reference, notes=["No vote so far picks a winner in a judged match."])
+    ties = int(((shared.ours == 0) & (shared.reference != 0)).sum())
     note = "From blind votes in the viewer, on matches drawn at random."
-    return Agreement(reference, accuracy, accuracy.n, notes=[note])
+    return Agreement(reference, accuracy, accuracy.n, ties, notes=[note])
 
 
 def _estimate(value: float | None, interval: Interval | None, n: int) -> Estimate | None:
@@ -130,7 +142,14 @@ def _in_our_names(reference: Reference, rated: RatedSource, aliases: Aliases) ->
     ids = table["prompt"].dropna().unique()
     prompts = {y: x for x, y in match_prompts(ours.prompts, ids).items()}
     renamed = {column: table[column].map(models) for column in columns}
+    samples = [name for name in ("sample", "sample_a", "sample_b") if name in table]
+    if ours.samples.equals(NO_SAMPLES):
+        table = table.drop(columns=samples)
+    else:
+        for name in samples:
+            spelt = match_prompts(ours.samples, table[name].dropna().unique())
+            renamed[name] = table[name].map({y: x for x, y in spelt.items()} | {"": ""})
     table = table.assign(prompt=table["prompt"].map(prompts), **renamed)
-    table = table.dropna(subset=["prompt", *columns])
+    table = table.dropna(subset=["prompt", *renamed])
     kept = Evidence(reference.name, None if scored else table, table if scored else None)
     return Reference(reference.name, kept)

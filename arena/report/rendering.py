@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from arena.report import board, charts
 STATIC = Path(__file__).with_name("static")
 
 
+@cache
 def environment(*folders: Path) -> Environment:
     """For the report's templates, and those in `folders` that build on them."""
     made = Environment(
@@ -28,7 +30,13 @@ def environment(*folders: Path) -> Environment:
         auto_reload=False,
     )
     made.globals.update(charts=charts, board_text=board, version=arena.__version__)
-    made.filters.update(count=board.counted, percent=_percent, fixed=_fixed, facts=_facts)
+    made.filters.update(
+        count=board.counted,
+        percent=_percent,
+        fixed=_fixed,
+        facts=_facts,
+        told_apart=board.told_apart,
+    )
     return made
 
 

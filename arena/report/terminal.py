@@ -1,7 +1,7 @@
 """Leaderboards as tables for a terminal of 80 columns or more."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -10,7 +10,7 @@ from rich.text import Text
 
 from arena.core.errors import printable
 from arena.ranking.results import HeadToHead, Leaderboard
-from arena.report.board import MODEL, RANK, BoardTable, counted, stop_line, tables_of
+from arena.report.board import MODEL, RANK, BoardTable, counted, dollars, stop_line, tables_of
 
 _SHORT_NAME = 20  # Such a column stays whole while a longer one can fold.
 
@@ -91,13 +91,26 @@ def _print_table(shown: BoardTable, console: Console, *lines: str) -> None:
     for title, rows in shown.groups:
         if title:
             say(console, title, "bold")
-        plain = ({**row.cells, RANK: row.cells[RANK].replace("\N{EN DASH}", "-")} for row in rows)
-        cells = ([row[heading] for heading in shown.headings] for row in plain)
-        console.print(table(shown.headings, cells, names=[shown.headings.index(MODEL)]))
-        console.print()
+        plain = [
+            {**row.cells, RANK: row.cells.get(RANK, "").replace("\N{EN DASH}", "-")} for row in rows
+        ]
+        for headings in _blocks(shown.headings, console.width):
+            cells = ([row[heading] for heading in headings] for row in plain)
+            console.print(table(headings, cells, names=[headings.index(MODEL)]))
+            console.print()
     for line in filter(None, dict.fromkeys([*shown.caption, *lines])):
         say(console, line)
     print_notes(shown.notes, console)
+
+
+def _blocks(headings: Sequence[str], width: int) -> Iterator[Sequence[str]]:
+    """Criteria that do not fit beside each other go on in another table."""
+    if headings[0] != MODEL:
+        yield headings
+        return
+    fitting = max(1, (width - _SHORT_NAME + 4) // (max(14, *map(len, headings)) + 2))
+    for start in range(1, len(headings), fitting):
+        yield [MODEL, *headings[start : start + fitting]]
 
 
 def _health(board: Leaderboard) -> str:
@@ -115,6 +128,8 @@ def _health(board: Leaderboard) -> str:
     parts.append(counted(health.verdicts, "verdict"))
     if health.prompt_tokens or health.completion_tokens:
         parts.append(f"{health.prompt_tokens:,} tokens in, {health.completion_tokens:,} out")
+    if health.cost is not None:
+        parts.append(f"cost {dollars(health.cost)}")
     name = board.settings.get("judge")
     return f"Judge{f' {name}' if name else ''}: {', '.join(parts)}."
 

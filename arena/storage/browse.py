@@ -4,12 +4,14 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from arena.core.content import Part
 from arena.core.hashing import digest_json
@@ -24,34 +26,43 @@ unanswered AS (
     SELECT prompt, first, second, arg_max(cause, created) AS cause
     FROM failures ANTI JOIN verdicts USING (judge, prompt, first, second, vote)
     WHERE judge = $judge AND vote < $votes GROUP BY ALL)
-SELECT m.prompt_id AS prompt, a, b, coalesce(f.cause, r.cause) AS cause
+SELECT m.prompt_id AS prompt, a, b, sample_a, sample_b, coalesce(f.cause, r.cause) AS cause
 FROM (SELECT *, if($pointwise, '', a_key) AS a_second, if($pointwise, '', b_key) AS b_second
     FROM standing) m
 LEFT JOIN unanswered f ON f.prompt = m.prompt AND f.first = a_key AND f.second = b_second
 LEFT JOIN unanswered r ON r.prompt = m.prompt AND r.first = b_key AND r.second = a_second
-WHERE a_key != b_key AND coalesce(f.cause, r.cause) IS NOT NULL ORDER BY 1, 2, 3
+WHERE a_key != b_key AND coalesce(f.cause, r.cause) IS NOT NULL ORDER BY ALL
 """
 
 # The options of the expression: any letter case, and no character is special.
-_SAYING = """
-WITH found AS MATERIALIZED (
+_SAYING = f"""
+WITH {STANDING_MATCHES},
+found AS MATERIALIZED (
     SELECT prompt, first, second FROM verdicts
-    WHERE judge = $judge AND vote < $votes AND regexp_matches(reply, $words, 'il')),
-near AS (FROM matches SEMI JOIN found USING (prompt) WHERE judge = $judge),
+    WHERE judge = $judge AND vote < $votes AND regexp_matches(reply, $words, 'il')
+    UNION ALL SELECT prompt, first, second
+    FROM failures ANTI JOIN verdicts USING (judge, prompt, first, second, vote)
+    WHERE judge = $judge AND vote < $votes
+        AND (regexp_matches(reply, $words, 'il') OR regexp_matches(cause, $words, 'il'))),
+near AS (FROM standing SEMI JOIN found USING (prompt)),
 sides AS (
-    SELECT prompt_id, a, b, prompt, a_key AS first, if($pointwise, '', b_key) AS second FROM near
-    UNION ALL SELECT prompt_id, a, b, prompt, b_key, if($pointwise, '', a_key) FROM near)
-SELECT prompt_id AS prompt, a, b FROM sides SEMI JOIN found USING (prompt, first, second)
+    SELECT *, a_key AS first, if($pointwise, '', b_key) AS second FROM near
+    UNION ALL SELECT *, b_key, if($pointwise, '', a_key) FROM near)
+SELECT prompt_id AS prompt, a, b, sample_a, sample_b
+FROM sides SEMI JOIN found USING (prompt, first, second)
 """
 
 _SCORES = """
-SELECT own.prompt_id AS prompt, own.model, avg(log_odds) AS score
+SELECT own.prompt_id AS prompt, own.model, own.sample, avg(log_odds) AS score
 FROM outputs own
 JOIN outputs other USING (prompt_id, prompt, digest)
 JOIN verdicts v ON v.judge = other.judge AND v.prompt = other.prompt AND v.first = other.key
 WHERE own.judge = ? AND own.present AND other.judge = ? AND other.present AND vote < ?
-GROUP BY ALL ORDER BY 1, 2
+GROUP BY ALL ORDER BY 1, 2, 3
 """
+
+
+Rows = NDArray[np.int64]
 
 
 class Revision(NamedTuple):
@@ -82,7 +93,9 @@ class StoredPrompt(NamedTuple):
 class StoredOutput(NamedTuple):
     """`key` is what the judge's verdicts are stored under. Its media have no path yet."""
 
+    prompt_id: str
     model: str
+    sample: str
     key: str
     digest: str
     parts: tuple[Part, ...]
@@ -114,34 +127,52 @@ class Call(NamedTuple):
         return 1 / (1 + math.exp(-abs(self.log_odds or 0.0)))
 
 
-@dataclass(frozen=True, eq=False)
 class Catalog:
-    """A judge's prompts and outputs, and where their files were last seen.
+    """The outputs are numbered rows.
 
-    `wording` has each prompt's id, text and column values in lower case, to search in.
+    For each row, `prompt_of` and `model_of` index `prompts` and `models`, and `content` is a
+    number that stands for the content of the output and its prompt.
     """
 
-    prompts: pd.DataFrame
-    wording: pd.Series
-    models: pd.Index
-    _outputs: pd.DataFrame
-    _rows_of_prompt: dict[Any, Any]
-    _files: pd.DataFrame
-    _digests: np.ndarray
+    def __init__(self, prompts: pd.DataFrame, outputs: pd.DataFrame, files: pd.DataFrame) -> None:
+        self.prompts = prompts.set_index("prompt_id")
+        self.content: NDArray[np.uint64] = outputs.pop("content").to_numpy()
+        self.prompt_of = _positions(self.prompts.index, outputs["prompt_id"])
+        self.model_of, self.models = pd.factorize(outputs["model"], sort=True)
+        sample_of, self._samples = pd.factorize(outputs["sample"])
+        self._codes = pd.Index(self._code(self.prompt_of, self.model_of, sample_of))
+        self._outputs, self._files = outputs, files
+        self._digests = files.pop("digest").to_numpy(dtype=np.bytes_)
 
-    def prompt(self, prompt_id: str) -> StoredPrompt | None:
-        if prompt_id not in self.prompts.index:
-            return None
+    @cached_property
+    def wording(self) -> pd.Series:
+        """Each prompt's id, text and column values in lower case, to search in."""
+        rows = self.prompts[["text", "columns"]].itertuples()
+        texts = (" ".join(map(str, (*row[:2], *json.loads(row[2]).values()))) for row in rows)
+        return pd.Series([text.lower() for text in texts], dtype=str)
+
+    def prompt(self, prompt_id: str) -> StoredPrompt:
         digest, text, parts, columns = self.prompts.loc[prompt_id]
         return StoredPrompt(prompt_id, digest, text, _parts(parts), json.loads(columns))
 
-    def outputs(self, prompt_id: str) -> dict[str, StoredOutput]:
-        """This prompt's outputs, by model."""
-        first, last = self._rows_of_prompt.get(prompt_id, (0, 0))
-        return {
-            model: StoredOutput(model, key, digest, _parts(parts))
-            for _, model, key, digest, parts in self._outputs.iloc[first:last].to_numpy()
-        }
+    def output(self, row: int) -> StoredOutput:
+        prompt_id, model, sample, key, digest, parts = self._outputs.iloc[row]
+        return StoredOutput(prompt_id, model, sample, key, digest, _parts(parts))
+
+    def outputs(self, prompt_id: str) -> dict[tuple[str, str], StoredOutput]:
+        """This prompt's outputs, by model and sample."""
+        found = map(self.output, self._rows_of_prompt.get(prompt_id, ()))
+        return {(output.model, output.sample): output for output in found}
+
+    def rows(self, table: pd.DataFrame, model: str = "model", sample: str = "sample") -> Rows:
+        """The output that each row of `table` names by `prompt` and these two columns, else -1."""
+        samples = table[sample] if sample in table else pd.Series("", table.index)
+        found = (
+            _positions(self.prompts.index, table["prompt"]),
+            _positions(self.models, table[model]),
+            _positions(self._samples, samples),
+        )
+        return np.where(np.min(found, axis=0) < 0, -1, self._codes.get_indexer(self._code(*found)))
 
     def digests(self) -> list[str]:
         """The hashes of all the files."""
@@ -156,6 +187,13 @@ class Catalog:
             FileEntry(stamp, Media(kind, digest, width, height, path=path))
             for path, stamp, kind, width, height in self._files.iloc[first:last].to_numpy()
         ]
+
+    @cached_property
+    def _rows_of_prompt(self) -> dict[str, Rows]:
+        return dict(self._outputs.groupby("prompt_id", sort=False).indices)
+
+    def _code(self, prompt: Rows, model: Rows, sample: Rows) -> Rows:
+        return (prompt * len(self.models) + model) * len(self._samples) + sample
 
 
 def load_revision(path: Path) -> tuple[Revision, list[Arena]]:
@@ -174,33 +212,29 @@ def load_revision(path: Path) -> tuple[Revision, list[Arena]]:
 
 def load_catalog(path: Path, fingerprint: str) -> Catalog:
     with reading(path) as connection:
-        prompts = connection.execute(
+
+        def read(query: str, *values: str) -> pd.DataFrame:
+            # Through Arrow, no Python string is made for each cell.
+            return pa.table(connection.sql(query, params=values or None)).to_pandas()
+
+        prompts = read(
             "SELECT prompt_id, prompt, text, parts, columns FROM prompts WHERE judge = ?",
-            [fingerprint],
-        ).df()
-        outputs = connection.execute(
-            """SELECT prompt_id, model, key, digest, parts FROM outputs
-            WHERE judge = ? AND present ORDER BY 1, 2""",
-            [fingerprint],
-        ).df()
-        files = connection.execute(
-            "SELECT digest, path, stamp, kind, width, height FROM files ORDER BY 1, 2"
-        ).df()
-    starts = outputs["prompt_id"].drop_duplicates()
-    spans = zip(starts.index, [*starts.index[1:], len(outputs)], strict=False)
-    digests = np.array(files.pop("digest").to_list(), dtype=np.bytes_)
-    rows_of_prompt = dict(zip(starts, spans, strict=True))
-    values = [" ".join(map(str, json.loads(each).values())) for each in prompts["columns"]]
-    wording = prompts["prompt_id"].str.cat([prompts["text"], pd.Series(values, dtype=str)], sep=" ")
-    models = pd.Index(sorted(outputs["model"].unique()))
-    by_id = prompts.set_index("prompt_id")
-    return Catalog(by_id, wording.str.lower(), models, outputs, rows_of_prompt, files, digests)
+            fingerprint,
+        )
+        outputs = read(
+            """SELECT prompt_id, model, sample, key, digest, parts,
+                hash(prompt || digest) AS content
+            FROM outputs WHERE judge = ? AND present ORDER BY 1, 2, length(sample), 3""",
+            fingerprint,
+        )
+        files = read("SELECT digest, path, stamp, kind, width, height FROM files ORDER BY 1, 2")
+    return Catalog(prompts, outputs, files)
 
 
 def load_other_scores(path: Path, fingerprint: str) -> dict[str, pd.DataFrame]:
     """By judge, the scores that other, pointwise judges gave to this arena's very outputs.
 
-    Columns: `prompt`, `model`, `score`. Of judges with the same name, the latest counts.
+    Columns: `prompt`, `model`, `sample`, `score`. Of judges with the same name, the latest counts.
     """
     with reading(path) as connection:
         others = [a for a in arenas(connection) if a.pointwise and a.fingerprint != fingerprint]
@@ -213,10 +247,18 @@ def load_other_scores(path: Path, fingerprint: str) -> dict[str, pd.DataFrame]:
 
 
 def load_failed_matches(path: Path, arena: Arena) -> pd.DataFrame:
-    """`prompt`, `a`, `b` and `cause` of each match that lacks a verdict because its call failed."""
+    """The matches that lack a verdict because a call failed, each with its `cause`."""
     values = {"judge": arena.fingerprint, "votes": arena.votes, "pointwise": arena.pointwise}
     with reading(path) as connection:
         return connection.execute(_FAILED, values).df()
+
+
+def orders_of(arena: Arena, prompt: StoredPrompt, a: StoredOutput, b: StoredOutput) -> list[Order]:
+    """What the judge was asked about a match: with `a` first, then with `b` first."""
+    return [
+        Order(prompt.digest, first.key, "" if arena.pointwise else second.key)
+        for first, second in ((a, b), (b, a))
+    ]
 
 
 def load_calls(path: Path, arena: Arena, orders: Sequence[Order]) -> dict[Order, list[Call]]:
@@ -250,7 +292,7 @@ def load_calls(path: Path, arena: Arena, orders: Sequence[Order]) -> dict[Order,
 
 
 def search_replies(path: Path, arena: Arena, words: str) -> pd.DataFrame:
-    """`prompt`, `a` and `b` of the matches in which a reply holds `words`, in any letter case."""
+    """The matches in which a reply or a failure's cause holds `words`, in any letter case."""
     with reading(path) as connection:
         return connection.execute(
             _SAYING,
@@ -261,6 +303,12 @@ def search_replies(path: Path, arena: Arena, words: str) -> pd.DataFrame:
                 "words": words,
             },
         ).df()
+
+
+def _positions(index: pd.Index, names: pd.Series) -> Rows:
+    """Looks each distinct name up once, which spares making a Python string for every row."""
+    codes, distinct = pd.factorize(names, use_na_sentinel=False)
+    return np.asarray(index.get_indexer(distinct)[codes], dtype=np.int64)
 
 
 def _media(parts: tuple[Part, ...]) -> tuple[Media, ...]:

@@ -30,6 +30,7 @@ def make_app(live: Live, access: Access) -> ASGIApp:
         routes=[
             _page("/", pages.leaderboard),
             _page("/categories", pages.categories),
+            _page("/model", pages.model),
             _page("/battles", pages.battles),
             _page("/battle", pages.battle),
             _page("/prompts", pages.prompts),
@@ -47,7 +48,7 @@ def make_app(live: Live, access: Access) -> ASGIApp:
         ],
         exception_handlers={HTTPException: _trouble, InputError: _trouble, NoRunYetError: _waiting},
     )
-    app.state.live, app.state.ballots = live, Ballots(live.db)
+    app.state.live, app.state.ballots = live, Ballots(live)
     return Guard(app, access)
 
 

@@ -1,9 +1,13 @@
-"""Blind voting: which match a voter sees, and what becomes of the vote."""
+"""Blind voting: which match a voter sees, and what becomes of the vote.
+
+What a voter has voted on is read from the database each time, by content, so that another window,
+another viewer or a repeated run can neither lose a vote nor count it twice.
+"""
 
 import secrets
 import threading
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +16,8 @@ from cachetools import LRUCache
 from arena.core.content import Part
 from arena.core.media import Media
 from arena.report.previews import locate
-from arena.storage.human_votes import HumanVote, load_human_votes, save_human_vote, undo_human_vote
+from arena.storage.human_votes import HumanVote, load_votes_by, save_human_vote, undo_human_vote
+from arena.viewer.live import Live
 from arena.viewer.snapshot import Snapshot
 
 CHOICES = ("left", "right", "tie", "both_bad")
@@ -21,129 +26,148 @@ _MOST_DRAWS = 300
 
 @dataclass(frozen=True)
 class Ballot:
-    """A match as one voter sees it. `vote` lacks its label, and its id is random.
+    """A match as one voter sees it. `vote` lacks its label.
 
     `sections` holds the parts of the prompt, the left output and the right output.
+    `content` stands for the two outputs, whichever way round.
     """
 
+    id: str
     vote: HumanVote
     sections: tuple[tuple[Part, ...], ...]
-    desk: "Voter"
+    content: int
 
 
 @dataclass
 class Voter:
-    """The matches that one person has voted on in one arena, and their open ballot."""
+    """A person, the set of outputs that they vote on, and their open ballot."""
 
-    voted: list[tuple[str, str, str]]
+    name: str
+    snapshot: Snapshot
     ballot: Ballot | None = None
+
+
+class Progress(NamedTuple):
+    """A voter's next ballot, the votes cast on this set, and the matches still without one."""
+
+    ballot: Ballot | None
+    voted: int
+    remaining: int
 
 
 class Ballots:
     """Hands out ballots and stores the votes. Only random ids leave the server."""
 
-    def __init__(self, db: Path, seed: int | None = None) -> None:
-        self._db = db
-        self._desks: LRUCache[tuple[str, str, str], Voter] = LRUCache(1000)
+    def __init__(self, live: Live, seed: int | None = None) -> None:
+        self._live = live
+        self._voters: LRUCache[tuple[str, str], Voter] = LRUCache(1000)
         self._ballots: LRUCache[str, Ballot] = LRUCache(10_000)
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._random = np.random.default_rng(seed)
 
-    def desk(self, snapshot: Snapshot, voter: str) -> Voter:
-        """The voter's desk, with an open ballot unless no match is left to show.
+    def voter(self, name: str, judge: str, latest: Snapshot, *, move: bool = False) -> Voter:
+        """Voters stay with the judge and the outputs that they began on, until they `move`.
 
-        A ballot stays until it is voted on: skipping hard pairs would bias the sample.
+        `judge` is as the page's address gives it, and `latest` is the arena that it now names.
         """
-        with self._turn:
-            desk = self._desk(snapshot, voter)
-            if desk.ballot is None or not self._can_be_shown(snapshot, desk.ballot):
-                desk.ballot = self._draw(snapshot, voter, desk)
-            return desk
+        with self._lock:
+            voter = self._voters.setdefault((name, judge), Voter(name, latest))
+        own, today = voter.snapshot.arena.fingerprint, latest
+        if move:
+            voter.snapshot = latest
+        elif own != latest.arena.fingerprint and any(own == a.fingerprint for a in latest.arenas):
+            today = self._live.snapshot(own) or latest
+        if is_same_set(voter.snapshot, today):
+            voter.snapshot = today
+        return voter
+
+    def progress(self, voter: Voter) -> Progress:
+        """A ballot stays open until it is voted on: skipping hard pairs would bias the sample."""
+        with self._lock:
+            votes, contents = self._votes(voter), _contents(voter.snapshot)
+            voted = votes["left"].to_numpy() + votes["right"].to_numpy()
+            rows = np.flatnonzero(~np.isin(contents, voted))
+            ballot = voter.ballot
+            if not (ballot and ballot.content in contents[rows] and self._can_show(voter, ballot)):
+                # Every judged match without this voter's vote is equally likely.
+                drawn = self._random.choice(rows, min(len(rows), _MOST_DRAWS), replace=False)
+                issued = (self._issue(voter, row, bool(self._random.integers(2))) for row in drawn)
+                voter.ballot = next(filter(None, issued), None)
+            return Progress(voter.ballot, len(votes), len(rows))
 
     def ballot(self, ballot_id: str) -> Ballot | None:
-        with self._turn:
+        with self._lock:
             return self._ballots.get(ballot_id)
 
-    def cast(self, ballot_id: str, choice: str) -> bool:
-        """Store a vote, or return False if the ballot is unknown. A second click does nothing."""
-        with self._turn:
-            ballot = self._ballots.get(ballot_id)
-            if ballot is not None and ballot.desk.ballot is ballot:
-                vote = ballot.vote
-                sides = {"left": "ba"[vote.a_first], "right": "ab"[vote.a_first]}
-                save_human_vote(self._db, replace(vote, label=sides.get(choice, choice)))
-                ballot.desk.voted.append((vote.prompt_id, vote.a, vote.b))
-                ballot.desk.ballot = None
-            return ballot is not None
+    def withdraw(self, ballot: Ballot) -> None:
+        """For a ballot with a picture that cannot be drawn. Its voter gets another."""
+        with self._lock:
+            self._ballots.pop(ballot.id, None)
 
-    def undo(self, snapshot: Snapshot, voter: str, voted: int) -> None:
-        """Withdraw the voter's last vote in this arena, and show its match again as it was.
+    def cast(self, ballot: Ballot, choice: str) -> bool:
+        """Store a vote, or return False if the voter has already voted on this pair."""
+        vote = ballot.vote
+        sides = {"left": "ba"[vote.a_first], "right": "ab"[vote.a_first]}
+        return save_human_vote(self._live.db, replace(vote, label=sides.get(choice, choice)))
 
-        `voted` is the count of votes on the voter's page, so that a double click undoes one.
+    def undo(self, voter: Voter, voted: int) -> bool:
+        """Withdraw the voter's last vote on this set, and show its match again as it was.
+
+        `voted` is the count on the voter's page. If that is out of date, nothing is undone.
         """
-        with self._turn:
-            desk = self._desk(snapshot, voter)
-            if voted != len(desk.voted):
-                return
-            if undone := undo_human_vote(self._db, voter, snapshot.arena.fingerprint):
-                desk.voted = self._voted(snapshot, voter)
-                match = undone.prompt_id, undone.a, undone.b
-                desk.ballot = self._issue(snapshot, voter, desk, match, undone.a_first)
+        with self._lock:
+            votes, snapshot = self._votes(voter), voter.snapshot
+            if voted != len(votes) or not voted:
+                return False
+            undo_human_vote(self._live.db, votes["id"].iloc[-1])
+            left, right = (votes[side].to_numpy()[-1:] for side in ("left", "right"))
+            for row in np.flatnonzero(_contents(snapshot) == left + right)[:1]:
+                a_first = snapshot.catalog.content[snapshot.matches.a[row]] == left[0]
+                voter.ballot = self._issue(voter, row, bool(a_first))
+            return True
 
-    def _desk(self, snapshot: Snapshot, voter: str) -> Voter:
-        key = snapshot.arena.fingerprint, snapshot.revision.content, voter
-        if key not in self._desks:
-            self._desks[key] = Voter(self._voted(snapshot, voter))
-        return self._desks[key]
+    def _votes(self, voter: Voter) -> pd.DataFrame:
+        votes, known = load_votes_by(self._live.db, voter.name), voter.snapshot.catalog.content
+        sides = votes[["left", "right"]].to_numpy()
+        return votes[np.isin(sides, known[np.isin(known, sides)]).all(axis=1)]
 
-    def _can_be_shown(self, snapshot: Snapshot, ballot: Ballot) -> bool:
+    def _can_show(self, voter: Voter, ballot: Ballot) -> bool:
         media = [part for parts in ballot.sections for part in parts if isinstance(part, Media)]
         in_place = all(
-            (found := locate(snapshot.catalog, part.digest)) and found.path == part.path
+            (found := locate(voter.snapshot.catalog, part.digest)) and found.path == part.path
             for part in media
         )
-        return in_place and ballot.vote.id in self._ballots
+        return in_place and ballot.id in self._ballots
 
-    def _voted(self, snapshot: Snapshot, voter: str) -> list[tuple[str, str, str]]:
-        votes = load_human_votes(self._db, snapshot.arena.fingerprint)
-        own = votes.loc[votes["voter"] == voter, ["prompt", "a", "b"]]
-        return list(own.itertuples(index=False, name=None))
-
-    def _draw(self, snapshot: Snapshot, voter: str, desk: Voter) -> Ballot | None:
-        """Every judged match that the voter has not voted on is equally likely."""
-        matches = snapshot.matches
-        voted = matches.among(pd.DataFrame(desk.voted, columns=["prompt", "a", "b"]))
-        rows = np.flatnonzero(~voted[: matches.judged])
-        for row in self._random.choice(rows, min(len(rows), _MOST_DRAWS), replace=False):
-            prompt_id, a, b, *_ = matches[row]
-            a_first = bool(self._random.integers(2))
-            if ballot := self._issue(snapshot, voter, desk, (prompt_id, a, b), a_first):
-                return ballot
-        return None
-
-    def _issue(
-        self,
-        snapshot: Snapshot,
-        voter: str,
-        desk: Voter,
-        match: tuple[str, str, str],
-        a_first: bool,
-    ) -> Ballot | None:
+    def _issue(self, voter: Voter, row: int, a_first: bool) -> Ballot | None:
         """None where something that the judge saw cannot be shown."""
-        prompt_id, a, b = match
-        prompt, outputs = snapshot.catalog.prompt(prompt_id), snapshot.catalog.outputs(prompt_id)
-        if prompt is None or not all(name in outputs and outputs[name].parts for name in (a, b)):
+        catalog = voter.snapshot.catalog
+        a, b, *_ = voter.snapshot.matches[row]
+        prompt, (left, right) = catalog.prompt(a.prompt_id), (a, b) if a_first else (b, a)
+        found = [
+            [locate(catalog, part.digest) if isinstance(part, Media) else part for part in parts]
+            for parts in (prompt.parts, left.parts, right.parts)
+        ]
+        if not (a.parts and b.parts) or any(None in parts for parts in found):
             return None
-        left, right = (a, b) if a_first else (b, a)
-        sections = []
-        for parts in (prompt.parts, outputs[left].parts, outputs[right].parts):
-            found = [
-                locate(snapshot.catalog, p.digest) if isinstance(p, Media) else p for p in parts
-            ]
-            if None in found:
-                return None
-            sections.append(tuple(part for part in found if part is not None))
-        hashes = prompt.digest, outputs[a].digest, outputs[b].digest
-        vote = HumanVote(secrets.token_hex(16), voter, *match, *hashes, "", a_first)
-        self._ballots[vote.id] = ballot = Ballot(vote, tuple(sections), desk)
+        sections = tuple(tuple(part for part in parts if part is not None) for parts in found)
+        names = prompt.id, a.model, b.model
+        vote = HumanVote(voter.name, *names, prompt.digest, a.digest, b.digest, "", a_first)
+        ballot = Ballot(secrets.token_hex(16), vote, sections, _contents(voter.snapshot, row)[0])
+        self._ballots[ballot.id] = ballot
         return ballot
+
+
+def is_same_set(one: Snapshot, other: Snapshot) -> bool:
+    """Whether the two have one judge, and any output in common."""
+    return one.arena.fingerprint == other.arena.fingerprint and (
+        one.revision.content == other.revision.content
+        or bool(np.isin(one.catalog.content, other.catalog.content).any())
+    )
+
+
+def _contents(snapshot: Snapshot, row: int | None = None) -> np.ndarray:
+    """A number for the content of every judged match, or of one, whichever way round it is."""
+    content, matches = snapshot.catalog.content, snapshot.matches
+    rows = slice(matches.judged) if row is None else slice(row, row + 1)
+    return np.asarray(content[matches.a[rows]] + content[matches.b[rows]])

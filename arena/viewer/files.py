@@ -6,6 +6,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 
+from arena.core.errors import MediaError
 from arena.core.media import Media
 from arena.report import previews
 from arena.viewer.ballots import Ballots
@@ -45,14 +46,18 @@ def ballot_media(request: Request) -> Response:
     sections = ballot.sections if ballot else ()
     exists = section < len(sections) and place < len(sections[section])
     part = sections[section][place] if exists else None
-    if not isinstance(part, Media):
-        raise HTTPException(404, "No open ballot has this picture.")
+    if ballot is None or not isinstance(part, Media):
+        raise HTTPException(404, "Its file has changed or is damaged, or the viewer was restarted.")
     beside = [each for parts in sections[1:] for each in parts] if section else [part]
     longest = max(max(each.width, each.height) for each in beside if isinstance(each, Media))
     side = min(longest, _LARGEST_BALLOT[part.kind])
-    if part.kind == "video":
-        return _sent(request, previews.clip(part, side, _CLIP_FRAMES))
-    return _sent(request, previews.still(part, side, True))
+    try:
+        if part.kind == "video":
+            return _sent(request, previews.clip(part, side, _CLIP_FRAMES))
+        return _sent(request, previews.still(part, side, True))
+    except MediaError:
+        ballots.withdraw(ballot)
+        raise
 
 
 def _sent(

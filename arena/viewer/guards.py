@@ -102,8 +102,10 @@ class Guard:
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         if _same(request.cookies.get(cookie), token) or _same(bearer, token):
             return None
+        lost = "Nothing was stored. " if request.method == "POST" else ""
         return PlainTextResponse(
-            "This viewer needs its token. Open the whole address that `arena view` printed.",
+            f"{lost}This viewer needs its token, which is new at each start unless you set one. "
+            "Open the whole address that `arena view` printed.",
             401,
             {"WWW-Authenticate": "Bearer"},
         )

@@ -1,14 +1,17 @@
-"""The pages that only read: boards, battles and prompts."""
+"""The pages that only read: boards, models, battles and prompts."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+import pandas as pd
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from arena.report.exhibits import Shown, exhibits, shown_parts
-from arena.storage.browse import Call, Order, StoredOutput, StoredPrompt, load_calls
-from arena.viewer.match_index import Mask, MatchRow
+from arena.report.models import model_page
+from arena.storage.browse import StoredOutput, StoredPrompt, load_calls, orders_of
+from arena.viewer.match_list import Mask, MatchRow
 from arena.viewer.visit import Visit
 
 _CARDS = 24
@@ -50,6 +53,14 @@ def categories(visit: Visit) -> Response:
     return visit.answer("categories", column=column, boards=boards[page.span], page=page)
 
 
+def model(visit: Visit) -> Response:
+    snapshot, name = visit.snapshot, visit.given("name")
+    if all(standing.model != name for standing in snapshot.findings.board.models):
+        raise HTTPException(404, f"No model on the leaderboard is called {name!r}.")
+    found = model_page(snapshot.findings, name, snapshot.arena, snapshot.catalog, visit.in_full)
+    return visit.answer("model", found=found)
+
+
 def battles(visit: Visit) -> Response:
     snapshot, name = visit.snapshot, visit.given("filter") or "all"
     if name not in snapshot.filters:
@@ -61,6 +72,8 @@ def battles(visit: Visit) -> Response:
         searching.headers["Refresh"] = "1"
         return searching
     found = {key: each.rows[wanted[each.rows]] for key, each in snapshot.filters.items()}
+    if name == "all" and visit.given("in") == "rationales" and visit.given("q").strip():
+        found[name] = np.flatnonzero(wanted)  # With the failed matches whose replies were found.
     page = visit.page(len(found[name]), _CARDS)
     return visit.answer(
         "battles",
@@ -72,15 +85,22 @@ def battles(visit: Visit) -> Response:
 
 
 def battle(visit: Visit) -> Response:
+    """A sample that the address leaves out is any one of that model's."""
+    snapshot = visit.snapshot
     prompt, a, b = (visit.given(name) for name in ("prompt", "a", "b"))
-    row = visit.snapshot.matches.find(prompt, a, b)
-    if row is None:
+    outputs = snapshot.catalog.outputs(prompt)
+    samples_a, samples_b = (
+        [sample for name, sample in outputs if name == model and asked in ("", sample)]
+        for model, asked in ((a, visit.given("sample_a")), (b, visit.given("sample_b")))
+    )
+    named = pd.DataFrame(product(samples_a, samples_b), columns=["sample_a", "sample_b"])
+    rows = np.flatnonzero(snapshot.matches.among(named.assign(prompt=prompt, a=a, b=b)))
+    if not len(rows):
         raise HTTPException(404, f"{a!r} and {b!r} have no battle on the prompt {prompt!r}.")
-    card = _card(visit, row, small=False)
-    outputs = visit.snapshot.catalog.outputs(prompt)
-    identical = outputs[a].key == outputs[b].key
-    calls = [[], []] if identical else _calls(visit, card.prompt, outputs[a].key, outputs[b].key)
-    return visit.answer("battle", card=card, calls=calls, identical=identical)
+    card = _card(visit, rows[0], small=False)
+    orders = orders_of(snapshot.arena, card.prompt, card.match.a, card.match.b)
+    calls = load_calls(snapshot.db, snapshot.arena, orders)
+    return visit.answer("battle", card=card, calls=[calls.get(order, []) for order in orders])
 
 
 def prompts(visit: Visit) -> Response:
@@ -90,25 +110,24 @@ def prompts(visit: Visit) -> Response:
     cards = []
     for prompt_id in found[page.span]:
         prompt, outputs = catalog.prompt(prompt_id), list(catalog.outputs(prompt_id).values())
-        assert prompt is not None
         inputs = shown_parts(prompt.media, visit.thumbnail)
-        firsts = [shown for output in outputs[:_STRIP] for shown in _glimpse(visit, output)]
+        of_each_model = list({output.model: output for output in outputs}.values())
+        firsts = [shown for output in of_each_model[:_STRIP] for shown in _glimpse(visit, output)]
         cards.append((prompt, inputs, len(outputs), firsts))
     return visit.answer("prompts", cards=cards, page=page)
 
 
 def prompt(visit: Visit) -> Response:
     catalog, prompt_id = visit.snapshot.catalog, visit.given("id")
-    found = catalog.prompt(prompt_id)
-    if found is None:
-        raise HTTPException(404, f"No prompt has the id {prompt_id!r}.")
     ids = catalog.prompts.index
-    place = ids.get_loc(prompt_id)
+    if prompt_id not in ids:
+        raise HTTPException(404, f"No prompt has the id {prompt_id!r}.")
+    found, place = catalog.prompt(prompt_id), ids.get_loc(prompt_id)
     return visit.answer(
         "prompt",
         prompt=found,
         inputs=shown_parts(found.media, visit.in_full),
-        exhibits=exhibits(visit.snapshot.findings, catalog, prompt_id, visit.in_full),
+        exhibits=exhibits(visit.snapshot.findings, catalog.outputs(prompt_id), visit.in_full),
         before=ids[place - 1] if place else None,
         after=ids[place + 1] if place + 1 < len(ids) else None,
     )
@@ -119,11 +138,11 @@ def _wanted(visit: Visit) -> Mask | None:
     snapshot, matches = visit.snapshot, visit.snapshot.matches
     wanted = np.ones(len(matches.share), dtype=bool)
     for model in filter(None, (visit.given("a"), visit.given("b"))):
-        if model not in matches.models:
+        if model not in snapshot.catalog.models:
             raise HTTPException(404, f"No model is called {model!r}.")
         wanted &= matches.involving(model)
     if prompt_id := visit.given("prompt"):
-        wanted &= (matches.prompts == prompt_id)[matches.prompt]
+        wanted &= (snapshot.catalog.prompts.index == prompt_id)[matches.prompt]
     if words := visit.given("q").strip():
         if visit.given("in") == "rationales":
             saying = snapshot.matches_saying(words)
@@ -136,7 +155,7 @@ def _card(visit: Visit, row: int, *, small: bool) -> MatchCard:
     """The model that the address names first goes on the left."""
     snapshot = visit.snapshot
     match = snapshot.matches[row]
-    turned = match.b == visit.given("a") or match.a == visit.given("b")
+    turned = match.b.model == visit.given("a") or match.a.model == visit.given("b")
     match = match.mirrored() if turned else match
     opinions = [
         (
@@ -146,9 +165,7 @@ def _card(visit: Visit, row: int, *, small: bool) -> MatchCard:
         for each in snapshot.opinions
         if not np.isnan(each.a[row] + each.b[row])
     ]
-    prompt, outputs = snapshot.catalog.prompt(match.prompt), snapshot.catalog.outputs(match.prompt)
-    assert prompt is not None  # MatchIndex holds only those of the catalog.
-    sides = (outputs[match.a], outputs[match.b])
+    prompt, sides = snapshot.catalog.prompt(match.a.prompt_id), (match.a, match.b)
     a, b = (_glimpse(visit, s) if small else shown_parts(s.parts, visit.in_full) for s in sides)
     inputs = shown_parts(prompt.media, visit.thumbnail if small else visit.in_full)
     return MatchCard(match, prompt, inputs, a, b, opinions)
@@ -157,14 +174,3 @@ def _card(visit: Visit, row: int, *, small: bool) -> MatchCard:
 def _glimpse(visit: Visit, output: StoredOutput) -> list[str | Shown]:
     """Of an output with several parts, a picture says more in a list than its text."""
     return shown_parts((output.media or output.parts)[:1], visit.thumbnail)
-
-
-def _calls(visit: Visit, prompt: StoredPrompt, a: str, b: str) -> list[list[Call]]:
-    """What the judge said with `a` first, and with `b` first."""
-    arena = visit.snapshot.arena
-    orders = [
-        Order(prompt.digest, first, "" if arena.pointwise else second)
-        for first, second in ((a, b), (b, a))
-    ]
-    calls = load_calls(visit.snapshot.db, arena, orders)
-    return [calls.get(order, []) for order in orders]

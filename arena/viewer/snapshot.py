@@ -1,15 +1,17 @@
-"""All that the pages show of one judge's arena, read once and shared until the database changes."""
+"""All that the pages show of one judge's arena, shared until the database changes."""
 
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from cachetools import LRUCache
 
-from arena.report.findings import Findings, ReportOptions, find, with_votes
+from arena.report.findings import Findings, ReportOptions
 from arena.report.registry import Overlay, stored_overlay
 from arena.storage.battles import Arena, choose_arena, load_evidence
 from arena.storage.browse import (
@@ -21,29 +23,49 @@ from arena.storage.browse import (
     search_replies,
 )
 from arena.storage.database import exists
-from arena.viewer.match_index import Filter, Mask, MatchIndex, Opinion
+from arena.viewer.match_list import Filter, Mask, MatchList, Opinion
 
-# Up to this many battles, reading every reply takes no longer than a page may.
+# Up to this many battles, a page waits for a search of the replies.
 _QUICK_SEARCH = 50_000
 _searcher = ThreadPoolExecutor(1)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Snapshot:
-    """`filters` is by name in a URL."""
+    """The battles are read at once, and the rest when a page first needs it."""
 
     db: Path
     revision: Revision
     arenas: list[Arena]
     arena: Arena
-    catalog: Catalog
     findings: Findings
-    matches: MatchIndex
-    opinions: list[Opinion]
-    filters: dict[str, Filter]
-    overlay: Overlay | None
     _searches: LRUCache[str, Future[Mask]] = field(default_factory=lambda: LRUCache(16))
     _searching: threading.Lock = field(default_factory=threading.Lock)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return load_catalog(self.db, self.arena.fingerprint)
+
+    @cached_property
+    def matches(self) -> MatchList:
+        evidence = self.findings.evidence
+        assert evidence.battles is not None
+        failed = load_failed_matches(self.db, self.arena) if evidence.failed else pd.DataFrame()
+        return MatchList(evidence.battles, failed, self.catalog)
+
+    @cached_property
+    def overlay(self) -> Overlay | None:
+        return stored_overlay(self.db, self.catalog.digests()) if self.revision.artifacts else None
+
+    @cached_property
+    def opinions(self) -> list[Opinion]:
+        return list(filter(None, map(self.matches.opinion, self.findings.references)))
+
+    @cached_property
+    def filters(self) -> dict[str, Filter]:
+        """By their name in a URL."""
+        against = {f"against-{each.reference.name}": each.opposed for each in self.opinions}
+        return self.matches.filters(self.findings.board, self.arena.pointwise) | against
 
     def prompts_with(self, words: str) -> Mask:
         """The prompts whose id, text and columns hold all of `words` between them."""
@@ -77,38 +99,22 @@ def take_snapshot(
     if revision is None or not arenas:
         return None
     arena = choose_arena(arenas, judge or options.judge, db)
-    same_content = [
-        snapshot
-        for snapshot in earlier
-        if snapshot.arena.fingerprint == arena.fingerprint
-        and snapshot.revision.content == revision.content
-    ]
-    for snapshot in same_content:
+    before = [each for each in earlier if each.arena.fingerprint == arena.fingerprint]
+    for snapshot in before:
         if snapshot.revision == revision:
             return snapshot
-        if snapshot.revision.battles == revision.battles:
-            findings = with_votes(snapshot.findings, db, options)
-            return _with_opinions(replace(snapshot, revision=revision, findings=findings))
-    catalog = same_content[0].catalog if same_content else load_catalog(db, arena.fingerprint)
-    evidence = load_evidence(db, judge=arena.fingerprint, ties=options.ties)
-    assert evidence.battles is not None
-    findings = find(evidence, options, db)
-    failed = load_failed_matches(db, arena) if evidence.failed else evidence.battles[:0]
-    matches = MatchIndex(evidence.battles, failed, catalog)
-    filters = matches.filters(findings.board, arena.pointwise)
-    overlay = stored_overlay(db, catalog.digests()) if revision.artifacts else None
-    return _with_opinions(
-        Snapshot(db, revision, arenas, arena, catalog, findings, matches, [], filters, overlay)
-    )
-
-
-def _with_opinions(snapshot: Snapshot) -> Snapshot:
-    """Set each reference beside the matches. After a vote, only the votes' is worked out again."""
-    known = {opinion.reference: opinion for opinion in snapshot.opinions}
-    found = (
-        known.get(each) or snapshot.matches.opinion(each) for each in snapshot.findings.references
-    )
-    opinions = [opinion for opinion in found if opinion]
-    own = {name: each for name, each in snapshot.filters.items() if not name.startswith("against-")}
-    against = {f"against-{opinion.reference.name}": opinion.opposed for opinion in opinions}
-    return replace(snapshot, opinions=opinions, filters=own | against)
+    last = before[-1] if before else None
+    if last and last.revision._replace(votes=revision.votes) == revision:
+        fresh = replace(last, revision=revision, findings=last.findings.with_new_votes())
+        kept = ["catalog", "matches", "overlay"]
+    else:
+        evidence = load_evidence(db, judge=arena.fingerprint, ties=options.ties)
+        fresh = Snapshot(db, revision, arenas, arena, Findings(evidence, options, db))
+        kept = ["catalog"] if last and last.revision.content == revision.content else []
+    if last:
+        vars(fresh).update({name: vars(last)[name] for name in kept if name in vars(last)})
+        # What pages have needed is worked out now, behind them, so that they do not wait again.
+        for old, new in ((last, fresh), (last.findings, fresh.findings)):
+            for name in list(vars(old)):
+                getattr(new, name)
+    return fresh

@@ -1,6 +1,7 @@
 """One request for a page: its snapshot, the addresses it links to, and its answer."""
 
 import math
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
@@ -10,9 +11,10 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from arena.core.media import Media
-from arena.report.exhibits import Shown, is_wide
+from arena.report.exhibits import Exhibit, Shown, is_wide
 from arena.report.previews import browser_type, locate
 from arena.report.rendering import environment
+from arena.storage.browse import StoredOutput
 from arena.viewer.live import Live
 from arena.viewer.snapshot import Snapshot
 
@@ -67,6 +69,10 @@ class Visit:
         kept = {name: value for name, value in (self._carried | query).items() if value}
         return f"{path}?{urlencode(kept)}" if kept else path
 
+    def battle_url(self, a: StoredOutput | Exhibit, b: StoredOutput | Exhibit, prompt: str) -> str:
+        samples = {"sample_a": a.sample, "sample_b": b.sample}
+        return self.url("/battle", prompt=prompt, a=a.model, b=b.model, **samples)
+
     def here(self, **changes: object) -> str:
         """This view with some choices changed."""
         return self.url(self.request.url.path, **{**self.request.query_params, **changes})
@@ -92,17 +98,19 @@ class Visit:
             return Shown("lost")
         if media.kind == "image":
             return self._image(media, "large")
-        original = self._address(media, "original")
-        if (browser_type(found) or "").startswith("image/"):  # A GIF or the like.
-            return Shown("image", original, original, is_wide(media))
-        return Shown("video", original, self._address(media, "clip"), is_wide(media))
+        original, clip = self._address(media, "original"), self._address(media, "clip")
+        if not (browser_type(found) or "").startswith("image/"):
+            return Shown("video", original, clip, is_wide(media))
+        if find_spec("av"):  # Only as a video can a GIF be paused, or played with the others.
+            return Shown("video", clip, "", is_wide(media))
+        return Shown("image", original, original, is_wide(media))
 
     def answer(self, template: str, **values: Any) -> Response:
         snapshot = self.snapshot
         return html(template, visit=self, snapshot=snapshot, findings=snapshot.findings, **values)
 
-    def redirect(self, path: str) -> Response:
-        return RedirectResponse(self.url(path), 303)
+    def redirect(self, path: str, **query: object) -> Response:
+        return RedirectResponse(self.url(path, **query), 303)
 
     def _image(self, media: Media, size: str) -> Shown:
         overlay = self.snapshot.overlay

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from arena.core.errors import printable
 from arena.ranking.human import FEWEST_PER_MODEL
 from arena.report.exhibits import Shown, is_wide
-from arena.viewer.ballots import CHOICES, Ballot, Ballots
+from arena.viewer.ballots import CHOICES, Ballot, Ballots, Voter, is_same_set
 from arena.viewer.visit import Visit
 
 Form = Mapping[str, str]
@@ -17,20 +17,29 @@ Form = Mapping[str, str]
 LONGEST_NAME = 60
 _COOKIE = "arena-voter"
 _COOKIE_SECONDS = 365 * 24 * 3600
+_NOTICES = {
+    "voted": "Your last choice was not stored, since that pair already had a vote under your name, "
+    "perhaps from another window. The first vote stands. Here is the next pair.",
+    "kept": "Nothing was undone, since your votes had changed in another window. The count is now "
+    "up to date, and Undo withdraws your latest vote.",
+}
 
 
 def page(visit: Visit) -> Response:
+    name = _name(visit)
+    if not name or visit.given("rename"):
+        return visit.answer("voter", voter=name, longest=LONGEST_NAME)
     voter = _voter(visit)
-    if not voter or visit.given("rename"):
-        return visit.answer("voter", voter=voter, longest=LONGEST_NAME)
-    desk = _ballots(visit).desk(visit.snapshot, voter)
-    ballot = desk.ballot
+    if visit.given("move"):
+        return visit.redirect("/vote")
+    progress = _ballots(visit).progress(voter)
     return visit.answer(
         "vote",
         voter=voter,
-        voted=len(desk.voted),
-        ballot_id=ballot.vote.id if ballot else None,
-        sections=_sections(ballot) if ballot else None,
+        progress=progress,
+        sections=_sections(progress.ballot) if progress.ballot else None,
+        notice=_NOTICES.get(visit.given("notice")),
+        offered=not is_same_set(voter.snapshot, visit.snapshot),
         fewest=FEWEST_PER_MODEL,
     )
 
@@ -48,35 +57,43 @@ def cast(visit: Visit, form: Form) -> Response:
     choice = form.get("choice")
     if choice not in CHOICES:
         raise HTTPException(400, f"The choice is {choice!r}. Use one of: {', '.join(CHOICES)}.")
-    if not _ballots(visit).cast(form.get("ballot", ""), choice):
+    ballot = _ballots(visit).ballot(form.get("ballot", ""))
+    if ballot is None:
         raise HTTPException(
             409,
-            "That vote was not stored, since the viewer was restarted after it showed the pair. "
-            "Your earlier votes are safe. Open the voting page for a new pair.",
+            "That vote was not stored: the viewer was restarted after it showed the pair, or could "
+            "not show all of it. Your earlier votes are safe. Open the voting page for a new pair.",
         )
-    return visit.redirect("/vote")
+    stored = _ballots(visit).cast(ballot, choice)
+    return visit.redirect("/vote", notice="" if stored else "voted")
 
 
 def undo(visit: Visit, form: Form) -> Response:
     voted = form.get("voted", "")
-    if (voter := _voter(visit)) and voted.isdecimal():
-        _ballots(visit).undo(visit.snapshot, voter, int(voted))
-    return visit.redirect("/vote")
+    undone = _name(visit) and voted.isdecimal() and _ballots(visit).undo(_voter(visit), int(voted))
+    return visit.redirect("/vote", notice="" if undone else "kept")
 
 
 def _sections(ballot: Ballot) -> list[list[str | Shown]]:
-    return [
-        [
-            part
-            if isinstance(part, str)
-            else Shown(part.kind, f"/ballot/{ballot.vote.id}/{section}/{place}", "", is_wide(part))
-            for place, part in enumerate(parts)
-        ]
-        for section, parts in enumerate(ballot.sections)
-    ]
+    sections = []
+    for section, parts in enumerate(ballot.sections):
+        shown: list[str | Shown] = []
+        for place, part in enumerate(parts):
+            if isinstance(part, str):
+                shown.append(part)
+            else:
+                address = f"/ballot/{ballot.id}/{section}/{place}"
+                shown.append(Shown(part.kind, address, "", is_wide(part)))
+        sections.append(shown)
+    return sections
 
 
-def _voter(visit: Visit) -> str:
+def _voter(visit: Visit) -> Voter:
+    name, judge = _name(visit), visit.given("judge")
+    return _ballots(visit).voter(name, judge, visit.snapshot, move=bool(visit.given("move")))
+
+
+def _name(visit: Visit) -> str:
     return _tidy(unquote(visit.request.cookies.get(_COOKIE, "")))[:LONGEST_NAME]
 
 

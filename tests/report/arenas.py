@@ -117,6 +117,30 @@ def video_arena(home):
     return judged(folder, Echo())
 
 
+def edit_arena(home):
+    """A source image and two edits of it, one with a transparent half."""
+    folder = home / "set"
+    write_prompts(folder, [{"id": "p0", "prompt": "paint it " * 9, "input_images": ["source.png"]}])
+    Image.new("RGB", (300, 300), "teal").save(folder / "source.png")
+    for model, colour in (("solid", (220, 220, 0, 255)), ("clear", (0, 0, 0, 0))):
+        (folder / "outputs" / model).mkdir(parents=True)
+        Image.new("RGBA", (300, 300), colour).save(folder / "outputs" / model / "p0.png")
+    return judged(folder, FakeJudge())
+
+
+def text_arena(home, qualities, judge=None, **options):
+    """`qualities` maps (prompt number, model, sample) to the number that its output holds."""
+    rows = [
+        {"id": f"p{n}", "prompt": f"scene {n}", "kind": "abcd"[n % 4], "model": model}
+        | ({"sample": sample} if sample else {})
+        | {"output": f"{quality:.4f}"}
+        for (n, model, sample), quality in qualities.items()
+    ]
+    home.mkdir(exist_ok=True)
+    (home / "set.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return judged(home / "set.jsonl", judge or FakeJudge(), **options)
+
+
 def mesh_arena(home):
     """Real body meshes, measured. The judge prefers fused to sound, and the mesh does not."""
     from tests.mpie.posed import write_scenes
@@ -211,5 +235,7 @@ class Client:
         return next(iter(self.get("/vote").tree.xpath("//input[@name='ballot']/@value")), None)
 
     def vote(self, choice, ballot=None):
+        """Gives the address that the viewer sends the voter on to."""
         answer = self.send("/vote/cast", {"ballot": ballot or self.ballot(), "choice": choice})
         assert answer.status == 303, answer.body[-800:]
+        return answer.headers["Location"]

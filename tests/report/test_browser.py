@@ -1,26 +1,39 @@
 """The report and the viewer in a real Chromium, the one on PATH."""
 
 import asyncio
+import io
+import re
 import shutil
 import subprocess
 import sys
 import threading
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import arena
 from arena.report.document import write_report
 from arena.storage.human_votes import load_human_votes
 from tests.fakes import FakeJudge, write_outputs
-from tests.report.arenas import MARKUP, MODELS, ODD_MODEL, markup_arena, mesh_arena, video_arena
+from tests.report.arenas import (
+    MARKUP,
+    MODELS,
+    ODD_MODEL,
+    edit_arena,
+    judged,
+    markup_arena,
+    mesh_arena,
+    text_arena,
+    video_arena,
+)
 
 pytestmark = pytest.mark.real
 
 PATIENCE_MS = 120_000
 PAGES = (
     "", "categories", "battles", "battle?prompt=p1&a=good&b=poor", "prompts", "prompt?id=p1",
-    "agreement", "method", "vote",
+    "model?name=fair", "agreement", "method", "vote",
 )  # fmt: skip
 
 
@@ -30,7 +43,8 @@ def browser():
     found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=next(found, None))
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=next(found, None), args=quiet)
 
 
 @pytest.fixture
@@ -100,12 +114,12 @@ def test_the_report_works_offline(tab, quirky_db, tmp_path):
     address = report_of(quirky_db, tmp_path)
     page = tab(address, offline=True, viewport={"width": 360, "height": 700})
     expect(page.locator("#ratings tbody th")).to_have_text(list(MODELS))
-    assert all_drawn(page, "main img") == 18 and not too_wide(page)
+    assert all_drawn(page, "section img") == 18 and not too_wide(page)
     assert page.evaluate("performance.getEntriesByType('resource').length") == 0
     light = background(page)
     page.get_by_label("Switch between light and dark").click()
     assert background(page) != light
-    page.get_by_role("button", name="good").first.click()
+    page.locator("section").get_by_role("button", name="good").first.click()
     page.keyboard.press("ArrowRight")
     expect(page.locator(".zoom b")).to_have_text("fair")
     assert all_drawn(page, ".zoom img") == 1
@@ -128,8 +142,89 @@ def test_from_a_cell_to_a_verdict_to_a_zoomed_output(tab, serve, quirky_db):
     fitted = picture.bounding_box()["width"]
     picture.click()
     assert picture.bounding_box()["width"] > 2 * fitted
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".zoom b")).not_to_have_text("poor")
+    assert picture.bounding_box()["width"] > 2 * fitted
     page.keyboard.press("Escape")
     expect(picture).to_be_hidden()
+    press(page, "]")
+    expect(page.locator("h1")).to_have_text("scene 2")
+
+
+def test_the_zoom_is_on_white_and_back_closes_it(tab, serve, tmp_path):
+    page = tab(serve(edit_arena(tmp_path)).url + "battles")
+    page.locator("article a").click()
+    address, picture = page.url, page.locator(".zoom img")
+    source, output = (
+        page.locator(f"{of} .frame").first.bounding_box() for of in (".inputs", ".pair")
+    )
+    assert source["y"] == output["y"] and source["width"] == pytest.approx(
+        output["width"], rel=0.03
+    )
+    page.get_by_role("button", name="clear").click()
+    assert all_drawn(page, ".zoom img") == 1
+    assert Image.open(io.BytesIO(picture.screenshot())).getpixel((50, 50))[:3] == (255, 255, 255)
+    page.go_back()
+    expect(picture).to_be_hidden()
+    assert page.url == address
+    page.get_by_role("button", name="clear").click()
+    page.get_by_role("button", name="Close").click()
+    page.wait_for_function("() => !history.state")
+    page.go_back()
+    expect(page.locator("h1")).to_have_text("Battles")
+
+
+def test_a_whole_ballot_is_in_view_on_any_screen(tab, serve, tmp_path):
+    page = tab(serve(edit_arena(tmp_path)).url + "vote")
+    sign_in(page, "Ada")
+    for width, height in ((375, 553), (667, 331), (844, 390), (390, 844), (1280, 640)):
+        page.set_viewport_size({"width": width, "height": height})
+        frames, buttons = (
+            [each.bounding_box() for each in page.locator(name).all()]
+            for name in (".ballot .frame", ".choices button")
+        )
+        assert len(frames) == 3 and not too_wide(page)
+        assert min(min(box["width"], box["height"]) for box in frames) >= 100, (width, height)
+        assert max(box["y"] + box["height"] for box in frames) <= buttons[0]["y"]
+        assert max(box["y"] + box["height"] for box in buttons) <= height
+
+
+def test_a_narrow_or_printed_board_keeps_its_intervals_coverage_and_names(tab, serve, tmp_path):
+    names = [f"a-long-name-of-a-model-checkpoint-step-0{n}000" for n in (1, 2, 4)]
+    levels = {(n, name, ""): k + n % 3 / (k + 1) for n in range(8) for k, name in enumerate(names)}
+    del levels[0, names[0], ""]
+    db = text_arena(tmp_path, levels)
+    for address, width, media in (
+        (serve(db).url, 390, "screen"),
+        (report_of(db, tmp_path), 718, "print"),
+    ):
+        page = tab(address, viewport={"width": width, "height": 800})
+        page.emulate_media(media=media)
+        rows = page.locator("#ratings tbody").inner_text()
+        assert len(re.findall(r"\d+ to \d+", rows)) == 3 and "87%" in rows and not too_wide(page)
+        labels = page.locator(".matrix th span")
+        assert labels.all_inner_texts() == ["…04000", "…02000", "…01000"] * 2
+        assert labels.evaluate_all("all => all.every(s => s.scrollWidth <= s.clientWidth)")
+
+
+def test_a_ballot_that_cannot_be_shown_and_a_changed_token_say_what_to_do(tab, serve, tmp_path):
+    folder = write_outputs(tmp_path / "set", prompts=2)
+    db = judged(folder, FakeJudge())
+    page = tab(serve(db, token="sesame").url)
+    page.get_by_role("link", name="Vote").click()
+
+    def after_a_change(route):
+        for path in folder.rglob("*.png"):
+            path.write_bytes(b"something else")
+        route.continue_()
+
+    page.route("**/ballot/**", after_a_change)
+    sign_in(page, "Ada")
+    expect(page.locator(".ballot [role=alert]")).to_contain_text(re.compile("has changed.*Reload"))
+    expect(page.get_by_role("button", name="Tie")).to_be_disabled()
+    page.context.clear_cookies()
+    expect(page.get_by_role("status")).to_have_text("Token needed")
+    expect(page.locator(".trouble")).to_contain_text("Open the whole address")
 
 
 def test_the_keyboard_alone_is_enough(tab, serve, quirky_db):
@@ -179,21 +274,29 @@ def test_markup_is_shown_and_never_runs(tab, serve, tmp_path):
 
 def test_videos_play_beside_their_source_image(tab, serve, tmp_path):
     def plays(count):
-        expect(page.locator("video")).to_have_count(count)
-        assert all_drawn(page, ".inputs img") == 1
+        expect(page.locator("section video")).to_have_count(count)
+        assert all_drawn(page, "section .inputs img") == 1
         page.get_by_role("button", name="Play together").click()
-        for video in page.locator("video").all():
+        for video in page.locator("section video").all():
             expect(video).to_have_js_property("videoWidth", 64)
             expect(video).not_to_have_js_property("currentTime", 0)
 
     db = video_arena(tmp_path)
     url = serve(db).url
     page = tab(url + "prompt?id=p0")
-    plays(2)
-    assert all_drawn(page, ".outputs img") == 1
+    plays(3)  # One of them is a GIF.
     page.goto(url + "vote")
     sign_in(page, "Ada")
     plays(2)
+    for count, across in enumerate((0.5, 0.05), 1):  # On the picture, then on its controls.
+        video = page.locator("video").first
+        expect(video).to_have_js_property("readyState", 4)
+        box = video.bounding_box()
+        video.click(position={"x": across * box["width"], "y": box["height"] - 48})
+        page.keyboard.press("p")
+        expect(video).to_have_js_property("paused", False)
+        press(page, "ArrowLeft")
+        expect(page.locator("#tally")).to_contain_text(f"{count} vote")
     page.goto(report_of(db, tmp_path))
     plays(3)
 
@@ -202,7 +305,9 @@ def test_a_disagreement_with_the_mesh_has_its_overlay(tab, serve, tmp_path):
     page = tab(serve(mesh_arena(tmp_path)).url + "agreement")
     page.locator("section", has_text="Against mesh:anatomy").get_by_role("link").click()
     expect(page.locator("article .won")).to_have_count(2)
-    expect(page.locator("article dt:text('mesh:anatomy') + dd b")).to_have_text(["sound"] * 2)
+    expect(page.locator("article dt:text('mesh:anatomy') + dd b")).to_have_text(
+        [re.compile("^sound")] * 2
+    )
     page.wait_for_load_state()
     press(page, "m")
     page.locator("article a").first.click()

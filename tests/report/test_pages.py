@@ -18,6 +18,7 @@ from tests.report.arenas import (
     judged,
     markup_arena,
     quirky_arena,
+    text_arena,
     video_arena,
     words,
 )
@@ -56,6 +57,9 @@ def test_filters_and_searches_find_exactly_their_battles(client):
     assert client.battles(filter="against-people.csv", a="poor") == [("scene 1", "poor", "good")]
     assert {card[0] for card in client.battles(q="ODD  scene")} == {f"scene {n}" for n in (1, 3, 5)}
     assert client.battles(q="lighthouse, 100%", **{"in": "rationales"}) == [upset]
+    for failed in ("cannot HELP", "names no winner"):
+        found = client.get("/battles", q=failed, **{"in": "rationales"})
+        assert "Failures 1" in found.text and "The reply names no winner" in found.text
     for nothing in ({"q": "lighthouse"}, {"q": ".*"}, {"q": "' OR 1=1 --", "in": "rationales"}):
         assert "Nothing matches" in client.get("/battles", **nothing).text
 
@@ -63,6 +67,7 @@ def test_filters_and_searches_find_exactly_their_battles(client):
 def test_a_long_search_answers_at_once_and_fills_in(serve, quirky_db, monkeypatch):
     monkeypatch.setattr("arena.viewer.snapshot._QUICK_SEARCH", 0)
     client, query = serve(quirky_db), {"q": "lighthouse", "in": "rationales"}
+    client.get("/battles")
     with reading(quirky_db):  # The search waits its turn.
         answer = client.get("/battles", **query)
     assert "Searching" in answer.text and answer.headers["Refresh"] == "1"
@@ -71,11 +76,11 @@ def test_a_long_search_answers_at_once_and_fills_in(serve, quirky_db, monkeypatc
 
 def test_a_battle_has_both_verdicts_whichever_way_round(client):
     for a, b, shares, scores in (
-        ("good", "poor", "good 12% poor 88% · won", "3 : 1"),
-        ("poor", "good", "poor 88% · won good 12%", "1 : 3"),
+        ("good", "poor", "good 12% poor 88% · won", "good 3 : poor 1"),
+        ("poor", "good", "poor 88% · won good 12%", "poor 1 : good 3"),
     ):
         page = client.get("/battle", prompt="p1", a=a, b=b)
-        assert shares in page.text and f"people.csv good {scores}" in page.text
+        assert shares in page.text and f"people.csv {scores}" in page.text
         for first, verdict in zip((a, b), page.tree.find_class("verdict"), strict=True):
             assert words(verdict).startswith(f"{first} shown first")
             assert "Chose poor" in words(verdict) and f"{first} was on top in p1" in words(verdict)
@@ -109,6 +114,36 @@ def test_agreement_and_categories_are_those_of_the_commands(client, quirky_db, r
     ]
 
 
+def test_same_winner_says_how_many_ties_count_half(serve, tmp_path):
+    # The judge's lean to the first position decides 11 matches. It errs in 3 of the other 4.
+    gaps = [0.1] * 11 + [2, -2, -2, -2]
+    levels = {(n, m, ""): q for n, gap in enumerate(gaps) for m, q in (("x", gap), ("y", 0))}
+    rows = "".join(f"p{n},x,0.3124\np{n},y,0.3121\n" for n in range(15))
+    (people := tmp_path / "people.csv").write_text(f"id,model,score\n{rows}")
+    client = serve(text_arena(tmp_path, levels), against=[people], ties="both-orders")
+    text = client.get("/agreement").text
+    assert "Same winner 43%" in text and "ties 11 of these 15 matches" in text
+    assert "Of the other 4, it picks the same winner in 1." in text
+    assert "y 0.3121 : x 0.3124" in client.get("/battle", prompt="p0", a="y", b="x").text
+
+
+def test_samples_have_their_own_battles_scores_and_addresses(serve, tmp_path):
+    levels = {(0, "x", "1"): 1, (0, "x", "2"): 5, (0, "y", "1"): 2, (0, "y", "2"): 3}
+    rows = "".join(f"p0,{m},{sample},{1260 + q}\n" for (_, m, sample), q in levels.items())
+    (people := tmp_path / "people.csv").write_text(f"id,model,sample,score\n{rows}")
+    client = serve(text_arena(tmp_path, levels), against=[people])
+    captions = [words(each) for each in client.get("/prompt", id="p0").tree.iter("figcaption")]
+    assert captions[:2] == [
+        "x Sample 1 Won 19% of 2 battles people.csv 1261",
+        "x Sample 2 Won 92% of 2 battles people.csv 1265",
+    ]
+    links = client.get("/battles").tree.xpath("//article//a/@href")
+    pairs = {tuple(map(words, client.get(link).tree.find_class("words")[:2])) for link in links}
+    assert pairs == {(f"{x}.0000", f"{y}.0000") for x in (1, 5) for y in (2, 3)}
+    assert "Sample 1" in client.get("/battle", prompt="p0", a="x", b="y").text
+    assert client.battles(filter="against-people.csv") == []
+
+
 def test_pages_hold_each_battle_once(serve, tmp_path):
     client = serve(judged(write_outputs(tmp_path / "set", prompts=20, text=True), FakeJudge()))
     pages = [client.battles(page=number) for number in (1, 2, 3)]
@@ -125,6 +160,7 @@ def test_a_wrong_address_gets_a_page_that_says_what_is_wrong(client):
         ("/prompt?id=p9", 404, "No prompt has the id 'p9'"),
         ("/battle?prompt=p1&a=good&b=good", 404, "have no battle"),
         ("/battle", 404, "have no battle"),
+        ("/model?name=nobody", 404, "No model on the leaderboard"),
         ("/battles?a=nobody", 404, "No model is called 'nobody'"),
         ("/battles?filter=best", 404, "The filters are: all, upsets"),
         ("/battles?page=-1", 400, "whole number"),
@@ -139,7 +175,7 @@ def test_users_text_is_text_on_every_page(serve, tmp_path):
     client = serve(markup_arena(tmp_path)).sign_in(MARKUP)
     link = client.get("/battles", a=ODD_MODEL).tree.xpath("//article//a/@href")[0]
     paths = ["/", "/categories", "/battles", "/prompts", "/prompt?id=p0", "/method", "/vote"]
-    for path in (*paths, link):
+    for path in (*paths, link, "/model?name=plain"):
         page = client.get(path)
         assert not page.tree.xpath("//body//script | //*[@onerror] | //b//b"), path
         assert ("<i>1" if path == "/categories" else MARKUP) in page.text, path
@@ -182,7 +218,7 @@ def test_an_image_that_browsers_cannot_read_is_converted(serve, tmp_path):
 def test_videos_are_served_in_ranges(serve, tmp_path):
     client = serve(video_arena(tmp_path))
     sources = client.get("/prompt", id="p0").tree.xpath("//source/@src")
-    assert len(sources) == 4  # The GIF plays as an image.
+    assert len(sources) == 5  # The GIF only as a clip, since no browser plays it as a video.
     for source in sources:
         whole, part = client.get(source).body, client.send(source, Range="bytes=10-19")
         assert (part.status, part.body) == (206, whole[10:20])

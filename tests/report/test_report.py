@@ -45,13 +45,13 @@ def votes(*rows):
 
 def test_the_page_has_every_section_and_needs_nothing_else(report, quirky_db, ratings_file):
     path = report(quirky_db, "--against", ratings_file, out="new/report.html")
-    assert report.result.exit_code == 3 and "Battles are missing" in report.result.stderr
+    assert report.result.exit_code == 3 and "without a battle: 1" in report.result.stderr
     tree = tree_of(path)
-    sections = ["ratings", "categories", "judge", "agreement", "gallery", "method"]
+    sections = ["ratings", "categories", "models", "judge", "agreement", "gallery", "method"]
     assert tree.xpath("//nav/a/@href") == [f"#{name}" for name in sections]
     assert {*sections, "matrix"} <= set(tree.xpath("//@id"))
     assert all(link.startswith(("#", "data:")) for link in tree.xpath("//@href | //@src"))
-    assert len(tree.xpath("//main//img")) == 18
+    assert len(tree.xpath("//section//img")) == 18 and tree.xpath("//details//img")
     assert "Same winner 88%" in words(tree) and "schedule round-robin" in words(tree)
     assert str(quirky_db.parents[1]) not in path.read_text("utf-8")
 
@@ -71,7 +71,7 @@ def test_the_gallery_is_a_seeded_sample_within_bounds(report, quirky_db, monkeyp
 def test_files_that_are_gone_are_marked_and_counted(report, tmp_path):
     db = quirky_arena(tmp_path, prompts=2)
     shutil.rmtree(tmp_path / "set/outputs/poor")
-    assert len(tree_of(report(db)).find_class("lost")) == 2
+    assert len(tree_of(report(db)).xpath("//section//*[@class='frame lost']")) == 2
     assert "2 files of the gallery" in report.result.stderr
 
 
@@ -152,7 +152,7 @@ def test_what_cannot_be_written_is_refused_and_nothing_is_lost(report, quirky_db
     board.write_text(content := "| model | score |\n|--|--|\n| a | 2 |\n| b | 1 |\n")
     for args, out, message in (
         ([quirky_db], "report.docx", "names no format"),
-        ([quirky_db, "--figure", "pie"], "a.svg", "ratings, matrix"),
+        ([quirky_db, "--figure", "pie"], "a.svg", "ratings, matrix, curve"),
         ([quirky_db, "--figure", "matrix"], "a.html", "--figure needs"),
         ([quirky_db, "--by", "size"], "a.html", "no column 'size'"),
         ([tmp_path / "none.duckdb"], "a.html", "no file"),

@@ -3,20 +3,22 @@ import re
 from collections import Counter
 
 import pandas as pd
+import pytest
 from PIL import Image, ImageStat, PngImagePlugin
 from scipy.stats import binomtest, chisquare
 
 import arena
 from arena.core.hashing import digest_bytes
 from arena.report.findings import ReportOptions
-from arena.storage.human_votes import load_human_votes
+from arena.storage.human_votes import load_human_votes, load_votes_by
 from arena.viewer.ballots import Ballots
-from arena.viewer.snapshot import take_snapshot
+from arena.viewer.live import Live
 from tests.fakes import FakeJudge, write_outputs
 from tests.report.arenas import (
     Client,
     eventually,
     judged,
+    text_arena,
     video_arena,
     words,
 )
@@ -61,11 +63,11 @@ def test_videos_on_a_ballot_lose_their_format_and_title(serve, tmp_path):
 
 
 def test_the_draw_is_uniform_over_judged_matches_and_sides(quirky_db, monkeypatch):
-    snapshot = take_snapshot(quirky_db, ReportOptions(), None, [])
-    votes = load_human_votes(quirky_db)
-    monkeypatch.setattr("arena.viewer.ballots.load_human_votes", lambda *_: votes)
-    ballots = Ballots(quirky_db, seed=0)
-    drawn = [ballots.desk(snapshot, f"voter {n}").ballot.vote for n in range(255)]
+    live, none = Live(quirky_db, ReportOptions()), load_votes_by(quirky_db, "Ada")
+    monkeypatch.setattr("arena.viewer.ballots.load_votes_by", lambda *_: none)
+    ballots, snapshot = Ballots(live, seed=0), live.snapshot()
+    voters = [ballots.voter(f"voter {n}", "", snapshot) for n in range(255)]
+    drawn = [ballots.progress(voter).ballot.vote for voter in voters]
     counts = Counter((vote.prompt_id, vote.a, vote.b) for vote in drawn)
     battles = snapshot.findings.evidence.battles[["prompt", "a", "b"]]
     assert set(counts) == set(battles.itertuples(index=False, name=None))
@@ -125,6 +127,68 @@ def test_undo_shows_the_same_pair_again_even_after_a_restart(serve, db):
     assert load_human_votes(db)["voter"].tolist() == ["Bo"]
     answer = ada.send("/vote/cast", {"ballot": stale, "choice": "left"})
     assert answer.status == 409 and "was not stored" in answer.text
+
+
+def test_one_name_in_two_browsers_is_told_of_a_second_vote_and_a_stale_undo(serve, db):
+    one = serve(db).sign_in("Ada")
+    two = Client(one.url).sign_in("Ada")
+    shown = one.ballot(), two.ballot()
+    assert "not stored" not in one.get(one.vote("tie", shown[0])).text
+    told = two.get(two.vote("left", shown[1])).text
+    assert "1 vote by Ada" in told and "Your last choice was not stored" in told
+    one.vote("both_bad")
+    stale = two.send("/vote/undo", {"voted": 1})
+    assert "Nothing was undone" in two.get(stale.headers["Location"]).text
+    assert load_human_votes(db)["label"].tolist() == ["tie", "both_bad"]
+
+
+@pytest.mark.parametrize("meanwhile", ["a repeated run", "a second viewer"])
+def test_a_match_is_counted_once_whatever_happens_while_its_ballot_is_open(
+    serve, tmp_path, meanwhile
+):
+    folder = write_outputs(tmp_path / "set", ("one", "two"), prompts=1, text=True)
+    client = serve(db := judged(folder, FakeJudge())).sign_in("Ada")
+    ballot, state = client.ballot(), client.get("/state").body
+    if meanwhile == "a repeated run":
+        judged(folder, FakeJudge())
+    else:
+        serve(db).sign_in("Ada").vote("tie")
+    eventually(lambda: client.get("/state").body != state)
+    client.ballot()
+    client.vote("tie", ballot)
+    assert client.ballot() is None and "1 vote by Ada" in client.get("/vote").text
+    assert len(load_human_votes(db)) == 1
+
+
+@pytest.mark.parametrize("judge", ["fake", "another"])
+def test_a_voter_stays_on_their_set_and_is_offered_the_other(serve, tmp_path, judge):
+    first = write_outputs(tmp_path / "first", ("one", "two"), prompts=3, text=True)
+    client = serve(db := judged(first, FakeJudge())).sign_in("Ada")
+    client.vote("tie")
+    ballot = client.ballot()
+    judged(write_outputs(tmp_path / "second", ("x", "y"), prompts=1, text=True), FakeJudge(judge))
+    eventually(lambda: "Vote on the new one" in client.get("/vote").text)
+    assert client.ballot() == ballot
+    client.vote("tie")
+    assert "2 votes by Ada" in client.get("/vote").text and client.ballot()
+    assert client.send("/vote?move=1").status == 303
+    moved = client.get("/vote").text
+    assert "0 votes by Ada" in moved and "Vote on the new one" not in moved
+    judged(first, FakeJudge())
+    assert len(load_human_votes(db)) == 2
+
+
+def test_votes_are_on_samples(serve, tmp_path):
+    levels = {(0, "x", "1"): 1, (0, "x", "2"): 4, (0, "y", "1"): 2, (0, "y", "2"): 3}
+    client = serve(db := text_arena(tmp_path, levels)).sign_in("Ada")
+    for _ in range(4):
+        left, right = (float(words(each)) for each in client.get("/vote").tree.find_class("words"))
+        client.vote("left" if left > right else "right")
+    assert client.ballot() is None
+    for vote in (votes := load_human_votes(db)).itertuples():
+        assert vote.share == (levels[0, vote.a, vote.sample_a] > levels[0, vote.b, vote.sample_b])
+    assert len(votes.drop_duplicates(["sample_a", "sample_b"])) == 4
+    eventually(lambda: "The judge agrees 100%" in client.get("/vote").text)
 
 
 def test_bad_forms_are_refused_and_store_nothing(serve, db):

@@ -21,6 +21,8 @@ function switchTheme() {
 }
 
 let zoomed = null;
+// Settles once the history entry of a closed zoom is gone. Going back would cancel a form.
+let zoomLeft = Promise.resolve();
 
 function showZoomed(button) {
   const dialog = document.querySelector(".zoom");
@@ -31,8 +33,27 @@ function showZoomed(button) {
   if (!dialog.open) {
     dialog.classList.remove("close");
     dialog.showModal();
+    zoomLeft.then(() => history.pushState({ zoom: true }, "")); // So that Back closes it.
   }
 }
+
+function leaveZoom() {
+  document.querySelector(".zoom").close();
+  if (!history.state?.zoom) return;
+  zoomLeft = new Promise((done) => addEventListener("popstate", done, { once: true }));
+  history.back();
+}
+
+addEventListener("popstate", () => document.querySelector(".zoom").close());
+document.addEventListener("cancel", leaveZoom, true);
+document.addEventListener(
+  "load",
+  ({ target }) => {
+    if (!target.matches?.(".zoom img")) return;
+    target.style.setProperty("--ratio", target.naturalWidth / target.naturalHeight);
+  },
+  true,
+);
 
 // Stepping keeps the magnification and the place, so that the same detail can be compared.
 function stepZoomed(step) {
@@ -63,13 +84,13 @@ document.addEventListener("click", ({ target, offsetX, offsetY }) => {
   else if (target.matches("[data-magnify]")) magnify(0.5, 0.5);
   else if (target.matches("[data-step]")) stepZoomed(Number(target.dataset.step));
   else if (target.matches("[data-play]")) playTogether(target);
-  else if (target.matches("[data-close]")) target.closest("dialog").close();
+  else if (target.matches("[data-close]")) leaveZoom();
 });
 
 document.addEventListener("keydown", (event) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  // With the focus on the picture, arrows scroll it.
-  if (!step || !document.querySelector(".zoom[open]") || event.target.matches(".stage")) return;
+  if (!step || event.altKey || event.metaKey || !document.querySelector(".zoom[open]")) return;
   event.preventDefault();
-  stepZoomed(step);
+  if (event.shiftKey) document.querySelector(".zoom .stage").scrollBy(80 * step, 0);
+  else stepZoomed(step);
 });

@@ -2,6 +2,7 @@
 "use strict";
 
 const POLL_MILLISECONDS = 2000;
+const STOPPED = "The viewer does not answer. Start `arena view` again, then reload this page.";
 
 // Only the part marked as live is replaced, so a ballot and its videos are left alone.
 async function redraw(stale) {
@@ -20,15 +21,30 @@ async function redraw(stale) {
   [...fresh.querySelectorAll("a")].find((a) => a.href === focused)?.focus({ preventScroll: true });
 }
 
+function write(element, text) {
+  if (element.textContent !== text) element.textContent = text; // Else a screen reader repeats it.
+}
+
 function tell(text, trouble = "") {
-  const state = document.querySelector(".state");
-  if (state.textContent !== text) state.textContent = text; // Else a screen reader repeats it.
-  state.title = trouble;
+  const [state, banner] = [".state", ".trouble"].map((name) => document.querySelector(name));
+  write(state, text);
+  write(banner, trouble);
   state.classList.toggle("lost", Boolean(trouble));
+  banner.hidden = !trouble;
+}
+
+// The viewer's own words for a refusal, which is a page or plain text.
+async function causeOf(response) {
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  return (page.querySelector("main p") ?? page.body).textContent;
 }
 
 async function catchUp(revision) {
-  const now = await (await fetch(`/state${location.search}`)).json();
+  const response = await fetch(`/state${location.search}`);
+  if (!response.ok) {
+    return tell(response.status === 401 ? "Token needed" : "Not updating", await causeOf(response));
+  }
+  const now = await response.json();
   if (now.problem) tell("Cannot read the database", now.problem);
   else tell(now.running ? "Run in progress" : "");
   if (now.revision === revision) return;
@@ -43,7 +59,7 @@ async function poll() {
   const { revision } = document.querySelector("main").dataset;
   if (revision === undefined) return;
   if (!document.hidden) {
-    await catchUp(revision).catch(() => tell("Viewer stopped", "Start `arena view` again."));
+    await catchUp(revision).catch(() => tell("Viewer stopped", STOPPED));
   }
   setTimeout(poll, POLL_MILLISECONDS);
 }
@@ -55,38 +71,64 @@ document.addEventListener("DOMContentLoaded", () => {
   }
 });
 
-document.addEventListener("keydown", (event) => {
+function pressKey(event) {
   // A held key would cast votes on pairs that nobody has looked at.
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input, select, video") || document.querySelector(".zoom[open]")) return;
+  if (event.target.matches("input, select") || document.querySelector(".zoom[open]")) return;
   const wanted = [...document.querySelectorAll("[data-keys]")].find((element) =>
     element.dataset.keys.split(" ").includes(event.key.toLowerCase()),
   );
   if (!wanted) return;
   event.preventDefault();
   if (wanted.matches("input")) wanted.focus();
-  else wanted.click();
+  else zoomLeft.then(() => wanted.click());
+}
+
+document.addEventListener("keydown", pressKey, true);
+
+// A video's own controls keep keys from the page, so one that was clicked gives the focus back.
+document.addEventListener("focusin", ({ target }) => {
+  if (target.matches("video:hover")) setTimeout(() => target.blur());
 });
 
-// No vote counts before both sides are on the screen.
+function tellVoter(text) {
+  const notice = document.querySelector(".ballot [role=alert]");
+  notice.textContent = text;
+  notice.hidden = false;
+}
+
+let sent = false;
+addEventListener("pageshow", () => (sent = false));
+
+// No vote counts before both sides are on the screen, and a double click sends one form.
 document.addEventListener("submit", (event) => {
-  if (!event.target.matches(".choices")) return;
+  if (!event.target.closest(".screen")) return;
   const unseen = [...document.querySelectorAll(".ballot :is(img, video)")].some((media) =>
     media.matches("img") ? !media.complete : media.readyState < media.HAVE_METADATA,
   );
-  if (unseen || document.querySelector(".ballot .lost")) event.preventDefault();
+  const lost = document.querySelector(".ballot .lost");
+  const blind = (unseen || lost) && event.target.matches(".choices");
+  if (blind && !lost) tellVoter("No vote was cast, since the pair was still loading. Choose again.");
+  if (blind || sent) return event.preventDefault();
+  sent = true;
+  setTimeout(() => (sent = false), POLL_MILLISECONDS); // The visitor may have stopped the request.
 });
 
+async function explainFailure({ target }) {
+  const frame = target.closest?.(".frame");
+  if (!frame || !target.matches("img, source:last-of-type")) return;
+  const notice = document.createElement("div");
+  notice.className = "frame lost";
+  notice.textContent = "This file cannot be shown.";
+  frame.replaceWith(notice);
+  if (!notice.closest(".ballot")) return;
+  const cause = await fetch(target.src).then(
+    (response) => (response.ok ? "This browser could not load or play it." : causeOf(response)),
+    () => STOPPED,
+  );
+  document.querySelectorAll(".choices button").forEach((button) => (button.disabled = true));
+  tellVoter(`Part of this pair cannot be shown, so it takes no vote. ${cause} Reload to go on.`);
+}
+
 // Errors of images and videos do not bubble, so listen on the way down.
-document.addEventListener(
-  "error",
-  ({ target }) => {
-    const frame = target.closest?.(".frame");
-    if (!frame || !target.matches("img, source:last-of-type")) return;
-    const notice = document.createElement("div");
-    notice.className = "frame lost";
-    notice.textContent = "This file cannot be shown.";
-    frame.replaceWith(notice);
-  },
-  true,
-);
+document.addEventListener("error", explainFailure, true);

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from arena.ranking.design import Floats
 from arena.ranking.results import Leaderboard
 from arena.report.references import Reference
-from arena.storage.browse import Catalog
+from arena.storage.browse import Catalog, Rows, StoredOutput
 
-Rows = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 
@@ -27,9 +26,8 @@ class Filter(NamedTuple):
 class MatchRow(NamedTuple):
     """A battle seen from `a`; or, with a `cause` and a NaN `share`, a match whose call failed."""
 
-    prompt: str
-    a: str
-    b: str
+    a: StoredOutput
+    b: StoredOutput
     share: float
     forward: float
     reverse: float
@@ -38,7 +36,7 @@ class MatchRow(NamedTuple):
     @property
     def is_identical(self) -> bool:
         """Whether the two outputs are the same, so that no call was made."""
-        return self.cause is None and bool(np.isnan(self.forward + self.reverse))
+        return self.a.key == self.b.key
 
     def mirrored(self) -> "MatchRow":
         return self._replace(
@@ -56,50 +54,46 @@ class Opinion:
     opposed: Filter
 
 
-class MatchIndex:
-    """The battles, then the failed matches. `prompt`, `a` and `b` index `prompts` and `models`."""
+class MatchList:
+    """The battles, then the failed matches. `a` and `b` are rows of the catalog."""
 
     def __init__(self, battles: pd.DataFrame, failed: pd.DataFrame, catalog: Catalog) -> None:
-        self.prompts, self.models = catalog.prompts.index, catalog.models
+        self._catalog = catalog
+        both = pd.concat([battles, failed], ignore_index=True) if len(failed) else battles
+        a, b = np.hstack([self._sides(table) for table in (battles, failed) if len(table.columns)])
         # A new run may have begun between the reads of the catalog and of the battles.
-        battles, failed = (t[self._key(*self._numbered(t)) >= 0] for t in (battles, failed))
-        both = pd.concat([battles, failed], ignore_index=True)
-        self.judged = len(battles)
-        self.prompt, self.a, self.b = self._numbered(both)
+        known = (a >= 0) & (b >= 0)
+        self.a, self.b, self.judged = a[known], b[known], int(known[: len(battles)].sum())
+        self.prompt = catalog.prompt_of[self.a]
         self.share, self._forward, self._reverse = (
-            both[name].to_numpy(dtype=float) for name in ("share", "forward", "reverse")
+            both[name].to_numpy(dtype=float)[known] for name in ("share", "forward", "reverse")
         )
-        self._causes = list(failed.get("cause", ()))
-        self._keys = self._key(self.prompt, self.a, self.b)
+        self._causes = both["cause"][known].iloc[self.judged :].to_list() if len(failed) else []
+        self._keys = self._key(self.a, self.b)
 
     def __getitem__(self, row: int) -> MatchRow:
         return MatchRow(
-            self.prompts[self.prompt[row]],
-            self.models[self.a[row]],
-            self.models[self.b[row]],
+            self._catalog.output(self.a[row]),
+            self._catalog.output(self.b[row]),
             float(self.share[row]),
             float(self._forward[row]),
             float(self._reverse[row]),
             self._causes[row - self.judged] if row >= self.judged else None,
         )
 
-    def find(self, prompt: str, a: str, b: str) -> int | None:
-        rows = np.flatnonzero(self.among(pd.DataFrame({"prompt": [prompt], "a": [a], "b": [b]})))
-        return int(rows[0]) if len(rows) else None
-
     def among(self, named: pd.DataFrame) -> Mask:
-        """Which rows `named` lists by its `prompt`, `a` and `b`, either way round."""
-        return np.isin(self._keys, self._key(*self._numbered(named)))
+        """Which rows a table of matches lists, either way round."""
+        return np.isin(self._keys, self._key(*self._sides(named)))
 
     def involving(self, model: str) -> Mask:
-        (number,) = self.models.get_indexer([model])
-        found: Mask = (self.a == number) | (self.b == number)
+        own = self._catalog.model_of == self._catalog.models.get_loc(model)
+        found: Mask = own[self.a] | own[self.b]
         return found
 
     def filters(self, board: Leaderboard, pointwise: bool) -> dict[str, Filter]:
         """The filters that need no reference, by their name in a URL."""
         ratings = pd.Series({standing.model: standing.rating for standing in board.models})
-        rating = ratings.reindex(self.models).to_numpy(dtype=float)
+        rating = ratings.reindex(self._catalog.models).to_numpy(dtype=float)[self._catalog.model_of]
         surprise = (rating[self.b] - rating[self.a]) * (self.share - 0.5)
         forward, reverse = self._forward[: self.judged], self._reverse[: self.judged]
         flipped = np.abs(np.sign(forward) + np.sign(reverse)) > 0
@@ -129,16 +123,14 @@ class MatchIndex:
         """None for a reference that says nothing of single outputs."""
         scores, votes = reference.evidence.scores, reference.evidence.battles
         if scores is not None:
-            prompt = self.prompts.get_indexer(scores["prompt"])
-            model = self.models.get_indexer(scores["model"])
-            score = scores["score"].groupby(self._key(prompt, model, model)).mean()
-            a, b = (score.reindex(self._key(self.prompt, n, n)) for n in (self.a, self.b))
-            return self._opinion(reference, a.to_numpy(dtype=float), b.to_numpy(dtype=float))
+            means = scores["score"].groupby(self._catalog.rows(scores)).mean()
+            a, b = (means.reindex(rows).to_numpy(dtype=float) for rows in (self.a, self.b))
+            return self._opinion(reference, a, b)
         if votes is None or "prompt" not in votes:
             return None
-        prompt, first, second = self._numbered(votes)
+        first, second = self._sides(votes)
         low_share = votes["share"].where(first < second, 1 - votes["share"])
-        totals = low_share.groupby(self._key(prompt, first, second)).agg(["sum", "size"])
+        totals = low_share.groupby(self._key(first, second)).agg(["sum", "size"])
         low, cast = totals.reindex(self._keys).to_numpy(dtype=float).T
         for_a = np.where(self.a < self.b, low, cast - low)
         return self._opinion(reference, for_a, cast - for_a)
@@ -151,20 +143,14 @@ class MatchIndex:
         )
         return Opinion(reference, a, b, opposed)
 
-    def _numbered(self, named: pd.DataFrame) -> tuple[Rows, Rows, Rows]:
-        a, b = (_positions(self.models, named[side]) for side in "ab")
-        return _positions(self.prompts, named["prompt"]), a, b
+    def _sides(self, named: pd.DataFrame) -> tuple[Rows, Rows]:
+        a, b = (self._catalog.rows(named, side, f"sample_{side}") for side in "ab")
+        return a, b
 
-    def _key(self, prompt: Rows, a: Rows, b: Rows) -> Rows:
-        """One number for a prompt and an unordered pair; -1 if any of them is unknown."""
-        low, high, size = np.minimum(a, b), np.maximum(a, b), len(self.models)
-        return np.where((prompt < 0) | (low < 0), -1, (prompt * size + low) * size + high)
-
-
-def _positions(index: pd.Index, names: pd.Series) -> Rows:
-    """Looks each distinct name up once, which spares making a Python string for every row."""
-    codes, distinct = pd.factorize(names, use_na_sentinel=False)
-    return np.asarray(index.get_indexer(distinct)[codes], dtype=np.int64)
+    def _key(self, a: Rows, b: Rows) -> Rows:
+        """One number for an unordered pair of outputs; -1 if either is unknown."""
+        low, high = np.minimum(a, b), np.maximum(a, b)
+        return np.where(low < 0, -1, low * len(self._catalog.content) + high)
 
 
 def _descending(values: Floats, kept: Mask) -> Rows:

@@ -1,0 +1,106 @@
+"""A page for each model: where it is stronger or weaker than its rating, with examples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from arena.ranking.profiles import Deviation
+from arena.ranking.results import Standing
+from arena.report.board import Row, table_of
+from arena.report.exhibits import Exhibit, Show, ShownPrompt, shortened, shown_parts
+from arena.report.findings import Findings
+from arena.storage.battles import Arena
+from arena.storage.browse import Catalog, load_calls, orders_of
+
+_EXAMPLES = 3
+_LONGEST_TEXT = 1500
+_SHORTEST_RATIONALE = 20  # A shorter reply only names the winner.
+
+
+@dataclass(frozen=True)
+class ModelPage:
+    """`lacking` has the ids of the prompts for which the model has no output."""
+
+    row: Row
+    deviations: Sequence[Deviation]
+    lacking: Sequence[str]
+    wins: Sequence[ShownPrompt] = ()
+    losses: Sequence[ShownPrompt] = ()
+
+
+def model_page(
+    findings: Findings,
+    model: str,
+    arena: Arena | None = None,
+    catalog: Catalog | None = None,
+    show: Show | None = None,
+) -> ModelPage:
+    """The last three arguments, which only a database gives, add the surest wins and losses."""
+    row = next(row for row in table_of(findings.board).rows if row.standing.model == model)
+    deviations = sorted(findings.deviations.get(model, ()), key=lambda each: -each.points)
+    examples: list[list[ShownPrompt]] = []
+    if arena and catalog and show:
+        own = _battles_of(findings, model)
+        examples = [_shown(findings, _surest(own, way), arena, catalog, show) for way in (1, -1)]
+    return ModelPage(row, deviations, _lacking(findings, row.standing), *examples)
+
+
+def _lacking(findings: Findings, standing: Standing) -> list[str]:
+    outputs, prompts = findings.evidence.outputs, findings.evidence.prompts
+    if outputs is None or prompts is None or standing.coverage == 1:
+        return []
+    made = outputs.loc[outputs["model"] == standing.model, "prompt"]
+    return list(prompts.index[~prompts.index.isin(made)])
+
+
+def _battles_of(findings: Findings, model: str) -> pd.DataFrame:
+    """The model's battles with it as `a`, and the rating of each `rival`."""
+    battles = findings.evidence.battles
+    assert battles is not None
+    turned = battles[battles["b"] == model].rename(
+        columns={"a": "b", "b": "a", "sample_a": "sample_b", "sample_b": "sample_a"}
+    )
+    turned = turned.assign(share=1 - turned["share"], margin=-turned["margin"])
+    own = pd.concat([battles[battles["a"] == model], turned], ignore_index=True)
+    ratings = {standing.model: standing.rating for standing in findings.board.models}
+    return own.assign(rival=own["b"].astype(str).map(ratings))
+
+
+def _surest(own: pd.DataFrame, way: int) -> pd.DataFrame:
+    """Wins (`way` 1) or losses (-1), one to a prompt.
+
+    Among equally sure ones, a win over a stronger rival or a loss to a weaker one says more.
+    """
+    own = own[way * (own["share"] - 0.5) > 0]
+    keys = [-way * own[name].fillna(0) for name in ("rival", "margin", "share")]
+    return own.iloc[np.lexsort(keys)].drop_duplicates("prompt").head(_EXAMPLES)
+
+
+def _shown(
+    findings: Findings, battles: pd.DataFrame, arena: Arena, catalog: Catalog, show: Show
+) -> list[ShownPrompt]:
+    assert findings.db is not None
+    rows = (catalog.rows(battles, side, f"sample_{side}") for side in "ab")
+    matches = [
+        (catalog.prompt(prompt), catalog.output(a), catalog.output(b), share)
+        for prompt, a, b, share in zip(battles["prompt"], *rows, battles["share"], strict=True)
+        if min(a, b) >= 0  # A new run may have begun since the battles were read.
+    ]
+    orders = [orders_of(arena, *match[:3]) for match in matches]
+    calls = load_calls(findings.db, arena, [order for both in orders for order in both])
+    found = []
+    for (prompt, a, b, share), both in zip(matches, orders, strict=True):
+        sides = [
+            Exhibit(each.model, each.sample, shown_parts(each.parts, show, _LONGEST_TEXT), won, 1)
+            for each, won in ((a, share), (b, 1 - share))
+        ]
+        replies = [
+            (first.model, shortened(call.reply, _LONGEST_TEXT))
+            for first, order in zip((a, b), both, strict=True)
+            for call in calls.get(order, [])[:1]
+            if len(call.reply) >= _SHORTEST_RATIONALE
+        ]
+        found.append(ShownPrompt(prompt, shown_parts(prompt.media, show), sides, replies=replies))
+    return found
