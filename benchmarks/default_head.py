@@ -7,22 +7,22 @@ database, so only the first run encodes the images.
 """
 
 import argparse
-import json
 import tempfile
 from pathlib import Path
 
 import pandas as pd
 
-import arena.jobs.train.job as training
+import arena
 from arena.judges.scorers.head import SHIPPED
 
 SETS = ("agiqa-t2i", "tifa-t2i")
 
 
-def rated(folder: Path) -> pd.DataFrame:
+def rated(folder: Path, scale: str = "mean") -> pd.DataFrame:
     """A row for each image: its set, id, prompt, model, file and people's `mean` rating."""
     prompts = pd.read_json(folder / "prompts.jsonl", lines=True)[["id", "prompt"]]
-    rows = pd.read_csv(folder / "human.csv")[["id", "model", "mean"]].merge(prompts)
+    rows = pd.read_csv(folder / "human.csv").eval(f"mean = {scale}")
+    rows = rows[["id", "model", "mean"]].merge(prompts)
     files = [str(folder / "outputs" / row.model / f"{row.id}.jpg") for row in rows.itertuples()]
     return rows.assign(set=folder.name, file=files)
 
@@ -44,8 +44,8 @@ def main() -> None:
     rows = pd.concat(rated(args.data.resolve() / name) for name in SETS)
     with tempfile.TemporaryDirectory() as scratch:
         outputs, human = write_tables(rows, Path(scratch))
-        result = training.train(outputs, human=human, out=args.out, db=args.db)
-    print(json.dumps(result.to_dict(), indent=2))
+        result = arena.train(outputs, human=human, out=args.out, db=args.db)
+    print(f"{result.accuracy:.1%} of {result.pairs:,} pairs on prompts left out. Wrote {args.out}.")
 
 
 if __name__ == "__main__":

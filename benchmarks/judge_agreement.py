@@ -1,82 +1,188 @@
-"""How often the embedded judge orders two images as people did, for each protocol.
+"""The judges that run on a CPU, against four sets of images that people rated.
 
-    python -m benchmarks.judge_agreement AVT_FOLDER [--keep FOLDER] [--protocol P]...
+    python -m benchmarks.judge_agreement $ARENA_TEST_DATA [--db FILE] [--vlm SET=PROMPTS]...
 
-The held-out figure is the fair one: `benchmarks.judge_wording` never sees those prompts. Verdicts
-are kept in FOLDER/avt-PROTOCOL.duckdb. A rationale is slow, so `reasoned` plays only a ring.
+The shipped head was fitted on AGIQA and TIFA, so on those it is refitted without the prompts that
+it is scored on. SmolVLM is slow, and judges only the given number of random prompts of a set.
+Features and verdicts are kept in the database. The time of an image is measured without it.
 """
 
 import argparse
+import random
 import tempfile
+import time
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from arena.agreement.estimates import pair_accuracy
-from arena.jobs import run as engine
-from arena.judges.spec import PROTOCOLS
-from arena.storage.battles import load_evidence
-from benchmarks.rated_images import RatedImages
+from arena.agreement.audit import gap
+from arena.agreement.estimates import pair_accuracy, spearman
+from arena.agreement.learning import learn
+from arena.core.content import Output, Prompt
+from arena.core.media_files import media_from_file
+from arena.core.tasks import map_concurrently, wait_for
+from arena.jobs.train.examples import Signals, gather_features
+from arena.jobs.train.fit import design_of
+from arena.jobs.train.job import TrainRequest, load_examples
+from arena.judges.runner import Runner
+from arena.judges.scorers.features import ENCODER, Features
+from arena.judges.spec import JudgeSpec
+from benchmarks.default_head import SETS, rated, write_tables
+
+ALL_SETS = (*SETS, "avt-t2i", "anatomy-t2i")
+CLIP = f"clip:{ENCODER}"
+# The versions and settings of one generator. Stable Diffusion 1.x is in both training sets.
+FAMILY = {r"_(normal|lowstep|lowcorr|highcorr)$": "", r"stable_diffusion_v1_\d": "sd1.5"}
 
 
-def shown(ours, people, prompts) -> str:
-    found = pair_accuracy(ours, people, prompts)
-    return f"{found.value:.1%} ({found.low:.0%} to {found.high:.0%}), {found.n} pairs"
+def scores(judge, rows, db):
+    async def ask():
+        async with Runner(judge, db=db, keep=db is None) as runner:
+            referee = await runner.referee("image")
+
+            async def score(row):
+                output = Output((media_from_file(row.file),))
+                return (await referee.scores(Prompt((row.prompt,)), output))[0].log_odds
+
+            return await map_concurrently(score, list(rows.itertuples()), 256)
+
+    return pd.Series(wait_for(ask()), rows.index)
 
 
-def one_person(folder: Path, prompts: list[str]) -> str:
-    """Each rater against the mean of the others, on the three scales that make up `mean`."""
-    table = pd.read_csv(folder / "human.csv")
-    scales = [
-        table[f"{scale}_ratings"].str.split(expand=True).apply(pd.to_numeric, errors="coerce")
-        for scale in ("prompt_matching", "realism", "appeal")
+def seconds(judge, rows):
+    """CPU seconds an image, once the model is loaded."""
+    scores(judge, rows[-1:], None)
+    started = time.process_time()
+    scores(judge, rows, None)
+    return (time.process_time() - started) / len(rows)
+
+
+def left_out(rows, db, generators):
+    """Scores from fits without their prompt. Then pairs' margins without their generator too."""
+    with tempfile.TemporaryDirectory() as scratch:
+        outputs, human = write_tables(rows, Path(scratch))
+        request = TrainRequest(outputs, str(human), None, None, JudgeSpec(), *[None] * 3, 0, db)
+        task, examples, _ = load_examples(request)
+    signals, reader = Signals(), Features(ENCODER, JudgeSpec(db=db))
+    with closing(reader.encoder):
+        wait_for(gather_features(reader, examples, task, signals, lambda *_: None))
+    choices, margins, table = design_of(examples, signals)
+    place = {(row.id, row.model): row.Index for row in rows.itertuples()}
+    a, b = np.array([[place[e.prompt.id, o.model] for o in (e.a, e.b)] for e in examples]).T
+
+    def fitted(kept):
+        chosen = replace(choices, weight=choices.weight * kept)
+        return learn(chosen, margins, table * signals.basis[1]).held_out
+
+    # Every pair of a prompt is there, so an output's mean margin is its score less a constant.
+    lead = fitted(True)
+    own = pd.Series(np.r_[lead, -lead]).groupby(np.r_[a, b]).mean()
+    unseen = []
+    for family in rows.family.unique() if generators else ():
+        plays = (rows.family[a].to_numpy() == family) | (rows.family[b].to_numpy() == family)
+        unseen.append(pd.DataFrame({"a": a, "b": b, "lead": fitted(~plays)})[plays])
+    return own, pd.concat(unseen) if unseen else None
+
+
+def pairs_of(rows, by):
+    """Every two outputs that agree in the columns `by`."""
+    both = rows.reset_index().merge(rows.reset_index(), on=by, suffixes=("", "_b"))
+    return both[both["index"] < both.index_b]
+
+
+def accuracy(ours, people, prompts):
+    if not (found := pair_accuracy(ours, people, prompts)):
+        return "-"
+    return f"{100 * found.value:.1f} ({100 * found.low:.0f} to {100 * found.high:.0f})"
+
+
+def best_of_n(rows, by):
+    """How far the pick's rating is above a random one's, as a share of the best possible gain."""
+    groups = rows.groupby(by)
+    middle = groups["mean"].transform("mean")
+    picked = rows.score == groups.score.transform("max")
+    gain = (rows["mean"] - middle)[picked].groupby(rows.prompt).mean()
+    possible = (groups["mean"].transform("max") - middle).mean()
+    half = stats.t.ppf(0.975, len(gain) - 1) * gain.sem()
+    low, value, high = 100 * (gain.mean() + np.array([-half, 0, half])) / possible
+    return f"{value:.0f} ({low:.0f} to {high:.0f})"
+
+
+def line(name, rows, cost):
+    across = pairs_of(rows, ["id"])
+    sampled = rows.set.iloc[0] == "anatomy-t2i"
+    within = pairs_of(rows, ["prompt", "model" if sampled else "family"])
+    centred = rows[["score", "mean"]] - rows.groupby("id")[["score", "mean"]].transform("mean")
+    models = spearman(*centred.groupby(rows.model).mean().T.to_numpy())
+    cells = [
+        *(rows.set.iloc[0], name, rows.prompt.nunique(), cost),
+        *(accuracy(p.score - p.score_b, p["mean"] - p.mean_b, p.prompt) for p in (across, within)),
+        f"{models.value:.2f} of {models.n}",
+        best_of_n(rows, ["prompt", "model"] if sampled else ["id"]),
     ]
-    own = (sum(scales) / 3).to_numpy()
-    rated = np.isfinite(own).sum(axis=1, keepdims=True)
-    others = (np.nansum(own, axis=1, keepdims=True) - own) / (rated - 1)
-    ids = table.id.to_numpy()
-    a, b = np.nonzero(np.triu(ids[:, None] == ids, 1) & np.isin(ids, prompts))
-    gaps = (np.round(scores[a] - scores[b], 9).ravel() for scores in (own, others))
-    return shown(*gaps, np.repeat(ids[a], own.shape[1]))
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def battles(folder: Path, rated: RatedImages, protocol: str, db: Path) -> pd.DataFrame:
-    slow = protocol == "reasoned"
-    prompts = rated.held_out if slow else rated.prompts
-    rows = [
-        {"id": prompt.id, "prompt": prompt.text, "model": out.model, "file": out.media[0].path}
-        for prompt in prompts
-        for out in rated.outputs(prompt)
-    ]
-    board = engine.run(
-        pd.DataFrame(rows) if slow else folder,
-        judge="local",
-        protocol=protocol,
-        schedule="ring" if slow else "round-robin",
-        db=db,
-    )
-    print(f"{protocol}: {board.calls} calls now, {board.failed} matches failed, {board.health}")
-    played = load_evidence(db).battles
-    return played.assign(people=[rated.gap(m.prompt, m.a, m.b) for m in played.itertuples()])
+def blended(rows):
+    """Whether adding half a standard deviation of SmolVLM's score to the head's helps."""
+    pairs = pairs_of(rows.dropna(subset="local"), ["id"]).query("mean != mean_b")
+    head, vlm = ((pairs[j] - pairs[f"{j}_b"]).to_numpy() for j in ("trained", "local"))
+    people = (pairs["mean"] - pairs.mean_b).to_numpy()
+    both = head + 0.5 * vlm * head.std() / vlm.std()
+    right = ((1 + np.sign(lead * people)) / 2 for lead in (both, head))
+    found = gap(*right, pd.factorize(pairs.prompt)[0])
+    return "{:+.1f} points ({:+.1f} to {:+.1f})".format(*(100 * end for end in found[:3]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--keep", type=Path)
-    parser.add_argument("--protocol", action="append", choices=PROTOCOLS)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--db", type=Path, default=Path("rated.duckdb"))
+    parser.add_argument("--vlm", action="append", default=[], metavar="SET=PROMPTS")
+    parser.add_argument("--quick", action="store_true", help="no timing, no generators left out")
     args = parser.parse_args()
-    rated = RatedImages(args.folder)
-    held_out = [prompt.id for prompt in rated.held_out]
-    with tempfile.TemporaryDirectory() as scratch:
-        for protocol in args.protocol or PROTOCOLS:
-            db = Path(args.keep or scratch) / f"avt-{protocol}.duckdb"
-            played = battles(args.folder, rated, protocol, db)
-            split = np.where(played.prompt.isin(held_out), "held out", "tuning")
-            for name, part in played.groupby(split):
-                print(f"  {name}: {shown(part.share - 0.5, part.people, part.prompt)}")
-    print(f"One person, held out: {one_person(args.folder, held_out)}")
+    rows = pd.concat((rated(args.data.resolve() / name) for name in ALL_SETS), ignore_index=True)
+    rows["family"] = rows.model.replace(FAMILY, regex=True)
+    fitted_on = rows.set.isin(SETS)
+    own, unseen = left_out(rows[fitted_on], args.db, not args.quick)
+    rows["trained"] = pd.concat([own, scores("trained", rows[~fitted_on], args.db)])
+    rows[CLIP] = scores(CLIP, rows, args.db)
+    rows["local"] = np.nan
+    for name, count in (each.split("=") for each in args.vlm):
+        ids = sorted(rows.id[rows.set == name].unique())
+        random.Random(0).shuffle(ids)
+        some = (rows.set == name) & rows.id.isin(ids[: int(count)])
+        rows.loc[some, "local"] = scores("local", rows[some], args.db)
+    # The mean rating of its generator on the other prompts.
+    same, own_prompt = rows.groupby(["set", "model"]), rows.groupby(["set", "model", "prompt"])
+    total, count = (
+        same["mean"].transform(f) - own_prompt["mean"].transform(f) for f in ("sum", "size")
+    )
+    rows["generator names alone"] = total / count
+
+    timed = {"trained": 40, CLIP: 40, **({"local": 4} if args.vlm else {})}
+    tifa = rows[rows.set == "tifa-t2i"]
+    cost = {} if args.quick else {j: f"{seconds(j, tifa[:n]):.2f}" for j, n in timed.items()}
+    print("| Set | Judge | Prompts | CPU s an image | Pairs, % | Same generator, % ", end="")
+    print("| Models' rank correlation | Best-of-N gain, % |\n" + "|---" * 8 + "|")
+    for _, part in rows.groupby("set", sort=False):
+        for judge in ("trained", CLIP, "local", "generator names alone"):
+            if part[judge].notna().any():
+                line(
+                    judge,
+                    part.assign(score=part[judge]).dropna(subset="score"),
+                    cost.get(judge, ""),
+                )
+    for name, part in rows.groupby("set", sort=False):
+        if part.local.notna().any():
+            print(f"{name}: SmolVLM adds {blended(part)} to the head.")
+    for name, part in () if unseen is None else unseen.groupby(rows.set[unseen.a].to_numpy()):
+        people = rows["mean"][part.a].to_numpy() - rows["mean"][part.b].to_numpy()
+        print(f"{name}, generator left out: {accuracy(part.lead, people, rows.prompt[part.a])}")
 
 
 if __name__ == "__main__":

@@ -13,13 +13,15 @@ from pathlib import Path
 
 import numpy as np
 
+from arena.core.content import Output, Prompt
+from arena.core.media_files import media_from_file
 from arena.core.tasks import wait_for
 from arena.judges.backends.local.chat import LocalChat
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm import embedded
 from arena.judges.vlm.judge import vlm_judge
 from arena.judges.vlm.rubric import Form, Rubric
-from benchmarks.rated_images import RatedImages
+from benchmarks.default_head import rated
 
 YES = ("Yes", "No")
 WORDINGS = {
@@ -47,22 +49,24 @@ WORDINGS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    rated = RatedImages(parser.parse_args().folder)
-    scores = {}
+    rows = rated(parser.parse_args().folder)
+    # By id and not by place, so that a copy with more prompts has the same tuning set.
+    rows = rows[rows.id.str[1:].astype(int) % 4 == 1]
     with closing(LocalChat(embedded.MODEL)) as chat:
         judges = {
             name: vlm_judge(chat, Rubric(name, {"pointwise": form}, 512), None, JudgeSpec())
             for name, form in WORDINGS.items()
         }
-        for prompt in rated.tuning:
-            for output, name in itertools.product(rated.outputs(prompt), judges):
-                verdict = wait_for(judges[name].score(prompt, output))
-                scores[name, prompt.id, output.model] = verdict.log_odds
-    pairs = [(p.id, a.model, b.model) for p in rated.tuning for a, b in rated.pairs(p)]
-    people = np.array([rated.gap(*pair) for pair in pairs])
-    print(f"{len(rated.tuning)} tuning prompts, {len(pairs)} pairs")
+        for row, name in itertools.product(list(rows.itertuples()), judges):
+            asked = Prompt((row.prompt,)), Output((media_from_file(row.file),))
+            rows.loc[row.Index, name] = wait_for(judges[name].score(*asked)).log_odds
+    pairs = rows.merge(rows, on="id", suffixes=("", "_b")).query(
+        "model < model_b and mean != mean_b"
+    )
+    people = (pairs["mean"] - pairs.mean_b).to_numpy()
+    print(f"{rows.id.nunique()} tuning prompts, {len(pairs)} pairs")
     for name in WORDINGS:
-        margins = np.array([scores[name, p, a] - scores[name, p, b] for p, a, b in pairs])
+        margins = (pairs[name] - pairs[f"{name}_b"]).to_numpy()
         # Through the origin, since which output of a pair is called `a` means nothing.
         correlation = margins @ people / np.linalg.norm(margins) / np.linalg.norm(people)
         agreed = np.mean(np.sign(margins) == np.sign(people))

@@ -49,5 +49,5 @@ processor.save_pretrained(args.out)
 
 for name in (args.model, args.out):
     audit = arena.audit(args.pairs / "held-out.json", judge=f"local:{name}", rubric=args.rubric)
-    found = audit.judges[0].overall.accuracy.debiased
+    found = audit.judges[0].overall.accuracy.pair_accuracy
     print(f"{name}: {found.value:.1%} of held-out pairs ({found.low:.1%} to {found.high:.1%})")

@@ -1,5 +1,6 @@
 """Learning a judge from people's choices: a Bradley-Terry model on features, cross-validated."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -7,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import expit
+from scipy.special import expit, softmax
 
+from arena.agreement.estimates import Estimate
 from arena.ranking.design import Floats, Ints
 
 Table = NDArray[np.floating[Any]]
@@ -47,7 +49,6 @@ class Learned(NamedTuple):
 
     blend: Floats
     head: Floats
-    penalty: float
     held_out: Floats
 
 
@@ -67,21 +68,33 @@ def learn(choices: Choices, margins: Floats, features: Table, seed: int = 0) -> 
     def fits(without: frozenset[int]) -> Floats:
         return problem.path(choices.weight * ~np.isin(fold, list(without)))
 
-    def tuned(without: frozenset[int]) -> tuple[int, Floats]:
+    def tuned(without: frozenset[int]) -> Floats:
         log_odds = np.zeros((len(problem.penalties), len(fold)))
         for left_out in folds - without:
             rows = fold == left_out
             log_odds[:, rows] = [problem.log_odds(w)[rows] for w in fits(without | {left_out})]
         weight = choices.weight * ~np.isin(fold, list(without))
-        best = int(np.argmin([_calibrate(each, choices.target, weight)[1] for each in log_odds]))
-        return best, fits(without)[best] * _calibrate(log_odds[best], choices.won, weight)[0]
+        # With few votes the best penalty is mostly luck, so each counts by its held-out likelihood.
+        belief = softmax([-_calibrate(each, choices.target, weight)[1] for each in log_odds])
+        weights: Floats = belief @ fits(without)
+        return weights * _calibrate(belief @ log_odds, choices.won, weight)[0]
 
     held_out = np.zeros(len(fold))
     for left_out in folds:
         rows = fold == left_out
-        held_out[rows] = problem.log_odds(tuned(frozenset({left_out}))[1])[rows]
-    best, weights = tuned(frozenset())
-    return Learned(*problem.in_given_units(weights), problem.penalties[best], held_out)
+        held_out[rows] = problem.log_odds(tuned(frozenset({left_out})))[rows]
+    return Learned(*problem.in_given_units(tuned(frozenset())), held_out)
+
+
+def widened(estimate: Estimate, least: float = 0.0) -> Estimate:
+    """An interval for a cross-validated accuracy, or for a gap if `least` is -1.
+
+    Each prompt's votes also train the fits that score the others, so the folds are not independent.
+    With votes that are all noise, that multiplies the variance by up to about 1 + 2/pi.
+    """
+    value, low, high, n = estimate
+    low, high = (value + (end - value) * math.sqrt(1 + 2 / math.pi) for end in (low, high))
+    return Estimate(value, max(least, low), min(1.0, high), n)
 
 
 def graded(gaps: Floats) -> Floats:

@@ -6,6 +6,15 @@ from pathlib import Path
 from arena.storage.database import exists, now, reading, register_rows, writing
 
 
+def artifact_keys(path: Path, maker: str) -> set[str]:
+    """The keys that `maker` has a value for."""
+    if not exists(path):
+        return set()
+    with reading(path) as connection:
+        rows = connection.execute("SELECT key FROM artifacts WHERE maker = ?", [maker]).fetchall()
+    return {key for (key,) in rows}
+
+
 def load_artifacts(path: Path, maker: str, keys: Iterable[str]) -> dict[str, bytes]:
     """Those of `keys` that `maker`, a fingerprint, has a value for."""
     if not exists(path):

@@ -11,13 +11,15 @@ import pytest
 from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.core.tasks import wait_for
 from arena.jobs import run as engine
-from arena.jobs.tournament import Rules
+from arena.jobs.run_request import RunRequest, RunSettings
 from arena.judges.backends.actors import ActorPool
 from arena.judges.backends.actors.cluster import _slots
+from arena.judges.loading import load_judge
 from arena.judges.spec import JudgeSpec
 from tests.fakes import write_outputs
 from tests.ray_cluster import Probe, two_nodes
 from tests.tiny_models import write_rubric
+from tests.train.pictures import write_set
 
 
 def node(name, alive=True, **resources):
@@ -108,6 +110,21 @@ def test_a_call_outlives_its_actor_unless_it_kills_every_one(cluster, tmp_path):
     assert done.stdout == "3 Ray actors died on this call\nsurvived\n", done.stderr
 
 
+@pytest.mark.real
+@pytest.mark.parametrize("kind", ["clip", "python"])
+def test_scorers_give_the_ratings_of_one_process(cluster, tiny, tmp_path, kind):
+    outputs = write_set(tmp_path / "set", 12)
+    (tmp_path / "own.py").write_text("def score(text, image): return image.getpixel((0, 0))[0]")
+    name = f"clip:{tiny('clip')}" if kind == "clip" else f"python:{tmp_path / 'own.py'}:score"
+    ratings = []
+    for db, options in (("ray.duckdb", {"ray": cluster.address}), ("alone.duckdb", {})):
+        with load_judge(name, **options) as judge:
+            board = engine.run(outputs, judge=judge, schedule="round-robin", db=tmp_path / db)
+        assert (board.calls, board.failed) == (36, 0)
+        ratings.append({row.model: row.rating for row in board.models})
+    assert ratings[0] == pytest.approx(ratings[1], abs=0.01)
+
+
 # Last, since it leaves the cluster with one node.
 @pytest.mark.real
 def test_ratings_equal_one_process_although_a_node_dies(cluster, tiny, tmp_path, caplog):
@@ -116,8 +133,8 @@ def test_ratings_equal_one_process_although_a_node_dies(cluster, tiny, tmp_path,
 
     def run(db, progress=None, **options):
         spec = JudgeSpec((f"local:{tiny()}",), rubric=rubric, **options)
-        job = engine.Job(outputs, None, spec, Rules("round-robin"), tmp_path / db)
-        return wait_for(engine.execute(job, progress))
+        job = RunRequest(outputs, None, spec, RunSettings("round-robin"), tmp_path / db)
+        return wait_for(engine.execute_run(job, progress))
 
     def kill_midway(done, total):
         if done >= 12 and not killed:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from arena.agreement.learning import Choices, learn
+from arena.agreement.estimates import pair_accuracy
+from arena.agreement.learning import Choices, learn, widened
 
 
 def world(seed, prompts=150, width=20, signal=0.4):
@@ -18,10 +19,6 @@ def world(seed, prompts=150, width=20, signal=0.4):
     b = a // 3 * 3 + (a + 1) % 3
     won = (rng.random(len(a)) < expit(truth[a] - truth[b])).astype(float)
     return Choices(a, b, won, won, np.ones(len(a)), a // 3), features, truth[a] - truth[b]
-
-
-def accuracy(log_odds, choices):
-    return np.mean((1 + np.sign(log_odds) * np.sign(choices.won - 0.5)) / 2)
 
 
 def no_margins(choices):
@@ -38,11 +35,13 @@ def test_the_true_log_odds_are_found_on_their_own_scale():
 
 
 def test_coin_flips_give_chance_although_the_features_could_learn_them_by_heart():
-    accuracies = []
-    for seed in range(8):
-        choices, features, _ = world(seed, prompts=40, width=200, signal=0)
-        accuracies.append(accuracy(learn(choices, no_margins(choices), features).held_out, choices))
-    assert np.mean(accuracies) == pytest.approx(0.5, abs=0.04)
+    found = []
+    for seed in range(20):
+        choices, features, _ = world(seed, prompts=40, width=100, signal=0)
+        log_odds = learn(choices, no_margins(choices), features).held_out
+        found.append(widened(pair_accuracy(log_odds, choices.won - 0.5, choices.cluster)))
+    assert np.mean([each.value for each in found]) == pytest.approx(0.5, abs=0.03)
+    assert sum(each.low < 0.5 < each.high for each in found) >= 19
 
 
 def test_no_vote_on_a_prompt_reaches_that_prompts_held_out_log_odds():

@@ -55,7 +55,7 @@ def test_a_head_learns_a_taste_and_keeps_it_on_new_prompts(outputs, tmp_path, en
 
     new = write_set(tmp_path / "new", 15, seed=1, text="another picture {}")
     audit = arena.audit(new, human=f"{new}/human.csv#red", judge="trained:red.json")
-    assert audit.judges[0].overall.accuracy.debiased.value > 0.8
+    assert audit.judges[0].overall.accuracy.pair_accuracy.value > 0.8
     assert "trained on" not in str(audit.notes)
 
 
@@ -73,13 +73,24 @@ def test_votes_that_follow_the_generator_are_given_away_by_its_name(outputs):
     assert arena.train(outputs, human="votes.csv", out="names.json").names == 1
 
 
-def test_a_pair_table_needs_nothing_else(outputs):
-    votes = votes_of(outputs, lambda v: v.red_a > v.red_b)
+def pair_table(outputs, votes):
     table = {"prompt": votes.id, "winner": votes.winner.str[-1]}
     for side in "ab":
         table[f"output_{side}"] = f"{outputs}/outputs/" + votes[f"model_{side}"] + "/" + votes.id
         table[f"output_{side}"] += ".png"
-    pd.DataFrame(table).to_csv("pairs.csv", index=False)
+    return pd.DataFrame(table)
+
+
+def test_the_same_images_under_other_words_share_a_fold(outputs):
+    flips = np.random.default_rng(1).random(90) < 0.5
+    table = pair_table(outputs, votes_of(outputs, lambda _: flips)).head(12)
+    pd.concat([table, table.assign(prompt=table.prompt + " again")]).to_csv("pairs.csv")
+    with pytest.raises(InputError, match="repeat the same ones"):
+        arena.train("pairs.csv", out="head.json")
+
+
+def test_a_pair_table_needs_nothing_else(outputs):
+    pair_table(outputs, votes_of(outputs, lambda v: v.red_a > v.red_b)).to_csv("pairs.csv")
     found = arena.train("pairs.csv", out="head.json")
     assert found.accuracy > 0.8
     assert found.names is None
@@ -101,7 +112,7 @@ def test_judges_get_weights_from_their_stored_verdicts(outputs, tmp_path, pairwi
 
     audit = arena.audit(outputs, human=human, judge="trained:blend.json")
     assert audit.calls == 90, "only the head has still to score each output"
-    assert audit.judges[0].overall.accuracy.debiased.value > 0.95
+    assert audit.judges[0].overall.accuracy.pair_accuracy.value > 0.95
 
     (tmp_path / "blue.py").write_text(BLUE + " + 1")
     with pytest.raises(InputError, match=r"blue\.py:score has changed since"):

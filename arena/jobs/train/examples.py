@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from arena.agreement.learning import Choices, graded
 from arena.core.content import Output, Prompt, Task
@@ -16,7 +18,7 @@ from arena.jobs.audit.live import CheckedPair
 from arena.judges.backends.encoder import Vector
 from arena.judges.meter import Failures
 from arena.judges.scorers.features import Features
-from arena.ranking.design import Floats
+from arena.ranking.design import Floats, Ints
 
 OutputKey = tuple[str, str]
 
@@ -45,13 +47,13 @@ class Signals:
     """All that a fit can learn from.
 
     features: of each output that could be encoded, by the hashes of its prompt and itself.
-    basis: what `Features.basis` gives, or None where the outputs are no still images.
+    basis: what `Features.basis` gives. It and `encoder` are empty if the outputs are not images.
     judges: each judge's name, and its margin for each example. NaN marks a missing one.
     failure: the cause of the last call that failed.
     """
 
     features: dict[OutputKey, Vector] = field(default_factory=dict)
-    basis: tuple[Vector, Vector] | None = None
+    basis: tuple[Vector, Vector] = (np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
     encoder: str = ""
     judges: list[tuple[str, Floats]] = field(default_factory=list)
     failure: str | None = None
@@ -107,12 +109,30 @@ def margins_of(opinion: Opinion, examples: Sequence[Example], *, scores: bool) -
 
 def choices_of(examples: Sequence[Example], rows: dict[OutputKey, int]) -> Choices:
     a, b = np.array([[rows[key] for key in each.keys] for each in examples]).T
-    cluster = np.unique([each.prompt.digest for each in examples], return_inverse=True)[1]
+    prompt = np.unique([each.prompt.digest for each in examples], return_inverse=True)[1]
+    cluster = _joined(prompt, examples)
     won = np.array([{"a": 1.0, "b": 0.0}.get(str(each.pair.chosen), 0.5) for each in examples])
     ratings = np.array([(each.pair.a.rating, each.pair.b.rating) for each in examples], np.float64)
     if np.isnan(ratings).any():
         return Choices(a, b, won, won, np.ones(len(won)), cluster)
     # Prompts weigh the same. All of a prompt's pairs hold one independent gap fewer than outputs.
-    pairs = np.bincount(cluster)
-    weight = (len(rows) / len(pairs) - 1) / pairs[cluster]
+    pairs = np.bincount(prompt)
+    weight = (len(rows) / len(pairs) - 1) / pairs[prompt]
     return Choices(a, b, graded(ratings[:, 0] - ratings[:, 1]), won, weight, cluster)
+
+
+def _joined(prompt: Ints, examples: Sequence[Example]) -> Ints:
+    """Prompts that show the same two images, as translations do, are one cluster.
+
+    One shared image is not enough: a safety filter gives many prompts the same black one.
+    """
+    first: dict[frozenset[str], int] = {}
+    twin = [
+        first.setdefault(frozenset((e.a.digest, e.b.digest)), own)
+        if e.a.media and e.a.parts != e.b.parts
+        else own
+        for e, own in zip(examples, prompt.tolist(), strict=True)
+    ]
+    links = coo_array((np.ones(len(twin)), (prompt, twin)), shape=(prompt.max() + 1,) * 2)
+    cluster: Ints = connected_components(links, directed=False)[1][prompt]
+    return cluster

@@ -8,10 +8,11 @@ import numpy as np
 
 from arena.agreement.audit import gap
 from arena.agreement.estimates import Estimate, mean_estimate
-from arena.agreement.learning import Choices, learn
+from arena.agreement.learning import Choices, learn, widened
 from arena.core.content import Task
 from arena.core.errors import InputError
 from arena.jobs.train.examples import Example, Signals, choices_of
+from arena.judges.backends.encoder import Vector
 from arena.judges.scorers.head import Head, Member, short_hash
 from arena.ranking.design import Floats
 
@@ -72,7 +73,7 @@ def fit(
 ) -> tuple[Head, Training]:
     """On the examples for which every signal is known."""
     known = np.array(
-        [not signals.basis or set(e.keys) <= signals.features.keys() for e in examples]
+        [not signals.encoder or set(e.keys) <= signals.features.keys() for e in examples]
     )
     for _, margins in signals.judges:
         known &= ~np.isnan(margins)
@@ -93,16 +94,29 @@ def fit(
     return replace(found.head, fitted_on={**record, "models": models, "seed": seed}), result
 
 
+def design_of(examples: Sequence[Example], signals: Signals) -> tuple[Choices, Floats, Vector]:
+    """People's choices, each pair's margins, and each output's features.
+
+    The margins are those along the basis' directions, and then the judges'.
+    """
+    keys = list(dict.fromkeys(key for each in examples for key in each.keys))
+    choices = choices_of(examples, {key: row for row, key in enumerate(keys)})
+    if len(np.unique(choices.cluster)) < LEAST_PROMPTS:
+        raise InputError(
+            f"Training needs {LEAST_PROMPTS} prompts or more with images of their own, and these "
+            "repeat the same ones. Add other prompts."
+        )
+    table = np.array([signals.features.get(key, ()) for key in keys], np.float32)
+    along = table @ signals.basis[0].T
+    gaps = along[choices.a] - along[choices.b]
+    return choices, np.column_stack([gaps, *(each for _, each in signals.judges)]), table
+
+
 def fit_head(
     examples: Sequence[Example], signals: Signals, task: Task, members: list[Member], seed: int
 ) -> Fit:
-    keys = list(dict.fromkeys(key for each in examples for key in each.keys))
-    choices = choices_of(examples, {key: row for row, key in enumerate(keys)})
-    directions, units = signals.basis or (np.zeros((0, 0)), np.zeros(0))
-    table = np.array([signals.features.get(key, ()) for key in keys], np.float32)
-    along = table @ directions.T
-    gaps = along[choices.a] - along[choices.b]
-    margins = np.column_stack([gaps, *(margins for _, margins in signals.judges)])
+    choices, margins, table = design_of(examples, signals)
+    directions, units = signals.basis
     learned = learn(choices, margins, table * units, seed)
     own, others = np.split(learned.blend, [len(directions)])
     weights = [_short(weight) for weight in own @ directions + learned.head * units]
@@ -114,7 +128,7 @@ def fit_head(
         prompts=tuple(sorted({short_hash(each.prompt) for each in examples})),
         weights=tuple(weights),
     )
-    return Fit(head, choices, learned.held_out, gaps[:, 0] if signals.basis else None)
+    return Fit(head, choices, learned.held_out, margins[:, 0] if signals.encoder else None)
 
 
 def _short(number: float) -> float:
@@ -139,6 +153,7 @@ def _examined(
     names = None if guess is None else credit(guess)
     accuracy, gain = mean_estimate(trained, cluster), gap(trained, before, cluster)
     assert accuracy and gain
+    accuracy, gain = widened(accuracy), widened(gain, -1)
     over_names = None if names is None or names.mean() <= 0.5 else gap(trained, names, cluster)
     return Training.of(
         examples,

@@ -92,7 +92,7 @@ def train(
 
 async def execute(request: TrainRequest, progress: Progress = lambda *_: None) -> Training:
     _check(request)
-    task, examples, notes = await asyncio.to_thread(_load, request)
+    task, examples, notes = await asyncio.to_thread(load_examples, request)
     written: tuple[str, ...] = ()
     if request.dataset:
         written = await asyncio.to_thread(
@@ -122,7 +122,7 @@ async def execute(request: TrainRequest, progress: Progress = lambda *_: None) -
         fitted_on={"outputs": request.outputs.resolve().name, "human": human, **head.fitted_on},
     )
     await asyncio.to_thread(save_head, head, request.out)
-    notes = [*notes, *signals.notes, *result.notes, *written]
+    notes = [*result.notes, *signals.notes, *notes, *written]
     return replace(result, out=str(request.out), calls=calls, notes=tuple(dict.fromkeys(notes)))
 
 
@@ -152,7 +152,8 @@ def _check(request: TrainRequest) -> None:
         raise InputError(f"{out} is a folder or one of the inputs. Name another file with --out.")
 
 
-def _load(request: TrainRequest) -> tuple[Task, list[Example], list[str]]:
+def load_examples(request: TrainRequest) -> tuple[Task, list[Example], list[str]]:
+    """The task, the pairs on which people chose, and notes on how they were read."""
     files = load_file_index(request.db)
     pairs, notes = load_pairs(
         request.outputs,

@@ -20,7 +20,7 @@ from arena.judges.backends.actors import ThreadActor, actors_for, portable
 from arena.judges.backends.local import weights
 from arena.judges.panel import all_or_gravest
 from arena.judges.spec import JudgeSpec
-from arena.storage.artifacts import load_artifacts, save_artifacts
+from arena.storage.artifacts import artifact_keys, load_artifacts, save_artifacts
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,7 @@ Vector = NDArray[np.float32]
 
 # On a CPU a larger batch no longer fits the caches, and is slower.
 _CPU_BATCH, _GPU_BATCH = 4, 32
+_MOST_UNSAVED = 128
 _MEMORY_BYTES = 128 << 20
 _MAX_SIDE = 2048  # No encoder reads more, and a processor makes several copies of what it is given.
 _DEFAULT_SCALE = 100.0  # CLIP's, for a model that has none.
@@ -61,6 +62,8 @@ class Encoder:
         self._memory: LRUCache[str, Vector] = LRUCache(_MEMORY_BYTES, lambda kept: kept.nbytes)
         self._lock = threading.Lock()
         self._pending: dict[tuple[object, str], asyncio.Task[Vector]] = {}
+        self._encoding = 0
+        self._unsaved: dict[str, Vector] = {}
         self._cut: set[str] = set()
 
     async def encode(self, text: str, images: Sequence[Media]) -> tuple[Text, list[Vector]]:
@@ -99,6 +102,9 @@ class Encoder:
     def close(self) -> None:
         self._actors.close()
         self._store.close()
+        unsaved, self._unsaved = self._unsaved, {}
+        if self._db and unsaved:  # The work was interrupted.
+            _Store(self._db, self._maker).save([unsaved])
 
     async def _once(self, key: str, encode: Callable[[], Awaitable[Any]]) -> Vector:
         with self._lock:
@@ -113,9 +119,17 @@ class Encoder:
     async def _fetch(self, key: str, encode: Callable[[], Awaitable[Any]]) -> Vector:
         vector: Vector | None = await self._store.call("load", key) if self._db else None
         if vector is None:
-            vector = await encode()
+            self._encoding += 1
+            try:
+                vector = await encode()
+            finally:
+                self._encoding -= 1
             if self._db:
-                await self._store.call("save", key, vector)
+                self._unsaved[key] = vector
+        # A write costs as much as encoding an image does, so it waits for more while more come.
+        if self._unsaved and (len(self._unsaved) >= _MOST_UNSAVED or not self._encoding):
+            unsaved, self._unsaved = self._unsaved, {}
+            await self._store.call("save", unsaved)
         with self._lock:
             self._memory[key] = vector
         return vector
@@ -140,15 +154,18 @@ class _Store:
 
     def __init__(self, db: Path, maker: str) -> None:
         self._db, self._maker = db, maker
+        self._stored = artifact_keys(db, maker)
 
     def load(self, keys: list[str]) -> list[Vector | None]:
-        found = load_artifacts(self._db, self._maker, keys)
+        wanted = self._stored.intersection(keys)
+        found = load_artifacts(self._db, self._maker, wanted) if wanted else {}
         return [_vector(found[key]) if key in found else None for key in keys]
 
-    def save(self, keys: list[str], vectors: list[Vector]) -> list[None]:
-        values = (vector.astype("<f4").tobytes() for vector in vectors)
-        save_artifacts(self._db, self._maker, dict(zip(keys, values, strict=True)))
-        return [None] * len(keys)
+    def save(self, batch: list[dict[str, Vector]]) -> list[None]:
+        values = {k: v.astype("<f4").tobytes() for vectors in batch for k, v in vectors.items()}
+        save_artifacts(self._db, self._maker, values)
+        self._stored.update(values)
+        return [None] * len(batch)
 
 
 class EncoderModel:

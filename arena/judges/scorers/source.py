@@ -10,6 +10,7 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from dis import get_instructions
 from functools import cache, partial
+from importlib import invalidate_caches
 from importlib.util import find_spec
 from pathlib import Path, PurePath
 from typing import Any, Self
@@ -80,9 +81,8 @@ class Source:
 
 
 def _file_of_module(module: str) -> tuple[Path, str]:
-    """As with `python -m`, the working directory is searched too."""
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
+    """As with `python -m`, the working directory is searched first."""
+    _search_first(Path.cwd())
     try:
         with redirect_stdout(sys.stderr):
             spec = find_spec(module)
@@ -93,6 +93,11 @@ def _file_of_module(module: str) -> tuple[Path, str]:
     return Path(str(spec.origin)), spec.parent or ""
 
 
+def _search_first(folder: Path) -> None:
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    invalidate_caches()
+
+
 @cache
 def _run(path: Path, package: str, root: Path, code: bytes, digest: str) -> types.ModuleType:
     """From the code that was hashed: an import could give an older version from Python's caches."""
@@ -100,7 +105,7 @@ def _run(path: Path, package: str, root: Path, code: bytes, digest: str) -> type
     module.__file__, module.__package__ = str(path), package
     sys.modules[module.__name__] = module
     if str(root) not in sys.path:
-        sys.path.insert(0, str(root))
+        _search_first(root)
     try:
         with redirect_stdout(sys.stderr):
             exec(compile(code, path, "exec"), vars(module))

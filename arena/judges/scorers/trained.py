@@ -69,9 +69,8 @@ class Blend(Composite):
     """A weighted sum of log-odds. It is linear, so averaging both orders debiases each member."""
 
     def __init__(self, name: str, head: Head, spec: JudgeSpec, others: list[BaseJudge]) -> None:
-        own = [HeadJudge(f"the head of {name}", replace(head, prompts=()), spec)] * bool(
-            head.weights
-        )
+        alone = replace(head, prompts=())
+        own = [HeadJudge(f"the head of {name}", alone, spec)] if head.weights else []
         super().__init__([*own, *others])
         self.name, self._head = name, head
         self._weights = [1.0] * len(own) + [member.weight for member in head.members]
@@ -128,5 +127,6 @@ def _seen_in_training(name: str, head: Head, dataset: Dataset) -> tuple[str, ...
         return ()
     return (
         f"The judge {name} was trained on {seen:,} of these {len(prompts):,} prompts. Its "
-        "agreement with people on them is higher than on new prompts.",
+        "agreement with people on them is higher than on new prompts, and so is that of a judge "
+        "trained on top of it.",
     )
