@@ -82,7 +82,7 @@ def _current(sheet: Sheet, db: Path) -> Sheet:
     catalog = load_catalog(db, runs[0].fingerprint)
     for prompt in sheet.prompts:
         for judged in catalog.outputs(prompt).values():
-            key = ImageKey(prompt, judged.model, getattr(judged, "sample", ""))
+            key = ImageKey(prompt, judged.model, judged.sample)
             scored = sheet.rows.get(key, {}).get("image_digest")
             if scored and [media.digest for media in Output(judged.parts).media] != [scored]:
                 del sheet.rows[key]
