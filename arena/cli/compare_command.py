@@ -45,7 +45,7 @@ def command(
     if plot is not None:
         from arena.report.comparisons_plot import save_scatter
 
-        save_scatter(found.comparisons, plot)
+        save_scatter(found.comparisons, plot, found.all_notes)
         warn(f"Wrote {plot}.", style=None)
     if json:
         print_json(found.to_dict())
