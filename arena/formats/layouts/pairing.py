@@ -169,7 +169,8 @@ def _prompts(
     names |= {reading["id"] for reading in first if by_id}
     own = find(outputs, layout.metadata) if layout.metadata else []
     stated = stated_prompts(map(_from_model_folder, own))
-    if request.prompts is not None and (layout != Layout(layout.pattern) or not by_id):
+    special = layout.columns or layout.variant or layout.counts_from is not None
+    if request.prompts is not None and (special or not by_id):
         table = _with_roles(prompt_table(request.prompts, request.columns), layout)
         ids, column = _ids(table, layout, names)
         starts = [*request.homes, *homes]
