@@ -67,7 +67,9 @@ def test_a_refused_folder_prints_the_layout_that_reads_it(tree, form, layout, ca
     assert (samples(dataset), dataset.problems, caplog.text) == (EXPECTED, (), "")
 
 
-@pytest.mark.parametrize("form", ["{m}/{n}_{s}.png", "{m}/{s}_{n}.png", "{m}/{s}/{n}.png"])
+@pytest.mark.parametrize(
+    "form", ["{m}/{n}_{s}.png", "{m}/{s}_{n}.png", "{m}/{s}/{n}.png", "{m}/{n}/4{s}.png"]
+)
 def test_advice_tells_numbered_prompts_from_numbered_samples(tree, form):
     root = tree({"prompts.txt": "\n".join(TEXTS.values()), **laid_out(form)})
     with pytest.raises(InputError) as refusal:

@@ -7,6 +7,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise, product
+from pathlib import Path
 from typing import NamedTuple
 
 from arena.core.content import Dataset
@@ -23,6 +24,7 @@ from arena.formats.prompts import TEXT, Request, prompt_table
 
 _TRIED_FILES = 120
 _EXAMPLES = 4
+_IMAGEFOLDER = "If each folder's metadata file holds its prompts, give: --layout imagefolder"
 _SEED = re.compile(r"(?i)(?<![a-z])(?:seed|sample)[ _=-]?\d+(?!\.?\d)")
 _NUMBER = re.compile(r"(?<![^/_ -])\d+(?![^/])")
 
@@ -33,7 +35,7 @@ class _Fit(NamedTuple):
     files: int
     named_models: bool
     prompts: int
-    plainness: float
+    plainness: tuple[int, ...]
     text: str
 
 
@@ -43,7 +45,8 @@ class _Prompts:
     def __init__(self, request: Request) -> None:
         words = [prompt.text for prompt in request.stored]
         ids = [prompt.id for prompt in request.stored]
-        if request.prompts is not None:
+        is_pipe = isinstance(request.prompts, Path) and request.prompts.is_fifo()  # Read already.
+        if request.prompts is not None and not is_pipe:
             table = prompt_table(request.prompts, request.columns)
             columns = {column: texts(table, column) for column in table.columns}
             longest = max(columns.values(), key=lambda cells: sum(c.count(" ") for c in cells))
@@ -62,7 +65,7 @@ class _Prompts:
         text = reading["prompt"]
         if not reading.get("sample", "0").isdecimal():  # Or it is the prompt's last word.
             return None
-        return self._words.find(text) if self.known else text * (" " in text)
+        return self._words.find(text) if self.known else text if " " in text else None
 
 
 def advise(files: Sequence[str], request: Request, paired: int = 0) -> str:
@@ -80,17 +83,17 @@ def advise(files: Sequence[str], request: Request, paired: int = 0) -> str:
     fits = sorted((_fit(text, tried, prompts) for text in made), reverse=True)
     best = next((fit for fit in fits if fit.files and _count(fit.text, outputs, prompts)), None)
     described = any(map(is_metadata, files))
-    enough = (
-        best.files / 2 if best else len(tried) / 4
-    )  # Some benchmarks save grids or sources too.
+    # Some benchmarks also save grids or sources, which their layouts leave out.
+    enough = best.files / 2 if best else len(tried) / 4
     for name, layout in NAMED.items():
         usable = prompts.known or "{prompt}" in layout.pattern or (described and layout.metadata)
         telling = "{sample}" in layout.pattern or layout.variant  # The others look like any folder.
         if usable and telling and _fit(layout.pattern, tried, prompts).files >= max(1, enough):
             return _sentence(name, layout.pattern, outputs, prompts)
     if best is None:
-        return "These folders describe their own images. Try: --layout imagefolder" * described
-    if _count(best.text, outputs, prompts) <= paired:
+        return _IMAGEFOLDER if described and not paired else ""
+    is_plain = re.fullmatch(r"\{model\}(/[^{]+)?/\{id\}", best.text)  # It needs no layout.
+    if is_plain or _count(best.text, outputs, prompts) <= paired:
         return ""
     suffixes = {kinds[file] for file in outputs}
     suffix = suffixes.pop() if len(suffixes) == 1 else ".*"
@@ -144,9 +147,14 @@ def _fit(text: str, files: Sequence[str], prompts: _Prompts) -> _Fit:
     models = {reading.get("model", "") for _, _, reading in read}
     named = len(models) > 1 and not look_like_seeds(models) and not "".join(models).isdecimal()
     order = [FIELDS.index(field) for field in re.findall(r"\{(model|id|prompt|sample)\}", text)]
-    oddness: float = 2 * text.count("*") + 3 * ("{sample}" in text) + (order != sorted(order))
-    oddness += look_like_seeds(models) * 9 - len(re.sub(r"\{\w+\}", "", text)) / 100
-    return _Fit(len(read), named, len({prompt for _, prompt, _ in read}), -oddness, text)
+    plainness = (
+        not look_like_seeds(models),
+        "{sample}" not in text,
+        -text.count("*"),
+        order == sorted(order),
+        len(re.sub(r"\{\w+\}", "", text)),  # Fixed text says more than a field that takes it in.
+    )
+    return _Fit(len(read), named, len({prompt for _, prompt, _ in read}), plainness, text)
 
 
 def _count(text: str, files: Sequence[str], prompts: _Prompts) -> int:

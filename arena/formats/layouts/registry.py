@@ -121,7 +121,7 @@ def _from_folders(
         try:
             dataset = pairing.read_layout(outputs, layout, request, *homes)
         except pairing.NoFitError as error:
-            raise InputError(f"{error}\n{_advice(outputs, request)}".strip()) from None
+            raise _advised(error, outputs, request) from None
     places = dict.fromkeys([*roots, outputs] if isinstance(outputs, Path) else roots)
     return sources.with_sources(dataset, places, request)
 
@@ -155,11 +155,12 @@ def _plain(outputs: Outputs, request: Request, homes: list[Path], ranked: bool) 
     if not names and (dataset := _answers(outputs, request, homes)):
         return dataset
     if not models or (request.prompts is None and not request.stored):
-        raise InputError(
-            f"{_lack(outputs, homes[0], bool(names))}\n{_advice(outputs, request)}".strip()
-        )
+        raise _advised(_lack(outputs, homes[0], bool(names)), outputs, request)
     per_model.stated_prompts((home, file) for home, files in models.values() for file in files)
-    prompts, faults = read_prompts(request, names, *homes)
+    try:
+        prompts, faults = read_prompts(request, names, *homes)
+    except InputError as error:  # The samples' numbers may have been taken for ids.
+        raise _advised(error, outputs, request) from None
     if isinstance(request.prompts, Path) and any(request.prompts.glob("*.txt")):
         log.info("Each image is one output. If they are 2 x 2 grids, give: --layout dpg")
     if isinstance(outputs, Path):
@@ -217,10 +218,12 @@ def _lack(outputs: Outputs, root: Path, has_outputs: bool) -> str:
     )
 
 
-def _advice(outputs: Outputs, request: Request) -> str:
+def _advised(fault: object, outputs: Outputs, request: Request) -> InputError:
+    """The error, followed by the layout that fits, if any does."""
     homes = {"": outputs} if isinstance(outputs, Path) else {f"{n}/": h for n, h in outputs.items()}
     walked = ((prefix, folders.walk(home, 5)) for prefix, home in homes.items() if home.is_dir())
-    return advise([prefix + file for prefix, files in walked for file in files], request)
+    advice = advise([prefix + file for prefix, files in walked for file in files], request)
+    return InputError(f"{fault}\n{advice}".strip())
 
 
 def _tables_in(folder: Path) -> list[Path]:
