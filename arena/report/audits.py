@@ -8,6 +8,7 @@ from rich.console import Console
 from arena.agreement.audit import Accuracy, Findings
 from arena.agreement.estimates import Estimate
 from arena.jobs.audit.results import Audit, JudgeAudit
+from arena.report.board import dollars
 from arena.report.terminal import print_notes, say, table
 
 
@@ -28,7 +29,7 @@ def print_audit(audit: Audit, console: Console) -> None:
             console, "Official: each order scored alone, as MMRB2 does. Merged: both orders as one."
         )
         say(console, "Coverage: the pairs on which they name a winner.")
-    cost = f", ${audit.cost:,.4f}" if audit.cost else ""
+    cost = f", {dollars(audit.cost)}" if audit.cost else ""
     say(console, f"{audit.calls:,} judge calls{cost}.")
     print_notes(audit.notes, console)
 

@@ -7,6 +7,7 @@ from statistics import fmean
 from rich.console import Console
 
 from arena.jobs.best.picks import Picks
+from arena.report.board import dollars
 from arena.report.terminal import print_notes, say, table
 
 _SCORES = {"pointwise": "Score", "round-robin": "Win rate", "knockout": "Log-odds to the best"}
@@ -58,7 +59,7 @@ def print_picks(made: Picks, console: Console) -> None:
 
 def _basis(made: Picks) -> str:
     settings = made.picks[0].selection.settings
-    cost = f", ${made.usage.cost:,.4f}" if made.usage.cost else ""
+    cost = f", {dollars(made.usage.cost)}" if made.usage.cost else ""
     calls = f"{made.calls:,} call{'s' * (made.calls != 1)}"
     return f"Judge {settings['judge']}: {settings['method']}, {calls}{cost}."
 

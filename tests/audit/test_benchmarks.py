@@ -350,6 +350,14 @@ def test_a_bad_benchmark_is_explained(tmp_path, audit, name, content, message):
         audit(tmp_path / name, verdicts=[tmp_path / "v.csv"])
 
 
+def test_an_answer_that_ends_in_a_files_name_is_text(tmp_path, audit):
+    rows = "prompt,output_a,output_b,winner\nWhere?,It is saved in results/plot.png,No idea,a\n"
+    (tmp_path / "pairs.csv").write_text(rows)
+    with FakeServer() as server:
+        assert audit(tmp_path / "pairs.csv", server.url).calls == 2
+    assert "results/plot.png" in server.calls[0].text
+
+
 def test_a_vote_logs_names_are_never_judged_as_answers(tmp_path, audit):
     (tmp_path / "votes.csv").write_text("prompt,left,right,winner\na cat,flux,sdxl,flux\n")
     with pytest.raises(arena.InputError, match="lacks the prompts or the outputs"):

@@ -173,6 +173,8 @@ def test_a_limit_on_the_cost_leaves_prompts_without_a_pick(command, server, tmp_
     part = json.loads(done.stdout)
     assert done.returncode == 3 and 0 < part["failed"] < 12
     assert 0 < part["cost"] <= whole["cost"] / 2
+    assert re.search(r"calls, \$\d", command(*line[:-3]).stdout)
+    del server.calls[-whole["calls"] :]
     rest = json.loads(command(*line).stdout)
     assert part["calls"] + rest["calls"] == whole["calls"] == len(server.calls) / 2
     assert [pick["best"] for pick in rest["picks"]] == [pick["best"] for pick in whole["picks"]]
