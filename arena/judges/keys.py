@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ from arena.core.errors import InputError
 from arena.judges.spec import JudgeSpec, names_in
 
 VARIABLE = "OPENAI_API_KEY"
+_OPENAI = "https://api.openai.com"
 
 
 def default_urls() -> tuple[str, ...]:
@@ -24,11 +26,13 @@ def from_variable(name: str = VARIABLE) -> tuple[str, ...]:
     return keys
 
 
-def of_replicas(keys: Sequence[str], count: int) -> list[Sequence[str]]:
+def of_replicas(urls: Sequence[str], keys: Sequence[str]) -> list[Sequence[str]]:
     """Replicas are one judge, so they share its keys, in blocks. One left without gets them all."""
-    each, extra = divmod(len(keys), count)
-    starts = [place * each + min(place, extra) for place in range(count + 1)]
-    return [keys[starts[place] : starts[place + 1]] or keys for place in range(count)]
+    if len(keys) < len(urls) and _OPENAI in map(_server, urls):  # A panel, without --panel.
+        return [keys if _server(url) == _OPENAI else () for url in urls]
+    each, extra = divmod(len(keys), len(urls))
+    starts = [place * each + min(place, extra) for place in range(len(urls) + 1)]
+    return [keys[start:end] or keys for start, end in pairwise(starts)]
 
 
 def of_panel(urls: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[str, ...]]:
@@ -57,7 +61,7 @@ def of_file(spec: JudgeSpec, path: Path) -> tuple[str, ...]:
 
 def _is_home(url: str) -> bool:
     """Whether this is the server that OPENAI_API_KEY belongs to."""
-    return _server(url) in map(_server, default_urls() or ["https://api.openai.com"])
+    return _server(url) in map(_server, default_urls() or [_OPENAI])
 
 
 def _server(url: str) -> str:

@@ -61,7 +61,7 @@ class ScoresJudge(PointwiseJudge):
     def notes(self, dataset: Dataset) -> tuple[str, ...]:
         unused = {model for _, model in self._scores} - set(map(self._model, dataset.models))
         note = f"Scored, but not among the outputs: {listed(sorted(unused))}."
-        return (*self._notes, *([note] if unused else []))
+        return (*self._notes, *([note] if unused and "" not in dataset.models else []))
 
     def _find(self, prompt: Prompt, output: Output) -> float | None:
         """By the prompt's id or text, and the model. A file without a model goes by MODEL/ID."""

@@ -53,6 +53,11 @@ def test_two_models_of_one_vendor_share_its_key():
     assert list(keys.of_panel(urls, ["k", "l"]).values()) == [("k",), ("k",), ("l",)]
 
 
+def test_openais_key_stays_there_when_panel_is_forgotten():
+    urls = ["https://b.invalid/v1", "https://api.openai.com/v1"]
+    assert keys.of_replicas(urls, ("k",)) == [(), ("k",)]
+
+
 def test_a_member_that_was_sent_no_key_says_why(vendors, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "k1")
     vendors[0].key = "k1"

@@ -205,6 +205,8 @@ def test_retry_after_is_honoured(status, dated):
     ("response", "advice"),
     [
         (lambda: error(429, "Tomorrow.", Retry_After=86400), "86,400 s"),
+        (lambda: error(400, "Your credit balance is too low."), "credit"),
+        (lambda: error(403, "Your account was flagged and has been deactivated."), "account"),
         (lambda: error(429, "insufficient_quota"), "credit"),
         (lambda: web.json_response([{"error": "API key not valid."}], status=400), "API_KEY"),
         (lambda: web.Response(status=307, headers={"Location": "/elsewhere"}), "Check the URL"),

@@ -32,7 +32,9 @@ _DECORATION = re.compile(r"""[*`"'#()\[\]\u201c\u201d]|(?<!\w)_+|_+(?!\w)""")
 
 _TIE = r"tie|tied|draw|equal|same|both|neither"
 _NOUN = r"image|picture|video|model|response|output|option|assistant|answer|edit|result"
-_JSON_KEYS = ("better_response", "winner", "verdict", "judgement", "judgment", "choice", "answer")
+_JSON_KEY = re.compile(
+    r"(?i)(final.?)?(better_response|winner|verdict|judge?ment|choice|answer|decision)"
+)
 _JSON_START = re.compile(r'\{\s*"')
 _HEADING = re.compile(
     r"(?im)(?:\b(?P<strong>verdict|final (?:answer|choice|decision)|better[ _]response)|\bwinner"
@@ -43,7 +45,16 @@ _SECOND_THOUGHTS = re.compile(
     r"(?i)\b(wait|actually,|(?<![\w,] )actually|correction[:,]|second thought|reconsider|"
     r"on reflection|look(ing)? again|hold on|hmm|"
     r"closer (look|inspection)|(was|is) (wrong|mistaken|a mistake)|scratch that|revis(e|ed|ing)|"
-    r"chang(e|ed|ing) my|retract|take (that|it) back)"
+    r"chang(e|ed|ing) my|retract|take (that|it) back|I meant|oops|(?<![\w,] )no,)"
+)
+_DRAFT = re.compile(
+    r"(?i)\b(draft|initial(ly)?|preliminary|tentative(ly)?|at first|so far|if)\b[^.\n]{0,60}\Z"
+)
+# A verdict in the middle of a line is the judge's own only if its sentence leads up to one.
+_LEADS_UP = re.compile(
+    r"(?i)\b(verdict|final|answer is|choice|choose|pick|winner|wins|better|best|tie|prefer|conclu|"
+    r"decision|judge?ment|therefore|thus|hence|so\b|but\b|overall|my\b|would|both|equal|here)"
+    r"|\*\*$|^\W*the $"
 )
 _FINAL = re.compile(r"(?i)\b(final|corrected|revised)\b[^.\n]{0,40}\s*\Z")
 # What comes just before words that the judge is only reporting.
@@ -66,12 +77,21 @@ _CANNOT_SEE = re.compile(
     rf" (?:{_SEEN}(?! (?:artefact|artifact|quality|noise|\w+ing))|them|anything(?=[.,]| here))\b"
     rf"|\b(?:no|neither) {_SEEN}(?: (?:is|are|was|were|has|have|been))* (?:provided|attached|"
     rf"visible|shown|included|received|available|uploaded|loaded|supplied)\b|\bI see no {_SEEN}\b"
+    rf"|\b(?:only see|see only|only received) (?:one|a single) {_SEEN}\b"
     rf"|\b{_SEEN} (?:\w+ ?n[o']t|failed to)(?: be| been)? (?:load|provided|attached|visible|come "
     rf"through|supplied|uploaded|accessible)|\btext-(?:only|based) (?:AI|model|assistant)"
 )
+_OF_AN_OUTPUT = re.compile(
+    r"(?i)\b(?:(?:says?|claims?|states?|repl(?:y|ies))\b[^.\n]{0,25}|(?:response|answer) \w+ )\Z"
+)
+# Enough to doubt a tie, which is what a model that has nothing to go on falls back to.
 _DECLINES = re.compile(
-    rf"(?i)\b{_UNABLE} (?:help|assist|comply|judge|compare|evaluate|assess|"
-    r"see[.,]|view[.,])|\b(?:sorry|apologi[sz]e|please (?:provide|upload|attach))\b"
+    rf"\b{_SEEN} (?:are|is|appears?|seems?)(?: to be)? (?:missing(?=[.,]| from (?:your|the m))|"
+    rf"not supported)|\b(?:are no|given any|sent any|without(?: seeing)?(?: the| any)?) {_SEEN}"
+    r"[.,]|\bno vision\b|"
+    rf"\b{_UNABLE} (?:help|assist|comply|judge|compare|evaluate|assess|"
+    r"see[.,]|view[.,])|\b(?:sorry|apologi[sz]e|please (?:provide|upload|attach))\b",
+    re.IGNORECASE,
 )
 
 
@@ -121,7 +141,10 @@ def is_lead_in(text: str) -> bool:
 
 
 def is_blind(text: str) -> bool:
-    return _CANNOT_SEE.search(text.replace("\u2019", "'")) is not None
+    """Whether the judge says that it cannot see. Reporting that an output says so is not that."""
+    text = text.replace("\u2019", "'")
+    starts = (found.start() for found in _CANNOT_SEE.finditer(text))
+    return any(not _OF_AN_OUTPUT.search(text[max(0, start - 60) : start]) for start in starts)
 
 
 def split_thought(text: str) -> tuple[str, str]:
@@ -188,14 +211,15 @@ def _verdicts(answer: str, labels: tuple[str, str], truncated: bool) -> set[int]
         unfinished_json = _JSON_START.match(answer) and not statements
         return set() if unfinished_json else _unannounced(answer, labels, truncated)
     last = own[-1]
-    if last.verdict is None or (truncated and last.start > 0):
+    drafted = _DRAFT.search(answer[max(0, last.start - 80) : last.start])
+    if last.verdict is None or drafted or (truncated and last.start > 0):
         return set()  # Whatever came before it may be a draft.
     if {1, 0, -1} <= {each.verdict for each in own}:
         return {1, 0, -1}  # It goes through the options, and a weak model does so at random.
     rest = answer[last.end :]
     # What looks like a quotation after the verdict may be the judge's own last word.
     after = {each.verdict for each in statements if each.start >= last.end}
-    after |= _read_all(_sentences(rest), labels) | _concluded(rest, labels)
+    after |= _read_all(later := _sentences(rest), labels) | _concluded(later, labels)
     unfinished = len(_JSON_START.findall(rest)) > rest.count("}")
     if after <= {last.verdict} and (unfinished or _SECOND_THOUGHTS.search(rest)):
         return set()
@@ -222,7 +246,11 @@ def _is_quoted(answer: str, statement: _Statement) -> bool:
         and not re.search(r"(?i)\b(is|be|verdict|this as):? .[\w :]*$", line)
     )
     inside = inside or (opened and re.search(r'["\u201d].*\w', closing) and not line[:-1].strip())
-    return bool(inside or line.lstrip().startswith(">") or _REPORTED.search(before))
+    sentence = _SENTENCE_END.split(line)[-1]
+    embedded = re.search(r"\w", sentence) and not _LEADS_UP.search(sentence)
+    continued = re.match(r"\s*\n\s*[a-z]", answer[statement.end :][:20])
+    shown = line.lstrip().startswith(">") or _REPORTED.search(before)
+    return bool(inside or embedded or continued or shown)
 
 
 def _statements(answer: str, labels: tuple[str, str]) -> list[_Statement]:
@@ -265,7 +293,7 @@ def _in_json(answer: str, labels: tuple[str, str]) -> Iterator[_Statement]:
         except (ValueError, RecursionError):
             position = opening.end()
             continue
-        if values := [value for key, value in pairs if key.lower() in _JSON_KEYS]:
+        if values := [value for key, value in pairs if _JSON_KEY.fullmatch(key)]:
             said = _read_all([_plain(str(value)) for value in values if value], labels)
             yield _Statement(opening.start(), position, said.pop() if len(said) == 1 else None, 1)
         elif opening.start() == 0 and position == len(answer):
@@ -281,18 +309,20 @@ def _unannounced(answer: str, labels: tuple[str, str], truncated: bool) -> set[i
     if closes and _REPORTED.search(answer.rpartition("\n")[0][-200:]):
         return set()
     opens = _read_all(sentences[:1], labels) and not _SECOND_THOUGHTS.search(answer)
-    return _read_all(sentences, labels) | _concluded(answer, labels) if opens or closes else set()
+    found = _read_all(sentences, labels) | _concluded(sentences, labels)
+    return found if opens or closes else set()
 
 
-def _concluded(text: str, labels: tuple[str, str]) -> set[int]:
+def _concluded(sentences: list[str], labels: tuple[str, str]) -> set[int]:
     """What the last sentence prefers in passing. That is no verdict, but it can contradict one."""
     either = "|".join(map(re.escape, labels))
     pattern = (
         rf"\b({either}) (?:wins|is (?:\w+ )?(?:better|the winner|preferable))"
         rf"|\b(?:choose|prefer|pick|go with|(?:choice|answer|verdict|winner) is) "
         rf"(?:\w+ )?({either})\b"
+        rf"|(?:^|[:,] |\b(?:is|[Ss]o|meant|then) )(?:(?i:{_NOUN}) )?({either})$"
     )
-    found = re.findall(pattern, "".join(_sentences(text)[-1:]))
+    found = re.findall(pattern, "".join(sentences[-1:]))
     return _read_all(["".join(groups) for groups in found[-1:]], labels)
 
 

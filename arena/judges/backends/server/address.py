@@ -84,7 +84,7 @@ class Address:
 
 def addresses(spec: JudgeSpec) -> list[Address]:
     given = keys.from_variable() if spec.keys is None else spec.keys
-    blocks = keys.of_replicas(given, len(spec.judges))
+    blocks = keys.of_replicas(spec.judges, given)
     return [Address(url, block, spec) for url, block in zip(spec.judges, blocks, strict=True)]
 
 

@@ -22,6 +22,10 @@ _BAD_CONTENT = (
     r"|flagged|guardrail|inappropriate|data.?inspection|prohibited.content|usage polic"
     r"|request blocked|refus(al|ed to)|sensitive"
 )
+_BAD_ACCOUNT = (
+    r"credit balance|insufficient (balance|credit)|arrearage|in good standing"
+    r"|(account|organi[sz]ation)\b.{0,80}(deactivated|suspended|disabled|terminated)"
+)
 _NOT_ALLOWED = r"key|token|auth|permission|access|account|credit|limit|region|country|model"
 # DashScope gives a spent minute the same code as OpenAI gives a spent account.
 _SPENT_MINUTE = r"token-limit|allocated quota|per min|\b[rt]pm\b|rate.limit|throttl"
@@ -74,6 +78,8 @@ def fault(response: Response, server: Address, images: int = 0, worked: bool = F
             f"{said} This call needs {images} images. Start vLLM with "
             f"--limit-mm-per-prompt '{{\"image\": {images}}}' or more."
         )
+    if status in (400, 403) and mentions(_BAD_ACCOUNT):
+        return JudgeError(f"{said} Check the account and its credit.")
     if status in (400, 403, 422, 451) and mentions(_BAD_CONTENT) and not mentions(_BAD_KEY):
         return VerdictError(said)
     if status == 402 or "insufficient_quota" in response.body:
