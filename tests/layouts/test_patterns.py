@@ -95,6 +95,15 @@ def test_other_numbered_models_get_no_warning(tree, caplog, models):
     assert not caplog.text
 
 
+@pytest.mark.parametrize("prompts", [3, 10])
+def test_advice_is_not_misled_by_more_samples_than_prompts(tree, prompts):
+    files = {f"{m}/{n}_{s}.png": 1 for m in "xy" for n in range(3) for s in range(4)}
+    root = tree(files | {"prompts.txt": "\n".join(f"scene {n}" for n in range(prompts))})
+    with pytest.raises(InputError) as refusal:
+        load_dataset(root)
+    assert advised(str(refusal.value)) == "{model}/{id}_{sample}.png"
+
+
 def test_samples_beside_a_caption_stay_parts_and_get_advice(tree, caplog):
     captions = {f"{m}/{id_}/prompt.txt": "?" for m in ("sd_xl", "flux") for id_ in TEXTS}
     root = tree({"prompts.csv": PROMPTS, **laid_out("{m}/{id}/{s}.png"), **captions})

@@ -34,6 +34,7 @@ class _Fit(NamedTuple):
 
     files: int
     named_models: bool
+    every_prompt: bool
     prompts: int
     plainness: tuple[int, ...]
     text: str
@@ -45,6 +46,7 @@ class _Prompts:
     def __init__(self, request: Request) -> None:
         words = [prompt.text for prompt in request.stored]
         ids = [prompt.id for prompt in request.stored]
+        self.count, self.by_row = len(ids), False
         is_pipe = isinstance(request.prompts, Path) and request.prompts.is_fifo()  # Read already.
         if request.prompts is not None and not is_pipe:
             table = prompt_table(request.prompts, request.columns)
@@ -54,7 +56,8 @@ class _Prompts:
             words = [text for text in words if not text.isdecimal()]
             keys = (cells for cells in columns.values() if 2 * len(set(cells)) >= len(cells))
             ids = [stem_of(cell) for cells in keys for cell in cells if " " not in cell]
-            if not find_column(table, ID):
+            self.count, self.by_row = len(table), not find_column(table, ID)
+            if self.by_row:
                 ids += map(str, range(len(table) + 1))
         self.known = bool(ids or words)
         self._ids, self._words = PromptIds(ids), PromptTexts({text: text for text in words})
@@ -144,6 +147,8 @@ def _read(text: str, files: Sequence[str], prompts: _Prompts) -> Iterator[tuple[
 
 def _fit(text: str, files: Sequence[str], prompts: _Prompts) -> _Fit:
     read = list(_read(text, files, prompts))
+    if prompts.by_row and any(prompt == "0" for _, prompt, _ in read):  # Rows count from 0 or 1.
+        read = [each for each in read if each[1] != str(prompts.count)]
     models = {reading.get("model", "") for _, _, reading in read}
     named = len(models) > 1 and not look_like_seeds(models) and not "".join(models).isdecimal()
     order = [FIELDS.index(field) for field in re.findall(r"\{(model|id|prompt|sample)\}", text)]
@@ -154,7 +159,10 @@ def _fit(text: str, files: Sequence[str], prompts: _Prompts) -> _Fit:
         order == sorted(order),
         len(re.sub(r"\{\w+\}", "", text)),  # Fixed text says more than a field that takes it in.
     )
-    return _Fit(len(read), named, len({prompt for _, prompt, _ in read}), plainness, text)
+    # Of two numbers in a path, the one with far more values is the prompt; otherwise the first is.
+    found = len({prompt for _, prompt, _ in read})
+    weight = 2 if order == sorted(order) else 1
+    return _Fit(len(read), named, found == prompts.count, found * weight, plainness, text)
 
 
 def _count(text: str, files: Sequence[str], prompts: _Prompts) -> int:
@@ -201,5 +209,5 @@ def _ways(piece: str) -> list[str]:
     if found := re.fullmatch(r"(.*\D)\d+", core):
         ways.append(f"{found[1]}{{sample}}")
     if found := re.fullmatch(r"(?i).+?([ _.-]+(?:seed|sample|s)?[ _=-]?)\d+", core):
-        ways.append(f"{{model}}{found[1]}{{sample}}")
+        ways += [f"{{model}}{found[1]}{{sample}}", f"*{found[1]}{{sample}}"]
     return [lead + way + trail for way in ways]
