@@ -59,13 +59,19 @@ def _options(
     logger.propagate = False
 
 
+def _skip_last_collection() -> None:
+    """It only costs time. But triton's nanobind would report its frozen objects as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     """Run a command, and turn the errors we raise on purpose into a message and an exit code."""
     # A scheduler's SIGTERM gets the same clean-up as Ctrl-C: verdicts saved, servers stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # By default the collector walks the libraries' objects over and over while they are imported.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)  # And once more on the way out.
+    atexit.register(_skip_last_collection)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A Windows pipe cannot encode every name.
             stream.reconfigure(errors="backslashreplace")

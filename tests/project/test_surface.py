@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import arena
 from tests.cli_reference import reference
 
@@ -25,6 +27,18 @@ def test_a_name_that_the_terminal_cannot_encode_is_escaped(cli, tmp_path):
     (tmp_path / "v.csv").write_text("model_a,model_b,winner\n\u732b,dog,a\n\u732b,dog,b\n", "utf-8")
     done = cli("leaderboard", "v.csv", env={"PYTHONIOENCODING": "cp1252"})
     assert done.returncode == 0 and "\\u732b" in done.stdout
+
+
+@pytest.mark.parametrize("module", ["triton", "other"])
+def test_objects_are_not_frozen_at_exit_where_triton_would_call_them_leaks(module):
+    program = f"""
+import atexit, gc, sys
+atexit.register(lambda: print(gc.get_freeze_count() > 0))
+sys.modules[{module!r}], sys.argv[1:] = sys, ["--version"]
+import arena.__main__
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split()[-1] == str(module != "triton")
 
 
 def test_every_public_name_loads_and_is_typed_and_documented():
