@@ -59,6 +59,7 @@ class Request:
 
     stored: a database's prompts, which stand in for a prompt file.
     without_sources: the user has said that no picture near the prompts is an image to edit.
+    sourceless: collects the tables of edit instructions that list no image to edit.
     """
 
     prompts: Path | pd.DataFrame | None = None
@@ -66,6 +67,7 @@ class Request:
     files: FileIndex = field(default_factory=FileIndex)
     stored: Sequence[Prompt] = ()
     without_sources: bool = False
+    sourceless: list[pd.DataFrame] = field(default_factory=list)
 
     @property
     def homes(self) -> list[Path]:
@@ -203,6 +205,8 @@ def prompts_from(
         _check_one_text(table, text, others)
     if not inputs and not request.without_sources:
         _check_no_source(table, others, id_column, homes)
+        if key(text).startswith("edit"):
+            request.sourceless.append(table)
     cells = {column: table[column].tolist() for column in (*words, *inputs, *others)}
     places = Places(homes, (cell for column in inputs for cell in cells[column]))
     prose = turns_of if key(text.rpartition(".")[2]) == "turns" else prose_of

@@ -100,13 +100,14 @@ def test_a_folder_of_inputs_is_shown_or_stops_the_run(tree, folder, layout):
     [
         ("id,instruction,real_image\n1,blur,real/1.png", "inputs=real_image"),
         ("id,instruction,image_url\n1,blur,https://example.invalid/1?x=1", "inputs=image_url"),
+        ("id,edit_instruction\n1,blur", "inputs=none"),
         ("id,caption,edit\n1,a cat,blur", "prompt=edit"),
         ("id,prompt,target_prompt\n1,a cat,a dog", "prompt=target_prompt"),
         ("id,prompt,edit_instruction\n1,a cat,blur\n2,a dog,blur", "prompt=edit_instruction"),
     ],
 )
 def test_other_signs_of_an_edit_stop_the_run(tree, rows, option):
-    with pytest.raises(InputError, match=f"--columns {option} "):
+    with pytest.raises(InputError, match=f"--columns {option}"):
         load_dataset(tree({"prompts.csv": rows, "real/1.png": 1, **outputs(1)}))
 
 

@@ -83,7 +83,9 @@ def load_dataset(
             raise InputError(f"There is no file or folder {path}. Check the path.")
     layout = _layout(layout) if isinstance(layout, str) else layout
     with requested(prompts, columns, files, stored) as request:
-        return _under_stored_ids(_read(outputs, layout, request, ranked), stored)
+        dataset = _read(outputs, layout, request, ranked)
+        sources.check_sources(dataset, request)
+    return _under_stored_ids(dataset, stored)
 
 
 def _read(

@@ -9,6 +9,7 @@ from pathlib import Path
 from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, listed
 from arena.formats.cells import names_media
+from arena.formats.columns import chosen, source_of
 from arena.formats.ids import PromptIds, stem_of
 from arena.formats.layouts.folders import scan_one, subfolders
 from arena.formats.prompts import Request
@@ -51,6 +52,20 @@ def with_sources(dataset: Dataset, places: Collection[Path], request: Request) -
             log.info("Each prompt's image to edit is taken from %s.", home)
             return replace(dataset, prompts=attach(dataset.prompts, found, request, str(home)))
     return dataset
+
+
+def check_sources(dataset: Dataset, request: Request) -> None:
+    """Stop if images were made from edit instructions, and no layout has found their sources."""
+    pictorial = any(output.media for output in dataset.outputs.values())
+    if request.sourceless and pictorial and not any(prompt.media for prompt in dataset.prompts):
+        table = request.sourceless[0]
+        fault = (
+            f"{source_of(table)} holds edit instructions, but no image to edit. List those in a "
+            "column input_images, or judge without them: --columns inputs=none"
+        )
+        if not chosen(table, "prompt"):
+            raise InputError(fault)
+        log.warning(fault)  # The user has just been stopped once, to choose this column.
 
 
 def attach(
