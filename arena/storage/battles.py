@@ -12,7 +12,7 @@ import pandas as pd
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence, Health
 from arena.core.usage import Usage
-from arena.storage.database import Connection, exists, reading
+from arena.storage.database import Connection, exists, read_frame, reading
 
 TIE_RULES = ("margin", "both-orders")
 
@@ -185,11 +185,12 @@ def load_evidence(path: Path, *, judge: str | None = None, ties: str = "margin")
 def _evidence(connection: Connection, arena: Arena, name: str, ties: str) -> Evidence:
     matches = standing_matches(connection, arena.fingerprint, arena.votes, arena.pointwise, ties)
     verdicts, *usage = connection.execute(_USAGE).fetchall()[0]
-    outputs = connection.execute(
+    outputs = read_frame(
+        connection,
         """SELECT prompt_id AS prompt, model, sample, length, resolution, images,
             settled IS NULL AS open
-        FROM places ORDER BY place"""
-    ).df()
+        FROM places ORDER BY place""",
+    )
     prompts = connection.execute(
         "SELECT prompt_id, prompt, columns FROM prompts WHERE judge = ? ORDER BY 1",
         [arena.fingerprint],

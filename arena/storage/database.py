@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 from filelock import FileLock, Timeout
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
@@ -117,6 +118,11 @@ def register_rows(
     names = columns.split()
     arrays = [_array([row[index] for row in rows]) for index in range(len(names))]
     connection.register(name, pa.table(arrays, names=names))
+
+
+def read_frame(connection: Connection, query: str, *values: object) -> pd.DataFrame:
+    """A large result. Through Arrow, no Python string is made for each cell."""
+    return pa.table(connection.sql(query, params=values or None)).to_pandas()
 
 
 def _array(values: list[object]) -> pa.Array:

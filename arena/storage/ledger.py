@@ -20,6 +20,7 @@ from arena.storage.database import (
     Connection,
     exists,
     now,
+    read_frame,
     reading,
     register_rows,
     writing,
@@ -126,7 +127,7 @@ class StoredLedger:
             self._failed_before = set(map(VerdictKey._make, connection.fetchall()))
             for soft, known in (("soft", self._soft), ("NOT soft", self._hard)):
                 query = f"SELECT {key_columns}, log_odds FROM verdicts WHERE {wanted} AND {soft}"
-                rows = connection.execute(query, values).df()
+                rows = read_frame(connection, query, *values)
                 keys = zip(*(_values(rows[name]) for name in _KEY.split()), strict=True)
                 known.update(zip(keys, rows["log_odds"].tolist(), strict=True))
 
