@@ -249,6 +249,3 @@ class Tournament:
         paid[layers.output[rows][layers.fresh[rows]]] = False
         self._held_back = not paid.all()
         return replace(field, fresh=field.fresh & paid, playable=field.playable & paid)
-
-
-Rules = RunSettings

@@ -5,6 +5,7 @@ from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from arena.core.errors import printable
+from arena.report.board import dollars
 from arena.storage.status import JudgeStatus, Status
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def plan_text(plan: "Plan") -> str:
         calls = f"from {plan.least_calls:,} to {calls}, depending on the verdicts"
     lines = [*plan.preview, "", f"For {plan.outputs:,} outputs, this run would make {calls}."]
     if plan.tokens:
-        cost = "" if plan.cost is None else f" and ${plan.cost:,.4f}"
+        cost = "" if plan.cost is None else f" and {dollars(plan.cost)}"
         bound = " at most" if most else ""
         lines.append(f"That is about {plan.tokens:,} tokens{cost}{bound}. {plan.note}".strip())
     return printable("\n".join(lines))
@@ -42,7 +43,7 @@ def _lines(judge: JudgeStatus, running: bool) -> Iterator[str]:
     tokens = f"{judge.prompt_tokens:,} tokens in, {judge.completion_tokens:,} out"
     yield f"Verdicts:  {judge.verdicts:,} ({tokens})"
     if judge.cost is not None:
-        yield f"Cost:      ${judge.cost:,.4f}"
+        yield f"Cost:      {dollars(judge.cost)}"
     yield f"Failures:  {judge.failed_calls:,}"
     for failure in judge.failures:
         yield f"  {failure.calls:,} x {shorten(failure.cause, 300)}"
