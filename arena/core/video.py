@@ -301,10 +301,12 @@ def _as_displayed(frame: Any, stream: Any, name: str) -> Image.Image:
     if frame.colorspace in _WIDER_COLOURS:
         # Before version 17, PyAV reads the frame's colour space only if another is asked for.
         options["dst_colorspace"] = "ITU601"
+    # The converter that PyAV keeps for each thread hangs any later fork, as of a data loader.
+    convert = require("av", "video").video.reformatter.VideoReformatter().reformat
     if any(component.is_alpha for component in frame.format.components):
-        image = normalise(Image.fromarray(frame.to_ndarray(format="rgba", **options)))
+        image = normalise(Image.fromarray(convert(frame, format="rgba", **options).to_ndarray()))
     else:
-        image = frame.to_image(**options)
+        image = convert(frame, format="rgb24", **options).to_image()
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return image

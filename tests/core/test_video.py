@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from fractions import Fraction
 
@@ -244,3 +245,22 @@ def test_playing_gives_every_frame_or_those_at_given_times(tmp_path, kind):
         write(path, grey_frames(20))
     assert played() == [(n / 10, n) for n in range(20)]
     assert played([0, 0.3, 0.35, 1.95, 2.0]) == [(0, 0), (0.3, 3), (0.35, 3), (1.95, 19)]
+
+
+def test_a_process_can_fork_after_a_thread_has_read_a_video(tmp_path):
+    path = write(tmp_path / "clip.mp4", [Image.new("RGB", (640, 480))] * 3)
+    script = """
+import os, signal, sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from arena.core import video
+
+pool = ThreadPoolExecutor()
+pool.submit(list, video.play(Path(sys.argv[1]))).result()
+if not (child := os.fork()):
+    os._exit(0)
+signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
+signal.alarm(20)
+sys.exit(os.waitpid(child, 0)[1])
+"""
+    assert subprocess.run([sys.executable, "-c", script, path], check=False).returncode == 0

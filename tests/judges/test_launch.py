@@ -72,12 +72,7 @@ def test_it_does_not_outlive_an_interrupted_or_killed_run(program, tmp_path, blo
     folder, pids = write_outputs(tmp_path / "set", prompts=1), tmp_path / "pids"
     command = [sys.executable, "-m", "arena", "run", folder, "--judge", "vllm:m"]
     command += ["--vllm-executable", program("exec sleep 600")]
-    with subprocess.Popen(
-        command,
-        cwd=tmp_path,
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as run:
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as run:
         until(lambda: run.poll() is not None or (pids.exists() and pids.read_text()), 120)
         run.send_signal(blow)
         assert b"Traceback" not in run.communicate()[1]
