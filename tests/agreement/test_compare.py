@@ -8,7 +8,7 @@ import pytest
 
 import arena
 from arena import InputError
-from arena.suites.mpie.sheet import Sheet, save_sheet
+from arena.suites.mpie.sheet import ImageKey, Sheet, save_sheet
 from tests.fakes import FakeJudge, write_outputs
 from tests.ranking.logs import noted, record, votes
 
@@ -163,7 +163,7 @@ def test_a_judge_against_each_mesh_axis_in_its_database(tmp_path):
     for file in folder.glob("outputs/*/*.txt"):
         score = float(file.read_text()) / 10
         fused = (file.stem, file.parent.name) == ("p1", "good")
-        row = sheet.row(file.stem, file.parent.name)
+        row = sheet.row(ImageKey(file.stem, file.parent.name))
         row.update(anatomy=0.0 if fused else score, interaction=1 - score)
     save_sheet(db, sheet)
     anatomy, interaction = arena.compare(db, f"{db}#mesh", by="kind")

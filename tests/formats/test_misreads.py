@@ -279,7 +279,8 @@ for name in sys.argv[1:]:
         read_table(name)
     except InputError as error:
         print(error)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+# Not ru_maxrss, which starts from the parent's size.
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10)
 """
     names = ["xfd.xlsx", "far.xlsx", "blank.csv.gz", "fewer.txt.gz", "wide.csv"]
     command = [sys.executable, "-c", script, *(str(tmp_path / name) for name in names)]

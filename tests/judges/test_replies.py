@@ -296,5 +296,6 @@ def test_real_replies_are_read_right_or_fail(data, judge, least):
             expected = THEIR_READING.get(row["model_vote"], THEY_MISSED.get(row["idx"]))
             assert verdict == expected, row["idx"]
             # Their parser takes the first label of a reply that only repeats the options.
-            assert not {"[[A>B]]", "[[B>A]]"} <= set(re.findall(r"\[\[.*?\]\]", row["response"]))
+            if {"[[A>B]]", "[[B>A]]"} <= set(re.findall(r"\[\[.*?\]\]", row["response"])):
+                assert f"final verdict is: {row['model_vote']}" in row["response"].splitlines()[-1]
     assert outcomes["read"] >= least
