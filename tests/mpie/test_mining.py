@@ -87,6 +87,8 @@ def test_the_moment_of_contact_becomes_a_pack_that_run_and_mesh_read(tmp_path):
         ([frame(10 * step) for step in range(8)], "no frame shows two people"),
         ([frame(20 + 9 * step, 300 - 9 * step) for step in range(8)], "no two of them touch"),
         (meeting(tall=135, feet=(140, 195)), "no two of them touch"),  # One passes behind.
+        (meeting()[::3], "no two of them touch"),  # They only cross paths.
+        (meeting(feet=(140, 140)), "no two of them touch"),  # Their heads are out of the frame.
         (meeting(tall=100), "128 pixels tall"),
         ([frame(100 + step, 130 + step) for step in range(8)], "never both seen apart"),
     ],
@@ -99,11 +101,17 @@ def test_a_video_without_a_sample_says_why(tmp_path, frames, why):
 
 def test_portraits_are_found_again_after_a_cut():
     apart = [frame(20 + step, 300) for step in range(4)]
-    together = [frame(150 + step, 190, wall="darkgreen") for step in range(4)]
+    together = [frame(150 - step, 190, wall="darkgreen") for step in range(4)]
     footage = survey(scan(((n / 4, image) for n, image in enumerate(apart + together)), look))
     (target,) = footage.targets()
     assert footage.cuts == [1.0] and target.seconds >= 1
     assert [portrait.box[0] < 100 for portrait in target.portraits] == [True, False]
+
+
+def test_no_portrait_is_taken_where_someone_has_just_vanished():
+    frames = [frame(150, 165), frame(150, tall=160), frame(150, tall=160)]
+    footage = survey(scan(((n / 4, image) for n, image in enumerate(frames)), look))
+    assert not footage.portraits
 
 
 def test_each_meeting_is_one_target():

@@ -43,11 +43,15 @@ class Person(NamedTuple):
 
 @dataclass(frozen=True)
 class Frame:
-    """`motion` is the mean change of grey from 0 to 1, and `flow` the mean movement in pixels."""
+    """`motion` is the mean change of grey from 0 to 1, and `flow` the mean movement in pixels.
+
+    `hidden` are those who were seen a moment ago, where they last stood.
+    """
 
     seconds: float
     shot: int
     people: tuple[Person, ...]
+    hidden: tuple[Person, ...]
     motion: float
     flow: float
 
@@ -63,7 +67,7 @@ def scan(video: Iterable[tuple[float, Image.Image]], look: Look) -> Iterator[Fra
         boxes = np.clip(seen["boxes"], 0, image.size * 2).reshape(-1, 4)
         people = tracker.follow(seconds, image, boxes, seen["keypoints"])
         motion = float(np.abs(now.astype(int) - before).mean() / 255)
-        yield Frame(seconds, shot, people, motion, float(seen["flow"]))
+        yield Frame(seconds, shot, people, tracker.hidden(seconds), motion, float(seen["flow"]))
         last_shot, before = shot, now
 
 
@@ -101,6 +105,9 @@ class _Tracker:
 
     def forget(self) -> None:
         self._known.clear()
+
+    def hidden(self, seconds: float) -> tuple[Person, ...]:
+        return tuple(person for at, person in self._known.values() if at < seconds)
 
     def follow(
         self, seconds: float, image: Image.Image, boxes: Floats, keypoints: Floats

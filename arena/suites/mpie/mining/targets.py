@@ -1,5 +1,6 @@
 """The contact-density curve, the targets at its peaks, and a portrait of each person in them."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -18,10 +19,12 @@ LEAST_PORTRAIT = 128  # Pixels of height.
 _WEIGHTS = 0.35, 0.30, 0.20, 0.15  # Overlap, proximity, flow, occlusion.
 _MOST_TARGETS = 40
 _PEAK_GAP = 8
+_FACE = np.array([0, 1, 2])
 _ARMS = np.array([5, 6, 7, 8, 9, 10])
 _ARM_WEIGHTS = np.array([1, 1, 1.5, 1.5, 3, 3])
 _CONFIDENT = 0.3
 _SAME_CLOTHES = 0.25
+_LEAST_CONTACT = 3  # Frames in a row. Two who only cross paths overlap for less.
 
 
 class Portrait(NamedTuple):
@@ -120,13 +123,21 @@ class Footage:
 
 def survey(frames: Iterable[Frame]) -> Footage:
     footage, shot = Footage(), 0
+    held: Counter[frozenset[int]] = Counter()
     for frame in frames:
         footage.seconds = frame.seconds
         footage.most_people = max(footage.most_people, len(frame.people))
         if frame.shot != shot:
             footage.cuts.append(frame.seconds)
             shot = frame.shot
-        if moment := _moment(frame):
+        touching = {
+            frozenset((a.track, b.track)): (a, b)
+            for a, b in combinations(frame.people, 2)
+            if _touch(a, b)
+        }
+        held = Counter({tracks: held[tracks] + 1 for tracks in touching})
+        lasting = [pair for tracks, pair in touching.items() if held[tracks] >= _LEAST_CONTACT]
+        if moment := _moment(frame, lasting):
             footage.moments.append(moment)
         for person in frame.people:
             best = footage.portraits.get(person.track)
@@ -135,12 +146,11 @@ def survey(frames: Iterable[Frame]) -> Footage:
     return footage
 
 
-def _moment(frame: Frame) -> Moment | None:
+def _moment(frame: Frame, touching: list[tuple[Person, Person]]) -> Moment | None:
     pairs = list(combinations(frame.people, 2))
     if not pairs:
         return None
     iou = max(_iou(a.box, b.box) for a, b in pairs)
-    touching = [pair for pair in pairs if _touch(*pair)]
     if iou < 0.01 and frame.motion < 0.02 and not touching:
         return None
     cues = (
@@ -157,7 +167,15 @@ def _touch(a: Person, b: Person) -> bool:
     """Overlapping or holding on, and about as far from the camera, unlike someone passing by."""
     tall = max(a.height, b.height)
     level = min(a.height, b.height) > 0.6 * tall and abs(a.box[3] - b.box[3]) < 0.12 * tall
-    return bool(level) and (_occlusion(a.box, b.box) >= 0.2 or _arm_gap(a, b) < 0.02)
+    close = _occlusion(a.box, b.box) >= 0.2 or _arm_gap(a, b) < 0.02
+    return bool(level) and close and not _headless(a) and not _headless(b)
+
+
+def _headless(person: Person) -> bool:
+    """Cut off by the top of the frame, with no face found below it."""
+    _, y, confidence = person.keypoints[_FACE].T
+    face = all((y > 0) & (confidence >= _CONFIDENT))
+    return bool(person.box[1] < 0.03 * person.height) and not face
 
 
 def _arm_gap(a: Person, b: Person) -> float:
@@ -172,7 +190,10 @@ def _arm_gap(a: Person, b: Person) -> float:
 
 def _portrait(frame: Frame, person: Person) -> Portrait | None:
     """The whole person with a margin or, where others intrude on that, less and less of them."""
-    others = [other.box for other in frame.people if other is not person]
+    if _headless(person):
+        return None
+    # Someone who has just vanished here probably shares this person's box.
+    others = [other.box for other in (*frame.people, *frame.hidden) if other is not person]
     left, top, right, bottom = person.box + 0.04 * person.height * np.array([-1, -1, 1, 1])
     spare = 0.35 * (right - left)
     crops = [(1.0, np.array([left, top, right, bottom]))] + [

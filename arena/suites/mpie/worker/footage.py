@@ -24,7 +24,8 @@ def load() -> Callable[..., dict[str, Any]]:
         boxes, _ = detector.people(image)
         grown = boxes + _REACH * (boxes[:, 3:] - boxes[:, 1:2]) * [-1, -1, 1, 1]
         meets = (grown[:, None, :2] < boxes[:, 2:]) & (grown[:, None, 2:] > boxes[:, :2])
-        near = np.flatnonzero(meets.all(-1).sum(1) > 1)
+        # At the top edge, keypoints tell whether the head is in the frame.
+        near = np.flatnonzero((meets.all(-1).sum(1) > 1) | (boxes[:, 1] < 0.05 * image.height))
         keypoints = np.zeros((len(boxes), 17, 3))
         # A couple may share a box; the first one found is the box's own.
         for number, seen in reversed(poser.people(image, boxes[near])):
