@@ -88,6 +88,7 @@ def save_tiny_encoder(architecture, folder):
     import transformers
 
     tokenizer = _tokenizer(transformers)
+    tokenizer.pad_token = "!"  # The lowest token, so that padding never moves where CLIP pools.
     text = {
         **VISION,
         "num_attention_heads": 2,

@@ -291,8 +291,10 @@ def test_videos_play_beside_their_source_image(tab, serve, tmp_path):
     for count, across in enumerate((0.5, 0.05), 1):  # On the picture, then on its controls.
         video = page.locator("video").first
         expect(video).to_have_js_property("readyState", 4)
+        expect(video).to_have_js_property("paused", False)
         box = video.bounding_box()
         video.click(position={"x": across * box["width"], "y": box["height"] - 48})
+        expect(video).to_have_js_property("paused", True)  # The browser does this a moment later.
         page.keyboard.press("p")
         expect(video).to_have_js_property("paused", False)
         press(page, "ArrowLeft")
