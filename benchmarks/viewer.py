@@ -148,6 +148,10 @@ def measure(name: str, ask, pause: float = 0.0) -> None:
     print(f"| {name} | {' | '.join(f'{value:.0f}' for value in figures)} |", flush=True)
 
 
+def peak_memory() -> str:
+    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB"
+
+
 def browse(db: Path, prompts: int) -> None:
     outputs = simulate(prompts)
     score = outputs["quality"] + outputs["noise"]
@@ -155,12 +159,13 @@ def browse(db: Path, prompts: int) -> None:
     reference = Reference("scores", Evidence("scores", scores=scores[["prompt", "model", "score"]]))
     started = time.perf_counter(), time.process_time()
     viewer = Viewer(db, ReportOptions([reference]), port=0)
-    print(
-        f"{2 * MODELS * prompts:,} verdicts. Start: {time.perf_counter() - started[0]:.1f} s, "
-        f"{time.process_time() - started[1]:.1f} CPU s.\n"
-    )
     threading.Thread(target=viewer.serve, daemon=True).start()
     client = Client(viewer.url)
+    client.get("/")
+    print(
+        f"{2 * MODELS * prompts:,} verdicts. First page: {time.perf_counter() - started[0]:.1f} s, "
+        f"{time.process_time() - started[1]:.1f} CPU s, {peak_memory()}.\n"
+    )
     ring = outputs[outputs["seat"] < 2].groupby("p")["model"].agg(list)
     place = [prompts * repeat // REPEATS for repeat in range(REPEATS)]
     pages = {
@@ -185,7 +190,7 @@ def browse(db: Path, prompts: int) -> None:
     measure("Search in rationales: results", lambda n: client.results(search.format(f"{n}f")))
     ballots = [client.get("/vote")]
     measure("A vote and the next ballot", lambda _: ballots.append(client.vote(ballots[-1])), 1.0)
-    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB.")
+    print(f"\nPeak memory: {peak_memory()}.")
     viewer.stop()
 
 
