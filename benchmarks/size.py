@@ -40,7 +40,7 @@ class InstantJudge:
 
 
 def quality(output):
-    return int(output.model) / 25 + int(output.digest[:4], 16) / 65536 * 3
+    return int(output.model.removeprefix("model-")) / 25 + int(output.digest[:4], 16) / 65536 * 3
 
 
 def png(pixels):
@@ -57,7 +57,7 @@ def png(pixels):
 def write_set(folder, models, prompts, samples):
     rng = random.Random(0)
     for model in range(models):
-        home = folder / f"outputs/{model}"
+        home = folder / f"outputs/model-{model}"
         home.mkdir(parents=True)
         for prompt, sample in product(range(prompts), range(samples)):
             name = f"{prompt}_{sample}" if samples > 1 else prompt
