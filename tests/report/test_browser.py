@@ -288,13 +288,13 @@ def test_videos_play_beside_their_source_image(tab, serve, tmp_path):
     page.goto(url + "vote")
     sign_in(page, "Ada")
     plays(2)
-    for count, across in enumerate((0.5, 0.05), 1):  # On the picture, then on its controls.
+    for count, up in enumerate((150, 48), 1):  # On the picture, then on its pause button.
         video = page.locator("video").first
         expect(video).to_have_js_property("readyState", 4)
         expect(video).to_have_js_property("paused", False)
-        box = video.bounding_box()
-        video.click(position={"x": across * box["width"], "y": box["height"] - 48})
+        video.click(position={"x": 24, "y": video.bounding_box()["height"] - up})
         expect(video).to_have_js_property("paused", True)  # The browser does this a moment later.
+        expect(video).not_to_be_focused()
         page.keyboard.press("p")
         expect(video).to_have_js_property("paused", False)
         press(page, "ArrowLeft")
@@ -347,7 +347,7 @@ def test_no_key_votes_while_zoomed_held_down_or_before_the_pictures(tab, serve, 
     page.keyboard.press("ArrowRight")
     expect(page.locator(".zoom b")).to_have_text("Right")
     page.keyboard.press("Escape")
-    with page.expect_navigation():
+    with page.expect_event("load"):  # Leaving the zoom is a navigation too, but loads nothing.
         page.keyboard.down("t")
     page.keyboard.down("t")
     page.keyboard.up("t")
