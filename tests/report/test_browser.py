@@ -76,7 +76,7 @@ def report_of(db, folder):
 
 
 def press(page, key):
-    with page.expect_navigation():
+    with page.expect_event("load"):  # Leaving the zoom is a navigation too, but loads nothing.
         page.keyboard.press(key)
 
 
@@ -347,7 +347,7 @@ def test_no_key_votes_while_zoomed_held_down_or_before_the_pictures(tab, serve, 
     page.keyboard.press("ArrowRight")
     expect(page.locator(".zoom b")).to_have_text("Right")
     page.keyboard.press("Escape")
-    with page.expect_event("load"):  # Leaving the zoom is a navigation too, but loads nothing.
+    with page.expect_event("load"):
         page.keyboard.down("t")
     page.keyboard.down("t")
     page.keyboard.up("t")
