@@ -18,6 +18,7 @@ from arena.core.images import Picture, picture
 from arena.core.media_files import media_from_file
 from arena.core.tasks import wait_for
 from arena.core.verdicts import combine
+from arena.judges.backends.local import precision
 from arena.judges.backends.server import wire
 from arena.judges.loading import open_chat
 from arena.judges.runner import Runner
@@ -54,8 +55,11 @@ def served(data):
 
 @pytest.fixture(scope="module")
 def local(served):
-    with closing(open_chat(JudgeSpec((f"local:{MODEL}",), device="cpu"))) as chat:
-        yield chat
+    spec = JudgeSpec((f"local:{MODEL}",), device="cpu")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(precision.VARIABLE, "float32")  # As the server, whatever the CPU is fast in.
+        with closing(open_chat(spec)) as chat:
+            yield chat
 
 
 @pytest.fixture(scope="module")
