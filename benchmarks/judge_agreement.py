@@ -54,11 +54,11 @@ def scores(judge, rows, db):
 
 
 def seconds(judge, rows):
-    """CPU seconds an image, once the model is loaded."""
-    scores(judge, rows[-1:], None)
+    """CPU seconds an image, once the first has loaded the model."""
+    scores(judge, rows[:1], None)
     started = time.process_time()
-    scores(judge, rows, None)
-    return (time.process_time() - started) / len(rows)
+    scores(judge, rows[1:], None)
+    return (time.process_time() - started) / (len(rows) - 1)
 
 
 def left_out(rows, db, generators):
