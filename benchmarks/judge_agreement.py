@@ -100,6 +100,13 @@ def accuracy(ours, people, prompts):
     return f"{100 * found.value:.1f} ({100 * found.low:.0f} to {100 * found.high:.0f})"
 
 
+def accuracy_gap(one, other, people, prompts):
+    """How much more often `one` orders a pair as people do than `other` does."""
+    right = ((1 + np.sign(lead * people)) / 2 for lead in (one, other))
+    found = gap(*right, pd.factorize(prompts)[0])
+    return "{:+.1f} points ({:+.1f} to {:+.1f})".format(*(100 * end for end in found[:3]))
+
+
 def best_of_n(rows, by):
     """How far the pick's rating is above a random one's, as a share of the best possible gain."""
     groups = rows.groupby(by)
@@ -133,9 +140,7 @@ def blended(rows):
     head, vlm = ((pairs[j] - pairs[f"{j}_b"]).to_numpy() for j in ("trained", "local"))
     people = (pairs["mean"] - pairs.mean_b).to_numpy()
     both = head + 0.5 * vlm * head.std() / vlm.std()
-    right = ((1 + np.sign(lead * people)) / 2 for lead in (both, head))
-    found = gap(*right, pd.factorize(pairs.prompt)[0])
-    return "{:+.1f} points ({:+.1f} to {:+.1f})".format(*(100 * end for end in found[:3]))
+    return accuracy_gap(both, head, people, pairs.prompt)
 
 
 def main() -> None:

@@ -14,10 +14,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from arena.agreement.audit import gap
 from arena.judges.backends.local.precision import VARIABLE
 from benchmarks.default_head import SETS, rated
-from benchmarks.judge_agreement import accuracy, pairs_of, scores
+from benchmarks.judge_agreement import accuracy, accuracy_gap, pairs_of, scores
 
 DTYPES = ("float32", "bfloat16")
 
@@ -45,9 +44,7 @@ def main() -> None:
     print(f"{len(rows)} images, {rows.id.nunique()} prompts, {len(pairs)} pairs")
     for dtype, lead in zip(DTYPES, (exact, rounded), strict=True):
         print(f"{dtype} orders {accuracy(lead, people, pairs.prompt)} % as people do")
-    right = ((1 + np.sign(lead * people)) / 2 for lead in (rounded, exact))
-    found = gap(*right, pd.factorize(pairs.prompt)[0])
-    print("bfloat16 adds {:+.1f} points ({:+.1f} to {:+.1f})".format(*100 * np.array(found[:3])))
+    print(f"bfloat16 adds {accuracy_gap(rounded, exact, people, pairs.prompt)}")
     print(f"It turns {np.mean(exact * rounded < 0):.1%} of the pairs round.")
     moved = rows.bfloat16 - rows.float32
     print(f"A score moves by {moved.mean():+.3f} on average, with an SD of {moved.std():.3f}.")
