@@ -58,7 +58,9 @@ class Dataset:
     """Checked prompts and outputs.
 
     `outputs` is keyed by (prompt id, model, sample) and lacks what is missing or unreadable;
-    `problems` names those. `task` is set only where the layout says more than the content does.
+    `problems` names those. `damaged` has the cause for each file that is there but cannot be used.
+    `models` includes those that have nothing left. `task` is set only where the layout says more
+    than the content does.
     """
 
     prompts: tuple[Prompt, ...]
@@ -66,3 +68,4 @@ class Dataset:
     outputs: Mapping[tuple[str, str, str], Output]
     problems: tuple[str, ...] = ()
     task: Task | None = None
+    damaged: Mapping[tuple[str, str, str], str] = field(default_factory=dict)

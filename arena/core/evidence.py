@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from arena.core.findings import Finding
 from arena.core.usage import Usage
 
 if TYPE_CHECKING:
@@ -67,6 +68,9 @@ class Evidence:
         present, is a or b where it is known whose output failed.
     unfinished: the run is still going, was cut short, or lacks shards.
     criteria: the evidence of each criterion or rubric that was judged in the same run.
+    absent: a row per expected output that is not in `outputs`: `prompt`, `model`, `sample` and
+        `state`. That is missing, damaged, or unasked for a prompt added after the model ran.
+    edition: the name of the stored board, and the number of its edition.
     """
 
     name: str
@@ -84,3 +88,6 @@ class Evidence:
     failures: "pd.DataFrame | None" = None
     unfinished: bool = False
     criteria: Mapping[str, "Evidence"] = field(default_factory=dict)
+    absent: "pd.DataFrame | None" = None
+    findings: tuple[Finding, ...] = ()
+    edition: tuple[str, int] | None = None
