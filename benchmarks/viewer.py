@@ -27,7 +27,7 @@ from PIL import Image
 
 from arena.core.evidence import Evidence
 from arena.core.media_files import FileIndex
-from arena.report.findings import ReportOptions
+from arena.report.analysis import ReportOptions
 from arena.report.references import Reference
 from arena.storage.database import writing
 from arena.storage.files import save_file_index

@@ -58,7 +58,7 @@ def command(
 
     from arena.formats.aliases import read_aliases
     from arena.formats.choices import shared
-    from arena.report.findings import ReportOptions
+    from arena.report.analysis import ReportOptions
     from arena.report.references import read_references
     from arena.viewer.server import Viewer
 

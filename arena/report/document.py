@@ -1,4 +1,4 @@
-"""`arena report`: findings as one file, in the format that its name ends with."""
+"""`arena report`: a leaderboard as one file, in the format that its name ends with."""
 
 import logging
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ from arena.jobs import sources
 from arena.jobs.leaderboard import human_votes
 from arena.ranking.results import Leaderboard
 from arena.report import papers
+from arena.report.analysis import Analysis, ReportOptions
 from arena.report.board import tables_of
-from arena.report.findings import Findings, ReportOptions
 from arena.report.page import page
 from arena.report.references import read_references, short_name
 from arena.storage.battles import choose_arena, load_arenas
@@ -74,8 +74,8 @@ def write_report(
         *(references, read_aliases(aliases or {}), by, judge, ties, cluster, anchor),
         *(control, votes, weight, missing),
     )
-    findings = Findings(evidence, options, _database(source) if evidence.scheduled else None)
-    board = findings.board
+    analysis = Analysis(evidence, options, _database(source) if evidence.scheduled else None)
+    board = analysis.board
     if not board.models:
         raise InputError(
             f"{evidence.name} has no battle between two different models, so there is nothing to "
@@ -93,7 +93,7 @@ def write_report(
         else:
             name = short_name(evidence.settings.get("source", evidence.name))
             contents[path] = page(
-                findings, title or f"Leaderboard of {name}", gallery, seed
+                analysis, title or f"Leaderboard of {name}", gallery, seed
             ).encode()
     for path, content in contents.items():
         with replacing(path) as draft:

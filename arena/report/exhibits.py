@@ -9,8 +9,8 @@ import pandas as pd
 
 from arena.core.content import Part
 from arena.core.media import Media
+from arena.report.analysis import Analysis
 from arena.report.board import told_apart
-from arena.report.findings import Findings
 from arena.storage.browse import StoredOutput, StoredPrompt
 
 
@@ -77,7 +77,7 @@ def shortened(text: str, longest: int | None) -> str:
 
 
 def exhibits(
-    findings: Findings,
+    analysis: Analysis,
     outputs: Mapping[tuple[str, str], StoredOutput],
     show: Show,
     longest: int | None = None,
@@ -85,13 +85,13 @@ def exhibits(
     """Some outputs for one prompt: the judge's favourite model first, its samples together."""
     if not outputs:
         return []
-    prompt_id, battles = next(iter(outputs.values())).prompt_id, findings.evidence.battles
+    prompt_id, battles = next(iter(outputs.values())).prompt_id, analysis.evidence.battles
     assert battles is not None  # Only a database has outputs.
     shares: dict[tuple[str, str], list[float]] = {key: [] for key in outputs}
     for battle in battles[battles["prompt"] == prompt_id].to_dict("records"):
         for side, share in (("a", battle["share"]), ("b", 1 - battle["share"])):
             shares.setdefault((battle[side], battle.get(f"sample_{side}", "")), []).append(share)
-    given = {reference.name: reference.scores_on(prompt_id) for reference in findings.references}
+    given = {reference.name: reference.scores_on(prompt_id) for reference in analysis.references}
     scores = {
         name: dict(zip(each, told_apart(list(each.values())), strict=True))
         for name, each in given.items()

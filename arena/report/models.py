@@ -8,9 +8,9 @@ import pandas as pd
 
 from arena.ranking.profiles import Deviation
 from arena.ranking.results import Standing
+from arena.report.analysis import Analysis
 from arena.report.board import Row, table_of
 from arena.report.exhibits import Exhibit, Show, ShownPrompt, shortened, shown_parts
-from arena.report.findings import Findings
 from arena.storage.battles import Arena
 from arena.storage.browse import Catalog, load_calls, orders_of
 
@@ -31,40 +31,40 @@ class ModelPage:
 
 
 def model_page(
-    findings: Findings,
+    analysis: Analysis,
     model: str,
     arena: Arena | None = None,
     catalog: Catalog | None = None,
     show: Show | None = None,
 ) -> ModelPage:
     """The last three arguments, which only a database gives, add the surest wins and losses."""
-    row = next(row for row in table_of(findings.board).rows if row.standing.model == model)
-    deviations = sorted(findings.deviations.get(model, ()), key=lambda each: -each.points)
+    row = next(row for row in table_of(analysis.board).rows if row.standing.model == model)
+    deviations = sorted(analysis.deviations.get(model, ()), key=lambda each: -each.points)
     examples: list[list[ShownPrompt]] = []
     if arena and catalog and show:
-        own = _battles_of(findings, model)
-        examples = [_shown(findings, _surest(own, way), arena, catalog, show) for way in (1, -1)]
-    return ModelPage(row, deviations, _lacking(findings, row.standing), *examples)
+        own = _battles_of(analysis, model)
+        examples = [_shown(analysis, _surest(own, way), arena, catalog, show) for way in (1, -1)]
+    return ModelPage(row, deviations, _lacking(analysis, row.standing), *examples)
 
 
-def _lacking(findings: Findings, standing: Standing) -> list[str]:
-    outputs, prompts = findings.evidence.outputs, findings.evidence.prompts
+def _lacking(analysis: Analysis, standing: Standing) -> list[str]:
+    outputs, prompts = analysis.evidence.outputs, analysis.evidence.prompts
     if outputs is None or prompts is None or standing.coverage == 1:
         return []
     made = outputs.loc[outputs["model"] == standing.model, "prompt"]
     return list(prompts.index[~prompts.index.isin(made)])
 
 
-def _battles_of(findings: Findings, model: str) -> pd.DataFrame:
+def _battles_of(analysis: Analysis, model: str) -> pd.DataFrame:
     """The model's battles with it as `a`, and the rating of each `rival`."""
-    battles = findings.evidence.battles
+    battles = analysis.evidence.battles
     assert battles is not None
     turned = battles[battles["b"] == model].rename(
         columns={"a": "b", "b": "a", "sample_a": "sample_b", "sample_b": "sample_a"}
     )
     turned = turned.assign(share=1 - turned["share"], margin=-turned["margin"])
     own = pd.concat([battles[battles["a"] == model], turned], ignore_index=True)
-    ratings = {standing.model: standing.rating for standing in findings.board.models}
+    ratings = {standing.model: standing.rating for standing in analysis.board.models}
     return own.assign(rival=own["b"].astype(str).map(ratings))
 
 
@@ -79,9 +79,9 @@ def _surest(own: pd.DataFrame, way: int) -> pd.DataFrame:
 
 
 def _shown(
-    findings: Findings, battles: pd.DataFrame, arena: Arena, catalog: Catalog, show: Show
+    analysis: Analysis, battles: pd.DataFrame, arena: Arena, catalog: Catalog, show: Show
 ) -> list[ShownPrompt]:
-    assert findings.db is not None
+    assert analysis.db is not None
     rows = (catalog.rows(battles, side, f"sample_{side}") for side in "ab")
     matches = [
         (catalog.prompt(prompt), catalog.output(a), catalog.output(b), share)
@@ -89,7 +89,7 @@ def _shown(
         if min(a, b) >= 0  # A new run may have begun since the battles were read.
     ]
     orders = [orders_of(arena, *match[:3]) for match in matches]
-    calls = load_calls(findings.db, arena, [order for both in orders for order in both])
+    calls = load_calls(analysis.db, arena, [order for both in orders for order in both])
     found = []
     for (prompt, a, b, share), both in zip(matches, orders, strict=True):
         sides = [

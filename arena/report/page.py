@@ -12,9 +12,9 @@ from markupsafe import Markup
 from arena.core.errors import InputError
 from arena.core.media import Media
 from arena.report import previews
+from arena.report.analysis import Analysis
 from arena.report.charts import MATRIX_MODELS
 from arena.report.exhibits import Shown, ShownPrompt, exhibits, is_wide, shown_parts
-from arena.report.findings import Findings
 from arena.report.models import ModelPage, model_page
 from arena.report.rendering import STATIC, environment
 from arena.storage.battles import choose_arena, load_arenas
@@ -29,22 +29,22 @@ _MOST_SAMPLES = 4
 _IMAGE_SIDE, _VIDEO_SIDE, _VIDEO_FRAMES = 512, 320, 72
 
 
-def page(findings: Findings, title: str, most: int, seed: int) -> str:
+def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
     """`most` and `seed` are those of the gallery's sample of prompts."""
-    best = [row.model for row in findings.board.models[:MATRIX_MODELS] if findings.board.battles]
+    best = [row.model for row in analysis.board.models[:MATRIX_MODELS] if analysis.board.battles]
     entries: list[ShownPrompt] = []
     prompts = 0
-    if findings.db is not None and most:
-        fingerprint = findings.evidence.settings["fingerprint"]
-        catalog = load_catalog(findings.db, fingerprint)
-        entries, prompts = _gallery(findings, catalog, most, seed), len(catalog.prompts)
+    if analysis.db is not None and most:
+        fingerprint = analysis.evidence.settings["fingerprint"]
+        catalog = load_catalog(analysis.db, fingerprint)
+        entries, prompts = _gallery(analysis, catalog, most, seed), len(catalog.prompts)
         _warn_of_gaps(entries, min(most, prompts))
-        arena = choose_arena(load_arenas(findings.db), fingerprint, findings.db)
+        arena = choose_arena(load_arenas(analysis.db), fingerprint, analysis.db)
         show = partial(_embedded, catalog, 320)
-        models = [model_page(findings, model, arena, catalog, show) for model in best]
+        models = [model_page(analysis, model, arena, catalog, show) for model in best]
         models = [_within(each, MOST_BYTES // 4 // len(best)) for each in models]
     else:
-        models = [model_page(findings, model) for model in best]
+        models = [model_page(analysis, model) for model in best]
     style = "".join((STATIC / name).read_text("utf-8") for name in ("base.css", "evidence.css"))
     script = (STATIC / "page.js").read_text("utf-8")
     return (
@@ -53,7 +53,7 @@ def page(findings: Findings, title: str, most: int, seed: int) -> str:
         .render(
             title=title,
             models=models,
-            findings=findings,
+            analysis=analysis,
             gallery=entries,
             prompts=prompts,
             style=Markup(style),
@@ -88,12 +88,12 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _gallery(findings: Findings, catalog: Catalog, most: int, seed: int) -> list[ShownPrompt]:
+def _gallery(analysis: Analysis, catalog: Catalog, most: int, seed: int) -> list[ShownPrompt]:
     """Up to `most` prompts, fewer where they would not fit."""
     show = partial(_embedded, catalog, _IMAGE_SIDE)
     ids = sorted(catalog.prompts.index)
     random.Random(seed).shuffle(ids)
-    ranked = [*(standing.model for standing in findings.board.models), *findings.board.unrated]
+    ranked = [*(standing.model for standing in analysis.board.models), *analysis.board.unrated]
     best = ranked[:MATRIX_MODELS]
     samples = min(_MOST_SAMPLES, MATRIX_MODELS // len(best))
     entries: list[ShownPrompt] = []
@@ -106,7 +106,7 @@ def _gallery(findings: Findings, catalog: Catalog, most: int, seed: int) -> list
         keys = [key for model in best for key in [k for k in outputs if k[0] == model][:samples]]
         if not keys:
             continue
-        shown = exhibits(findings, {key: outputs[key] for key in keys}, show, _MOST_CHARACTERS)
+        shown = exhibits(analysis, {key: outputs[key] for key in keys}, show, _MOST_CHARACTERS)
         entry = ShownPrompt(
             prompt, shown_parts(prompt.media, show), shown, len(outputs) - len(keys)
         )

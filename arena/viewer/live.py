@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from arena.report.findings import ReportOptions
+from arena.report.analysis import ReportOptions
 from arena.storage.database import is_running
 from arena.viewer.snapshot import Snapshot, take_snapshot
 

@@ -44,7 +44,7 @@ def method(visit: Visit) -> Response:
 
 
 def categories(visit: Visit) -> Response:
-    every = visit.snapshot.findings.categories
+    every = visit.snapshot.analysis.categories
     column = visit.given("by") or next(iter(every), "")
     if column and column not in every:
         raise HTTPException(404, f"There are no boards by {column!r}. Start the viewer with --by.")
@@ -55,9 +55,9 @@ def categories(visit: Visit) -> Response:
 
 def model(visit: Visit) -> Response:
     snapshot, name = visit.snapshot, visit.given("name")
-    if all(standing.model != name for standing in snapshot.findings.board.models):
+    if all(standing.model != name for standing in snapshot.analysis.board.models):
         raise HTTPException(404, f"No model on the leaderboard is called {name!r}.")
-    found = model_page(snapshot.findings, name, snapshot.arena, snapshot.catalog, visit.in_full)
+    found = model_page(snapshot.analysis, name, snapshot.arena, snapshot.catalog, visit.in_full)
     return visit.answer("model", found=found)
 
 
@@ -127,7 +127,7 @@ def prompt(visit: Visit) -> Response:
         "prompt",
         prompt=found,
         inputs=shown_parts(found.media, visit.in_full),
-        exhibits=exhibits(visit.snapshot.findings, catalog.outputs(prompt_id), visit.in_full),
+        exhibits=exhibits(visit.snapshot.analysis, catalog.outputs(prompt_id), visit.in_full),
         before=ids[place - 1] if place else None,
         after=ids[place + 1] if place + 1 < len(ids) else None,
     )

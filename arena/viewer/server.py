@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 import uvicorn
 
 from arena.core.errors import InputError
-from arena.report.findings import ReportOptions
+from arena.report.analysis import ReportOptions
 from arena.storage.database import exists, is_running
 from arena.storage.locks import is_database
 from arena.viewer.app import make_app

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache
 
-from arena.report.findings import Findings, ReportOptions
+from arena.report.analysis import Analysis, ReportOptions
 from arena.report.registry import Overlay, stored_overlay
 from arena.storage.battles import Arena, choose_arena, load_evidence
 from arena.storage.browse import (
@@ -38,7 +38,7 @@ class Snapshot:
     revision: Revision
     arenas: list[Arena]
     arena: Arena
-    findings: Findings
+    analysis: Analysis
     _searches: LRUCache[str, Future[Mask]] = field(default_factory=lambda: LRUCache(16))
     _searching: threading.Lock = field(default_factory=threading.Lock)
 
@@ -48,7 +48,7 @@ class Snapshot:
 
     @cached_property
     def matches(self) -> MatchList:
-        evidence = self.findings.evidence
+        evidence = self.analysis.evidence
         assert evidence.battles is not None
         failed = load_failed_matches(self.db, self.arena) if evidence.failed else pd.DataFrame()
         return MatchList(evidence.battles, failed, self.catalog)
@@ -59,13 +59,13 @@ class Snapshot:
 
     @cached_property
     def opinions(self) -> list[Opinion]:
-        return list(filter(None, map(self.matches.opinion, self.findings.references)))
+        return list(filter(None, map(self.matches.opinion, self.analysis.references)))
 
     @cached_property
     def filters(self) -> dict[str, Filter]:
         """By their name in a URL."""
         against = {f"against-{each.reference.name}": each.opposed for each in self.opinions}
-        return self.matches.filters(self.findings.board, self.arena.pointwise) | against
+        return self.matches.filters(self.analysis.board, self.arena.pointwise) | against
 
     def prompts_with(self, words: str) -> Mask:
         """The prompts whose id, text and columns hold all of `words` between them."""
@@ -105,16 +105,16 @@ def take_snapshot(
             return snapshot
     last = before[-1] if before else None
     if last and last.revision._replace(votes=revision.votes) == revision:
-        fresh = replace(last, revision=revision, findings=last.findings.with_new_votes())
+        fresh = replace(last, revision=revision, analysis=last.analysis.with_new_votes())
         kept = ["catalog", "matches", "overlay"]
     else:
         evidence = load_evidence(db, judge=arena.fingerprint, ties=options.ties)
-        fresh = Snapshot(db, revision, arenas, arena, Findings(evidence, options, db))
+        fresh = Snapshot(db, revision, arenas, arena, Analysis(evidence, options, db))
         kept = ["catalog"] if last and last.revision.content == revision.content else []
     if last:
         vars(fresh).update({name: vars(last)[name] for name in kept if name in vars(last)})
         # What pages have needed is worked out now, behind them, so that they do not wait again.
-        for old, new in ((last, fresh), (last.findings, fresh.findings)):
+        for old, new in ((last, fresh), (last.analysis, fresh.analysis)):
             for name in list(vars(old)):
                 getattr(new, name)
     return fresh

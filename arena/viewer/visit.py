@@ -107,7 +107,7 @@ class Visit:
 
     def answer(self, template: str, **values: Any) -> Response:
         snapshot = self.snapshot
-        return html(template, visit=self, snapshot=snapshot, findings=snapshot.findings, **values)
+        return html(template, visit=self, snapshot=snapshot, analysis=snapshot.analysis, **values)
 
     def redirect(self, path: str, **query: object) -> Response:
         return RedirectResponse(self.url(path, **query), 303)

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from arena.report.findings import ReportOptions
+from arena.report.analysis import ReportOptions
 from arena.report.references import read_references
 from arena.viewer.server import Viewer
 from tests.report.arenas import Client, quirky_arena, write_ratings

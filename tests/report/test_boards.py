@@ -16,10 +16,10 @@ from arena.core.errors import InputError
 from arena.core.verdicts import Verdict
 from arena.jobs.leaderboard import rank
 from arena.report import figures, papers
+from arena.report.analysis import Analysis, ReportOptions
 from arena.report.board import dollars, tables_of, told_apart
 from arena.report.charts import short_labels
 from arena.report.curve import curve_of, evident_curve
-from arena.report.findings import Findings, ReportOptions
 from arena.report.page import page
 from arena.report.terminal import print_leaderboard
 from arena.storage.battles import load_evidence
@@ -39,7 +39,7 @@ def drawn(board, figure):
 
 
 def in_page(evidence):
-    html = page(Findings(evidence, ReportOptions(), None), "title", 0, 0)
+    html = page(Analysis(evidence, ReportOptions(), None), "title", 0, 0)
     return words(lxml.html.fromstring(html).body)
 
 

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from arena.core.errors import InputError
-from arena.report.findings import ReportOptions
+from arena.report.analysis import ReportOptions
 from arena.storage.human_votes import load_human_votes
 from arena.viewer.guards import access_for
 from arena.viewer.server import Viewer

@@ -9,7 +9,7 @@ from scipy.stats import binomtest, chisquare
 
 import arena
 from arena.core.hashing import digest_bytes
-from arena.report.findings import ReportOptions
+from arena.report.analysis import ReportOptions
 from arena.storage.human_votes import load_human_votes, load_votes_by
 from arena.viewer.ballots import Ballots
 from arena.viewer.live import Live
@@ -69,7 +69,7 @@ def test_the_draw_is_uniform_over_judged_matches_and_sides(quirky_db, monkeypatc
     voters = [ballots.voter(f"voter {n}", "", snapshot) for n in range(255)]
     drawn = [ballots.progress(voter).ballot.vote for voter in voters]
     counts = Counter((vote.prompt_id, vote.a, vote.b) for vote in drawn)
-    battles = snapshot.findings.evidence.battles[["prompt", "a", "b"]]
+    battles = snapshot.analysis.evidence.battles[["prompt", "a", "b"]]
     assert set(counts) == set(battles.itertuples(index=False, name=None))
     assert chisquare(list(counts.values())).pvalue > 0.001
     assert binomtest(sum(vote.a_first for vote in drawn), len(drawn)).pvalue > 0.001

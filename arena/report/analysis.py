@@ -72,7 +72,7 @@ class People:
     problem: str
 
 
-class Findings:
+class Analysis:
     """The board is fitted at once, and the rest when a page first needs it.
 
     With `db`, the database that the evidence is from, its scores and votes are used too.
@@ -83,7 +83,7 @@ class Findings:
         self.board = options.rank(evidence, options.by)
         self.columns = [options.by] if options.by else _category_columns(evidence)
 
-    def with_new_votes(self) -> "Findings":
+    def with_new_votes(self) -> "Analysis":
         fresh = copy(self)
         vars(fresh).pop("people", None)
         return fresh
