@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 from arena.cli.options import (
     DEFAULT_DB,
     Anchor,
+    Board,
     By,
     Cluster,
     Columns,
@@ -37,6 +38,7 @@ def command(
             "picks a column.",
         ),
     ] = str(DEFAULT_DB),
+    board: Board = None,
     by: By = None,
     anchor: Anchor = None,
     cluster: Cluster = None,
@@ -81,8 +83,9 @@ def command(
         option = "--candidate" if candidate else "--tolerance"
         raise InputError(f"{option} needs --baseline, the model to check against.")
     check_tolerance(tolerance)
-    board = leaderboard(
+    ranked = leaderboard(
         source,
+        board=board,
         by=by,
         anchor=anchor,
         cluster=cluster,
@@ -96,17 +99,17 @@ def command(
         missing=missing,
         columns=columns,
     )
-    versus = board.head_to_head(*head_to_head) if head_to_head else None
+    versus = ranked.head_to_head(*head_to_head) if head_to_head else None
     check = (
-        None if baseline is None else check_baseline(board, baseline, candidate or (), tolerance)
+        None if baseline is None else check_baseline(ranked, baseline, candidate or (), tolerance)
     )
     if json:
-        _print_json(board, matrix, versus, check)
+        _print_json(ranked, matrix, versus, check)
     else:
-        _print_tables(board, matrix, versus)
+        _print_tables(ranked, matrix, versus)
     if check is not None:
         _conclude(check, str(baseline), tolerance)
-    elif fault := why_unusable(board):
+    elif fault := why_unusable(ranked):
         warn(fault)
         raise Exit(JUDGE_FAILED)
 

@@ -32,6 +32,14 @@ By = Annotated[
     str | None,
     Option(metavar="COLUMN", help="Also rank within each value of this column."),
 ]
+Board = Annotated[
+    str | None,
+    Option(
+        "--board",
+        metavar="NAME[:EDITION]",
+        help="Which of a database's boards. Default: the one that was run last.",
+    ),
+]
 WhichJudge = Annotated[
     str | None,
     Option(metavar="NAME", help="Which of a database's judges. Default: the latest run's."),

@@ -24,6 +24,7 @@ FEWEST_ROUNDS = 50
 def leaderboard(
     source: str | Path | pd.DataFrame = "arena.duckdb",
     *,
+    board: str | None = None,
     by: str | None = None,
     anchor: str | None = None,
     cluster: str | None = None,
@@ -39,6 +40,7 @@ def leaderboard(
 ) -> Leaderboard:
     """Rate the models in a database, a vote log, per-output scores or a published leaderboard.
 
+    board: in a database, "NAME" or "NAME:EDITION". By default it is the board that was run last.
     by: a column; each of its values gets a leaderboard in `categories`.
     anchor: "MODEL" or "MODEL=RATING". Intervals are then those of the gap to that model.
     cluster: a column whose values are the independent units, in place of the prompts.
@@ -53,9 +55,9 @@ def leaderboard(
     columns: which column of a table plays which role, as in {"model_a": "left_system"}.
     """
     with shared(columns) as columns:
-        evidence = sources.load(source, judge=judge, ties=ties, columns=columns)
+        evidence = sources.load(source, board=board, judge=judge, ties=ties, columns=columns)
         votes = None if human is None else human_votes(human, evidence, columns)
-    board = rank(
+    ranked = rank(
         evidence,
         by=by,
         anchor=anchor,
@@ -67,12 +69,12 @@ def leaderboard(
         weight=weight,
         missing=missing,
     )
-    if not board.models and not evidence.scheduled:
+    if not ranked.models and not evidence.scheduled:
         raise InputError(
             f"{evidence.name} has no battle between two different models, so there is nothing to "
             "rank. Votes need two models; scores need two models on one prompt."
         )
-    return board
+    return ranked
 
 
 def rank(
@@ -118,8 +120,12 @@ def rank(
 
 def _with_origin(board: Leaderboard, evidence: Evidence) -> Leaderboard:
     """The board, with what only its evidence knows."""
+    name, edition = evidence.edition or (None, None)
     return replace(
         board,
+        board=name,
+        edition=edition,
+        findings=evidence.findings,
         failed=evidence.failed,
         health=evidence.health,
         settings=earned_stop(board, evidence.settings),

@@ -23,6 +23,7 @@ SUITES = ("arena.suites.mpie.source",)
 def load(
     source: str | Path | pd.DataFrame,
     *,
+    board: str | None = None,
     judge: str | None = None,
     ties: str = "margin",
     columns: Columns = None,
@@ -30,17 +31,21 @@ def load(
     """A database, a vote log, per-output scores, a leaderboard or a suite's scores.
 
     After `#`, a file's name may pick a column, a table, a suite's axis or a database's judge.
-    `judge` and `ties` apply to databases alone, and `columns` to tables.
+    `board`, `judge` and `ties` apply to databases alone, and `columns` to tables.
     """
     with shared(columns) as columns:
-        return _load(source, judge, ties, columns)
+        return _load(source, board, judge, ties, columns)
 
 
 def _load(
-    source: str | Path | pd.DataFrame, judge: str | None, ties: str, columns: Columns
+    source: str | Path | pd.DataFrame,
+    board: str | None,
+    judge: str | None,
+    ties: str,
+    columns: Columns,
 ) -> Evidence:
     if isinstance(source, pd.DataFrame):
-        _refuse_options("The DataFrame", judge, ties)
+        _refuse_options("The DataFrame", board, judge, ties)
         return evidence_from({"": as_table(source, columns=columns)}, "DataFrame", None)
     if not isinstance(source, str | Path):
         raise InputError(f"A {type(source).__name__} is no source. Give a path or a DataFrame.")
@@ -51,7 +56,7 @@ def _load(
     for suite in _suites(path):
         scores: Evidence | None = suite.load(path, selector)
         if scores is not None:
-            _refuse_options(str(source), judge, ties)
+            _refuse_options(str(source), board, judge, ties)
             return scores
     if path.is_dir():
         raise InputError(
@@ -63,9 +68,10 @@ def _load(
 
         if judge and selector and judge != selector:
             raise InputError(f"{source} and --judge {judge} name two judges. Give one.")
-        evidence = load_evidence(path, judge=judge or selector, ties=ties)
+        chosen = {} if board is None else {"board": board}
+        evidence = load_evidence(path, judge=judge or selector, ties=ties, **chosen)
         return replace(evidence, name=f"{path}#{selector}") if selector else evidence
-    _refuse_options(str(path), judge, ties)
+    _refuse_options(str(path), board, judge, ties)
     return read_evidence(path, selector, columns=columns)
 
 
@@ -81,7 +87,9 @@ def _suites(path: Path) -> list[ModuleType]:
     return list(map(import_module, SUITES)) if path.exists() and not path.is_fifo() else []
 
 
-def _refuse_options(name: str, judge: str | None, ties: str) -> None:
+def _refuse_options(name: str, board: str | None, judge: str | None, ties: str) -> None:
+    if board is not None:
+        raise InputError(f"{name} is not a database, so --board does not apply. Drop it.")
     if judge is not None or ties != "margin":
         option = "--ties" if judge is None else "--judge"
         raise InputError(f"{name} holds no judge's verdicts, so {option} does not apply. Drop it.")

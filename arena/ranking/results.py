@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Health
+from arena.core.findings import Finding
 from arena.ranking.design import Floats, gap_variances, sigmoid, win_chances
 from arena.ranking.fit import POINTS, Fit
 from arena.ranking.intervals import t_quantile
@@ -119,6 +120,8 @@ class Leaderboard:
     criteria: a leaderboard for each criterion or rubric that was judged with this one.
     doubts: why no order should be claimed: "unfinished" (the run is), "missing" (the order turns
         on missing outputs or failed calls) or "blind" (the judge tells nothing apart).
+    board, edition: the stored board and which state of it this is; None for any other source.
+    findings: what is known to be wrong with a model's outputs or with the judge.
     """
 
     models: tuple[Standing, ...]
@@ -136,10 +139,15 @@ class Leaderboard:
     _basis: FittedBattles | None = field(default=None, repr=False, compare=False)
     criteria: Mapping[str, "Leaderboard"] = field(default_factory=dict)
     doubts: tuple[str, ...] = ()
+    board: str | None = None
+    edition: int | None = None
+    findings: tuple[Finding, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return {
+            "board": self.board,
+            "edition": self.edition,
             "models": [asdict(standing) for standing in self.models],
             "battles": self.battles,
             "failed": self.failed,
@@ -153,6 +161,7 @@ class Leaderboard:
             "categories": {name: board.to_dict() for name, board in self.categories.items()},
             "criteria": {name: board.to_dict() for name, board in self.criteria.items()},
             "doubts": list(self.doubts),
+            "findings": [finding.to_dict() for finding in self.findings],
             "notes": list(self.notes),
         }
 
