@@ -1,9 +1,11 @@
 """The part of a database that may be given to others: no address, local path or voter's name."""
 
 import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,9 @@ from arena.storage.database import Connection, reading, register_rows
 from arena.storage.merge import write_rows
 
 _ADDRESS = re.compile(r"\b[a-z][a-z0-9+.-]{1,15}://[^\s\"'<>]+")
-# The folders of a path that starts at a root, a drive or a home. Its last name stays.
+# The folders of a path that starts at a root, a drive, a share or a home. Its last name stays.
 _FOLDERS = re.compile(
-    r"(?<![\w./<}-])(?:[A-Za-z]:|~|\.\.)?(?:[/\\][^\s/\\\"'][^/\\\"'\n,;:]*)+[/\\]"
+    r"(?<![\w./<}\\-])(?:[A-Za-z]:|~|\.\.|\\|(?=/))(?:[/\\][^\s/\\\"'][^/\\\"'\n,;:]*)+[/\\]"
 )
 
 _PACKED = {
@@ -88,30 +90,36 @@ def media_in(parts: str) -> Iterator[str]:
     return (part["digest"] for part in json.loads(parts) if not isinstance(part, str))
 
 
-def without_places(value: Any) -> Any:
-    """Text, or all text in a JSON value, without addresses and with only the last name of paths."""
-    if isinstance(value, dict):
-        return {without_places(name): without_places(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [without_places(item) for item in value]
-    if not isinstance(value, str):
-        return value
-    return _FOLDERS.sub("", _ADDRESS.sub("(an address)", value))
+def without_places(text: str) -> str:
+    """A name, setting or message without addresses, and with only the last name of paths."""
+    return _FOLDERS.sub("", _ADDRESS.sub("(an address)", text))
 
 
 def _remove_places(connection: Connection) -> None:
-    def in_json(text: str) -> str:
-        return json.dumps(without_places(json.loads(text)))
+    """Users' text and a judge's replies may look like paths. They lose only our own folders."""
+    own = _own_folders(connection)
+
+    def cell(text: str) -> str:
+        # A file with no suffix, such as /bin/sh, is a program that an answer may name.
+        is_file = os.path.isabs(text) and Path(text).suffix and os.path.isfile(text)
+        is_ours = is_file or text.startswith(own)
+        return without_places(text) if is_ours else text
 
     def in_columns(text: str) -> str:
-        """A column may be a reference answer, which a judge reads: only bare paths are changed."""
-        return json.dumps({name: _bare(cell) for name, cell in json.loads(text).items()})
+        return json.dumps({name: _in_json(cell, of) for name, of in json.loads(text).items()})
+
+    def in_settings(text: str) -> str:
+        settings = json.loads(text)
+        shared = _in_json(without_places, settings)
+        if isinstance(settings.get("rubric"), dict):
+            shared["rubric"] = _in_json(cell, settings["rubric"])
+        return json.dumps(shared)
 
     for table, column, change in (
         ("judges", "name", without_places),
-        ("judges", "settings", in_json),
-        ("runs", "stop", in_json),
-        ("runs", "notes", without_places),
+        ("judges", "settings", in_settings),
+        ("runs", "stop", in_settings),
+        ("runs", "notes", partial(_in_json, without_places)),
         ("failures", "cause", without_places),
         ("failures", "reply", without_places),
         ("prompts", "columns", in_columns),
@@ -125,19 +133,27 @@ def _remove_places(connection: Connection) -> None:
             connection.execute(
                 f"UPDATE packed_{table} SET {column} = new FROM changed WHERE {column} = old"
             )
-    # Replies quote the outputs, so only folders that are known to be this machine's are cut.
-    folders = connection.execute("SELECT DISTINCT parse_dirpath(path) FROM files").fetchall()
-    tops = {"/".join(Path(f).as_posix().split("/")[:3]) for (f,) in [*folders, (Path.home(),)]}
-    known = "|".join(re.escape(top) for top in sorted(tops) if top.strip("/"))
     connection.execute(
-        "UPDATE packed_verdicts SET reply = regexp_replace(reply, $1, '', 'g') WHERE reply ~ $2",
-        [rf"({known})/(\S*/)?", rf"(?s).*({known})/.*"],
+        r"UPDATE packed_verdicts SET reply = regexp_replace(reply, $1, '\1', 'g')"
+        " WHERE regexp_matches(reply, $1)",
+        [rf"(^|\W)(?:{'|'.join(map(re.escape, own))})(?:\S*[/\\])?"],
     )
 
 
-def _bare(cell: Any) -> Any:
-    if isinstance(cell, dict):
-        return {name: _bare(item) for name, item in cell.items()}
-    if isinstance(cell, list):
-        return [_bare(item) for item in cell]
-    return without_places(cell) if isinstance(cell, str) and _FOLDERS.match(cell) else cell
+def _own_folders(connection: Connection) -> tuple[str, ...]:
+    """The home folder and the tops of those that outputs were read from, each with its slash."""
+    read = connection.execute(
+        "SELECT parse_dirpath(path) FROM files UNION SELECT source FROM runs"
+    ).fetchall()
+    folders = [Path.home(), Path.cwd(), *(Path(folder) for (folder,) in read)]
+    tops = {Path(*folder.parts[:3]) for folder in folders if folder.is_absolute()}
+    return tuple(sorted(f"{top}{os.sep}" for top in tops))
+
+
+def _in_json(change: Callable[[str], str], value: Any) -> Any:
+    """Change every text in a JSON value."""
+    if isinstance(value, dict):
+        return {change(name): _in_json(change, item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_in_json(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value

@@ -17,6 +17,7 @@ from arena.core.hashing import digest_bytes
 from arena.jobs.export import export
 from arena.jobs.importing import import_
 from arena.storage.artifacts import load_artifacts, save_artifacts
+from arena.storage.battles import load_evidence
 from arena.storage.merge import TABLES
 from tests.fakes import FakeJudge, ratings, write_model
 from tests.sharing.votes import vote
@@ -153,6 +154,28 @@ def test_someone_else_joins_a_bundle(bundle, db, folder, tmp_path, command):
     )
     assert list(ratings(joined)) == ["newcomer", *ratings(board)]
     assert all("newcomer" in call or call[0] == "p0" for call in judge.calls)
+
+
+def test_users_text_arrives_unchanged_and_local_paths_do_not(run, folder, db, tmp_path):
+    texts = [
+        r"\frac{1}{2}\pi",
+        "/usr/bin/env python3",
+        "/bin/sh",
+        r"C:\Windows\a",
+        "/a/b/",
+        "~/x/y",
+    ]
+    texts += ["https://example.org/a/b", f"{folder}/references/7.txt"]
+    lines = [{"id": f"p{n}", "prompt": t[:20], "answer": t} for n, t in enumerate(texts)]
+    (folder / "prompts.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    judge = FakeJudge()
+    judge.settings["rubric"] = {"text": " or ".join(texts[:-1])}
+    run(judge)
+    export(db, tmp_path / "arena.zip")
+    import_(tmp_path / "arena.zip", db=(theirs := tmp_path / "theirs.duckdb"))
+    arrived = load_evidence(theirs)
+    assert list(arrived.prompts["answer"]) == [*texts[:-1], "7.txt"]
+    assert arrived.settings["judge_settings"] == judge.settings
 
 
 def test_images_that_are_gone_are_named(run, folder, db, tmp_path):
