@@ -48,7 +48,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from arena.suites.grasp.reward import GraspReward as GraspReward
     from arena.suites.mpie.scoring import mesh as mesh
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, so that `import arena` and `arena --help` stay instant.
 _HOMES = {

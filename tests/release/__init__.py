@@ -1,4 +1,4 @@
-"""What release 0.1.0 (commit db2182c) promised, seen only as a user sees it.
+"""What the first release (commit db2182c) promised, seen only as a user sees it.
 
 Each test describes something of today's code and holds it against a JSON file that the release
 wrote. An addition passes and a removal fails. Never edit those files: to pin more, put this folder
