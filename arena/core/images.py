@@ -3,9 +3,10 @@
 import io
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache, cached
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -37,16 +38,37 @@ class Picture:
         return Image.open(io.BytesIO(self.jpeg)).convert("RGB")
 
 
-def inspect_image(data: bytes, name: str) -> tuple[int, int, bool]:
+class Miniature(NamedTuple):
+    """A normalised image of `size`, with each square of `scale` pixels averaged into one."""
+
+    image: Image.Image
+    size: tuple[int, int]
+    scale: int
+
+
+_watchers: list[tuple[dict[str, Any], Callable[[Miniature], Any]]] = []
+
+
+@contextmanager
+def watching(results: dict[str, Any], measure: Callable[[Miniature], Any]) -> Iterator[None]:
+    """Fill `results`, by digest, with `measure` of each image that any thread decodes meanwhile."""
+    _watchers.append((results, measure))
+    try:
+        yield
+    finally:
+        _watchers.remove((results, measure))
+
+
+def inspect_image(data: bytes, name: str, digest: str) -> tuple[int, int, bool]:
     """Displayed width and height, and whether it is animated. Raises MediaError if damaged."""
     with _opened(data, name) as image:
-        width, height = image.size
+        width, height = _displayed_size(image)
         # A phone's JPEG may hold a second picture (MPO), and a TIFF several pages: still images.
         animated = image.format in ("GIF", "WEBP", "PNG") and getattr(image, "is_animated", False)
-        if _orientation(image) in (5, 6, 7, 8):
-            width, height = height, width
         if image.format == "PNG" and not animated:
             image.verify()  # Checksums find damage at a fraction of the cost of decoding.
+        elif _watchers and not animated:
+            _show_watchers(digest, _drafted(image), (width, height))
         else:
             image.draft(None, (1, 1))
             image.load()
@@ -56,7 +78,22 @@ def inspect_image(data: bytes, name: str) -> tuple[int, int, bool]:
 def load_image(media: Media, max_side: int | None = None) -> Image.Image:
     """The image upright, in 8-bit sRGB and flattened on white. Give `max_side` to bound memory."""
     with room_for_file(media.path), _opened(media.read(), media.path or "An image") as image:
-        return _shrunk(normalise(image), max_side or max(image.size))
+        upright = normalise(image)
+        _show_watchers(media.digest, upright, upright.size)
+        return _shrunk(upright, max_side or max(image.size))
+
+
+def load_miniature(media: Media) -> Miniature:
+    with room_for_file(media.path), _opened(media.read(), media.path or "An image") as image:
+        return miniature(_drafted(image), (media.width, media.height))
+
+
+def miniature(image: Image.Image, size: tuple[int, int] | None = None) -> Miniature:
+    """Of a normalised image. Give its full `size` if it was decoded at a fraction of that."""
+    size = size or image.size
+    scale = _scale(size)
+    rest = round(scale * image.width / size[0])
+    return Miniature(image.reduce(rest) if rest > 1 else image, size, scale)
 
 
 def normalise(image: Image.Image) -> Image.Image:
@@ -93,7 +130,32 @@ def picture(media: Media, max_side: int, /) -> Picture:
         plain = image.format == "JPEG" and image.mode == "RGB" and _orientation(image) == 1
         if plain and max(image.size) <= max_side and "icc_profile" not in image.info:
             return Picture(media.digest, data)  # A second compression would only add artefacts.
-        return encode(normalise(image), max_side)
+        upright = normalise(image)
+        _show_watchers(media.digest, upright, upright.size)
+        return encode(upright, max_side)
+
+
+def _show_watchers(digest: str, image: Image.Image, size: tuple[int, int]) -> None:
+    for results, measure in tuple(_watchers):
+        if digest not in results:
+            results[digest] = measure(miniature(image, size))
+
+
+def _scale(size: tuple[int, int]) -> int:
+    """One at which JPEG can be decoded, and that leaves enough detail to show blur."""
+    side = min(size)
+    return 1 if side < 128 else 2 if side < 384 else 4 if side < 1536 else 8
+
+
+def _drafted(image: Image.Image) -> Image.Image:
+    """Normalised. A JPEG is decoded straight to its miniature, which is several times quicker."""
+    scale = _scale(image.size)
+    image.draft(None, (image.width // scale, image.height // scale))
+    return normalise(image)
+
+
+def _displayed_size(image: Image.Image) -> tuple[int, int]:
+    return (image.height, image.width) if _orientation(image) in (5, 6, 7, 8) else image.size
 
 
 @contextmanager

@@ -14,17 +14,14 @@ from arena.core.video import inspect_video
 
 def media_from_bytes(data: bytes, name: str = "the given bytes") -> Media:
     """Check `data` and keep it in memory. `name` is for error messages."""
-    kind, width, height = _inspect(data, name)
-    return Media(kind, digest_bytes(data), width, height, data=data)
+    return Media(*_inspect(data, name), data=data)
 
 
 def media_from_file(path: str | Path) -> Media:
     """Check a file and keep its path, not its bytes. Raises MediaError if it cannot be shown."""
     path = os.path.abspath(path)
     with room_for_file(path):
-        data = read_file(path)
-        kind, width, height = _inspect(data, path)
-        return Media(kind, digest_bytes(data), width, height, path=path)
+        return Media(*_inspect(read_file(path), path), path=path)
 
 
 class FileEntry(NamedTuple):
@@ -52,14 +49,16 @@ class FileIndex:
         return entry.media
 
 
-def _inspect(data: bytes, name: str) -> tuple[Kind, int, int]:
+def _inspect(data: bytes, name: str) -> tuple[Kind, str, int, int]:
+    """Its kind, digest, width and height."""
     if not data:
         raise MediaError(f"{name} is empty. Generate it again, or remove it.")
+    digest = digest_bytes(data)
     if not _is_video_container(data):
-        width, height, animated = inspect_image(data, name)
+        width, height, animated = inspect_image(data, name, digest)
         if not animated:
-            return "image", width, height
-    return "video", *inspect_video(data, name)
+            return "image", digest, width, height
+    return "video", digest, *inspect_video(data, name)
 
 
 def _is_video_container(data: bytes) -> bool:

@@ -8,10 +8,10 @@ import math
 import struct
 import threading
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
@@ -19,9 +19,10 @@ from cachetools import LRUCache, cached
 from PIL import Image, ImageOps, ImageSequence
 
 from arena.core.errors import InputError, MediaError, require
-from arena.core.images import Picture, encode, normalise
+from arena.core.images import Picture, encode, miniature, normalise
 from arena.core.media import Media
 from arena.core.memory import room_for_file, room_for_pixels
+from arena.core.signatures import Signature, of_image, of_video
 
 MAX_FRAMES = 216_000  # An hour at 60 frames a second.
 MAX_SHOWN_FRAMES = 1024
@@ -67,15 +68,49 @@ def duration(media: Media) -> float:
         return float((timeline.end - timeline.starts[0]) * stream.time_base)
 
 
+def signature(media: Media) -> Signature:
+    """It decodes every frame."""
+    with room_for_file(media.path):
+        name = media.path or "A video"
+        return of_video(_sample(media.read(), name, MAX_FRAMES, lambda f: of_image(miniature(f))))
+
+
+# By digest: each frame's brightness if the clip flickers, and nothing if it does not.
+_flicker: LRUCache[str, bytes] = LRUCache(1_000_000)
+_flicker_lock = threading.Lock()
+
+
+def remember(signatures: Mapping[str, Signature]) -> None:
+    """Spare `flicker` the reading of these clips, by digest."""
+    with _flicker_lock:
+        for digest, clip in signatures.items():
+            _flicker[digest] = clip.brightness if clip.flickers else b""
+
+
+def flicker(media: Media) -> bytes:
+    """Each frame's brightness if this is a clip that flickers, and otherwise nothing. Blocking."""
+    if media.kind != "video":
+        return b""
+    if media.digest not in _flicker and (media.path or media.data):
+        with suppress(MediaError):  # Showing its frames will name the fault.
+            remember({media.digest: signature(media)})
+    with _flicker_lock:
+        return _flicker.get(media.digest, b"")
+
+
 _frames: LRUCache[object, tuple[Picture, ...]] = LRUCache(
     _CACHE_BYTES, lambda kept: sum(len(picture.jpeg) for picture in kept)
 )
 
 
 @cached(_frames, key=lambda media, *rest: (media.digest, *rest), condition=threading.Condition())
-def frames(media: Media, count: int, max_side: int, /) -> tuple[Picture, ...]:
+def frames(
+    media: Media, count: int, max_side: int, brightness: bytes = b"", /
+) -> tuple[Picture, ...]:
     """What is on screen in the middle of each of `count` equal spans, or all of a shorter video.
 
+    Even steps can miss every flash of a clip that flickers. Given its `brightness`, from `flicker`,
+    the spans show their darkest and their brightest frame by turns.
     Blocking; the latest 256 MB of results are remembered.
     """
     if not 1 <= count <= MAX_SHOWN_FRAMES:
@@ -85,7 +120,8 @@ def frames(media: Media, count: int, max_side: int, /) -> tuple[Picture, ...]:
         )
     with room_for_file(media.path):
         name = media.path or "A video"
-        return tuple(_sample(media.read(), name, count, partial(encode, max_side=max_side)))
+        keep = partial(encode, max_side=max_side)
+        return tuple(_sample(media.read(), name, count, keep, _extremes(brightness, count)))
 
 
 def play(path: Path, seconds: Iterable[float] | None = None) -> Iterator[tuple[float, Image.Image]]:
@@ -130,19 +166,21 @@ def _played(path: Path) -> Iterator[tuple[float, float, Callable[[], Image.Image
                 yield start, start + step, shown
 
 
-def _sample(data: bytes, name: str, count: int, keep: Callable[[Image.Image], T]) -> list[T]:
+def _sample(
+    data: bytes, name: str, count: int, keep: Callable[[Image.Image], T], chosen: Sequence[int] = ()
+) -> list[T]:
     """What `keep` makes of each of `count` frames, so that only one is held at full size."""
     if data.startswith(_ANIMATIONS):
         *starts, end = _animation_times(data, name)
         with _animation(data, name) as animation:
             kept = []
-            for number in _spread(starts, end, count):
+            for number in chosen or _spread(starts, end, count):
                 animation.seek(number)
                 kept.append(keep(normalise(animation.copy())))
             return kept
     with _opened(data, name) as stream:
         timeline = _timeline(stream, name)
-    numbers = _spread(timeline.starts, timeline.end, count)
+    numbers = list(chosen) or _spread(timeline.starts, timeline.end, count)
     try:
         return list(map(keep, _container_frames(data, name, timeline, numbers)))
     except MediaError:
@@ -158,6 +196,17 @@ def _spread(starts: Sequence[int], end: int, count: int) -> list[int]:
         return list(range(len(starts)))
     span = (end - starts[0]) / count
     return [bisect_right(starts, starts[0] + (k + 0.5) * span) - 1 for k in range(count)]
+
+
+def _extremes(brightness: bytes, count: int) -> list[int]:
+    """The darkest frame of the first span, the brightest of the second, and so on."""
+    if len(brightness) <= count:
+        return []
+    spans = pairwise(len(brightness) * k // count for k in range(count + 1))
+    return [
+        (max if k % 2 else min)(range(*span), key=brightness.__getitem__)
+        for k, span in enumerate(spans)
+    ]
 
 
 @contextmanager

@@ -1,0 +1,172 @@
+"""What is wrong with outputs that can be seen without a judge. Nothing here reads a file."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arena.core.content import Dataset, Output, Prompt
+from arena.core.findings import Finding
+from arena.core.signatures import Signature, group_equal
+
+KINDS = ("blank", "unchanged", "repeated", "identical", "frozen", "flicker")
+# From this share of a model's outputs on, the fault is the model's and not a stray bad output's.
+UNDERMINING_SHARE = 0.25
+# Sound models give the same short answer ("B", "Paris"), so it tells only if it is all they give.
+_SHORT_TEXT = 200
+
+_FAULTS = {
+    "blank": "blank",
+    "unchanged": "the same as the input",
+    "repeated": "the same as another of its outputs",
+    "frozen": "frozen, with nothing moving",
+    "flicker": "flickering",
+}
+
+
+class _Checked(NamedTuple):
+    """One output. `content` is equal for those that show the same; `fault` is its own, if any."""
+
+    prompt: Prompt
+    sample: str
+    content: Hashable
+    fault: str | None
+    short: bool
+
+    @property
+    def telling(self) -> bool:
+        """Whether it is news that another output equals it."""
+        return not self.short and self.fault not in ("blank", "unchanged")
+
+
+def find_faults(dataset: Dataset, signatures: Mapping[str, Signature]) -> list[Finding]:
+    """At most one finding for each model and kind.
+
+    `signatures` is keyed by the media's digests. Media that it lacks are equal only byte for byte.
+    """
+    prompts = {prompt.id: prompt for prompt in dataset.prompts}
+    # Sources come first, so that all copies of one fall into its group.
+    contents = (*dataset.prompts, *(output for _, output in sorted(dataset.outputs.items())))
+    digests = dict.fromkeys(media.digest for content in contents for media in content.media)
+    known = [digest for digest in digests if digest in signatures]
+    groups = group_equal([signatures[digest] for digest in known])
+    first_equal = {digest: known[group] for digest, group in zip(known, groups, strict=True)}
+
+    by_model: dict[str, list[_Checked]] = defaultdict(list)
+    for (prompt_id, model, _), output in dataset.outputs.items():
+        by_model[model].append(_checked(prompts[prompt_id], output, signatures, first_equal))
+
+    findings = list(_identical(by_model))
+    for model, outputs in by_model.items():
+        for kind, fault in _FAULTS.items():
+            hit = (
+                _repeated(outputs)
+                if kind == "repeated"
+                else [o for o in outputs if o.fault == kind]
+            )
+            if hit:
+                findings.append(_finding(kind, model, hit, len(outputs), fault))
+    return sorted(findings, key=lambda finding: (finding.model, KINDS.index(finding.kind)))
+
+
+def _checked(
+    prompt: Prompt,
+    output: Output,
+    signatures: Mapping[str, Signature],
+    first_equal: Mapping[str, str],
+) -> _Checked:
+    text, media = " ".join(output.text.split()), output.media
+    shown = tuple(first_equal.get(each.digest, each.digest) for each in media)
+    seen = [signatures[each.digest] for each in media if each.digest in signatures]
+    if media:
+        sources = {first_equal.get(each.digest, each.digest) for each in prompt.media}
+        blank, unchanged = any(each.blank for each in seen), sources.issuperset(shown)
+    else:
+        blank, unchanged = not text, text == " ".join(prompt.text.split())
+    faults = {
+        "blank": blank,
+        "unchanged": unchanged,
+        "frozen": any(each.frozen for each in seen),
+        "flicker": any(each.flickers for each in seen),
+    }
+    fault = next((kind for kind, found in faults.items() if found), None)
+    short = not media and len(text) < _SHORT_TEXT
+    return _Checked(prompt, output.sample, (text, *shown), fault, short)
+
+
+def _repeated(outputs: Sequence[_Checked]) -> list[_Checked]:
+    """Equal samples of one prompt, and equal outputs for prompts that differ."""
+    copies = Counter(output.content for output in outputs)
+    twins = [output for output in outputs if copies[output.content] > 1]
+    samples = Counter((output.content, output.prompt.id) for output in twins)
+    # Two ids may hold one prompt, and then one seed rightly gives one picture.
+    asked = Counter((output.content, output.prompt.digest) for output in twins)
+    repeated = [
+        output
+        for output in twins
+        if samples[output.content, output.prompt.id] > 1
+        or asked[output.content, output.prompt.digest] < copies[output.content]
+    ]
+    if len(copies) == 1:
+        return [output for output in repeated if output.fault not in ("blank", "unchanged")]
+    return [output for output in repeated if output.telling]
+
+
+def _identical(by_model: Mapping[str, Sequence[_Checked]]) -> Iterator[Finding]:
+    """Each model beside the one that it equals most, on the prompts that both have."""
+    models = sorted(by_model)
+    if len(models) < 2:
+        return
+    rows = [by_model[model] for model in models]
+    equal = _shared([[(o.prompt.id, o.content) for o in row] for row in rows])
+    telling = _shared([[(o.prompt.id, o.content) for o in row if o.telling] for row in rows])
+    asked = _shared([[o.prompt.id for o in row] for row in rows])
+    shares = equal / np.maximum(asked, 1)
+    texts = np.array([[all(o.short for o in row)] for row in rows])
+    wholly = texts & (shares == 1)
+    # Short answers that agree by right must not swell a stray match into an alarm.
+    mostly_short = np.array([[2 * sum(o.short for o in row) > len(row)] for row in rows])
+    counts = np.where(wholly | (telling > 0) & (~mostly_short | (shares == 1)), equal, 0)
+    for place in np.flatnonzero(counts.any(axis=1)):
+        large = (counts[place] > 0) & (shares[place] >= UNDERMINING_SHARE)
+        other = int(np.argmax(counts[place] * large if large.any() else counts[place]))
+        theirs = {(output.prompt.id, output.content) for output in rows[other]}
+        hit = [output for output in rows[place] if (output.prompt.id, output.content) in theirs]
+        yield _finding(
+            "identical",
+            models[place],
+            hit,
+            int(asked[place, other]),
+            f"the same as {models[other]}'s",
+            model=models[other],
+            models=[models[each] for each in np.flatnonzero(large)] or [models[other]],
+        )
+
+
+def _shared(rows: Sequence[Sequence[Hashable]]) -> Any:
+    """For each two rows, how many items of the first the second has too. The diagonal is 0."""
+    from scipy.sparse import csr_array
+
+    numbers: dict[Hashable, int] = {}
+    columns = [numbers.setdefault(item, len(numbers)) for row in rows for item in row]
+    places = np.repeat(np.arange(len(rows)), [len(row) for row in rows]), np.array(columns, int)
+    counts = csr_array((np.ones(len(columns), int), places), shape=(len(rows), len(numbers) + 1))
+    shared = (counts @ counts.sign().T).toarray()
+    np.fill_diagonal(shared, 0)
+    return shared
+
+
+def _finding(
+    kind: str, name: str, hit: Sequence[_Checked], total: int, fault: str, **details: object
+) -> Finding:
+    verb = "is" if len(hit) == 1 else "are"
+    return Finding(
+        kind,
+        name,
+        len(hit),
+        f"{len(hit):,} of {total:,} outputs of {name} {verb} {fault}.",
+        undermines=len(hit) >= UNDERMINING_SHARE * total,
+        outputs=tuple(sorted((output.prompt.id, output.sample) for output in hit)),
+        details={"of": total, **details},
+    )

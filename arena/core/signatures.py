@@ -1,0 +1,182 @@
+"""A few numbers that stand for a picture or a clip, and that saving it again hardly moves."""
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from arena.core.images import Miniature
+
+# Signatures are cached under this name: change it when the same pixels give other numbers.
+SIGNATURES = "signatures-1"
+
+_SIDE = 32
+_REGIONS = 4
+# A view of one picture: 32 x 32 cells of brightness, 16 x 16 of each of two colour differences,
+# and the amount of fine detail in 4 x 4 regions.
+_LIGHT = slice(0, _SIDE**2)
+_COLOUR = slice(_LIGHT.stop, _LIGHT.stop + _SIDE**2 // 2)
+_DETAIL = slice(_COLOUR.stop, _COLOUR.stop + _REGIONS**2)
+_HEADER = struct.Struct("<IIIB")
+
+# All limits are in levels of 255. docs/measurements.md says how they were chosen.
+_FLAT = 4
+_STILL = 6
+_CELL_NOISE = 3
+_PIXEL_NOISE = 40  # What compression adds to a cell, times the cell's width in pixels.
+_MEAN_SHARE = 0.25  # Of what one cell may differ by, for the mean of all.
+_DETAIL_NOISE = 10
+_OUTLINE_NOISE = 3
+_FLASH = 6
+_FLASH_SHARE = 0.15  # Of the brighter frame's level.
+_FLASH_FRAMES = 4
+
+Levels = NDArray[np.uint8]
+
+
+class Signature(NamedTuple):
+    """An image has one view. A clip has the mean of all its frames' views, and three of those.
+
+    brightness: a byte for each frame of a clip.
+    motion: the most that one cell changes over a clip.
+    """
+
+    width: int
+    height: int
+    views: bytes
+    brightness: bytes = b""
+    motion: int = 0
+
+    def to_bytes(self) -> bytes:
+        header = _HEADER.pack(self.width, self.height, len(self.views), self.motion)
+        return header + self.views + self.brightness
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        width, height, length, motion = _HEADER.unpack_from(data)
+        end = _HEADER.size + length
+        return cls(width, height, data[_HEADER.size : end], data[end:], motion)
+
+    @property
+    def blank(self) -> bool:
+        """One colour all over. Fine noise has even cells too, but it has detail."""
+        light = self.views[_LIGHT]
+        if abs(light[0] - light[len(light) // 2 + _SIDE // 2]) > _FLAT:  # Spares most the rest.
+            return False
+        views = _levels([self])[0]
+        colours = views[:, _COLOUR].reshape(len(views), 2, -1)
+        spread = max(np.ptp(views[:, _LIGHT], axis=1).max(), np.ptp(colours, axis=2).max())
+        return bool(spread <= _FLAT and views[:, _DETAIL].max() <= 4 * _DETAIL_NOISE)
+
+    @property
+    def frozen(self) -> bool:
+        return bool(self.brightness) and self.motion <= _STILL
+
+    @property
+    def flickers(self) -> bool:
+        """The brightness jumps and soon jumps back, again and again. A cut jumps only once."""
+        if not self.brightness:
+            return False
+        levels = np.frombuffer(self.brightness, np.uint8).astype(int)
+        steps = np.diff(levels)
+        least = np.maximum(_FLASH, _FLASH_SHARE * np.maximum(levels[1:], levels[:-1]))
+        jumps = np.flatnonzero(np.abs(steps) > least)
+        back = (steps[jumps[1:]] * steps[jumps[:-1]] < 0) & (np.diff(jumps) <= _FLASH_FRAMES)
+        return int(back.sum()) >= max(2, len(levels) // 16)
+
+
+def of_image(miniature: Miniature) -> Signature:
+    image, (width, height), scale = miniature
+    # The last row and column of a miniature may stand for fewer pixels than the others.
+    box = (0, 0, min(image.width, width / scale), min(image.height, height / scale))
+    cells = image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, box).convert("YCbCr")
+    light, blue, red = cells.split()
+    parts = (light, blue.reduce(2), red.reduce(2))
+    return Signature(width, height, b"".join(part.tobytes() for part in parts) + _detail(image))
+
+
+def of_video(frames: Sequence[Signature]) -> Signature:
+    """From the signature of every frame."""
+    views = _levels(frames)[:, 0]
+    moments = [len(views) * sixth // 6 for sixth in (1, 3, 5)]
+    kept = np.vstack([views.mean(axis=0).round(), views[moments]]).astype(np.uint8)
+    brightness = views[:, _LIGHT].mean(axis=1).round().astype(np.uint8)
+    motion = int(np.ptp(views[:, : _COLOUR.stop], axis=0).max())
+    return Signature(*frames[0][:2], kept.tobytes(), brightness.tobytes(), motion)
+
+
+def group_equal(signatures: Sequence[Signature]) -> NDArray[np.intp]:
+    """For each, the place of the first that shows the same, which may be its own.
+
+    Only those whose outlines are near are compared, and each group is looked up once.
+    """
+    from scipy.spatial import KDTree
+
+    groups = np.arange(len(signatures))
+    if len(signatures) < 2:
+        return groups
+    batches = (signatures[start : start + 4096] for start in range(0, len(signatures), 4096))
+    outlines = np.vstack([_outlines(batch) for batch in batches])
+    # A tree cannot split equal points, and would compare each of them with all the others.
+    points, point_of, sharing = np.unique(outlines, axis=0, return_inverse=True, return_counts=True)
+    point_of = point_of.ravel()
+    reach = _OUTLINE_NOISE + 0.5
+    gaps, _ = KDTree(points).query(points, k=[2], p=np.inf, distance_upper_bound=reach)
+    crowded = np.flatnonzero((np.isfinite(gaps[:, 0]) | (sharing > 1))[point_of])
+    tree = KDTree(outlines[crowded])
+    waiting = np.ones(len(signatures), dtype=bool)
+    for first in crowded:
+        if not waiting[first]:
+            continue
+        waiting[first] = False
+        near = crowded[tree.query_ball_point(outlines[first], reach, p=np.inf)]
+        near = near[waiting[near]]
+        if len(near):
+            same = near[_shows_the_same(signatures[first], [signatures[place] for place in near])]
+            groups[same], waiting[same] = first, False
+    return groups
+
+
+def _shows_the_same(one: Signature, others: Sequence[Signature]) -> NDArray[np.bool_]:
+    """No cell may differ by more than compression explains, so a small edit tells."""
+    gaps = np.abs(_levels(others).astype(np.int16) - _levels([one]))
+    sizes = np.array([(other.width, other.height) for other in others])
+    cell = np.minimum(sizes.min(axis=1), min(one.width, one.height)) / _SIDE
+    noise = _CELL_NOISE + _PIXEL_NOISE / np.maximum(cell, 2)
+    cells = gaps[:, :, : _COLOUR.stop]
+    same = (cells.max(axis=(1, 2)) <= noise) & (cells.mean(axis=(1, 2)) <= _MEAN_SHARE * noise)
+    # Blur and grain leave the cells as they are. Detail can be compared only at one size.
+    resized = (sizes != (one.width, one.height)).any(axis=1)
+    as_sharp = gaps[:, :, _DETAIL].mean(axis=(1, 2)) <= _DETAIL_NOISE / 4
+    return np.asarray(same & (resized | as_sharp))
+
+
+def _outlines(signatures: Sequence[Signature]) -> NDArray[np.int16]:
+    """The brightness of 4 x 4 regions, and a number that keeps unlike kinds far apart."""
+    light = np.frombuffer(b"".join(each.views[_LIGHT] for each in signatures), np.uint8)
+    step = _SIDE // _REGIONS
+    regions = light.reshape(-1, _REGIONS, step, _REGIONS, step).mean(axis=(2, 4))
+    kinds = [100 * (bool(each.brightness) + each.frozen + 2 * each.flickers) for each in signatures]
+    return np.column_stack([regions.reshape(len(kinds), -1).round(), kinds]).astype(np.int16)
+
+
+def _detail(image: Image.Image) -> bytes:
+    """How much each pixel differs from its neighbours, on a log scale: 32 steps to a doubling."""
+    light = np.asarray(image.convert("L"), np.int16)
+    if min(light.shape) < _REGIONS + 2:
+        return bytes(_REGIONS**2)
+    around = light[:-2, 1:-1] + light[2:, 1:-1] + light[1:-1, :-2] + light[1:-1, 2:]
+    edges = np.abs(4 * light[1:-1, 1:-1] - around)
+    rows, columns = edges.shape[0] // _REGIONS, edges.shape[1] // _REGIONS
+    bands = edges[: rows * _REGIONS, : columns * _REGIONS].reshape(_REGIONS, rows, -1)
+    sums = bands.sum(axis=1, dtype=np.int32).reshape(_REGIONS**2, columns).sum(axis=1)
+    return bytes(np.rint(32 * np.log2(1 + sums / (rows * columns) / 8)).astype(np.uint8))
+
+
+def _levels(signatures: Sequence[Signature]) -> Levels:
+    """By signature, view and number. They must be all images or all clips."""
+    joined = b"".join(each.views for each in signatures)
+    return np.frombuffer(joined, np.uint8).reshape(len(signatures), -1, _DETAIL.stop)
