@@ -69,7 +69,9 @@ def _rows(
     sizes = {"max_side": spec.max_side or rubric.max_side, "frames": spec.frames or rubric.frames}
     winner, loser = (example.a, example.b) if example.pair.chosen == "a" else (example.b, example.a)
     for label, first, second in zip(form.labels, (winner, loser), (loser, winner), strict=True):
-        shown = show(form.fill(example.prompt, {"first": first, "second": second}), **sizes)
+        shown = show(
+            form.fill(example.prompt, {"first": first, "second": second}), (first, second), **sizes
+        )
         content = [
             {"type": "text", "text": part} if isinstance(part, str) else {"type": "image"}
             for part in shown

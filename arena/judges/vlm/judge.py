@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-from arena.core import images
+from arena.core import images, video
 from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import InputError, VerdictError, listed
 from arena.core.images import Picture
@@ -39,17 +39,23 @@ def harmless(text: str) -> str:
     return _TOKEN_START.sub("\\g<0>\u200b", _SURROGATE.sub("\ufffd", text))
 
 
-def show(parts: Sequence[Part], *, max_side: int, frames: int) -> tuple[str | Picture, ...]:
-    """The parts as a model gets them. Blocking. Blank text is dropped: some servers refuse it."""
+def show(
+    parts: Sequence[Part], outputs: Sequence[Output] = (), *, max_side: int, frames: int
+) -> tuple[str | Picture, ...]:
+    """The parts as a model gets them. Blocking. Blank text is dropped: some servers refuse it.
+
+    Clips of `outputs` show their flicker, if they have any. Input clips are not searched for it.
+    """
     shown: list[str | Picture] = []
     for part in parts:
         if isinstance(part, str):
             if part.strip():
                 shown.append(harmless(part))
         elif part.kind == "video":
-            from arena.core import video
-
-            shown.extend(video.frames(part, frames, max_side))
+            judged = any(part in output.media for output in outputs)
+            shown.extend(
+                video.frames(part, frames, max_side, video.flicker(part) if judged else b"")
+            )
         else:
             shown.append(images.picture(part, max_side))
     return tuple(shown)
@@ -110,8 +116,12 @@ class VlmJudge(BaseJudge):
         return all(column_text(prompt, name) for name in self._columns)
 
     def annotation(self, prompt: Prompt, output: Output) -> str:
-        """The columns that the rubric shows, since a prompt's hash leaves its columns out."""
-        return json.dumps([column_text(prompt, c) for c in self._columns]) if self._columns else ""
+        """The columns that the rubric shows, since a prompt's hash leaves its columns out.
+
+        A clip that flickers is shown by other frames, so its verdicts are stored apart.
+        """
+        read = json.dumps([column_text(prompt, c) for c in self._columns]) if self._columns else ""
+        return f"{read}flicker" if any(map(video.flicker, output.media)) else read
 
     def notes(self, dataset: Dataset) -> tuple[str, ...]:
         notes = []
@@ -155,7 +165,7 @@ class VlmJudge(BaseJudge):
 
     async def _question(self, prompt: Prompt, shown: Sequence[Output]) -> Question:
         form = self._form
-        content = await asyncio.to_thread(show, self._message(prompt, shown), **self._sizes)
+        content = await asyncio.to_thread(show, self._message(prompt, shown), shown, **self._sizes)
         return Question(
             content, form.prefill, form.labels, self._max_tokens, self._temperature, prompt.digest
         )
