@@ -21,6 +21,12 @@ for name in ("OPENAI_BASE_URL", "OPENAI_BASE_URLS", "OPENAI_API_KEY", "OPENAI_AP
     os.environ.pop(name, None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_state(tmp_path_factory):
+    """Keep the receipts of written files out of the user's home."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def data():
     """Third-party sample data, which the project does not ship."""

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from arena.core.errors import InputError
 from arena.core.hashing import digest_bytes, digest_json
 from arena.formats.files import check_shape
-from arena.formats.writing import replacing
+from arena.formats.writing import drafting
 
 Embedded = Literal["keep", "spill", "skip"]
 
@@ -44,7 +44,7 @@ def spill(data: bytes) -> str:
     """Put embedded bytes in a file named by their hash, so that nothing need hold them."""
     path = _cache() / digest_bytes(data)
     if not path.is_file() or path.stat().st_size != len(data):
-        with replacing(path) as draft:
+        with drafting(path) as draft:
             draft.write_bytes(data)
     return str(path)
 
@@ -69,7 +69,7 @@ def _spilled_columns(file: pq.ParquetFile, path: Path, names: list[str]) -> dict
     for batch in file.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
         for name, cells in batch.to_pydict().items():
             columns[name] += [_spilled(cell, made) for cell in cells]
-    with replacing(memo) as draft:
+    with drafting(memo) as draft:
         draft.write_text(json.dumps([columns, made], default=str), encoding="utf-8")
     return columns
 

@@ -1,10 +1,10 @@
-"""Tables out: whole or not at all, and safe to open in a spreadsheet."""
+"""Files out: whole or not at all, and never over a user's work. Tables are spreadsheet-safe."""
 
+import hashlib
 import json
 import math
-import os
 import re
-import threading
+import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,8 +12,10 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
+from platformdirs import user_state_path
 
 from arena.core.errors import InputError
+from arena.core.hashing import digest_json
 from arena.formats.delimited import FORMULA
 
 Batch: TypeAlias = pd.DataFrame | pa.RecordBatch | pa.Table
@@ -34,20 +36,73 @@ def write_table(rows: Batch | Iterable[Batch], path: str | Path) -> int:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft beside `path`, which takes its place only if all went well."""
-    draft = path.with_name(f".{os.getpid()}-{threading.get_ident()}-{path.name}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    """`drafting`, for a file that the user named. It destroys no work: see `check_replaceable`."""
+    with drafting(path) as draft:
         yield draft
-        draft.replace(path)
+        # Checked as late as can be, since somebody may have saved the file meanwhile.
+        new, old = _receipt(path, draft), _receipt(path, path)
+        if new != old:
+            check_replaceable(path)
+        with suppress(OSError):  # Without its receipt the file is only refused next time.
+            new.parent.mkdir(parents=True, exist_ok=True)
+            new.touch()
+    if new != old:
+        with suppress(OSError):
+            old.unlink()
+
+
+def check_replaceable(*paths: Path | None) -> None:
+    """Stop unless each path is free, empty, or just as `replacing` left it.
+
+    A job calls this before its costly work.
+    """
+    for path in filter(None, paths):
+        with _explained(path):
+            if path.is_dir():
+                raise InputError(f"{path} is a folder. Name a file.")
+            if path.exists() and path.stat().st_size and not _receipt(path, path).exists():
+                raise InputError(
+                    f"{path} would be lost: arena did not write it, or it has changed since. "
+                    "Write to another name, or move or delete it first."
+                )
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """Yields a draft beside `path`, which takes its place only if all went well.
+
+    It replaces whatever is there, so it is for arena's own folders, such as its caches.
+    """
+    target = path.resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}{path.suffix}")
+    try:
+        with _explained(path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            yield draft
+            draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _receipt(path: Path, content: Path) -> Path:
+    """An empty file, whose presence says that arena wrote the bytes of `content` to `path`."""
+    digest = None
+    if content.is_file():
+        with content.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return user_state_path("arena") / "written" / digest_json([str(path.resolve()), digest])
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(
             f"{path} cannot be written: {error.strerror or error}. Check the folder's "
             "permissions and the disk's free space."
         ) from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def _csv(batches: Iterable[Batch], path: Path) -> Iterator[int]:

@@ -26,7 +26,7 @@ from arena.core.hashing import digest_bytes, digest_json
 from arena.core.media import MAX_FILE_BYTES, read_file
 from arena.core.media_files import FileIndex
 from arena.formats.cells import MEDIA_SUFFIXES
-from arena.formats.writing import replacing
+from arena.formats.writing import drafting, replacing
 from arena.storage import schema
 from arena.storage.merge import TABLES
 from arena.storage.sharing import unload_shared
@@ -120,7 +120,7 @@ def _unpack(path: Path, tables: Path, media: Path, added: list[Path]) -> None:
                 raise _refused(path, f"{name} does not have its stated size and hash")
             if name not in _TABLES and not target.exists():
                 added.append(target)
-            with replacing(target) as draft:
+            with drafting(target) as draft:
                 draft.write_bytes(data)
             if name not in _TABLES:
                 files.media(target)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from arena.core.errors import InputError
-from arena.formats.writing import write_table
+from arena.formats.writing import check_replaceable, write_table
 from arena.jobs.bundles import write_bundle
 from arena.storage.battles import load_evidence
 from arena.storage.dump import contents, dump, dump_votes
@@ -47,6 +47,7 @@ def export(
     db, out = Path(db), Path(out)
     if table not in TABLES:
         raise InputError(f"There is no table {table!r}. Use one of: {', '.join(TABLES)}.")
+    check_replaceable(out)
     if out.suffix.lower() == ".zip":
         if table != "battles" or sample is not None:
             raise InputError(f"{out} gets the whole arena. Leave --table and --sample out.")

@@ -17,7 +17,7 @@ from arena.formats import files
 from arena.formats.columns import numbers, text_of, texts
 from arena.formats.prompts import load_prompts
 from arena.formats.tables import as_table, read_table
-from arena.formats.writing import write_table
+from arena.formats.writing import replacing, write_table
 from arena.jobs import sources
 
 CLEAN = "id,model,score\n007,NA,1.5\n007,Café,-2\n8,NA,1200.25\n"
@@ -231,7 +231,8 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
         yield pd.DataFrame({"a": [1]})
         raise OSError(28, "No space left on device")
 
-    (tmp_path / "t.csv").write_text("old")
+    with replacing(tmp_path / "t.csv") as draft:
+        draft.write_text("old")
     with pytest.raises(InputError, match="No space left"):
         write_table(batches(), tmp_path / "t.csv")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("t.csv", "old")]

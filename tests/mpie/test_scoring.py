@@ -207,6 +207,10 @@ def test_an_overlay_stays_in_its_folder(mesh, scenes, tmp_path):
     mesh(write_lines(tmp_path / "table.jsonl", [row]), *options, "--overlays", "drawn")
     (path,) = tmp_path.rglob("*.overlay.jpg")
     assert path.relative_to(tmp_path).parts == ("drawn", "%2E.", "%2E.%2F..%2Fx.overlay.jpg")
+    mesh(tmp_path / "table.jsonl", *options, "--overlays", "drawn")
+    path.write_bytes(b"marked up by hand")
+    with pytest.raises(InputError, match="would be lost"):
+        mesh(tmp_path / "table.jsonl", *options, "--overlays", "drawn")
 
 
 def test_samples_are_scored_apart_and_each_prompt_weighs_the_same(mesh, scenes):

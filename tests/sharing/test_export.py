@@ -53,7 +53,7 @@ def test_a_voting_sheet_hides_the_verdict_and_reads_back(run, db, tmp_path):
     sheet.assign(winner=better.map({True: "a", False: "b"})).to_csv(out, index=False)
     assert next(iter(ratings(arena.leaderboard(out)))) == "best"
     with pytest.raises(arena.InputError, match="has 40 battles"):
-        export(db, out, sample=41)
+        export(db, tmp_path / "more.csv", sample=41)
 
 
 def test_status_and_export_from_the_command_line(run, db, command):

@@ -11,7 +11,7 @@ from arena.core.images import load_image
 from arena.core.media import Media
 from arena.core.media_files import FileIndex
 from arena.core.pixels import media_from_pixels
-from arena.formats.writing import replacing
+from arena.formats.writing import drafting
 
 
 def cut_grids(dataset: Dataset, side: int, files: FileIndex) -> Dataset:
@@ -39,7 +39,7 @@ def _tiles(grid: Media, side: int) -> list[Path]:
         for number, path in enumerate(paths):
             left, top = number % side * width, number // side * height
             tile = image.crop((left, top, left + width, top + height))
-            with replacing(path) as draft:
+            with drafting(path) as draft:
                 # Not compressed, so that the hash is the same with any version of zlib.
                 draft.write_bytes(media_from_pixels(tile, str(grid.path)).read())
     return paths

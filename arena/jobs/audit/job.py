@@ -19,6 +19,7 @@ from arena.core.tasks import wait_for
 from arena.core.usage import NO_USAGE, Usage
 from arena.core.verdicts import Verdict
 from arena.formats.choices import Columns, shared
+from arena.formats.writing import check_replaceable
 from arena.jobs.audit import PAIR_WRITER, VERDICT_WRITER
 from arena.jobs.audit.benchmarks import load_pairs, sampled
 from arena.jobs.audit.live import Matches, ask, checked_matches
@@ -126,6 +127,7 @@ def _check_unused(outputs: Sequence[_File | None], inputs: Sequence[_File | None
     for path in map(Path, filter(None, outputs)):
         if path.suffix.lower() != ".json" or path.resolve() in used:
             raise InputError(f"{path} will not be written. Name a .json file that is not in use.")
+        check_replaceable(path)
         used.add(path.resolve())
 
 

@@ -112,12 +112,17 @@ async def pick(
 
 
 def check_tables(winners: Path | None, pairs: Path | None) -> None:
-    """Find a mistyped name before the calls are paid for."""
-    if winners and winners == pairs:
+    """Find a mistyped or taken name before the calls are paid for."""
+    if not (winners or pairs):
+        return
+    from arena.formats.writing import check_replaceable
+
+    if winners and pairs and winners.resolve() == pairs.resolve():
         raise InputError(f"--out and --pairs both name {pairs}. Give each its own file.")
     for path in filter(None, (winners, pairs)):
         if path.suffix.lower() not in _TABLES:
             raise InputError(f"{path} names no format. End it with one of: {', '.join(_TABLES)}.")
+    check_replaceable(winners, pairs)
 
 
 def write_tables(picks: Sequence[Pick], winners: Path | None, pairs: Path | None) -> None:
@@ -126,13 +131,16 @@ def write_tables(picks: Sequence[Pick], winners: Path | None, pairs: Path | None
     for path, rows_of in ((winners, _winner_rows), (pairs, _pair_rows)):
         if path is None:
             continue
-        if not (rows := rows_of(made)):
-            logger.warning("%s is not written: the judge preferred no sample to another.", path)
-            continue
         import pandas as pd
 
-        from arena.formats.writing import write_table
+        from arena.formats.writing import check_replaceable, write_table
 
+        if not (rows := rows_of(made)):
+            logger.warning("%s is not written: the judge preferred no sample to another.", path)
+            if made:  # An earlier run's file would pass for this one's.
+                check_replaceable(path)
+                path.unlink(missing_ok=True)
+            continue
         table = pd.DataFrame(rows)
         if not table["input_images"].map(len).any():
             del table["input_images"]

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from arena.core.errors import InputError
+from arena.formats.writing import drafting
 from arena.jobs.demo.scenes import SCENES
 
 # Best first.
@@ -74,7 +75,5 @@ def _png(image: Image.Image) -> bytes:
 
 def _write_new(path: Path, data: bytes) -> None:
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.partial")
-        partial.write_bytes(data)
-        partial.rename(path)
+        with drafting(path) as draft:
+            draft.write_bytes(data)

@@ -10,6 +10,7 @@ from typing import Any
 from arena.core.content import Task
 from arena.core.errors import InputError
 from arena.core.images import Picture
+from arena.formats.writing import drafting
 from arena.jobs.audit import PAIR_WRITER
 from arena.jobs.train.examples import Example
 from arena.judges.spec import JudgeSpec
@@ -40,18 +41,11 @@ def write(
     # Hugging Face reads a folder of pictures by its metadata.jsonl, and plain rows by any name.
     with_pictures = any(each.prompt.media or each.a.media or each.b.media for each in kept)
     table = folder / "train" / ("metadata.jsonl" if with_pictures else "pairs.jsonl")
-    try:
-        table.parent.mkdir(parents=True)
-        with table.open("w", encoding="utf-8") as file:
-            for each in kept:
-                for row, pictures in _rows(each, rubric, spec):
-                    names = [_saved(picture, table.parent) for picture in pictures]
-                    print(
-                        json.dumps(row | ({"file_names": names} if with_pictures else {})),
-                        file=file,
-                    )
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}.") from None
+    with drafting(table) as draft, draft.open("w", encoding="utf-8") as file:
+        for each in kept:
+            for row, pictures in _rows(each, rubric, spec):
+                names = [_saved(picture, table.parent) for picture in pictures]
+                print(json.dumps(row | ({"file_names": names} if with_pictures else {})), file=file)
     tested = [each.pair for each in decided if each.prompt.digest in held_out]
     resolve_name(PAIR_WRITER)(tested, folder / "held-out.json")
     return (

@@ -14,6 +14,7 @@ from arena.core.errors import InputError, JudgeError, listed
 from arena.core.tasks import wait_for
 from arena.formats.choices import Columns
 from arena.formats.sources import split_reference
+from arena.formats.writing import check_replaceable
 from arena.jobs.audit.benchmarks import load_pairs
 from arena.jobs.audit.live import ask, checked_matches
 from arena.jobs.train import dataset as datasets
@@ -148,8 +149,9 @@ def _check(request: TrainRequest) -> None:
     read = [request.outputs, request.db, request.prompts, request.human]
     read += [name.partition(":")[2] or name for name in spec.judges]
     paths = {split_reference(str(path))[0].resolve() for path in read if path}
-    if out is not None and (out.is_dir() or out.resolve() in paths):
-        raise InputError(f"{out} is a folder or one of the inputs. Name another file with --out.")
+    if out is not None and out.resolve() in paths:
+        raise InputError(f"{out} is one of the inputs. Name another file with --out.")
+    check_replaceable(out)
 
 
 def load_examples(request: TrainRequest) -> tuple[Task, list[Example], list[str]]:

@@ -19,6 +19,7 @@ from PIL import Image, ImageDraw, ImageFont
 from arena.core.errors import InputError, listed, require
 from arena.core.media import VIDEO_SUFFIXES
 from arena.core.video import play
+from arena.formats.writing import check_replaceable, replacing
 from arena.suites.grasp.events import detect
 from arena.suites.grasp.questions import LETTERS, Clip, Draft, deal_letters, draft_clips, statement
 from arena.suites.grasp.tracks import (
@@ -119,6 +120,11 @@ def _check_out(out: Path) -> None:
     taken = [name for name in ("json", "video", *_TRAINING_FILES) if (out / name).exists()]
     if taken and not (out / _EVENTS_FILE).exists():
         raise InputError(f"{out} already holds {listed(taken)}. Name a new folder with --out.")
+    check_replaceable(*_mined_before(out), *(out / n for n in (_EVENTS_FILE, *_TRAINING_FILES)))
+
+
+def _mined_before(out: Path) -> list[Path]:
+    return [*out.glob("json/[0-9]*-*s-*.json"), *out.glob("video/[0-9]*-*s.mp4")]
 
 
 @contextmanager
@@ -131,11 +137,12 @@ def _drafting(out: Path) -> Iterator[Path]:
             for part in ("json", "video"):
                 (folder / part).mkdir()
             yield folder
-            for old in (*out.glob("json/[0-9]*-*s-*.json"), *out.glob("video/[0-9]*-*s.mp4")):
+            _check_out(out)
+            for old in _mined_before(out):
                 old.unlink()
             for file in sorted(folder.rglob("*.*")):
-                (new := out / file.relative_to(folder)).parent.mkdir(exist_ok=True)
-                file.replace(new)
+                with replacing(out / file.relative_to(folder)) as draft:
+                    file.replace(draft)
     except OSError as error:
         raise InputError(
             f"{out} cannot be written: {error.strerror}. Name another folder."

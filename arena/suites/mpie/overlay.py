@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
-from arena.core.errors import InputError
 from arena.core.hashing import digest_json
 from arena.core.images import load_image
 from arena.core.media import Media
+from arena.formats.writing import replacing
 from arena.suites.mpie.bodies import Bodies, Floats
 from arena.suites.mpie.cache import Cache, Sighting
 from arena.suites.mpie.masks import BONES, Mask, find_leftovers
@@ -47,13 +47,8 @@ def save_overlay(cache: Cache, subject: Subject, caption: str, folder: Path, key
     *folders, name = map(_file_name, filter(None, (key.model, key.prompt, key.sample)))
     path = folder.joinpath(*folders, f"{name}.overlay.jpg")
     if picture := _from_cache(cache, subject.image, subject.sighting, caption):
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            picture.save(path, quality=90)
-        except OSError as error:
-            raise InputError(
-                f"{path} cannot be written: {error.strerror}. Name another folder with --overlays."
-            ) from None
+        with replacing(path) as draft:
+            picture.save(draft, quality=90)
 
 
 def _file_name(name: str) -> str:

@@ -14,6 +14,7 @@ from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
 from arena.core.tasks import wait_for
 from arena.formats.layouts.registry import load_dataset
+from arena.formats.writing import check_replaceable
 from arena.judges.loading import kinds_of, unread_options
 from arena.judges.runner import Runner
 from arena.judges.spec import JudgeSpec, flag_of
@@ -153,6 +154,8 @@ async def score(options: MeshOptions, progress: Progress | None = None) -> Sheet
         raise InputError(f"{path} brings its own prompts and layout. Leave those options out.")
     if only_records and (needs_images or options.overlays):
         raise InputError(f"{path} holds records and no images. Give the pack's folder.")
+    if options.overlays:
+        check_replaceable(*options.overlays.rglob("*.overlay.jpg"))
     if options.overlays and not measuring:
         raise InputError("Stored records hold no bodies to draw. Add --reconstruct.")
     if not needs_images:

@@ -18,6 +18,7 @@ from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.core.media import Media
 from arena.core.pixels import media_from_pixels
 from arena.core.tasks import map_concurrently
+from arena.formats.writing import check_replaceable, drafting, replacing
 from arena.judges.runner import Asker, Runner
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm.chat import Reply
@@ -78,7 +79,8 @@ async def mine(
             rows += [row for _, row in mined]
     if rows:  # Last, so that an interrupted run leaves no pack.
         (out / "outputs").mkdir(exist_ok=True)
-        (out / "manifest.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        with drafting(out / "manifest.jsonl") as draft:
+            draft.write_text("".join(json.dumps(row) + "\n" for row in rows))
     mining.samples = len(rows)
     return mining
 
@@ -88,6 +90,8 @@ def _check(videos: Sequence[Path], out: Path) -> None:
         raise InputError(f"{out} holds a pack already. Name another folder with --out.")
     for path in videos:
         next(iter(video.play(path)), None)
+    for scene in _scenes(videos):
+        check_replaceable(out / f"review/{scene}.png", *out.glob(f"images/{_CATEGORY}/{scene}/*"))
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -146,8 +150,8 @@ def _save_pictures(path: Path, scene: str, targets: Sequence[Target], out: Path)
     for seconds, image in video.play(path) if wanted else ():
         for name, box in wanted.pop(seconds, {}).items():
             left, top, right, bottom = np.clip(box or (0, 0, *image.size), 0, image.size * 2)
-            (out / home).mkdir(parents=True, exist_ok=True)
-            image.crop((left, top, right, bottom)).save(out / name, quality=95)
+            with replacing(out / name) as draft:
+                image.crop((left, top, right, bottom)).save(draft, quality=95)
         if not wanted:
             break
     return mined

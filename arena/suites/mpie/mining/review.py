@@ -11,6 +11,7 @@ from PIL import Image
 
 from arena.core import video
 from arena.core.errors import printable
+from arena.formats.writing import replacing
 from arena.suites.mpie.mining.frames import Person
 from arena.suites.mpie.mining.targets import Footage, Target
 
@@ -44,8 +45,8 @@ def save_review(
         words.axis("off")
         text = textwrap.fill(printable(row["prompt"]), 48, max_lines=9)
         words.text(0, 0.5, text, va="center", fontsize=9, parse_math=False)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=90)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=90)
 
 
 def _draw_curve(axes: Any, title: str, footage: Footage, mined: Sequence[Mined]) -> None:
