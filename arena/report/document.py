@@ -10,7 +10,7 @@ from arena.core.errors import InputError, listed
 from arena.formats.aliases import read_aliases
 from arena.formats.choices import Columns, shared
 from arena.formats.sources import split_reference
-from arena.formats.writing import replacing
+from arena.formats.writing import check_replaceable, replacing
 from arena.jobs import sources
 from arena.jobs.leaderboard import human_votes
 from arena.ranking.results import Leaderboard
@@ -119,6 +119,7 @@ def _check(outs: Sequence[Path], inputs: Sequence[str], figure: str, gallery: in
             raise InputError(f"{out} is one of the sources, and would be lost. Name another --out.")
     if figure != FIGURES[0] and not any(out.suffix.lower() in _PICTURES for out in outs):
         raise InputError(f"--figure needs an --out that ends with one of: {', '.join(_PICTURES)}.")
+    check_replaceable(*outs)
 
 
 def _database(source: object) -> Path | None:
