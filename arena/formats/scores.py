@@ -83,6 +83,7 @@ def read_scores(table: pd.DataFrame, sign: str = "") -> Evidence:
         rows.insert(0, "prompt", texts(table, prompt))
     elif not lower:
         rows = rows.assign(**interval_of(table, column, values))
+    blank = rows[rows["score"].isna() & (rows["model"] != "")]
     rows = _scored(table, rows, column, notes)
     if len(odd := np.unique(values[values < 0])) == 1 and odd[0] in _FAILED_CALL and not sign:
         notes.append(
@@ -97,6 +98,7 @@ def read_scores(table: pd.DataFrame, sign: str = "") -> Evidence:
     return Evidence(
         source_of(table),
         scores=scores,
+        absent=_unscored(table, blank, scores),
         prompts=_prompt_columns(table, prompt, {model, column}),
         contents=contents_of(table, prompt),
         settings=settings,
@@ -316,6 +318,16 @@ def _per_output(
         how = f", over {over}" if over else ""
         notes.append(f"{len(rows):,} scores of {len(scores):,} outputs are averaged{how}.")
     return scores
+
+
+def _unscored(table: pd.DataFrame, blank: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """The outputs that have a row but no score, as `Evidence.absent`."""
+    output = [column for column in scores if column != "score"]
+    if "sample" in output and (sample := find_column(table, names.SAMPLE)):
+        blank = blank.assign(sample=pd.Series(texts(table, sample))[blank.index])
+    keys = pd.MultiIndex.from_frame(blank[output]).unique()
+    lacking = keys[~keys.isin(pd.MultiIndex.from_frame(scores[output]))]
+    return lacking.to_frame(index=False).assign(state="missing")
 
 
 def _told_apart_by(table: pd.DataFrame, outputs: pd.Series, score: str) -> str | None:

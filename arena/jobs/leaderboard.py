@@ -69,7 +69,7 @@ def leaderboard(
         weight=weight,
         missing=missing,
     )
-    if not ranked.models and not evidence.scheduled:
+    if not (ranked.models or ranked.empty or evidence.scheduled):
         raise InputError(
             f"{evidence.name} has no battle between two different models, so there is nothing to "
             "rank. Votes need two models; scores need two models on one prompt."
@@ -121,11 +121,9 @@ def rank(
 def _with_origin(board: Leaderboard, evidence: Evidence) -> Leaderboard:
     """The board, with what only its evidence knows."""
     name, edition = evidence.edition or (None, None)
+    board = replace(board, board=name, edition=edition, findings=evidence.findings)
     return replace(
         board,
-        board=name,
-        edition=edition,
-        findings=evidence.findings,
         failed=evidence.failed,
         health=evidence.health,
         settings=earned_stop(board, evidence.settings),

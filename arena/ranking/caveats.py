@@ -1,6 +1,6 @@
 """What the reader of a leaderboard must be told: its notes and its doubts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.core.errors import listed
+from arena.core.findings import Finding
 from arena.ranking.battles import Battles
-from arena.ranking.results import Leaderboard
+from arena.ranking.results import Leaderboard, Standing
 from arena.ranking.solve import PRIOR
 
-UNFINISHED, MISSING, BLIND = "unfinished", "missing", "blind"
+UNFINISHED, MISSING, EMPTY, BLIND = "unfinished", "missing", "empty", "blind"
 
 _FEW_CLUSTERS = 10
 _MANY_REPEATS = 1.1  # More ids than this for each prompt are worth a note.
@@ -23,7 +24,11 @@ def with_caveats(
     board: Leaderboard, battles: Battles, turned: NDArray[np.bool_] | None, cycle: Sequence[int]
 ) -> Leaderboard:
     """`turned` is `missing.overturned`, and `cycle` is `cycles.find_cycle`."""
-    doubts = {BLIND: _blind_note(battles), MISSING: _turns(board, battles, turned)}
+    doubts = {
+        BLIND: _blind_note(battles),
+        EMPTY: _empty_note(board.empty),
+        MISSING: _turns(board, battles, turned),
+    }
     notes = [
         *filter(None, doubts.values()),
         *_tie_notes(battles),
@@ -40,28 +45,57 @@ def with_caveats(
     return replace(board, notes=tuple(notes), doubts=tuple(k for k, v in doubts.items() if v))
 
 
-def why_unusable(board: Leaderboard) -> str | None:
-    """What makes a command that shows this board exit with 3, and the next step."""
+def without_battles(models: tuple[str, ...], empty: tuple[str, ...]) -> Leaderboard:
+    note = _empty_note(empty) or "There are no battles."
+    doubts = (EMPTY,) if empty else ()
+    return Leaderboard((), 0, unrated=models, empty=empty, notes=(note,), doubts=doubts)
+
+
+def why_unusable(board: Leaderboard, among: Collection[str] | None = None) -> str | None:
+    """What makes a command that shows this board exit with 3, and the next step.
+
+    With `among`, only those models matter, and the caller bounds what they lack pair by pair.
+    """
     if BLIND in board.doubts:
         return "The judge tells nothing apart. Use another judge or rubric."
+    if empty := [name for name in board.empty if among is None or name in among]:
+        return f"Nothing to rate for {listed(empty)}. Make the outputs again, and repeat the run."
     # The calls that another tool failed cannot be made again, and a note counts them.
     failed = max(each.failed for each in (board, *board.criteria.values()))
     if failed and board.settings.get("schedule") not in (None, "imported"):
         return f"Matches without a battle: {failed:,}. Repeat `arena run` to judge them."
+    damaged = [row.model for row in board.models if row.damaged and board._turns(row.model)]
+    if damaged and among is None:
+        return (
+            f"The order turns on damaged outputs of {listed(damaged)}. Make them again, and "
+            "repeat `arena run`."
+        )
     return None if board.models else "No battles. Repeat `arena run` to judge them."
 
 
 def earned_stop(board: Leaderboard, settings: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A run's settings, without a claim in its `stop` that missing outputs undo."""
-    stop = settings.get("stop")
-    at_stake = MISSING in board.doubts or _lost(board)
-    if not stop or not at_stake or _holds(stop["reason"], board, settings):
+    """A run's settings, without a claim or advice in its `stop` that the outputs undo."""
+    if not (stop := settings.get("stop")):
         return settings
-    message = "More calls would not help: the order turns on what is missing."
-    return {**settings, "stop": {**stop, "reason": MISSING, "message": message}}
+    at_stake = MISSING in board.doubts or board.empty or _lost(board)
+    if stop["reason"] == "prompts" and (copies := _copies(board.findings)):
+        reason = "identical"
+        message = f"Nothing can part a model from the one whose outputs it has: {listed(copies)}."
+    elif at_stake and not _holds(stop["reason"], board, settings):
+        reason, message = MISSING, "More calls would not help: the order turns on what is missing."
+    else:
+        return settings
+    return {**settings, "stop": {**dict.fromkeys(stop), "reason": reason, "message": message}}
+
+
+def _copies(findings: Sequence[Finding]) -> list[str]:
+    """The models whose outputs are, in the main, another's."""
+    return sorted({str(f.model) for f in findings if f.kind == "identical" and f.undermines})
 
 
 def _holds(reason: str, board: Leaderboard, settings: Mapping[str, Any]) -> bool:
+    if board.empty and reason in ("settled", "top", "precision"):
+        return False
     if reason == "settled":
         return all(row.rank_low == row.rank_high for row in board.models)
     if reason == "top":
@@ -94,6 +128,12 @@ def _blind_note(battles: Battles) -> str | None:
     return note if _is_blind(battles) else None
 
 
+def _empty_note(empty: Sequence[str]) -> str | None:
+    if not empty:
+        return None
+    return f"Every output of {listed(empty)} is missing or damaged: coverage 0, and no rating."
+
+
 def _is_blind(battles: Battles) -> bool:
     return bool((battles.evidence.settings.get("stop") or {}).get("reason") == BLIND)
 
@@ -108,8 +148,7 @@ def _turns(board: Leaderboard, battles: Battles, turned: NDArray[np.bool_] | Non
             others = list(battles.names[places[turned[place, places]]])
             leads.append(f"{row.model} over {listed(others, 3)}")
             if row.missing:
-                lacking = f"{row.missing:,} of {len(battles.prompts):,} prompts"
-                causes.append(f"{row.model} lacks outputs for {lacking}")
+                causes.append(f"{row.model} lacks {_lacking(row, battles)}")
             if row.failed:
                 causes.append(f"{row.failed:,} of {row.model}'s matches failed")
     step = " `arena leaderboard --missing lose` ranks that way." * (not _lost(board))
@@ -120,7 +159,20 @@ def _turns(board: Leaderboard, battles: Battles, turned: NDArray[np.bool_] | Non
     )
 
 
+def _lacking(row: Standing, battles: Battles) -> str:
+    if len(battles.samples) > 1:
+        return f"{row.missing:,} of its samples"
+    return f"outputs for {row.missing:,} of {len(battles.prompts) - row.unasked:,} prompts"
+
+
 def _missing_notes(board: Leaderboard) -> Iterator[str]:
+    if late := [
+        f"{row.model} was not asked {row.unasked:,}" for row in board.models if row.unasked
+    ]:
+        yield (
+            f"Prompts were added later: {listed(late, 5)} of them. A model is rated on the prompts "
+            "that it was asked."
+        )
     failed = sorted((row for row in board.models if row.failed), key=lambda row: -row.failed)
     if failed:
         counts = listed([f"{row.model} {row.failed:,}" for row in failed])
@@ -138,8 +190,8 @@ def _group_notes(board: Leaderboard) -> Iterator[str]:
             "hold inside a group, and say nothing across groups."
             + (f" Only the group of {anchor} is anchored." if anchor else "")
         )
-    if board.unrated:
-        yield f"No battles, so no rating: {listed(board.unrated)}."
+    if idle := [name for name in board.unrated if name not in board.empty]:
+        yield f"No battles, so no rating: {listed(idle)}."
 
 
 def _interval_notes(method: Mapping[str, Any], battles: Battles) -> Iterator[str]:
@@ -161,7 +213,6 @@ def _interval_notes(method: Mapping[str, Any], battles: Battles) -> Iterator[str
         )
     elif clusters and clusters < _FEW_CLUSTERS:
         units = "prompts" if unit == "prompt" else f"values of {unit}"
-        yield (
-            f"The intervals rest on only {clusters} {units}, and are widened for that. "
-            f"More {units} would help more than more battles."
-        )
+        note = f"The intervals rest on only {clusters} {units}, and are widened for that."
+        advice = f" More {units} would help more than more battles."
+        yield note if _copies(battles.evidence.findings) else note + advice

@@ -46,26 +46,33 @@ def _from_table(evidence: Evidence, frame: pd.DataFrame) -> Battles:
     def offered(column: str) -> list[pd.Series]:
         return [outputs[column]] if outputs is not None and column in outputs else []
 
-    names, (a, b, *model) = encode([frame["a"], frame["b"], *offered("model")])
+    sides = [frame["a"], frame["b"]]
+    names, (a, b, *model) = encode([*sides, *offered("model"), *_absent(evidence, "model")])
     _check_size(evidence, names)
     prompts, prompt, present = pd.Index([], dtype=str), np.full(len(frame), -1), None
     samples, sample_a, sample_b = NO_SAMPLES, *np.zeros((2, len(frame)), dtype=np.int64)
     if "prompt" in frame:
-        prompts, (prompt, *place) = encode([frame["prompt"], *offered("prompt")])
-        if place and len(prompts):
+        columns = [frame["prompt"], *offered("prompt"), *_absent(evidence, "prompt")]
+        prompts, (prompt, *place) = encode(columns)
+        if offered("prompt") and len(prompts):
             present = np.zeros((len(prompts), len(names)), dtype=bool)
             present[place[0], model[0]] = True
         if "sample_a" in frame and "sample_b" in frame and (prompt >= 0).all():
             columns = [frame["sample_a"], frame["sample_b"], *offered("sample")]
             samples, (sample_a, sample_b, *_) = encode(columns, blank=True)
     share = frame["share"].to_numpy(float)
-    sides = prompt, a, b, sample_a, sample_b
-    return Battles(evidence, names, prompts, samples, present, *sides, share, np.arange(len(a)))
+    places = prompt, a, b, sample_a, sample_b
+    return Battles(evidence, names, prompts, samples, present, *places, share, np.arange(len(a)))
+
+
+def _absent(evidence: Evidence, column: str) -> list[pd.Series]:
+    return [] if evidence.absent is None else [evidence.absent[column]]
 
 
 def _from_scores(evidence: Evidence, scores: pd.DataFrame, seed: int) -> Battles:
     """On each prompt every output meets those of every other model, and the higher score wins."""
-    names, prompts = encode([scores["model"]])[0], encode([scores["prompt"]])[0]
+    names = encode([scores["model"], *_absent(evidence, "model")])[0]
+    prompts = encode([scores["prompt"]])[0]
     _check_size(evidence, names)
     samples = encode([scores["sample"]], blank=True)[0] if "sample" in scores else NO_SAMPLES
     none = np.zeros(0, dtype=np.int64)

@@ -1,6 +1,6 @@
-"""Missing outputs and failed calls, counted as losses.
+"""Missing and damaged outputs and failed calls, counted as losses.
 
-Neither is random: a model may leave out its bad outputs, and a filter may refuse them. The fit in
+None is random: a model may leave out its bad outputs, and a filter may refuse them. The fit in
 which they lose bounds what they can have done to the order.
 """
 
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.ranking.battles import Battles
+from arena.ranking.coverage import Coverage, coverage_of
 from arena.ranking.design import Floats, Ints, design_of, gap_variances
 from arena.ranking.fit import POINTS, Fit
 from arena.ranking.indexing import some_pairs
@@ -32,7 +33,7 @@ class Missing:
     """
 
     def __init__(self, battles: Battles) -> None:
-        self.battles = battles
+        self.battles, self.coverage = battles, coverage_of(battles)
         self.keys, self.share = np.zeros((2, 0), dtype=np.int64), np.zeros(0)
         table = battles.evidence.failures
         if table is None or not len(table) or battles.present is None:
@@ -47,14 +48,7 @@ class Missing:
         self.keys, self.share = keys[:, kept], np.where(a != b, a, np.nan)[kept]
 
     def __bool__(self) -> bool:
-        return bool(len(self.share) or self.outputs.any())
-
-    @cached_property
-    def outputs(self) -> Ints:
-        """For each model, the prompts on which it has no output."""
-        present = self.battles.present
-        none = np.zeros(len(self.battles.names), dtype=np.int64)
-        return none if present is None else np.asarray((~present).sum(axis=0))
+        return bool(len(self.share) or (self.coverage and self.coverage.lacking.any()))
 
     @cached_property
     def failed(self) -> Ints:
@@ -69,8 +63,8 @@ class Missing:
         A failed match that either side may have caused is left out, or if `worst` is lost by the
         model that leads in `fit`. Models that `fit` cannot compare stay apart.
         """
-        battles, present = self.battles, self.battles.present
-        assert present is not None
+        battles, coverage = self.battles, self.coverage
+        assert coverage is not None
         (prompt, _), (a, b), (sample_a, sample_b) = battles.output_parts(self.keys)
         share = self.share
         if worst:
@@ -83,23 +77,29 @@ class Missing:
         }
         battles = replace(battles, **joined, row=None, weight=None)
         judged = rows_to_fit(battles, of_prompt[battles.prompt], of_prompt)
-        return _with_forfeits(judged, present, of_prompt, fit.group)
+        return _with_forfeits(judged, coverage, of_prompt, fit.group)
 
 
-def _with_forfeits(
-    judged: FitRows, present: NDArray[np.bool_], of_prompt: Ints, group: Ints
-) -> FitRows:
-    """Each missing output loses to each present one, at the weight that a judged match has."""
-    (prompt, absent), (place, there) = np.nonzero(~present), np.nonzero(present)
+def _with_forfeits(judged: FitRows, coverage: Coverage, of_prompt: Ints, group: Ints) -> FitRows:
+    """Each lacking output loses to each sound one.
+
+    A pair's weight on a prompt is shared among the matches of all their expected samples, so the
+    judged ones keep only their part of it.
+    """
+    assert judged.cluster is not None and judged.prompt is not None
+    kept, design = coverage.kept, judged.design
+    (prompt, absent), (place, there) = np.nonzero(coverage.lacking), np.nonzero(kept)
     start, end = np.searchsorted(place, prompt), np.searchsorted(place, prompt, side="right")
     x, y, possible = some_pairs(start, end, _MOST_FORFEITS, seed=0)
-    sizes, design = present.sum(axis=1), judged.design
-    weight = design.weight.sum() / (sizes @ (sizes - 1) / 2) * possible / max(len(x), 1)
-    linked = group[absent[x]] == group[there[y]]
-    x, y = x[linked], y[linked]
-    assert judged.cluster is not None
-    forfeits = design_of(absent[x], there[y], np.zeros(len(x)), n_models=len(group), weight=weight)
-    cluster = np.concatenate([judged.cluster, of_prompt[prompt[x]]])
+    sizes = np.count_nonzero(kept, axis=1)
+    whole = design.weight.sum() / (sizes @ (sizes - 1) / 2) * possible / max(len(x), 1)
+    rivals = (absent[x] != there[y]) & (group[absent[x]] == group[there[y]])
+    prompt, loser, winner = prompt[x[rivals]], absent[x[rivals]], there[y[rivals]]
+    weight = whole * (1 - kept[prompt, loser]) * kept[prompt, winner]
+    forfeits = design_of(loser, winner, np.zeros(len(loser)), n_models=len(group), weight=weight)
+    part = kept[judged.prompt, design.a] * kept[judged.prompt, design.b]
+    design = replace(design, weight=design.weight * part)
+    cluster = np.concatenate([judged.cluster, of_prompt[prompt]])
     return FitRows(design.joined(forfeits), cluster, judged.meaning)
 
 

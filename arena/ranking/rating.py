@@ -38,8 +38,10 @@ class RatingOptions:
 
 
 def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
+    missing = Missing(battles)
+    empty = () if missing.coverage is None else tuple(battles.names[missing.coverage.empty])
     if not len(battles):
-        return Leaderboard((), 0, unrated=tuple(battles.names), notes=("There are no battles.",))
+        return caveats.without_battles(tuple(battles.names), empty)
     options = replace(options, cluster=options.cluster or battles.usual_cluster)
     cluster, of_prompt = battles.clusters(options.cluster)
     notes: list[str] = []
@@ -61,7 +63,7 @@ def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
     # The judge's own fit, which the bound and the search for cycles start from.
     adjusted = corrected is not None or bool(controlled)
     plain = _fit(rows_to_fit(battles, cluster, of_prompt), RatingOptions()) if adjusted else fit
-    missing, bound, turned = Missing(battles), None, None
+    bound, turned = None, None
     if missing:
 
         def with_losses(*, worst: bool) -> Fit:
@@ -84,6 +86,7 @@ def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
         models=table,
         battles=len(battles),
         unrated=tuple(battles.names[battles.played == 0]),
+        empty=empty,
         method=method,
         effects=effects(fit, controlled),
         correction=None if corrected is None else corrected.correction,

@@ -19,6 +19,7 @@ from arena.ranking.fit import POINTS, Fit
 from arena.ranking.intervals import t_quantile
 
 _METRICS = ("rating", "low", "high", "rank_low", "rank_high", "coverage")
+_FAULTS = ("missing", "failed", "damaged", "unasked")
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,9 @@ class Standing:
     low, high: the rating's 95% interval; None on a published board that gives none.
     rank_low, rank_high: the best and worst rank in its group, all ranges at 95% together.
     group: numbers the connected groups from 1. Ratings of different groups do not compare.
-    coverage: the part of the prompts for which it has an output, where that is known.
-    missing: the prompts for which it has none.
+    coverage: the part of its expected outputs that is sound, where that is known.
+    missing: its expected outputs that are not there or cannot be used. `damaged` are the latter.
+    unasked: the prompts that were added after it ran. Nothing is expected for those.
     failed: the matches without a battle whose failure its output may have caused.
     """
 
@@ -44,6 +46,8 @@ class Standing:
     coverage: float | None = None
     missing: int = 0
     failed: int = 0
+    damaged: int = 0
+    unasked: int = 0
 
 
 @dataclass(frozen=True)
@@ -114,12 +118,14 @@ class Leaderboard:
 
     battles: those behind the ratings. failed: matches left without one by a failed call.
     calls: the judge calls made for this result.
-    unrated: models that have no battle, and so no rating.
+    unrated: models that have no battle, and so no rating. `empty` are those of them that have no
+        sound output either: their coverage is 0.
     settings: how the evidence was made. method: how it was turned into ratings.
     categories: a leaderboard for each value of the column that `by` named.
     criteria: a leaderboard for each criterion or rubric that was judged with this one.
     doubts: why no order should be claimed: "unfinished" (the run is), "missing" (the order turns
-        on missing outputs or failed calls) or "blind" (the judge tells nothing apart).
+        on missing outputs or failed calls), "empty" (a model has nothing left) or "blind" (the
+        judge tells nothing apart).
     board, edition: the stored board and which state of it this is; None for any other source.
     findings: what is known to be wrong with a model's outputs or with the judge.
     """
@@ -142,6 +148,7 @@ class Leaderboard:
     board: str | None = None
     edition: int | None = None
     findings: tuple[Finding, ...] = ()
+    empty: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -153,6 +160,7 @@ class Leaderboard:
             "failed": self.failed,
             "calls": self.calls,
             "unrated": list(self.unrated),
+            "empty": list(self.empty),
             "health": self.health.to_dict() if self.health else None,
             "settings": dict(self.settings),
             "method": dict(self.method),
@@ -173,8 +181,9 @@ class Leaderboard:
         counts = {"battles": self.battles, "failed": self.failed, "doubts": len(self.doubts)}
         found = {name: float(count) for name, count in counts.items()}
         for prefix, board in self._boards():
-            names = _metric_names([row.model for row in board.models])
-            for row, name in zip(board.models, names, strict=True):
+            names = _metric_names([*(row.model for row in board.models), *board.empty])
+            found |= {f"{prefix}coverage/{name}": 0.0 for name in names[len(board.models) :]}
+            for row, name in zip(board.models, names, strict=False):
                 for column in _METRICS:
                     if (value := getattr(row, column)) is not None:
                         found[f"{prefix}{column}/{name}"] = float(value)
@@ -192,8 +201,9 @@ class Leaderboard:
 
     def _repr_html_(self) -> str:
         table = self.to_pandas().round(2)
-        idle = [name for name in ("missing", "failed") if not table[name].any()]
-        page = notebook_html(table.drop(columns=idle), self.notes)
+        idle = [name for name in _FAULTS if not table[name].any()]
+        said = [*(finding.message for finding in self.findings), *self.notes]
+        page = notebook_html(table.drop(columns=idle), said)
         for name, part in (*self.criteria.items(), *self.categories.items()):
             own = replace(part, notes=tuple(note for note in part.notes if note not in self.notes))
             page += f"<h4>{html.escape(name)}</h4>{own._repr_html_()}"
@@ -225,6 +235,11 @@ class Leaderboard:
         named = named or [name for name in everyone if name != baseline]
         results = (self._versus(name, baseline, len(named)) for name in named)
         return tuple(result for result in results if result.high < 0)
+
+    def _turns(self, model: str) -> bool:
+        """Whether any lead of this model is undone if what is missing loses."""
+        turned = self._fitted().turned
+        return turned is not None and bool(turned[self._index(model)].any())
 
     def _bounded(self, a: str, b: str, tests: int) -> tuple[HeadToHead, bool]:
         """`a` against `b` if what is missing loses, and whether that undoes a lead of `a`."""
@@ -259,6 +274,8 @@ class Leaderboard:
         return self._basis
 
     def _index(self, model: str) -> int:
+        if model in self.empty:
+            raise InputError(f"{model!r} has no usable output, so it has no rating.")
         if model in self.unrated:
             raise InputError(f"{model!r} has no battles, so it has no rating. Judge it first.")
         names = self._fitted().names

@@ -43,22 +43,28 @@ class RoundRobinRows(NamedTuple):
 
 
 class FitRows(NamedTuple):
-    """What to fit, each row's cluster, and a sentence on what the ratings then mean."""
+    """What to fit, each row's cluster, and a sentence on what the ratings then mean.
+
+    prompt: each row's, where the rows are the judge's own.
+    """
 
     design: Design
     cluster: Ints | None
     meaning: str
+    prompt: Ints | None = None
 
 
 def rows_to_fit(battles: Battles, cluster: Ints | None, of_prompt: Ints) -> FitRows:
     """The battles as played, unless a schedule chose them. The clusters are `Battles.clusters`."""
     samples = " A rating is that of a random sample, and prompts weigh the same." * battles.sampled
     if not battles.evidence.scheduled or battles.present is None:
-        return FitRows(battles.design, cluster, AS_PLAYED + samples)
+        return FitRows(battles.design, cluster, AS_PLAYED + samples, battles.prompt)
     rows = toward_round_robin(battles.prompt, battles.a, battles.b, battles.share, battles.present)
     weight = rows.weight / battles.repeats
     design = design_of(rows.a, rows.b, rows.share, n_models=len(battles.names), weight=weight)
-    return FitRows(design, of_prompt[rows.prompt], (rows.method or AS_PLAYED) + samples)
+    return FitRows(
+        design, of_prompt[rows.prompt], (rows.method or AS_PLAYED) + samples, rows.prompt
+    )
 
 
 def toward_round_robin(

@@ -1,6 +1,6 @@
 """From a fit, or a published table, to the rows of a leaderboard."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from arena.core.errors import InputError
 from arena.ranking.battles import Battles
+from arena.ranking.coverage import Coverage
 from arena.ranking.fit import MEAN_RATING, POINTS, Fit
 from arena.ranking.intervals import gap_half_widths, half_widths, rank_ranges
 from arena.ranking.missing import Missing
@@ -51,7 +52,6 @@ def standings(
     busiest_first = np.argsort(-np.bincount(fit.group, played), kind="stable")
     group = 1 + np.argsort(busiest_first)[fit.group]
     best, worst = rank_ranges(fit, turned)
-    coverage = None if battles.present is None else battles.present.mean(axis=0)
     rows = [
         Standing(
             model=str(battles.names[model]),
@@ -62,13 +62,23 @@ def standings(
             rank_high=int(worst[model]),
             battles=int(played[model]),
             group=int(group[model]),
-            coverage=None if coverage is None else rounded(coverage[model]),
-            missing=int(missing.outputs[model]),
             failed=int(missing.failed[model]),
         )
         for model in np.flatnonzero(played)
     ]
+    if missing.coverage is not None:
+        rows = [_covered(row, missing.coverage, battles.names.get_loc(row.model)) for row in rows]
     return tuple(sorted(rows, key=lambda row: (row.group, -row.rating, row.model)))
+
+
+def _covered(row: Standing, coverage: Coverage, model: int) -> Standing:
+    return replace(
+        row,
+        coverage=rounded(coverage.of_model(model)),
+        missing=int(coverage.lacking[:, model].sum()),
+        damaged=int(coverage.damaged[:, model].sum()),
+        unasked=coverage.unasked(model),
+    )
 
 
 def published_standings(board: pd.DataFrame) -> tuple[Standing, ...]:

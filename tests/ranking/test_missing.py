@@ -11,8 +11,9 @@ import pytest
 
 import arena
 from arena.core.evidence import Evidence
+from arena.core.findings import Finding
 from arena.jobs.leaderboard import rank
-from arena.ranking.baseline import check_baseline
+from arena.ranking.baseline import BaselineCheck, check_baseline
 from tests.fakes import FakeJudge, quality, ratings, write_outputs
 from tests.ranking.logs import noted, rows
 
@@ -211,3 +212,83 @@ def test_a_few_battles_that_all_tie_get_a_note():
     assert noted(rank(run), "3 of the 3 battles are exact ties")
     copies = ties.assign(forward=np.nan, reverse=np.nan)
     assert not noted(rank(replace(run, battles=copies)), "exact ties")
+
+
+def sampled(prompts=60):
+    """Two equal models with four samples a prompt. `spoilt` marks the worst three of `new`."""
+    names = {"prompt": [f"p{n}" for n in range(prompts)], "model": ["new", "old"], "sample": "0123"}
+    table = pd.MultiIndex.from_product(map(list, names.values()), names=names).to_frame(index=False)
+    table["score"] = np.random.default_rng(0).normal(size=len(table)).round(4)
+    best = table.groupby(["prompt", "model"])["score"].transform("max")
+    return table, (table["model"] == "new") & (table["score"] < best)
+
+
+@pytest.mark.parametrize("kept_as", ["no row", "blank"])
+def test_scores_count_the_samples_that_were_thrown_away(command, tmp_path, kept_as):
+    table, spoilt = sampled()
+    left = (
+        table[~spoilt] if kept_as == "no row" else table.assign(score=table["score"].mask(spoilt))
+    )
+    board = arena.leaderboard(left)
+    assert [(r.model, r.coverage, r.missing, r.rank_high) for r in board.models] == [
+        ("new", 0.25, 180, 2),
+        ("old", 1.0, 0, 2),
+    ]
+    assert board.doubts == ("missing",) and noted(board, "new lacks 180 of its samples")
+    lowest = arena.leaderboard(table.assign(score=table["score"].mask(spoilt, -99)))
+    assert ratings(arena.leaderboard(left, missing="lose")) == pytest.approx(ratings(lowest))
+
+    left.to_csv(tmp_path / "scores.csv", index=False)
+    gate = ("leaderboard", tmp_path / "scores.csv", "--baseline")
+    assert command(*gate, "old").returncode == command(*gate, "new").returncode == 3
+    assert command(*gate, "old", "--missing", "lose").returncode == 4
+
+
+def test_a_model_that_always_has_fewer_samples_lacks_none():
+    table, _ = sampled()
+    board = arena.leaderboard(table.query("model == 'old' or sample == '0'"))
+    assert [row.coverage for row in board.models] == [1, 1] and not board.doubts
+
+
+@pytest.mark.parametrize("others", [["good"], ["good", "fair"]])
+def test_a_model_with_no_score_stays_on_the_board(command, tmp_path, others):
+    table = scores(qualities().assign(fair=1.0)[[*others, "worst"]])
+    table.loc[table["model"] == "worst", "score"] = np.nan
+    board = arena.leaderboard(table)
+    assert board.empty == ("worst",) and "worst" in board.unrated and board.doubts == ("empty",)
+    assert board.metrics()["coverage/worst"] == 0
+    table.to_csv(path := tmp_path / "scores.csv", index=False)
+    for more in ((), ("--baseline", "good"), ("--baseline", "worst")):
+        assert command("leaderboard", path, *more).returncode == 3
+
+
+def test_prompts_that_a_model_was_not_asked_are_not_missing():
+    offered = scores(qualities().where(lambda grid: grid > -9))
+    pairs = offered.merge(offered, on="prompt", suffixes=("_a", "_b")).query("model_a < model_b")
+    battles = pairs.rename(columns={"model_a": "a", "model_b": "b"})
+    battles = battles.assign(share=1.0 * (battles["score_a"] > battles["score_b"]))
+    absent = pd.DataFrame({"prompt": np.arange(1, 60, 2).astype(str), "model": "worst"})
+    run = Evidence("run", battles, outputs=offered, scheduled=True)
+    board = rank(replace(run, absent=absent.assign(sample="", state="unasked")))
+    first = board.models[0]
+    assert (first.model, first.coverage, first.missing, first.unasked) == ("worst", 1, 0, 30)
+    assert not board.doubts and noted(board, "worst was not asked 30")
+    assert rank(replace(run, absent=absent.assign(sample="", state="missing"))).doubts
+
+
+@pytest.mark.parametrize(
+    ("model", "undermines", "passes"),
+    [
+        (None, True, False),
+        ("good", True, False),
+        ("fair", True, False),
+        ("worst", True, True),
+        ("good", False, True),
+    ],
+)
+def test_the_gate_heeds_the_findings_that_bear_on_it(model, undermines, passes):
+    finding = Finding("blank", model, 9, "Nine are blank.", undermines)
+    board = rank(Evidence("scores", scores=scores(qualities()), findings=(finding,)))
+    for tolerance in (None, 30):
+        check = check_baseline(board, "fair", ["good"], tolerance)
+        assert (check == BaselineCheck()) == passes
