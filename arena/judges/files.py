@@ -9,7 +9,6 @@ from typing import Any
 
 from arena.core.errors import InputError
 from arena.formats.files import read_text
-from arena.judges import keys
 from arena.judges.spec import OPTIONS, JudgeSpec, names_in, read_options
 
 _MAX_BYTES = 1 << 20
@@ -26,7 +25,7 @@ def read_toml(path: Path, example: str) -> dict[str, Any]:
 
 
 def read_judge_file(name: str, _: JudgeSpec | None = None) -> JudgeSpec:
-    """The file's judge. Paths in it start from its folder, and its keys are looked up."""
+    """The file's judge. Paths in it start from its folder."""
     path = Path(name).expanduser()
     if not os.path.isfile(path):
         raise InputError(f"There is no judge file {path}. Check the path.")
@@ -45,7 +44,7 @@ def read_judge_file(name: str, _: JudgeSpec | None = None) -> JudgeSpec:
         **read_options(table, lambda option: f"{path}: {option}"),
     )
     rubrics = tuple(_beside(path, rubric) for rubric in spec.rubrics)
-    return replace(spec, rubric=rubrics or None, keys=keys.of_file(spec, path))
+    return replace(spec, rubric=rubrics or None)
 
 
 def _judge_beside(file: Path, name: str) -> str:

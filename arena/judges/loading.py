@@ -88,7 +88,7 @@ def open_chat(spec: JudgeSpec) -> Chat:
 def open_members(spec: JudgeSpec) -> list[BaseJudge]:
     """Each of `spec.judges` as a judge of its own, with its key and the options that it reads."""
     urls = [name for name in spec.judges if registry.parse(name)[0] is registry.SERVER]
-    dealt = keys.of_panel(urls, keys.from_variable() if spec.keys is None else spec.keys)
+    dealt = keys.for_urls(urls, spec.key_env if urls else None)
     with ExitStack() as on_error:
         specs = [replace(_member(spec, name), keys=dealt.get(name)) for name in spec.judges]
         members = [on_error.enter_context(open_judge(each)) for each in specs]
@@ -152,6 +152,8 @@ def _member(spec: JudgeSpec, name: str) -> JudgeSpec:
     dropped = unread_options(spec, kinds_of(spec))
     if registry.parse(name)[1]:  # It names its own model.
         dropped.append("model")
+    if _is_file(name) and checked(JudgeSpec((name,))).key_env:  # The panel's key is another's.
+        dropped.append("key_env")
     defaults: dict[str, Any] = {option: OPTIONS[option].default for option in dropped}
     return replace(spec, **defaults)
 

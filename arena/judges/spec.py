@@ -93,7 +93,7 @@ _PROTOCOL = Values(str, _only(str, PROTOCOLS.__contains__), f"one of: {', '.join
 _RUBRICS = Values(list[str], _rubrics, "a rubric's name or file, or a list of them")
 _BODY = Values(str, _body, 'JSON such as {"reasoning_effort": "low"}, without model or messages')
 _PRICE = Values(str, _price, "dollars for a million tokens in and out, such as 1.25,10")
-_VARIABLE = Values(None, _only(str, str.isidentifier), "the name of an environment variable")
+_VARIABLE = Values(str, _only(str, str.isidentifier), "the name of an environment variable")
 _HEADER = Values(None, _only(str, re.compile(r"[A-Za-z0-9_-]+").fullmatch), "a header's name")
 _HEADERS = Values(None, _headers, "a table of headers, each with one line of ASCII text")
 
@@ -134,11 +134,11 @@ class JudgeSpec:
     ray: str | None = _option("ray", "ADDRESS", "Run in-process models on this Ray cluster.")
     vllm_executable: str | None = _option("launch", "FILE", "The program that vllm: judges start.")
     vllm_args: str | None = _option("launch", "FLAGS", "More flags for `vllm serve`, in quotes.")
-    key_env: str | None = _option("url", None, "The variable that holds the key.", _VARIABLE)
+    key_env: str | None = _option("url", "VARIABLE", "The variable that holds the key.", _VARIABLE)
     key_header: str | None = _option("url", None, "The header that takes the key.", _HEADER)
     headers: tuple[tuple[str, str], ...] | None = _option("url", None, "More headers.", _HEADERS)
     # The rest are not the user's to set.
-    keys: tuple[str, ...] | None = field(default=None, repr=False)  # None: OPENAI_API_KEY's.
+    keys: tuple[str, ...] | None = field(default=None, repr=False)  # A panel member's.
     votes: int = 1  # More than one makes a VLM sample, unless `temperature` says otherwise.
     db: Path | None = None  # Where a judge may keep costly results other than verdicts.
 
@@ -187,6 +187,8 @@ def read_options(given: Mapping[str, Any], label: Callable[[str], str]) -> dict[
             read |= {} if value is None else {name: values.read(value)}
         except (TypeError, ValueError, RecursionError):
             # A key may have been put where only its variable's name belongs.
-            shown = repr(value) if name in FLAGS and values is not _BODY else "not valid"
+            shown = (
+                repr(value) if name in FLAGS and values not in (_BODY, _VARIABLE) else "not valid"
+            )
             raise InputError(f"{label(name)} is {shown}. Give {values.wanted}.") from None
     return read

@@ -13,6 +13,7 @@ import pandas as pd
 
 from arena.core.content import Output, Prompt
 from arena.core.errors import VerdictError
+from arena.core.secrets import without_secrets
 from arena.core.usage import Usage
 from arena.core.verdicts import Verdict, VerdictKey
 from arena.storage.database import (
@@ -74,7 +75,7 @@ def register_judge(connection: Connection, judge: StoredJudge) -> None:
         [
             judge.fingerprint,
             judge.name,
-            json.dumps(dict(judge.settings), default=str),
+            json.dumps(without_secrets(judge.settings), default=str),
             judge.pointwise,
         ],
     )

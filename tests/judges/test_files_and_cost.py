@@ -30,39 +30,63 @@ def write(path, url, text=""):
     return path
 
 
+@pytest.mark.parametrize("panel", [False, True])
 @pytest.mark.parametrize(
-    ("given", "home", "seen"),
+    ("key_env", "home", "seen"),
     [
-        ("k1,k2", None, [{"Bearer k1"}, {"Bearer k2"}]),
-        ("k1", None, [{""}, {""}]),
-        ("k1", 1, [{""}, {"Bearer k1"}]),
-        ("k1,k2,k3", None, [{""}, {""}]),
+        (None, None, [{""}, {""}]),
+        (None, 1, [{""}, {"Bearer ambient"}]),
+        ("MINE", None, [{"Bearer k1"}, {"Bearer k2"}]),
+        ("MINE", 1, [{"Bearer k1", "Bearer k2"}, {"Bearer ambient"}]),
     ],
 )
-def test_a_panels_key_goes_only_to_its_own_server(vendors, monkeypatch, given, home, seen):
-    monkeypatch.setenv("OPENAI_API_KEY", given)
-    if home:
-        monkeypatch.setenv("OPENAI_BASE_URL", vendors[home].url)
-    play([vendor.url for vendor in vendors], 2, panel=True)
-    assert [vendor.signatures for vendor in vendors] == seen
+def test_a_key_goes_only_to_its_own_server(monkeypatch, panel, key_env, home, seen):
+    monkeypatch.setenv("OPENAI_API_KEY", "ambient")
+    monkeypatch.setenv("MINE", "k1,k2")
+    with FakeServer("one") as one, FakeServer("two" if panel else "one") as two:
+        if home:
+            monkeypatch.setenv("OPENAI_BASE_URL", two.url)
+        play([one.url, two.url], 8, panel=panel, key_env=key_env)
+    assert [one.signatures, two.signatures] == seen
 
 
-def test_two_models_of_one_vendor_share_its_key():
-    urls = ["https://a.invalid/v1#small", "https://a.invalid/v1#large", "https://b.invalid/v1"]
-    assert list(keys.of_panel(urls[:2], ["k"]).values()) == [("k",), ("k",)]
-    assert list(keys.of_panel(urls, ["k", "l"]).values()) == [("k",), ("k",), ("l",)]
+@pytest.mark.parametrize(
+    ("url", "gets"),
+    [
+        ("https://api.openai.com/v1", True),
+        ("https://API.openai.com:443/v1#gpt", True),
+        ("http://api.openai.com/v1", False),
+        ("https://api.openai.com.invalid/v1", False),
+        ("https://api.openai.com@a.invalid/v1", False),
+        ("https://a.invalid/api.openai.com", False),
+        ("http://127.0.0.1:8000/v1", False),
+    ],
+)
+def test_openais_key_knows_its_address(monkeypatch, url, gets):
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    assert keys.for_urls([url], None) == {url: ("k",) if gets else ()}
 
 
-def test_openais_key_stays_there_when_panel_is_forgotten():
-    urls = ["https://b.invalid/v1", "https://api.openai.com/v1"]
-    assert keys.of_replicas(urls, ("k",)) == [(), ("k",)]
-
-
-def test_a_member_that_was_sent_no_key_says_why(vendors, monkeypatch):
+def test_a_server_that_was_sent_no_key_says_why(vendors, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "k1")
     vendors[0].key = "k1"
-    with pytest.raises(arena.JudgeError, match=r"sent no key.*key_env"):
-        arena.load_judge([vendor.url for vendor in vendors], panel=True)
+    with pytest.raises(arena.JudgeError, match=r"sent no key.*--key-env"):
+        arena.load_judge(vendors[0].url)
+
+
+@pytest.mark.parametrize("name", ["sk-secret", "hf_secret"])
+def test_a_key_in_place_of_its_variable_is_not_shown(vendors, name):
+    with pytest.raises(arena.InputError, match="variable") as raised:
+        arena.load_judge(vendors[0].url, key_env=name)
+    assert "secret" not in str(raised.value)
+
+
+def test_a_file_in_a_panel_keeps_its_own_key(vendors, tmp_path, monkeypatch):
+    monkeypatch.setenv("ONE", "key-one")
+    monkeypatch.setenv("TWO", "key-two")
+    file = write(tmp_path / "one.toml", vendors[0].url, 'key_env = "ONE"')
+    play([file, vendors[1].url], 1, panel=True, key_env="TWO")
+    assert [vendor.signatures for vendor in vendors] == [{"Bearer key-one"}, {"Bearer key-two"}]
 
 
 def test_a_panel_of_files_differs_in_keys_headers_and_options(vendors, tmp_path, monkeypatch):
@@ -105,8 +129,8 @@ def test_a_file_is_the_same_judge_as_its_flags_and_gets_no_ambient_key(tmp_path,
         ('judge = "local"\nprice = [1, 2]', "--price does not apply"),
         ('judge = "local"\napi_key = "sk-secret"', "key_env"),
         ('judge = "local"\nkey_env = "sk-secret"', "name of an environment variable"),
-        ('judge = "local"\nkey_env = "hf_secret"', "is not set"),
-        ('judge = "local"\nkey_env = "ARENA_UNSET"', "ARENA_UNSET, which is not set"),
+        ('judge = "http://a.invalid"\nkey_env = "hf_secret"', "is not set"),
+        ('judge = "http://a.invalid"\nkey_env = "ARENA_UNSET"', "ARENA_UNSET, which is not set"),
         ('judge = "j.toml"', "names itself"),
         ('judge = ["j.toml", "local"]\npanel = true', "names itself"),
     ],

@@ -168,7 +168,7 @@ def test_a_placeholder_key_does_not_garble_the_reply(key, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", key)
     with (
         FakeServer(script=lambda call: completion("A", {"A": -0.100001, "B": -3.0})) as server,
-        arena.load_judge(server.url) as judge,
+        arena.load_judge(server.url, key_env="OPENAI_API_KEY") as judge,
     ):
         assert (judge.name, verdict(judge).log_odds) == ("fake-vlm", pytest.approx(2.899999))
 

@@ -277,8 +277,8 @@ def test_no_key_is_shown_or_stored(cli, folder, tmp_path):
     with FakeServer(key=key, script=script) as server:
         url = f"{server.url}?token={query}"
         said = [
-            cli("run", folder, "--judge", url, "--json", env={"OPENAI_API_KEY": key}),
-            cli("run", folder, "--judge", url, env={"OPENAI_API_KEY": "wrong-secret"}),
+            cli("run", folder, "--judge", url, "--key-env", "K", "--json", env={"K": key}),
+            cli("run", folder, "--judge", url, "--key-env", "K", env={"K": "wrong-secret"}),
         ]
     assert [done.returncode for done in said] == [3, 3]
     assert json.loads(said[0].stdout)["failed"] > 0
@@ -286,6 +286,29 @@ def test_no_key_is_shown_or_stored(cli, folder, tmp_path):
     assert any("***" in failure.reply for failure in failures(tmp_path))
     stored = duckdb_text(tmp_path / "arena.duckdb")
     assert "secret" not in stored + "".join(done.stdout + done.stderr for done in said)
+
+
+def test_a_secret_in_the_extra_body_is_sent_but_neither_shown_nor_stored(command, folder, tmp_path):
+    body = {"api_key": "sk-first-secret", "gateway": {"pass": ["second-secret"]}, "seed": 4242}
+
+    def script(call):
+        return (
+            error(400, f"Invalid image. {call.body['gateway']} sk-first-secret")
+            if call.number == 1
+            else None
+        )
+
+    with FakeServer(script=script) as server:
+        said = [command("run", folder, "--judge", server.url, "--extra-body", json.dumps(body))]
+    assert body.items() <= server.calls[0].body.items()
+    said += [command(name, "--json") for name in ("leaderboard", "status")]
+    command("report", "--out", "report.html")
+    shown = "".join(done.stdout + done.stderr for done in said)
+    assert "4242" in shown
+    everything = (
+        shown + (tmp_path / "report.html").read_text() + duckdb_text(tmp_path / "arena.duckdb")
+    )
+    assert "-secret" not in everything
 
 
 def test_a_password_in_the_url_signs_in_and_is_not_stored(run, tmp_path):

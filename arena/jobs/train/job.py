@@ -1,6 +1,7 @@
 """One training: read people's choices, gather the features, fit, and write the files."""
 
 import asyncio
+import json
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from urllib.parse import urlsplit
 
 from arena.core.content import Task
 from arena.core.errors import InputError, JudgeError, listed
+from arena.core.secrets import unsigned
 from arena.core.tasks import wait_for
 from arena.formats.choices import Columns
 from arena.formats.sources import split_reference
@@ -146,6 +148,12 @@ def _check(request: TrainRequest) -> None:
                 "A judge's URL is written into the trained file, and this one may hold a key. Put "
                 "the URL in a judge file, and name that."
             )
+    body = json.loads(spec.extra_body or "{}")
+    if unsigned(body) != body:
+        raise InputError(
+            "--extra-body is written into the trained file, and this one holds a key. Put it in "
+            "a judge file, and name that."
+        )
     read = [request.outputs, request.db, request.prompts, request.human]
     read += [name.partition(":")[2] or name for name in spec.judges]
     paths = {split_reference(str(path))[0].resolve() for path in read if path}

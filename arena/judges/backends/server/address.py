@@ -3,19 +3,19 @@
 import base64
 import ipaddress
 import itertools
-import re
+import json
 import urllib.request
 from collections.abc import Sequence
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from arena.core.errors import InputError
+from arena.core.secrets import HIDDEN, hidden_texts, is_secret
 from arena.judges import keys
 from arena.judges.spec import JudgeSpec
 
 # Shorter keys are placeholders such as "x" or "EMPTY", and hiding those would only garble text.
 _SHORTEST_IN_ERRORS, _SHORTEST_IN_REPLIES = 4, 8
 _NO_OPTIONS = JudgeSpec()
-_SECRET_HEADER = re.compile(r"(?i)key|token|auth|secret")
 
 
 class Address:
@@ -52,7 +52,8 @@ class Address:
         self._headers = {"Content-Type": "application/json", **dict(spec.headers or ())}
 
         secrets = [*own_keys, *(value for _, value in parse_qsl(parts.query)), parts.query]
-        secrets += [text for name, text in self._headers.items() if _SECRET_HEADER.search(name)]
+        fields = [*(spec.headers or ()), *hidden_texts(json.loads(spec.extra_body or "{}"))]
+        secrets += [text.removeprefix("Bearer ") for name, text in fields if is_secret(name)]
         header = spec.key_header or "Authorization"
         scheme = "Bearer " if header.lower() == "authorization" else ""
         signatures = [{header: scheme + key} for key in own_keys]
@@ -63,8 +64,9 @@ class Address:
             signatures = [{"Authorization": f"Basic {token}"}]
         if self.proxy:
             secrets.append(urlsplit(self.proxy).password or "")
-        spelt = {form for s in secrets for form in (s, quote(s, safe=""), s.replace("/", r"\/"))}
-        self._secrets = sorted(spelt, key=len, reverse=True)
+        self._in_replies = _spellings(secrets, _SHORTEST_IN_REPLIES)
+        # A field of any name may hold a key, but it may also hold words that a reply needs.
+        self._in_errors = _spellings([*secrets, *(text for _, text in fields)], _SHORTEST_IN_ERRORS)
         self._signatures = itertools.cycle(signatures)
 
     def __str__(self) -> str:
@@ -76,16 +78,22 @@ class Address:
 
     def redact(self, text: str, *, reply: bool = False) -> str:
         """Hide the secrets in an error or, with `reply`, in what a model wrote."""
-        for secret in self._secrets:
-            if len(secret) >= (_SHORTEST_IN_REPLIES if reply else _SHORTEST_IN_ERRORS):
-                text = text.replace(secret, "***")
+        for secret in self._in_replies if reply else self._in_errors:
+            text = text.replace(secret, HIDDEN)
         return text
 
 
 def addresses(spec: JudgeSpec) -> list[Address]:
-    given = keys.from_variable() if spec.keys is None else spec.keys
-    blocks = keys.of_replicas(spec.judges, given)
-    return [Address(url, block, spec) for url, block in zip(spec.judges, blocks, strict=True)]
+    if spec.keys is not None:
+        return [Address(url, spec.keys, spec) for url in spec.judges]
+    dealt = keys.for_urls(spec.judges, spec.key_env)
+    return [Address(url, dealt[url], spec) for url in spec.judges]
+
+
+def _spellings(secrets: Sequence[str], shortest: int) -> list[str]:
+    """The ways in which a server may echo them, the longest first."""
+    spelt = {form for s in secrets for form in (s, quote(s, safe=""), s.replace("/", r"\/"))}
+    return sorted((form for form in spelt if len(form) >= shortest), key=len, reverse=True)
 
 
 def _is_local(host: str) -> bool:
@@ -96,10 +104,9 @@ def _is_local(host: str) -> bool:
 
 
 def _key_advice(spec: JudgeSpec, has_key: bool) -> str:
-    if spec.key_env or has_key or spec.keys is None:
+    if has_key:
         return f"Check {spec.key_env or keys.VARIABLE}."
     return (
-        "It was sent no key, since a key goes only to the server that it was given for. Name this "
-        f"one's variable with key_env in a judge file, or give {keys.VARIABLE} a key for each "
-        "server of the panel, with commas between."
+        f"It was sent no key. {keys.VARIABLE} goes only to OpenAI and to OPENAI_BASE_URL(S). For "
+        "another server, name the variable that holds its key: --key-env VARIABLE."
     )
