@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from arena.core.hashing import digest_json
@@ -60,7 +61,8 @@ class Dataset:
     `outputs` is keyed by (prompt id, model, sample) and lacks what is missing or unreadable;
     `problems` names those. `damaged` has the cause for each file that is there but cannot be used.
     `models` includes those that have nothing left. `task` is set only where the layout says more
-    than the content does.
+    than the content does. `folders` has the place of each model that is only named after it, so
+    that two places of one name are not taken for one model.
     """
 
     prompts: tuple[Prompt, ...]
@@ -69,3 +71,4 @@ class Dataset:
     problems: tuple[str, ...] = ()
     task: Task | None = None
     damaged: Mapping[tuple[str, str, str], str] = field(default_factory=dict)
+    folders: Mapping[str, Path] = field(default_factory=dict)

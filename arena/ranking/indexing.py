@@ -32,7 +32,10 @@ def battles_of(evidence: Evidence, seed: int = 0, weight: str | None = None) -> 
         battles = _from_scores(evidence, evidence.scores, seed)
     else:
         raise InputError(f"{evidence.name} holds no battles, votes or per-output scores.")
-    battles = _noting_counts(battles) if weight is None else _weighted(battles, weight)
+    if weight is None:
+        _refuse_counts(evidence)
+    else:
+        battles = _weighted(battles, weight)
     if alone := np.count_nonzero(battles.a == battles.b):
         noun = "battle" if alone == 1 else "battles"
         note = f"Left out: {alone:,} {noun} of a model against itself."
@@ -123,18 +126,18 @@ def _check_size(evidence: Evidence, names: pd.Index) -> None:
         )
 
 
-def _noting_counts(battles: Battles) -> Battles:
-    frame, known = battles.evidence.battles, set(map(column_key, _COUNTS.split()))
-    if frame is not None:
-        for name in (name for name in frame.columns if column_key(name) in known):
-            values = numbers(frame[name])
-            if (np.isfinite(values) & (values != 1)).any():
-                note = (
-                    f"Each row counts as one vote: the column {name} is not applied. "
-                    f"`arena leaderboard --weight {name}` applies it."
-                )
-                return replace(battles, notes=(note,))
-    return battles
+def _refuse_counts(evidence: Evidence) -> None:
+    """A row that stands for 900 votes must not count as one."""
+    frame, known = evidence.battles, set(map(column_key, _COUNTS.split()))
+    if frame is None:
+        return
+    for name in (name for name in frame.columns if column_key(name) in known):
+        values = numbers(frame[name])
+        if (np.isfinite(values) & (values != 1)).any():
+            raise InputError(
+                f"{evidence.name}: the column {name} may say how many votes each row stands for. "
+                f"If so, give --weight {name}. If each row is one vote, rename the column."
+            )
 
 
 def _weighted(battles: Battles, name: str) -> Battles:

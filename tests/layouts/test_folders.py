@@ -167,7 +167,8 @@ def test_unusable_outputs_are_named_and_left_out(tree, png):
         "y/10.png cannot be read", "z/7.png is not", "1 of 5 prompts: 20",
     ):  # fmt: skip
         assert words in said
-    assert (dataset.models, len(dataset.outputs)) == (("x", "y"), 5)
+    assert (dataset.models, len(dataset.outputs)) == (("x", "y", "z"), 5)
+    assert {key[:2] for key in dataset.damaged} == {("8", "y"), ("9", "y"), ("10", "y"), ("7", "z")}
 
 
 def test_every_fault_is_reported_at_once(tree):
@@ -247,10 +248,10 @@ def test_text_outputs(tree, monkeypatch):
     prompts = "id,instruction,input\n7,Translate,chat\n8,Greet,\n"
     files = {"x/7.txt": "\ufeffcat\r\nor tom\r\n", "y/7.md": "cat\nor tom", "x/8.txt": " \n"}
     dataset = load_dataset(tree({"prompts.csv": prompts, **files, "y/8.txt": "hi" * 30}))
-    assert [prompt.text for prompt in dataset.prompts] == ["Translate\n\nchat"]
+    assert [prompt.text for prompt in dataset.prompts] == ["Translate\n\nchat", "Greet"]
     assert dataset.outputs["7", "x", ""].digest == dataset.outputs["7", "y", ""].digest
-    assert "x/8.txt is empty" in dataset.problems[1]
-    assert "more than 50 bytes" in dataset.problems[2]
+    assert "x/8.txt is empty" in dataset.damaged["8", "x", ""]
+    assert "more than 50 bytes" in dataset.damaged["8", "y", ""]
 
 
 def test_a_folder_of_parts_is_one_output(tree):

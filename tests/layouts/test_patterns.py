@@ -81,10 +81,11 @@ def test_advice_tells_numbered_prompts_from_numbered_samples(tree, form):
     "form",
     ["{m}/seed{s}/{id}.png", "{m}_seed{s}/{id}.png", "seed_{s}/{m}/{id}.png", "{m}/{s}/{id}.png"],
 )
-def test_models_that_look_like_seeds_stay_models_and_get_advice(tree, caplog, form):
+def test_models_that_look_like_seeds_are_refused_with_advice(tree, form):
     root = tree({"prompts.csv": PROMPTS, **laid_out(form)})
-    assert len(load_dataset(root).models) == 4
-    assert samples(load_dataset(root, layout=advised(caplog.text))) == EXPECTED
+    with pytest.raises(InputError, match="look like seeds") as caught:
+        load_dataset(root)
+    assert samples(load_dataset(root, layout=advised(str(caught.value)))) == EXPECTED
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,10 @@ def test_a_caption_beside_an_instruction_must_be_chosen(tree):
         InputError, match="--columns prompt=edit_instruction or --columns prompt=prompt"
     ):
         load_dataset(root)
-    assert texts(load_dataset(root, columns=["prompt=edit_instruction"]))["1"] == "make it red"
+    with pytest.raises(InputError, match="no image to edit"):
+        load_dataset(root, columns=["prompt=edit_instruction"])
+    edits = load_dataset(root, columns=["prompt=edit_instruction", "inputs=none"])
+    assert texts(edits)["1"] == "make it red"
     assert texts(load_dataset(root, columns={"prompt": "prompt"}))["1"] == "A cat"
 
 

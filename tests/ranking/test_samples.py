@@ -107,7 +107,8 @@ def test_against_a_source_without_samples_they_are_averaged():
 @pytest.mark.parametrize("column", ["count", "votes"])
 def test_a_column_of_counts_is_named_and_applied_when_asked(column):
     log = votes(*record("x", "y", 1, 1)).assign(**{column: [90, 10]})
-    assert noted(arena.leaderboard(log), f"--weight {column}")
+    with pytest.raises(arena.InputError, match=f"--weight {column}"):
+        arena.leaderboard(log)
     board = arena.leaderboard(log, weight=column)
     assert board.models == arena.leaderboard(votes(*record("x", "y", 90, 10))).models
     assert round(board.models[0].rating) == 1191 and not board.notes

@@ -122,7 +122,9 @@ def look_like_samples(dataset: Dataset) -> bool:
     """Whether the outputs' parts are runs of one kind, and not text and images in turn."""
     kinds = [[isinstance(part, str) for part in out.parts] for out in dataset.outputs.values()]
     changes = [sum(a != b for a, b in pairwise(kind)) for kind in kinds]
-    return max(changes) < 2 and any(len(k) > n + 1 for k, n in zip(kinds, changes, strict=True))
+    return max(changes, default=0) < 2 and any(
+        len(k) > n + 1 for k, n in zip(kinds, changes, strict=True)
+    )
 
 
 def _sentence(layout: str, text: str, files: Sequence[str], prompts: _Prompts) -> str:

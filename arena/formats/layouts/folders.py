@@ -1,10 +1,9 @@
 """Outputs in a folder per model, with files named by prompt id."""
 
-import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +16,11 @@ from arena.formats.ids import PromptIds, is_one_off
 from arena.formats.layouts.listing import TEXT_SUFFIXES, Key, assemble
 from arena.formats.prompts import FaultsError
 
-log = logging.getLogger(__name__)
-
 MAX_PARTS = 32
 MAX_FOLDER_DEPTH = 4
 
 _UNSUPPORTED = (".heic", ".heif", ".jxl", ".svg", ".exr", ".psd", ".avi", ".wmv", ".flv", ".mpg")
+_LOGS = (".log", ".out", ".err")
 _LITTER = ("thumbs.db", "desktop.ini", "readme.md", "readme.txt", "license.md", "license.txt")
 
 
@@ -61,6 +59,16 @@ def walk(folder: str | Path, depth: int, shown: Collection[str] = ()) -> Iterato
             yield entry.name  # An id may start with an underscore, as YouTube's do.
 
 
+def is_bare(files: Iterable[str]) -> bool:
+    """Whether these are what a job leaves that made nothing: at most its logs."""
+    return all(file.lower().endswith(_LOGS) for file in files)
+
+
+def is_most(files: Sized, prompts: Sized) -> bool:
+    """Whether unread files are enough to be a model's outputs, and not a few figures."""
+    return 2 * len(files) >= len(prompts)
+
+
 def names_in(folders: Mapping[str, Folder]) -> set[str]:
     """The names that may be prompt ids: file stems, and folders that hold an output's parts."""
     files = {file for folder in folders.values() for file in _outputs_among(folder.files)}
@@ -74,6 +82,8 @@ def read_outputs(
     files: FileIndex,
     faults: Sequence[str] = (),
     advice: Callable[[int], str] = lambda paired: "",
+    *,
+    adding: bool = False,
 ) -> Dataset:
     """Match files to prompts and check them. `faults`, found earlier, are raised with ours.
 
@@ -82,13 +92,15 @@ def read_outputs(
     ids = PromptIds(prompt.id for prompt in prompts)
     listing: dict[Key, Sequence[Any]] = {}
     unpaired: list[str] = []
-    problems, unused = [], 0
+    problems, models, unused = [], [], 0
     for model, folder in _unnested(folders, ids).items():
         found, strays = _assign(folder, ids, unpaired)
         listing.update(((id_, model, ""), paths) for id_, paths in found.items())
         unused += len(strays)
         if foreign := [f for f in folder.files if f.lower().endswith(_UNSUPPORTED)]:
             problems.append(f"{model}: convert {listed(foreign, 3)} to PNG, JPEG or MP4.")
+        if is_bare(folder.files) or is_most([*strays, *foreign], prompts):
+            models.append(model)
         if strays and is_one_off([*found, *map(_stem, strays)], ids):
             unpaired.append(
                 f"{folder.path} is numbered one off from the prompts: none has the id of "
@@ -110,7 +122,8 @@ def read_outputs(
         problems.append(better)
     if not listing:
         raise FaultsError([*faults, *unpaired])
-    return assemble(prompts, listing, files, [*faults, *unpaired], problems)
+    faults = [*faults, *unpaired]
+    return assemble(prompts, listing, files, faults, problems, models=models, adding=adding)
 
 
 def _unnested(folders: Mapping[str, Folder], ids: PromptIds) -> dict[str, Folder]:

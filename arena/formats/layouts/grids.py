@@ -27,7 +27,12 @@ def cut_grids(dataset: Dataset, side: int, files: FileIndex) -> Dataset:
             raise InputError(f"The output of {model} for {id_} is no grid. Choose another layout.")
         for number, path in enumerate(_tiles(grid, side)):
             outputs[id_, model, str(number)] = Output((files.media(path),), model, str(number))
-    return replace(dataset, outputs=outputs)
+    damaged = {
+        (id_, model, str(number)): cause
+        for (id_, model, _), cause in dataset.damaged.items()
+        for number in range(side * side)
+    }
+    return replace(dataset, outputs=outputs, damaged=damaged)
 
 
 def _tiles(grid: Media, side: int) -> list[Path]:

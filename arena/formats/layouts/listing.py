@@ -1,7 +1,7 @@
 """The last step of every layout: check the outputs that it listed, and report coverage."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -20,6 +20,12 @@ MAX_TEXT_BYTES = 4 << 20
 _PREVIEWED_MODELS = 4
 
 
+class Blank(NamedTuple):
+    """A part that a table lists and leaves empty."""
+
+    cause: str
+
+
 class Text(NamedTuple):
     """A part that is given as text, where a bare string would be a file."""
 
@@ -27,7 +33,7 @@ class Text(NamedTuple):
 
 
 Key = tuple[str, str, str]  # Prompt id, model, sample.
-# Each output's parts, unread: paths, Text, or media in memory.
+# Each output's parts, unread: paths, Text, Blank, or media in memory.
 Listing = Mapping[Key, Sequence[Any]]
 
 
@@ -37,17 +43,24 @@ def assemble(
     files: FileIndex,
     faults: Sequence[str] = (),
     problems: Sequence[str] = (),
+    *,
+    models: Collection[str] = (),
+    adding: bool = False,
 ) -> Dataset:
-    """Check every listed output. What cannot be shown is left out, and named in `problems`."""
+    """Check every listed output. What cannot be shown is `damaged`, and named in `problems`.
+
+    `models` stay although they list nothing. With `adding`, the opponents are elsewhere, so it is
+    no fault if no output at all is sound.
+    """
     outputs: dict[Key, Output] = {}
-    damaged = []
+    damaged: dict[Key, str] = {}
     for key, result in _checked(listing, files):
         if isinstance(result, Output):
             outputs[key] = result
         else:
-            damaged.append(result)
+            damaged[key] = result
     covered = {(id_, model) for id_, model, _ in outputs}
-    answered = {id_ for id_, _ in covered}
+    answered = {id_ for id_, _, _ in listing}
     kept = tuple(prompt for prompt in prompts if prompt.id in answered)
     # Coverage comes first, since only the first few problems may be printed.
     notes = []
@@ -56,19 +69,17 @@ def assemble(
             f"No model has an output for {len(unanswered):,} of {len(prompts):,} prompts: "
             f"{listed(unanswered, 5)}."
         )
-    models = []
-    for model in sorted({model for _, model, _ in listing}):
-        lacking = [prompt.id for prompt in kept if (prompt.id, model) not in covered]
-        if len(lacking) < len(kept):
-            models.append(model)
-        if lacking:
+    everyone = tuple(sorted({*models, *(model for _, model, _ in listing)}))
+    for model in everyone:
+        if lacking := [prompt.id for prompt in kept if (prompt.id, model) not in covered]:
             notes.append(
                 f"{model} covers {len(kept) - len(lacking):,} of {len(kept):,} prompts. It lacks "
                 f"{listed(lacking, 5)}."
             )
-    if faults or not outputs:
-        raise FaultsError([*faults, *problems, *damaged])
-    return Dataset(kept, tuple(models), outputs, (*notes, *problems, *damaged))
+    if faults or not (outputs or adding):
+        raise FaultsError([*faults, *problems, *damaged.values()])
+    said = (*notes, *problems, *damaged.values())
+    return Dataset(kept, everyone, outputs, said, damaged=damaged)
 
 
 def preview(dataset: Dataset) -> list[str]:
@@ -121,6 +132,8 @@ def _checked(listing: Listing, files: FileIndex) -> Iterator[tuple[Key, Output |
     def part(item: Any, name: str) -> Part:
         if isinstance(item, Text):
             return item.text
+        if isinstance(item, Blank):
+            raise MediaError(item.cause)
         is_file = isinstance(item, str) and not item.startswith("data:") and "://" not in item
         return read_part(item, files) if is_file else media_of(item, files, name)
 

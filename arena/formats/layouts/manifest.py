@@ -25,7 +25,7 @@ from arena.formats.columns import (
 )
 from arena.formats.ids import PromptIds
 from arena.formats.layouts.answers import with_answers
-from arena.formats.layouts.listing import Key, Text, assemble
+from arena.formats.layouts.listing import Blank, Key, Text, assemble
 from arena.formats.names import (
     EVERY,
     FILE,
@@ -92,10 +92,15 @@ def load_manifest(table: pd.DataFrame, request: Request, *homes: Path) -> Datase
         samples = [""] * len(table)
     find = PromptIds(prompt.id for prompt in known).find
     listing: dict[Key, Sequence[Any]] = {}
+    blanks: dict[Key, Sequence[Any]] = {}
     problems, strays = [], []
     for row, (name, items) in enumerate(zip(models, parts, strict=True)):
         if not items:
-            problems.append(f"{where(table, row)}: the output is empty.")
+            cause = f"{where(table, row)}: the output is empty."
+            if name and (id_ := find(ids[row])):
+                blanks[id_, name, samples[row]] = [Blank(cause)]
+            else:
+                problems.append(cause)
         elif not name:
             faults.append(f"{where(table, row)}: the model is missing. Add it.")
         elif (id_ := find(ids[row])) is None:
@@ -107,9 +112,10 @@ def load_manifest(table: pd.DataFrame, request: Request, *homes: Path) -> Datase
             )
     if strays:
         problems.append(f"No prompt has the id of {listed(list(dict.fromkeys(strays)), 5)}.")
-    if not listing:
+    if not (listing := blanks | listing):
         raise FaultsError([*faults, *problems])
-    return assemble(known, listing, request.files, faults, problems)
+    named, adding = set(models) - {""}, bool(request.stored)
+    return assemble(known, listing, request.files, faults, problems, models=named, adding=adding)
 
 
 def _tells_apart(samples: list[str], owners: Sequence[object]) -> bool:

@@ -17,7 +17,7 @@ from arena.formats.columns import find_column, need_column, texts
 from arena.formats.files import suffix_of
 from arena.formats.ids import ID, Ids, PromptIds, PromptTexts, choose_ids, is_one_off
 from arena.formats.layouts import sources
-from arena.formats.layouts.folders import is_hidden, subfolders, walk
+from arena.formats.layouts.folders import is_hidden, is_most, subfolders, walk
 from arena.formats.layouts.grids import cut_grids
 from arena.formats.layouts.listing import TEXT_SUFFIXES, Key, assemble
 from arena.formats.layouts.named import Layout
@@ -67,11 +67,17 @@ def read_layout(outputs: Outputs, layout: Layout, request: Request, *homes: Path
     found = [file for file in found if file.path not in edited]
     prompts, faults = _prompts(outputs, layout, found, request, homes)
     identify = _identifier(prompts)
-    listing = _listing(found, identify, prompts, layout, faults, problems)
+    listing, strays = _listing(found, identify, prompts, layout, faults, problems)
     if not listing:
         raise NoFitError(listed([*faults, *problems], 5, "\n") or f"No output fits {pattern.text}.")
-    problems += _unread(outputs, pattern, found, prompts)
-    dataset = assemble(prompts, listing, request.files, faults, problems)
+    unread = _unread(outputs, pattern, found, prompts)
+    problems += [
+        f"{n}: none of its files fits the layout, such as {f[0]}." for n, f in unread.items()
+    ]
+    lost = [name for name, files in (strays | unread).items() if is_most(files, prompts)]
+    dataset = assemble(
+        prompts, listing, request.files, faults, problems, models=lost, adding=bool(request.stored)
+    )
     if layout.edits and not request.without_sources:
         beside = {identify(file)[0]: [file.path] for file in reversed(sourced)}
         with_inputs = sources.attach(dataset.prompts, beside, request, "The prompt file")
@@ -259,8 +265,11 @@ def _listing(
     layout: Layout,
     faults: list[str],
     problems: list[str],
-) -> dict[Key, Sequence[Any]]:
-    """Each output's file. What is wrong is added to `faults` and `problems`."""
+) -> tuple[dict[Key, Sequence[Any]], dict[str, list[str]]]:
+    """Each output's file, and each model's files that fit no prompt.
+
+    What is wrong is added to `faults` and `problems`.
+    """
     homes = {f.readings[0]["model"]: _from_model_folder(f)[0] for f in found}
     homes = {model: home for model, home in homes.items() if os.path.basename(home) == model}
     skipped = sources.no_models(homes, prompts)
@@ -288,13 +297,13 @@ def _listing(
             folder = os.path.dirname(_from_model_folder(file)[1])
             listing[id_, model, f"{folder}/{sample}"] = [file.path]
         listing[id_, model, sample] = [files[0].path]
-    return listing
+    return listing, strays
 
 
 def _unread(
     outputs: Outputs, pattern: Pattern, found: list[Found], prompts: Sequence[Prompt]
-) -> list[str]:
-    """The models that would drop out unnoticed, because their files are arranged otherwise."""
+) -> dict[str, list[str]]:
+    """The media in models' folders of which none is read, because they are arranged otherwise."""
     if isinstance(outputs, Path):
         by_model = (
             pattern.names[0] == "{model}"
@@ -303,11 +312,11 @@ def _unread(
         outputs = {home.name: home for home in subfolders(outputs) if by_model}
     read = {_from_model_folder(file)[0] for file in found}
     rest = {name: str(home) for name, home in outputs.items() if str(home.absolute()) not in read}
-    return [
-        f"{name}: none of its files fits the layout, such as {example}."
+    return {
+        name: files
         for name in sorted(rest.keys() - sources.no_models(rest, prompts))
-        if (example := next(filter(names_media, walk(rest[name], 4)), None))
-    ]
+        if (files := list(filter(names_media, walk(rest[name], 4))))
+    }
 
 
 def _numbered_one_off(found: list[Found], prompts: Sequence[Prompt]) -> list[str]:

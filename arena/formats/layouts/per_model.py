@@ -45,6 +45,8 @@ def read_tables(
     paths = [
         (model, path) for model, path in paths if not _is_among(path, request.prompts, questions)
     ]
+    empty = {model for model, path in paths if not path.stat().st_size}
+    paths = [(model, path) for model, path in paths if path.stat().st_size]
     tables = [read_table(path, embedded="spill", columns=request.columns) for _, path in paths]
     if not any(find_column(table, _OUTPUT) for table in tables):
         request = request if request.prompts is not None else replace(request, prompts=questions)
@@ -63,7 +65,8 @@ def read_tables(
             log.warning("%s is left out: it has no column output, response or file.", path)
     manifest = pd.concat(joined)
     manifest.attrs = {"source": "The tables of outputs" if apart else str(paths[0][1].parent)}
-    return load_manifest(manifest, request, *homes)
+    dataset = load_manifest(manifest, request, *homes)
+    return replace(dataset, models=tuple(sorted({*dataset.models, *empty})))
 
 
 def stated_prompts(paths: Iterable[tuple[str, str]]) -> dict[str, Stated]:

@@ -13,8 +13,7 @@ from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
 from arena.formats.choices import Columns
 from arena.formats.files import suffix_of
-from arena.formats.ids import PromptIds
-from arena.formats.layouts import folders, pairing, per_model, sources
+from arena.formats.layouts import folders, naming, pairing, per_model, sources
 from arena.formats.layouts.advice import advise, look_like_samples, look_like_seeds
 from arena.formats.layouts.manifest import read_manifest
 from arena.formats.layouts.named import NAMED, Layout
@@ -40,18 +39,20 @@ _ANSWERS = (
 )  # fmt: skip
 
 
-def parse_outputs(words: Sequence[str]) -> Path | dict[str, Path]:
+def parse_outputs(words: Sequence[str]) -> Path | naming.Given:
     """The command line's `OUTPUTS` or `NAME=FOLDER...`. A folder without a name goes by its own."""
-    named: dict[str, Path] = {}
+    named, implicit = naming.Given(), []
     for word in words:
         name, mark, place = word.partition("=")
         if not (name and mark and place) or Path(word).exists():
             if len(words) == 1:
                 return Path(word)
-            name, place = _name_of(Path(word).resolve()), word
+            name, place = naming.name_of(Path(word).resolve()), word
+            implicit.append(name)
         if name in named:
             raise InputError(f"Two folders are both called {name}. Write each as NAME=FOLDER.")
         named[name] = Path(place).expanduser()
+    named.implicit = implicit
     return named
 
 
@@ -68,14 +69,15 @@ def load_dataset(
     """Read and check every prompt and output.
 
     Faults that would make the ranking wrong are raised together, in one InputError. An output that
-    is missing or cannot be shown is only left out, and named in `problems`.
+    is missing or cannot be shown is named in `problems`, and its model stays in any case.
 
     `stored` are a database's prompts, which serve where there is no prompt file; `outputs` may
-    then be one model's own folder. If the models are `ranked`, those that look like seeds get a
-    warning.
+    then be one model's own folder. If the models are `ranked`, folders that look like seeds are
+    refused.
     """
     if isinstance(outputs, Mapping):
-        outputs = {str(name): Path(place) for name, place in outputs.items()}
+        if not isinstance(outputs, naming.Given):
+            outputs = {str(name): Path(place) for name, place in outputs.items()}
         if not outputs or not all(map(str.strip, outputs)):
             raise InputError("Give each model's folder a name, as in {'ours': FOLDER}.")
     for path in (*(outputs.values() if isinstance(outputs, dict) else [outputs]), prompts):
@@ -117,13 +119,16 @@ def _from_folders(
         if layout and not found:
             found = {root / "prompts" for root in roots if any(root.glob("prompts/*.txt"))}
         request = replace(request, prompts=found.pop() if len(found) == 1 else None)
-    if layout is None:
+    if nothing := naming.nothing_to_add(outputs, request.stored):
+        dataset = nothing
+    elif layout is None:
         dataset = _plain(outputs, request, homes, ranked)
     else:
         try:
             dataset = pairing.read_layout(outputs, layout, request, *homes)
         except pairing.NoFitError as error:
             raise _advised(error, outputs, request) from None
+    dataset = naming.with_folders(dataset, outputs, request.stored)
     places = dict.fromkeys([*roots, outputs] if isinstance(outputs, Path) else roots)
     return sources.with_sources(dataset, places, request)
 
@@ -145,7 +150,7 @@ def _plain(outputs: Outputs, request: Request, homes: list[Path], ranked: bool) 
         manifests = [table for table in _tables_in(homes[0]) if table.stem == "manifest"]
         if request.prompts is None and manifests:
             return read_manifest(manifests[0], request)
-        if request.stored and _is_one_model(outputs, request.stored):
+        if request.stored and naming.is_one_model(outputs, request.stored):
             outputs = {outputs.resolve().name: outputs}
     if isinstance(outputs, Path):
         models = folders.scan(outputs)
@@ -170,19 +175,22 @@ def _plain(outputs: Outputs, request: Request, homes: list[Path], ranked: bool) 
         models = {name: folder for name, folder in models.items() if name not in skipped}
     paths = [f"{name}/{file}" for name, folder in models.items() for file in folder.files]
     dataset = folders.read_outputs(
-        models, prompts, request.files, faults, lambda paired: advise(paths, request, paired)
+        models,
+        prompts,
+        request.files,
+        faults,
+        lambda paired: advise(paths, request, paired),
+        adding=bool(request.stored),
     )
-    if ranked and look_like_seeds(dataset.models):
-        advice = advise(paths, request)
-        log.warning("These models look like seeds: %s.\n%s", listed(dataset.models, 4), advice)
-    elif look_like_samples(dataset) and (advice := advise(paths, request, len(dataset.outputs))):
+    found = [name for name in dataset.models if isinstance(outputs, Path) or name not in outputs]
+    if ranked and look_like_seeds(found):
+        raise InputError(
+            f"These models look like seeds: {listed(found, 4)}. If each is a model, give "
+            f"them as NAME=FOLDER.\n{advise(paths, request)}".strip()
+        )
+    if look_like_samples(dataset) and (advice := advise(paths, request, len(dataset.outputs))):
         log.warning("Each prompt's folder is read as one output of several parts.\n%s", advice)
     return dataset
-
-
-def _is_one_model(folder: Path, prompts: Sequence[Prompt]) -> bool:
-    ids = PromptIds(prompt.id for prompt in prompts)
-    return any(ids.find(path.stem if path.is_file() else path.name) for path in folder.iterdir())
 
 
 def _answers(outputs: Outputs, request: Request, homes: list[Path]) -> Dataset | None:
@@ -233,10 +241,6 @@ def _tables_in(folder: Path) -> list[Path]:
     return sorted(path for path in tables if path.is_file() and not folders.is_hidden(path.name))
 
 
-def _name_of(path: Path) -> str:
-    return path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
-
-
 def _under_stored_ids(dataset: Dataset, stored: Sequence[Prompt]) -> Dataset:
     """Prompts that the database knows keep its ids, however these outputs name them."""
     taken = {prompt.id for prompt in dataset.prompts}
@@ -249,10 +253,7 @@ def _under_stored_ids(dataset: Dataset, stored: Sequence[Prompt]) -> Dataset:
     }
     if not known:
         return dataset
-    outputs = {
-        (known[id_].id if id_ in known else id_, model, sample): output
-        for (id_, model, sample), output in dataset.outputs.items()
-    }
-    return replace(
-        dataset, prompts=tuple(known.get(p.id, p) for p in dataset.prompts), outputs=outputs
-    )
+    prompts = tuple(known.get(prompt.id, prompt) for prompt in dataset.prompts)
+    ids = {old: prompt.id for old, prompt in known.items()}
+    renamed = naming.rekeyed(dataset, lambda id_, model: (ids.get(id_, id_), model))
+    return replace(renamed, prompts=prompts)

@@ -9,7 +9,7 @@ from pathlib import Path
 from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, listed
 from arena.formats.cells import names_media
-from arena.formats.columns import chosen, source_of
+from arena.formats.columns import source_of
 from arena.formats.ids import PromptIds, stem_of
 from arena.formats.layouts.folders import scan_one, subfolders
 from arena.formats.prompts import Request
@@ -39,9 +39,13 @@ def with_sources(dataset: Dataset, places: Collection[Path], request: Request) -
     """Give prompts that list no input their image from `inputs/ID.png` in one of `places`."""
     if request.without_sources or any(prompt.media for prompt in dataset.prompts):
         return dataset
-    for model in dataset.models:
-        if model.lower() in _SOURCE_LIKE:
-            log.warning("%s is ranked as a model. If it was edited, name it inputs.", model)
+    pictorial = any(output.media for output in dataset.outputs.values())
+    for model, home in dataset.folders.items():
+        if pictorial and model.lower() in _SOURCE_LIKE:
+            raise InputError(
+                f"{home} may hold the images that were edited. If so, name it inputs. If it is a "
+                "model, give --columns inputs=none"
+            )
     for home in (h for p in places for h in subfolders(p) if h.name.lower() in _INPUT_FOLDERS):
         if images := list(filter(names_media, scan_one(home).files)):
             ids = PromptIds(prompt.id for prompt in dataset.prompts)
@@ -59,13 +63,10 @@ def check_sources(dataset: Dataset, request: Request) -> None:
     pictorial = any(output.media for output in dataset.outputs.values())
     if request.sourceless and pictorial and not any(prompt.media for prompt in dataset.prompts):
         table = request.sourceless[0]
-        fault = (
+        raise InputError(
             f"{source_of(table)} holds edit instructions, but no image to edit. List those in a "
             "column input_images, or judge without them: --columns inputs=none"
         )
-        if not chosen(table, "prompt"):
-            raise InputError(fault)
-        log.warning(fault)  # The user has just been stopped once, to choose this column.
 
 
 def attach(

@@ -130,7 +130,7 @@ def read_models(
     if not listing:
         fault = f"{subset / 'models'} has no EXPERIMENT/MODEL/INDEX.png. Unpack any zip files."
         raise FaultsError([*faults, fault, *problems])
-    return assemble(prompts, listing, files, faults, problems)
+    return assemble(prompts, listing, files, faults, problems, models=homes)
 
 
 def _is_subset(path: Path) -> bool:
