@@ -16,7 +16,7 @@ from arena.cli.options import (
     Votes,
     with_judge_options,
 )
-from arena.cli.output import JUDGE_FAILED, console, print_json
+from arena.cli.output import JUDGE_FAILED, console, print_json, warn
 from arena.cli.progress import progress_bar
 from arena.judges.spec import JudgeSpec
 
@@ -25,12 +25,20 @@ from arena.judges.spec import JudgeSpec
 def command(
     spec: JudgeSpec,
     outputs: Annotated[
-        list[str],
+        list[str] | None,
         Argument(
-            metavar="OUTPUTS...",
-            help="A folder with one folder per model, a manifest table, or NAME=FOLDER for each.",
+            metavar="[OUTPUTS]...",
+            help="A folder with one folder per model, a manifest table, or NAME=FOLDER for each. "
+            "Without them, the stored --board is judged.",
         ),
-    ],
+    ] = None,
+    board: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The board to make or change. Default: named after OUTPUTS."),
+    ] = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="MODEL", help="Take a model off the board. Repeatable.")
+    ] = None,
     prompts: Prompts = None,
     layout: Layout = None,
     columns: Columns = None,
@@ -54,7 +62,7 @@ def command(
         str | None, Option(metavar="I/N", help="Judge only the I-th of N parts of the prompts.")
     ] = None,
     add: Annotated[
-        bool, Option("--add", help="Add these models to the database's arena, and keep its own.")
+        bool, Option("--add", help="Add these models to the board, and keep its own.")
     ] = False,
     votes: Votes = 1,
     seed: Seed = 0,
@@ -74,7 +82,10 @@ def command(
     from arena.report.terminal import print_leaderboard
 
     rules = RunSettings(schedule, budget, precision, top, baseline, votes, seed, cluster, shard)
-    request = RunRequest(parse_outputs(outputs), prompts, spec, rules, db, layout, columns, add)
+    given = parse_outputs(outputs) if outputs else None
+    request = RunRequest(
+        given, prompts, spec, rules, db, layout, columns, add, board, tuple(drop or ())
+    )
     if dry_run:
         plan = wait_for(plan_run(request))
         if json:
@@ -83,10 +94,12 @@ def command(
             console().print(plan_text(plan), soft_wrap=True)
         return
     with progress_bar("matches", resumable=True) as progress:
-        board = wait_for(execute_run(request, progress))
+        ranked = wait_for(execute_run(request, progress))
     if json:
-        print_json(board.to_dict())
+        print_json(ranked.to_dict())
     else:
-        print_leaderboard(board, console())
-    if board.models and why_unusable(board):  # A shard may have no prompt.
+        print_leaderboard(ranked, console())
+    # A shard may have no prompt.
+    if (ranked.models or ranked.empty) and (fault := why_unusable(ranked)):
+        warn(fault)
         raise Exit(JUDGE_FAILED)

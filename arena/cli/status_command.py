@@ -7,7 +7,7 @@ from arena.cli.output import print_json
 
 
 def command(database: Database = DEFAULT_DB, json: Json = False) -> None:
-    """Show what a database holds: judges, verdicts, failures and their causes."""
+    """Show what a database holds: boards, judges, verdicts, failures and their causes."""
     from arena.report.status import status_text
     from arena.storage.status import load_status
 

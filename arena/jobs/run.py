@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,17 +20,22 @@ from arena.core.usage import NO_USAGE
 from arena.formats.choices import Columns
 from arena.formats.layouts.listing import preview
 from arena.jobs.blind_judge import BlindJudgeError
+from arena.jobs.checks import check_outputs, prepare_videos, sharing_decodes
 from arena.jobs.leaderboard import rank
+from arena.jobs.run_board import Target, aim
 from arena.jobs.run_request import RunRequest, RunSettings
-from arena.jobs.run_setup import Lineup, arena_to_join, line_up
+from arena.jobs.run_setup import Lineup, line_up, ranking_to_continue
 from arena.jobs.tournament import Progress, Tournament
 from arena.judges.interface import Judge
 from arena.judges.runner import Runner, describe
 from arena.matchmaking.interface import Stop
 from arena.ranking.results import Leaderboard
 from arena.storage.battles import load_evidence
-from arena.storage.database import sole_run
-from arena.storage.runs import Run, finish_run, start_run
+from arena.storage.boards import Edition, add_edition
+from arena.storage.database import sole_run, writing
+from arena.storage.findings import store_findings
+from arena.storage.runs import Run, carry_runs, finish_run, start_run
+from arena.storage.versions import store_edition
 
 log = logging.getLogger(__name__)
 
@@ -56,26 +61,37 @@ class Plan:
     preview: a few prompts, with the files that were paired to them.
     """
 
+    board: str
     judge: str
     models: int
     prompts: int
     outputs: int
-    least_calls: int
-    most_calls: int
-    tokens: int
-    cost: float | None
-    note: str
     preview: tuple[str, ...]
+    least_calls: int = 0
+    most_calls: int = 0
+    tokens: int = 0
+    cost: float | None = None
+    note: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return {**asdict(self), "preview": list(self.preview), "calls": 0}
 
 
+class _Ending(NamedTuple):
+    """Why a run ended, the models that it dealt with, and what each judge has to say."""
+
+    stop: Stop
+    models: list[str] | None
+    notes: list[tuple[str, ...]]
+
+
 @contextmanager
 def _request(
-    outputs: Place | pd.DataFrame | Mapping[str, Place],
+    outputs: Place | pd.DataFrame | Mapping[str, Place] | None = None,
     *,
+    board: str | None = None,
+    drop: str | Sequence[str] = (),
     prompts: Place | pd.DataFrame | None = None,
     judge: Judge | str | Sequence[str] | None = None,
     model: str | None = None,
@@ -101,14 +117,26 @@ def _request(
     rules = RunSettings(schedule, budget, precision, top, baseline, votes, seed, cluster, shard)
     options = {"rubric": rubric, "criteria": criteria, "max_cost": max_cost, "price": price}
     described = describe(judge, model=model, protocol=protocol, **options)
-    if not isinstance(outputs, str | PathLike | pd.DataFrame | Mapping):
+    if not isinstance(outputs, str | PathLike | pd.DataFrame | Mapping | None):
         raise InputError(
             f"outputs is a {type(outputs).__name__}. Give a folder, a table, or a dict of folders."
         )
     given = {n: Path(f) for n, f in outputs.items()} if isinstance(outputs, Mapping) else outputs
     with TemporaryDirectory() if db is None else nullcontext("") as folder:
         path = Path(folder, "arena.duckdb" if db is None else db)
-        yield RunRequest(_path(given), _path(prompts), described, rules, path, layout, columns, add)
+        dropped = (drop,) if isinstance(drop, str) else tuple(drop)
+        yield RunRequest(
+            _path(given),
+            _path(prompts),
+            described,
+            rules,
+            path,
+            layout,
+            columns,
+            add,
+            board,
+            dropped,
+        )
 
 
 def _path(given: Any) -> Any:
@@ -130,7 +158,8 @@ def _arguments_of(model: Callable[P, object]) -> Callable[[Callable[..., T]], Ca
 def run(*args: Any, **options: Any) -> Leaderboard:
     """Judge models' outputs against each other and rank the models, as `arena run` does.
 
-    `outputs` is a folder, a manifest table, or a dict of folders by model. `judge` is what
+    `outputs` is a folder, a manifest table, or a dict of folders by model; without it, the stored
+    `board` is judged. `judge` is what
     `--judge` takes, a list of replicas, or a Judge. The other arguments are the command's flags;
     `rubric` may be a list, and `columns` a dict. Verdicts are kept in `db`, so a repeated run makes
     no call; with None they are not kept. Matches whose calls failed are left out and counted in the
@@ -159,106 +188,179 @@ def dry_run(*args: Any, **options: Any) -> Plan:
 
 
 async def execute_run(request: RunRequest, progress: Progress | None = None) -> Leaderboard:
-    with sole_run(request.db):
-        async with _begun(request, keep=True) as (runner, lineup, runs, tournament):
+    with sole_run(request.db), sharing_decodes():
+        target = await asyncio.to_thread(aim, request, keep=True)
+        if _only_drops(request):
+            edition = await asyncio.to_thread(_drop, request.db, target)
+            return await asyncio.to_thread(_ranked, request.db, edition)
+        async with _begun(request, target, keep=True) as (runner, lineup, runs, tournament):
             try:
-                stop = await tournament.play(progress)
+                stop = await tournament.play(progress) if tournament else None
             except BlindJudgeError as error:
                 stop = Stop("blind", str(error))
-            notes = [referee.judge.notes(lineup.roster.dataset) for referee in lineup.referees]
-        await asyncio.to_thread(_finish, request, lineup, runs, stop, notes)
-        evidence = await asyncio.to_thread(load_evidence, request.db)
-    if stop.reason == "blind":
-        raise JudgeError(stop.message)
-    if evidence.battles is None or evidence.battles.empty:
-        if runner.last_failure:
-            raise JudgeError(
-                f"No battle could be judged. The last cause: {runner.last_failure}\n"
-                "`arena status` shows the replies."
+            ending = _Ending(
+                stop or Stop("complete", lineup.idle or ""),
+                tournament.models if tournament else None,
+                [referee.judge.notes(lineup.roster.dataset) for referee in lineup.referees],
             )
-        if not request.rules.shard:  # With few prompts or a small budget, a shard may be empty.
-            raise InputError(f"No match was played. {stop.message}")
+        await asyncio.to_thread(_finish, request, target, lineup, runs, ending)
+        if ending.stop.reason == "blind":
+            raise JudgeError(ending.stop.message)
+        board = await asyncio.to_thread(_ranked, request.db, runs[-1].ranking.edition)
+    if not board.battles and runner.last_failure:
+        raise JudgeError(
+            f"No battle could be judged. The last cause: {runner.last_failure}\n"
+            "`arena status` shows the replies."
+        )
+    # With few prompts or a small budget, a shard may be empty.
+    if not (board.battles or request.rules.shard or lineup.idle):
+        raise InputError(f"No match was played. {ending.stop.message}")
     if runner.last_failure:
         log.warning(
             "Some matches have no battle. Run again to retry them. The last cause: %s",
             runner.last_failure,
         )
-    return replace(await asyncio.to_thread(rank, evidence), calls=runner.calls)
+    return replace(board, calls=runner.calls)
 
 
 async def plan_run(request: RunRequest) -> Plan:
-    async with _begun(request, keep=False) as (runner, lineup, _, tournament):
-        least, most = await asyncio.to_thread(tournament.count_calls)
-        referees, given = lineup.referees, lineup.given
-        each = sum(referee.judge.calls_per_verdict for referee in referees)
+    target = await asyncio.to_thread(aim, request, keep=False)
+    dataset, given = target.dataset, target.given or target.dataset
+    plan = Plan(
+        board=target.board,
+        judge="",
+        models=len(dataset.models),
+        prompts=len(dataset.prompts),
+        outputs=len(dataset.outputs),
+        preview=tuple(preview(given)),
+    )
+    if _only_drops(request):
+        return plan
+    async with _begun(request, target, keep=False) as (runner, lineup, _, tournament):
+        least, most = await asyncio.to_thread(tournament.count_calls) if tournament else (0, 0)
+        each = sum(referee.judge.calls_per_verdict for referee in lineup.referees)
         usage, note = NO_USAGE, ""
-        for referee in referees:
-            part, note = await referee.estimate(
-                given, most * referee.judge.calls_per_verdict // each
-            )
+        for referee in lineup.referees if tournament else ():
+            calls = most * referee.judge.calls_per_verdict // each
+            part, note = await referee.estimate(given, calls)
             usage += part
     if runner.max_cost is not None and (usage.cost or 0) > runner.max_cost:
         note = f"{note} --max-cost would stop it at ${runner.max_cost:g}.".strip()
-    roster = lineup.roster
-    prompts, outputs = len(roster.dataset.prompts), int(lineup.assigned.sum())
     if request.rules.shard:
-        prompts = len(np.unique(roster.prompt[lineup.assigned]))
-    return Plan(
-        *(referees[-1].judge.name, len(roster.dataset.models), prompts, outputs, least, most),
-        *(usage.prompt_tokens + usage.completion_tokens, usage.cost, note, tuple(preview(given))),
+        plan = replace(plan, prompts=len(np.unique(lineup.roster.prompt[lineup.assigned])))
+    return replace(
+        plan,
+        judge=lineup.referees[-1].judge.name,
+        outputs=int(lineup.assigned.sum()),
+        least_calls=least,
+        most_calls=most,
+        tokens=usage.prompt_tokens + usage.completion_tokens,
+        cost=usage.cost,
+        note=note,
     )
+
+
+def _only_drops(request: RunRequest) -> bool:
+    return request.outputs is None and bool(request.drop) and not request.names_a_judge
+
+
+def _drop(db: Path, target: Target) -> Edition:
+    """Taking models off a board needs no judge: the others' battles stand."""
+    last, findings = target.last, check_outputs(target.dataset, db)
+    assert last
+    models = {model: last.models[model] for model in target.dataset.models}
+    with writing(db) as connection:
+        edition = add_edition(
+            connection, last.board, last.origin, last.prompts, models, last.judge, last.criteria
+        )
+        if edition != last:
+            carry_runs(connection, last, edition)
+            store_findings(connection, findings, edition)
+    return edition
+
+
+def _ranked(db: Path, edition: Edition) -> Leaderboard:
+    return rank(load_evidence(db, board=edition.label))
 
 
 @asynccontextmanager
 async def _begun(
-    request: RunRequest, *, keep: bool
-) -> AsyncIterator[tuple[Runner, Lineup, list[Run], Tournament]]:
+    request: RunRequest, target: Target, *, keep: bool
+) -> AsyncIterator[tuple[Runner, Lineup, list[Run], Tournament | None]]:
     """A checked run, entered in the database if it is to be kept."""
-    rules, joined = request.rules, await arena_to_join(request) if request.add else None
-    if joined:
-        cluster = rules.cluster or joined[0].settings.get("cluster")
-        rules = replace(rules, votes=max(rules.votes, joined[0].votes), cluster=cluster)
+    await asyncio.to_thread(prepare_videos, target.dataset, request.db, keep=keep)
+    rules, continued = request.rules, await ranking_to_continue(request, target)
+    if request.continues and target.rankings:
+        rules = replace(rules, cluster=rules.cluster or target.rankings[0].settings.get("cluster"))
+    if continued:
+        rules = replace(rules, votes=max(rules.votes, continued[0].votes))
+    request = replace(request, rules=rules)
     async with Runner(
         request.judge, db=request.db, votes=rules.votes, budget=rules.budget
     ) as runner:
-        lineup = await line_up(replace(request, rules=rules), runner, joined, keep=keep)
-        judges, dataset = [referee.judge for referee in lineup.referees], lineup.roster.dataset
+        lineup = await line_up(request, target, runner, continued)
         log.info(
-            "%s models, %s prompts, judged by %s.",
-            *(len(dataset.models), f"{len(dataset.prompts):,}", listed([j.name for j in judges])),
+            "Board %s: %s models, %s prompts, judged by %s.",
+            target.board,
+            len(target.dataset.models),
+            f"{len(target.dataset.prompts):,}",
+            listed([referee.judge.name for referee in lineup.referees]),
         )
-        # Several rubrics are peers. One rubric's criteria are shown beside it.
-        peers = len(getattr(request.judge, "rubrics", ())) > 1
-        criteria = {judge.rubric: judge.fingerprint for judge in judges[: None if peers else -1]}
-        runs = [
-            await asyncio.to_thread(
-                start_run,
-                *(request.db, judge, lineup.roster),
+        settings = rules.stored(runner.max_cost)
+        runs = await asyncio.to_thread(_start, request, target, lineup, settings, keep)
+        runner.count_as_spent(sum(each.spent for each in runs))
+        playing = None if lineup.idle else await asyncio.to_thread(Tournament, lineup, runs, rules)
+        yield runner, lineup, runs, playing
+
+
+def _start(
+    request: RunRequest, target: Target, lineup: Lineup, settings: dict[str, Any], keep: bool
+) -> list[Run]:
+    judges = [referee.judge for referee in lineup.referees]
+    # Several rubrics are peers. One rubric's criteria are shown beside it.
+    peers = len(getattr(request.judge, "rubrics", ())) > 1
+    if target.last and target.last.criteria.keys() == {judge.rubric for judge in judges}:
+        peers = True
+    criteria = {judge.rubric: judge.fingerprint for judge in (judges if peers else judges[:-1])}
+    folders = target.given.folders if target.given else {}
+    with writing(request.db, keep=keep) as connection:
+        edition = store_edition(
+            connection,
+            target.board,
+            target.origin,
+            target.dataset,
+            judges[-1].fingerprint,
+            criteria,
+            kept=target.kept,
+            folders={model: str(folder) for model, folder in folders.items()},
+        )
+        return [
+            start_run(
+                connection,
+                edition,
+                judge,
+                lineup.roster,
                 source=request.source,
-                settings=rules.stored(runner.max_cost),
-                criteria=criteria if judge is judges[-1] else {},
-                adding=request.add,
-                keep=keep,
+                settings=settings,
+                adding=request.continues,
             )
             for judge in judges
         ]
-        if runs[-1].absent:
-            log.warning(
-                "Not in this run, but their verdicts are kept: %s.", listed(runs[-1].absent)
-            )
-        runner.count_as_spent(sum(each.spent for each in runs))
-        yield runner, lineup, runs, await asyncio.to_thread(Tournament, lineup, runs, rules)
 
 
 def _finish(
-    request: RunRequest, lineup: Lineup, runs: list[Run], stop: Stop, notes: list[tuple[str, ...]]
+    request: RunRequest, target: Target, lineup: Lineup, runs: list[Run], ending: _Ending
 ) -> None:
+    """The outputs are checked last, when the judge has decoded most of them anyway."""
+    findings, edition = check_outputs(target.dataset, request.db), runs[-1].ranking.edition
     prompts: set[str] | None = None
-    if stop.reason == "blind":
+    if ending.stop.reason == "blind":
         prompts = set()
     elif request.rules.shard:
         prompts = {lineup.roster.names[place][0] for place in np.flatnonzero(lineup.assigned)}
-    for each, own in zip(runs, notes, strict=True):
-        ending, models = (stop, lineup.given.models) if each is runs[-1] else (_FOLLOWED, None)
-        own += (_AFTER_TOP,) if request.rules.top else ()
-        finish_run(request.db, each.number, asdict(ending), own, prompts=prompts, models=models)
+    with writing(request.db) as connection:
+        store_findings(connection, findings, edition)
+        for each, notes in zip(runs, ending.notes, strict=True):
+            stop, models = (ending.stop, ending.models) if each is runs[-1] else (_FOLLOWED, None)
+            notes += (_AFTER_TOP,) if request.rules.top else ()
+            finish_run(connection, each, asdict(stop), notes, prompts=prompts, models=models)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from pathlib import Path
@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from arena.core.board_names import TABLE
 from arena.core.errors import InputError, listed
 from arena.formats.choices import Columns
 from arena.judges.runner import JudgeLike
+from arena.judges.spec import JudgeSpec
 from arena.matchmaking.interface import Goal
 
 
@@ -74,7 +76,7 @@ class RunSettings:
 class RunRequest:
     """The arguments of `arena.run`, which describes them."""
 
-    outputs: Path | pd.DataFrame | Mapping[str, Path]
+    outputs: Path | pd.DataFrame | Mapping[str, Path] | None
     prompts: Path | pd.DataFrame | None
     judge: JudgeLike
     rules: RunSettings
@@ -82,9 +84,41 @@ class RunRequest:
     layout: str | None = None
     columns: Columns = None
     add: bool = False
+    board: str | None = None
+    drop: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.board is not None and (not self.board.strip() or re.search(r":\d+$", self.board)):
+            raise InputError(
+                f"--board is {self.board!r}. Give a name alone: a run makes the next edition."
+            )
+        if self.outputs is None and (self.add or not (self.board or self.drop)):
+            raise InputError("Name the OUTPUTS to judge, or a stored board with --board NAME.")
+        if self.outputs is None and (self.prompts is not None or self.layout or self.columns):
+            raise InputError("--prompts, --layout and --columns describe OUTPUTS. Name those too.")
+
+    @property
+    def continues(self) -> bool:
+        """Whether the board's stored outputs stay on it."""
+        return self.add or self.outputs is None
+
+    @property
+    def names_a_judge(self) -> bool:
+        return not isinstance(self.judge, JudgeSpec) or bool(self.judge.judges)
 
     @property
     def source(self) -> str:
+        """The outputs as the user named them."""
+        return self._described(lambda path: path)
+
+    @property
+    def origin(self) -> str:
+        """The same from any working folder."""
+        return self._described(Path.resolve)
+
+    def _described(self, spelt: Callable[[Path], Path]) -> str:
         if isinstance(self.outputs, Mapping):
-            return " ".join(f"{name}={folder}" for name, folder in self.outputs.items())
-        return "a DataFrame" if isinstance(self.outputs, pd.DataFrame) else str(self.outputs)
+            return " ".join(f"{name}={spelt(folder)}" for name, folder in self.outputs.items())
+        if isinstance(self.outputs, pd.DataFrame):
+            return TABLE
+        return "the stored outputs" if self.outputs is None else str(spelt(self.outputs))

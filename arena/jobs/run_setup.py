@@ -1,4 +1,4 @@
-"""Before a run's first call: read the outputs, settle the judges, and check everything."""
+"""Before a run's first call: settle the judges, and check that they have matches to play."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ import pandas as pd
 
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import InputError, listed
-from arena.formats.layouts.registry import load_dataset
+from arena.jobs.run_board import Target, outputs_in_common
 from arena.jobs.run_request import RunRequest
 from arena.judges.interface import BaseJudge
 from arena.judges.referee import Referee
@@ -22,11 +22,20 @@ from arena.matchmaking.interface import Mask
 from arena.matchmaking.schedules import check_goal
 from arena.ranking.cells import column_named, text_codes
 from arena.ranking.design import Ints
-from arena.storage.battles import Arena, load_arenas
-from arena.storage.files import load_file_index, load_stored_dataset, save_file_index
+from arena.storage.boards import Ranking
+from arena.storage.files import load_stored_dataset
 from arena.storage.runs import Roster
 
 log = logging.getLogger(__name__)
+
+_NO_OPPONENT = (
+    "The outputs have no opponent: the board has no output on their prompts whose files can still "
+    "be read. Name an older model's folder too, as NAME=FOLDER."
+)
+_NO_PAIR = (
+    "No prompt has usable outputs from two models, so there is nothing to compare. Check that the "
+    "models' files are named by the same prompt ids."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,108 +43,76 @@ class Lineup:
     """The outputs and judges of a run. The arrays are those of `matchmaking.Field`.
 
     referees: one for each rubric and criterion. The last one's results steer the schedule.
-    given: what this run was pointed at. Under `--add` the others are only opponents.
+    own: the models that this run is for. Under `--add` the others are only opponents.
+    idle: why there is nothing to play, if models with no output left are the cause.
     """
 
     roster: Roster
     referees: list[Referee]
-    given: Dataset
+    own: Collection[str]
+    idle: str | None
     playable: Mask
     assigned: Mask
     content: Ints
     cluster: Ints
 
 
-async def arena_to_join(request: RunRequest) -> tuple[Arena, Task]:
-    """For `--add`: the latest arena that this run's judge has ranked, and its task."""
-    found = await asyncio.to_thread(load_arenas, request.db)
-    if not found:
-        raise InputError(f"{request.db} has no arena to add to. Check --db, or drop --add.")
+async def ranking_to_continue(request: RunRequest, target: Target) -> tuple[Ranking, Task] | None:
+    """If the run builds on the board: its last ranking by this run's judge, and the task."""
+    if not (request.continues and target.rankings):
+        return None
+    leading = [each for each in target.rankings if each.fingerprint == each.edition.judge]
     async with Runner(request.judge, db=request.db, votes=request.rules.votes) as runner:
         judge = await runner.judge()
-        for arena in found:
-            for task, fingerprint in _fingerprints(judge, arena.judge_settings):
-                if fingerprint == arena.fingerprint:
-                    return arena, task
+        for ranking in leading:
+            for task, fingerprint in _fingerprints(judge, ranking.judge_settings):
+                if fingerprint == ranking.fingerprint:
+                    return ranking, task
+    if request.names_a_judge and not request.add:
+        return None
     raise InputError(
-        f"--add needs the arena's own judge, {listed([arena.label for arena in found], 3, ' or ')}"
-        f", and this is {judge.name} or has other options. Give that --judge; "
-        f"`arena status {request.db} --json` shows its settings."
+        f"This needs the board's own judge, {listed([each.label for each in leading], 3, ' or ')}"
+        f", and this is {judge.name} or has other options. Give that --judge; `arena status "
+        f"{request.db} --json` shows its settings. To replace it: arena run --board {target.board} "
+        "--judge NEW"
     )
 
 
 async def line_up(
-    request: RunRequest, runner: Runner, joined: tuple[Arena, Task] | None, *, keep: bool
+    request: RunRequest, target: Target, runner: Runner, continued: tuple[Ranking, Task] | None
 ) -> Lineup:
-    """`joined` is `arena_to_join`'s. With `keep` off, nothing is written."""
-    given, dataset = await asyncio.to_thread(_read, request, joined and joined[0], keep)
-    if joined:
-        arena, task = joined
-        referees = await runner.referees(task, like=arena.judge_settings)
-        if lapsed := arena.criteria.keys() - {referee.judge.rubric for referee in referees}:
-            log.warning(
-                "This run leaves out %s. Repeat it with the arena's --criteria or --rubric to "
-                "judge the new outputs by those too.",
-                listed(sorted(lapsed)),
-            )
+    dataset, rules = target.dataset, request.rules
+    if continued:
+        ranking, task = continued
+        referees = await runner.referees(task, like=ranking.judge_settings)
     else:
         task = _task_of(dataset)
         referees = await runner.referees(task)
         judges = await runner.judge(), referees[-1].judge
-        await asyncio.to_thread(_refuse_a_change_of_task, request, *judges, dataset, task)
+        await asyncio.to_thread(_refuse_a_change_of_task, request, target, *judges, task)
+    empty = sorted(set(dataset.models) - {model for _, model, _ in dataset.outputs})
     for referee in referees:
         dataset = _scorable(dataset, referee)
-    roster, rules = Roster(dataset), request.rules
-    check_goal(rules.schedule, rules.goal(dataset.models), len(dataset.models))
-    playable = _playable(roster, referees) if joined else np.ones(len(roster.names), dtype=bool)
-    _check_opponents(roster, playable, given.models, adding=bool(joined))
+    scored = {model for _, model, _ in dataset.outputs}
+    dataset = replace(dataset, models=tuple(model for model in dataset.models if model in scored))
+    roster, own = Roster(dataset), (target.given or dataset).models
+    playable = np.ones(len(roster.names), dtype=bool)
+    if request.continues:
+        known = {ranking.fingerprint for ranking in target.rankings}
+        playable = _playable(roster, referees, is_new=referees[-1].judge.fingerprint not in known)
+    idle = None
+    if rules.baseline not in empty and _has_opponents(roster, playable, own):
+        check_goal(rules.schedule, rules.goal(dataset.models), len(dataset.models))
+    elif set(empty).intersection([*own, rules.baseline]):
+        idle = f"No match was played, since nothing is left of {listed(empty)}."
+    else:
+        raise InputError(_NO_OPPONENT if request.continues else _NO_PAIR)
     content = np.asarray(pd.factorize(pd.Series([prompt.digest for prompt in dataset.prompts]))[0])
     cluster = _clusters(dataset.prompts, rules.cluster, content)
     number, count = rules.part
     # Ids that repeat one prompt share a shard, since they may share verdicts.
     assigned = content[roster.prompt] % count == number - 1
-    return Lineup(roster, referees, given, playable, assigned, content, cluster)
-
-
-def _read(request: RunRequest, arena: Arena | None, keep: bool) -> tuple[Dataset, Dataset]:
-    """The outputs that were given, and all those of the run."""
-    files = load_file_index(request.db)
-    stored = arena and load_stored_dataset(request.db, arena.fingerprint, files)
-    given = load_dataset(
-        request.outputs,
-        request.prompts,
-        layout=request.layout,
-        columns=request.columns,
-        files=files,
-        stored=stored.prompts if stored else (),
-    )
-    if given.problems:
-        log.warning("Left out:\n  %s", listed(given.problems, 50, "\n  "))
-    dataset = _added(stored, given) if stored else given
-    if keep:
-        save_file_index(request.db, files)
-    return given, dataset
-
-
-def _added(stored: Dataset, given: Dataset) -> Dataset:
-    """A model that is given again takes the place of all its earlier outputs."""
-    prompts = {prompt.id: prompt for prompt in stored.prompts}
-    for prompt in given.prompts:
-        old = prompts.get(prompt.id, prompt)
-        if old.digest != prompt.digest:
-            raise InputError(
-                f"The prompt {prompt.id} is {prompt.text[:80]!r} here, but the arena's has other "
-                f"text or inputs: {old.text[:80]!r}. Use the arena's prompts, or another id."
-            )
-        prompts[prompt.id] = replace(prompt, columns={**prompt.columns, **old.columns})
-    again = {name: out for name, out in stored.outputs.items() if name[1] in given.models}
-    if changed := sorted(
-        {name[1] for name, out in again.items() if given.outputs.get(name) != out}
-    ):
-        log.warning("These outputs replace the arena's earlier ones of: %s.", listed(changed))
-    kept = {name: output for name, output in stored.outputs.items() if name not in again}
-    models = tuple(sorted({*stored.models, *given.models}))
-    return Dataset(tuple(prompts.values()), models, kept | dict(given.outputs))
+    return Lineup(roster, referees, own, idle, playable, assigned, content, cluster)
 
 
 def _task_of(dataset: Dataset) -> Task:
@@ -151,28 +128,23 @@ def _fingerprints(
 
 
 def _refuse_a_change_of_task(
-    request: RunRequest, judge: BaseJudge, narrowed: BaseJudge, dataset: Dataset, task: Task
+    request: RunRequest, target: Target, judge: BaseJudge, narrowed: BaseJudge, task: Task
 ) -> None:
     """One odd prompt or output can change the rubric that is picked, and with it every verdict."""
-    found = {arena.fingerprint: arena for arena in load_arenas(request.db)}
+    found = {ranking.fingerprint: ranking for ranking in target.rankings}
     if not found or narrowed.fingerprint in found:
         return
     for earlier, fingerprint in _fingerprints(judge):
-        if (arena := found.get(fingerprint)) is None:
+        if (ranking := found.get(fingerprint)) is None:
             continue
-        stored = load_stored_dataset(request.db, fingerprint)
-        if _task_of(stored) == earlier and not _contents(stored).isdisjoint(_contents(dataset)):
-            same = f"--rubric {arena.rubric}" if arena.rubric else "that --judge by its name"
+        stored = load_stored_dataset(request.db, ranking.edition)
+        if _task_of(stored) == earlier and outputs_in_common(stored, target.dataset):
+            same = f"--rubric {ranking.rubric}" if ranking.rubric else "that --judge by its name"
             raise InputError(
-                f"These outputs now read as the task {task!r}, but {arena.name} judged them as "
+                f"These outputs now read as the task {task!r}, but {ranking.name} judged them as "
                 f"{earlier!r}, so all would be judged again. Give {same} to keep the stored "
                 f"verdicts, or --rubric {task} to judge afresh."
             )
-
-
-def _contents(dataset: Dataset) -> set[tuple[str, str]]:
-    prompts = {prompt.id: prompt.text for prompt in dataset.prompts}
-    return {(prompts[name[0]], output.digest) for name, output in dataset.outputs.items()}
 
 
 def _scorable(dataset: Dataset, referee: Referee) -> Dataset:
@@ -185,7 +157,7 @@ def _scorable(dataset: Dataset, referee: Referee) -> Dataset:
     return replace(dataset, outputs=kept)
 
 
-def _playable(roster: Roster, referees: list[Referee]) -> Mask:
+def _playable(roster: Roster, referees: list[Referee], *, is_new: bool) -> Mask:
     """An output whose files are gone can still play if its scores are stored."""
 
     def can_play(prompt: Prompt, output: Output) -> bool:
@@ -195,6 +167,12 @@ def _playable(roster: Roster, referees: list[Referee]) -> Mask:
 
     playable = np.array(list(map(can_play, roster.prompts, roster.outputs)), dtype=bool)
     if gone := sorted({roster.names[place][1] for place in np.flatnonzero(~playable)}):
+        if is_new:
+            raise InputError(
+                f"{referees[-1].judge.name} is new to this board and must see every model, but "
+                f"files of {listed(gone)} or of their prompts are gone. Put them back, run their "
+                "new place, or take the models off the board with --drop MODEL."
+            )
         log.info(
             "The files of %s outputs or their prompts are gone, so they play no new match: %s.",
             *(f"{np.count_nonzero(~playable):,}", listed(gone)),
@@ -202,21 +180,12 @@ def _playable(roster: Roster, referees: list[Referee]) -> Mask:
     return playable
 
 
-def _check_opponents(
-    roster: Roster, playable: Mask, models: Collection[str], *, adding: bool
-) -> None:
+def _has_opponents(roster: Roster, playable: Mask, models: Collection[str]) -> bool:
     dataset = roster.dataset
     present = np.zeros((len(dataset.prompts), len(dataset.models)), dtype=bool)
     present[roster.prompt[playable], roster.model[playable]] = True
-    if (present[present.sum(axis=1) > 1] & [model in models for model in dataset.models]).any():
-        return
-    raise InputError(
-        "The new outputs have no opponent: the arena has no output on their prompts whose files "
-        "can still be read. Name an older model's folder too, as NAME=FOLDER."
-        if adding
-        else "No prompt has usable outputs from two models, so there is nothing to compare. "
-        "Check that the models' files are named by the same prompt ids."
-    )
+    own = np.array([model in models for model in dataset.models], dtype=bool)
+    return bool(present[present.sum(axis=1) > 1][:, own].any())
 
 
 def _clusters(prompts: tuple[Prompt, ...], column: str | None, contents: Ints) -> Ints:

@@ -55,8 +55,11 @@ class Tournament:
     def __init__(self, lineup: Lineup, runs: Sequence[Run], rules: RunSettings) -> None:
         self._lineup, self._roster, self._referees = lineup, lineup.roster, lineup.referees
         self._runs, self._rules = runs, rules
-        given = np.array([model in lineup.given.models for model in self._roster.dataset.models])
-        self._own: Mask = given[self._roster.model] & lineup.playable
+        own = np.array([model in lineup.own for model in self._roster.dataset.models])
+        # A model that joined under another of the board's judges is new to this one.
+        own |= ~np.isin(np.arange(len(own)), self._roster.model[runs[-1].seen])
+        self.models = [self._roster.dataset.models[place] for place in np.flatnonzero(own)]
+        self._own: Mask = own[self._roster.model] & lineup.playable
         self._fresh: Mask = self._own & ~runs[-1].settled
         self._verdict_cost = rules.votes * sum(r.judge.calls_per_verdict for r in self._referees)
         self._paid_by_output = all(referee.judge.paid_by_output for referee in self._referees)

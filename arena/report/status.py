@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
-from arena.core.errors import printable
+from arena.core.errors import listed, printable
 from arena.report.board import dollars
 from arena.storage.status import JudgeStatus, Status
 
@@ -17,8 +17,13 @@ def status_text(status: Status) -> str:
     lines = [f"{status.database}: format {status.format}, {state}."]
     if status.human_votes:
         lines.append(f"{status.human_votes:,} human votes.")
+    for board in status.boards:
+        lines += ["", f"Board {board.name}, edition {board.editions}"]
+        lines.append(f"  Models:    {listed(board.models, 30)}")
+        lines.append(f"  Prompts:   {board.prompts:,}")
+        lines.append(f"  Judge:     {board.judge or 'none yet'}")
     for place, judge in enumerate(status.judges):
-        lines += ["", f"{judge.judge} ({judge.fingerprint[:8]})"]
+        lines += ["", f"Judge {judge.judge} ({judge.fingerprint[:8]})"]
         lines += [f"  {line}" for line in _lines(judge, status.running and place == 0)]
     return printable("\n".join(lines))
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from arena.storage.database import exists, now, reading, register_rows, writing
+from arena.storage.database import exists, reading, writing
+from arena.storage.sql import now, register_rows
 
 
 def artifact_keys(path: Path, maker: str) -> set[str]:

@@ -7,22 +7,18 @@ writes opens it, works and closes it, and whoever finds it busy waits. That is w
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
-import pandas as pd
-import pyarrow as pa
 from filelock import FileLock, Timeout
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from arena.core.errors import InputError
-from arena.storage import schema
+from arena.storage import migration
 from arena.storage.locks import file_lock, is_database
-
-Connection = duckdb.DuckDBPyConnection
+from arena.storage.sql import Connection
 
 BUSY_SECONDS = 60
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
@@ -48,7 +44,7 @@ def reading(path: Path) -> Iterator[Connection]:
     if not exists(path):
         raise InputError(f"There is no database at {path}. Make one with `arena run`.")
     with _connected(path, read_only=True) as connection:
-        schema.show_as_latest(connection, path)
+        migration.show_as_latest(connection, path)
         yield connection
 
 
@@ -63,7 +59,7 @@ def writing(path: Path, *, keep: bool = True) -> Iterator[Connection]:
     opened = _connected(path, read_only=False) if exists(path) else duckdb.connect(config=_CONFIG)
     with opened as connection:
         connection.begin()
-        if schema.migrate(connection, path) and keep:
+        if migration.migrate(connection, path) and keep:
             connection.commit()
             connection.begin()
         yield connection
@@ -103,36 +99,6 @@ def is_running(path: Path) -> bool:
         return False
 
 
-def now() -> datetime:
-    """Every stored time is in UTC, without a zone."""
-    return datetime.now(UTC).replace(tzinfo=None)
-
-
-def register_rows(
-    connection: Connection, name: str, columns: str, rows: Sequence[Sequence[object]]
-) -> None:
-    """Let SQL see `rows`, at least one, as the table `name`. `columns` is space-separated.
-
-    DuckDB takes a table thousands of times faster than it takes rows.
-    """
-    names = columns.split()
-    arrays = [_array([row[index] for row in rows]) for index in range(len(names))]
-    connection.register(name, pa.table(arrays, names=names))
-
-
-def read_frame(connection: Connection, query: str, *values: object) -> pd.DataFrame:
-    """A large result. Through Arrow, no Python string is made for each cell."""
-    return pa.table(connection.sql(query, params=values or None)).to_pandas()
-
-
-def _array(values: list[object]) -> pa.Array:
-    try:
-        return pa.array(values)
-    except UnicodeEncodeError:
-        # Half a surrogate pair, as a reply cut off inside an emoji holds, is not UTF-8.
-        return pa.array([str(value).encode(errors="replace").decode() for value in values])
-
-
 def _create(path: Path) -> None:
     """Build it under another name, since a file killed before its header is written never opens."""
     draft = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}.new")
@@ -140,7 +106,7 @@ def _create(path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with duckdb.connect(draft, config=_CONFIG) as connection:
             connection.begin()
-            schema.migrate(connection, path)
+            migration.migrate(connection, path)
             connection.commit()
         if not is_database(path):
             Path(f"{path}.wal").unlink(missing_ok=True)  # Left by a database that was deleted.

@@ -10,7 +10,9 @@ from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import MediaError
 from arena.core.media import Kind, Media
 from arena.core.media_files import FileEntry, FileIndex
-from arena.storage.database import exists, reading, register_rows, writing
+from arena.storage.boards import Edition, show_edition
+from arena.storage.database import exists, reading, writing
+from arena.storage.sql import register_rows
 
 
 @contextmanager
@@ -45,15 +47,18 @@ def save_file_index(path: Path, index: FileIndex) -> None:
             connection.execute("INSERT INTO files BY NAME FROM fresh")
 
 
-def load_stored_dataset(path: Path, judge: str, index: FileIndex | None = None) -> Dataset:
-    """A judge's arena as a dataset. Media get a path only if `index` finds them unchanged there."""
+def load_stored_dataset(path: Path, edition: Edition, index: FileIndex | None = None) -> Dataset:
+    """An edition as a dataset. Media get a path only if `index` finds them unchanged there."""
     with reading(path) as connection:
+        show_edition(connection, edition)
         prompts = connection.execute(
-            "SELECT prompt_id, parts, columns FROM prompts WHERE judge = ?", [judge]
+            "SELECT prompt_id, parts, columns FROM live_prompts"
         ).fetchall()
         outputs = connection.execute(
-            "SELECT prompt_id, model, sample, parts FROM outputs WHERE judge = ? AND present",
-            [judge],
+            "SELECT prompt_id, model, sample, parts FROM expected WHERE state = 'sound'"
+        ).fetchall()
+        damaged = connection.execute(
+            "SELECT (prompt_id, model, sample), cause FROM expected WHERE state = 'damaged'"
         ).fetchall()
         places = dict(
             connection.execute("SELECT digest, list(path) FROM files GROUP BY 1").fetchall()
@@ -72,9 +77,10 @@ def load_stored_dataset(path: Path, judge: str, index: FileIndex | None = None) 
 
     return Dataset(
         tuple(Prompt(parts(stored), id_, json.loads(columns)) for id_, stored, columns in prompts),
-        tuple(sorted({row[1] for row in outputs})),
+        tuple(sorted(edition.models)),
         {
             (i, model, sample): Output(parts(stored), model, sample)
             for i, model, sample, stored in outputs
         },
+        damaged=dict(damaged),
     )

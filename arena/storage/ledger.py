@@ -16,16 +16,8 @@ from arena.core.errors import VerdictError
 from arena.core.secrets import without_secrets
 from arena.core.usage import Usage
 from arena.core.verdicts import Verdict, VerdictKey
-from arena.storage.database import (
-    BusyError,
-    Connection,
-    exists,
-    now,
-    read_frame,
-    reading,
-    register_rows,
-    writing,
-)
+from arena.storage.database import BusyError, exists, reading, writing
+from arena.storage.sql import Connection, now, read_frame, register_rows
 
 log = logging.getLogger(__name__)
 

@@ -1,23 +1,25 @@
-"""Each judge's arena: which outputs are in it, and what earlier runs did with them."""
+"""A judge's runs on a board: which outputs they have dealt with, and what the next one inherits."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.core.content import Dataset, Output, Part, Prompt
+from arena.core.content import Dataset, Output, Prompt
 from arena.core.hashing import digest_json
 from arena.storage.battles import standing_matches
-from arena.storage.database import Connection, now, register_rows, writing
+from arena.storage.boards import Edition, Ranking, rankings, show_edition, show_ranking
 from arena.storage.ledger import StoredJudge, register_judge
+from arena.storage.sql import Connection, now, register_rows
 
 _OUTPUT = "prompt_id, model, sample, prompt, key"
-_SAME_OUTPUT = " AND ".join(f"outputs.{name} = r.{name}" for name in _OUTPUT.split(", "))
+# The rows of the judge and the board on show.
+_OWN = "board = getvariable('board') AND judge = getvariable('judge')"
+_OPEN = f"live ANTI JOIN (FROM settled WHERE {_OWN}) USING ({_OUTPUT})"
 
 
 class Roster:
@@ -52,81 +54,70 @@ class Run:
     history: a row of two outputs, the lower first, for each earlier match that still stands.
     shares: the first one's part of the win in each of those, or NaN where there is no battle.
     settled: the outputs that a finished run with the same settings has dealt with.
-    spent: the dollars that calls among the other outputs have cost so far.
-    absent: models of earlier runs that this one lacks.
+    seen: those that any finished run has.
+    spent: the dollars that calls among the outputs that are not settled have cost so far.
     repeats: why the last run stopped, if it finished and was this very run.
     """
 
-    number: int
+    ranking: Ranking
     history: NDArray[np.int64]
     shares: NDArray[np.float64]
     settled: NDArray[np.bool_]
+    seen: NDArray[np.bool_]
     spent: float
-    absent: tuple[str, ...]
     repeats: dict[str, Any] | None
+
+    @property
+    def number(self) -> int:
+        return self.ranking.run
 
 
 def start_run(
-    path: Path,
+    connection: Connection,
+    edition: Edition,
     judge: StoredJudge,
     roster: Roster,
     *,
     source: str,
     settings: Mapping[str, Any],
-    criteria: Mapping[str, str] | None = None,
     adding: bool = False,
-    keep: bool = True,
 ) -> Run:
-    """Make `roster` the judge's arena. With `keep` off, change nothing.
+    """Begin to judge `roster`, which has the edition's outputs that the judge can score.
 
     `settings` is everything that decides which matches are played. Unless the run is `adding` to
-    the arena, the outputs that remain after others have gone are no longer settled: they have lost
+    the board, the outputs that remain after others have gone are no longer settled: they have lost
     matches, and play again until they have what a fresh run would give them.
     """
     fingerprint, wanted = judge.fingerprint, json.dumps(dict(settings), sort_keys=True)
-    votes = settings.get("votes", 1)
-    with writing(path, keep=keep) as connection:
-        register_judge(connection, judge)
-        digest = _register_roster(connection, roster, judge.key)
-        repeats = _close_last_run(connection, fingerprint, wanted, digest)
-        if _differs(connection, fingerprint):
-            _follow_renamed_models(connection, fingerprint)
-            _follow_renamed_samples(connection, fingerprint)
-            if not adding:
-                _reopen_if_shrunk(connection, fingerprint)
-            _store_outputs(connection, fingerprint, roster)
-        _store_prompts(connection, fingerprint, roster.dataset.prompts)
-        (number,) = connection.execute(
-            """INSERT INTO runs (run, judge, source, settings, roster, votes, criteria, started)
-            SELECT ifnull(max(run), 0) + 1, ?, ?, ?, ?, ?, ?, ? FROM runs RETURNING run""",
-            [fingerprint, source, wanted, digest, votes, json.dumps(dict(criteria or {})), now()],
-        ).fetchall()[0]
-
-        matches = standing_matches(connection, fingerprint, votes, judge.pointwise)
-        places = connection.execute(
-            "SELECT place FROM roster ORDER BY prompt_id, model, sample"
-        ).fetchnumpy()["place"]
-        connection.execute(
-            """CREATE TEMP TABLE fresh AS SELECT * FROM places
-            WHERE settled IS DISTINCT FROM ?""",
-            [wanted],
-        )
-        settled = np.ones(len(places), dtype=bool)
-        settled[places[connection.execute("SELECT place FROM fresh").fetchnumpy()["place"]]] = False
-        (spent,) = connection.execute(
-            """SELECT ifnull(sum(cost), 0) FROM calls
-            WHERE first IN (SELECT content FROM fresh) AND second IN (SELECT content FROM fresh)"""
-        ).fetchall()[0]
-        absent = _absent_models(connection, fingerprint)
-    pairs, share = np.asarray(places, np.int64)[matches[["a", "b"]]], matches["share"].to_numpy()
-    share, pairs = np.where(pairs[:, 0] < pairs[:, 1], share, 1 - share), np.sort(pairs)
-    order = np.lexsort(pairs.T[::-1])
-    return Run(number, pairs[order], share[order], settled, spent, absent, repeats)
+    register_judge(connection, judge)
+    digest = _register_roster(connection, roster, judge.key)
+    last = _last_ranking(connection, edition, fingerprint)
+    repeats = None
+    if last and last.roster != digest:
+        _carry_over(connection, last, adding)
+    elif last and last.settings == json.loads(wanted):
+        repeats = last.stop
+        if repeats is None:
+            # The schedule replays from its start over the stored verdicts, which is free, and so
+            # ends where an unbroken run would.
+            connection.execute("DELETE FROM matches WHERE run = ?", [last.run])
+    _store_keys(connection, edition, digest)
+    connection.execute(
+        """INSERT INTO runs (run, board, edition, judge, source, settings, roster, votes, started)
+        SELECT ifnull(max(run), 0) + 1, ?, ?, ?, ?, ?, ?, ?, ? FROM runs""",
+        [
+            *(edition.board, edition.number, fingerprint, source),
+            *(wanted, digest, settings.get("votes", 1), now()),
+        ],
+    )
+    ranking = _last_ranking(connection, edition, fingerprint)
+    assert ranking
+    return _inherited(connection, ranking, wanted, repeats)
 
 
 def finish_run(
-    path: Path,
-    number: int,
+    connection: Connection,
+    run: Run,
     stop: Mapping[str, Any],
     notes: tuple[str, ...] = (),
     *,
@@ -137,18 +128,57 @@ def finish_run(
 
     Its outputs are now settled: those of these `prompts` and `models`, or by default all.
     """
-    with writing(path) as connection:
-        connection.execute(
-            "UPDATE runs SET stop = ?, notes = ?, finished = ? WHERE run = ?",
-            [json.dumps(dict(stop)), list(notes), now(), number],
-        )
-        connection.execute(
-            """UPDATE outputs SET settled = runs.settings FROM runs WHERE run = $1 AND present
-            AND outputs.judge = runs.judge AND settled IS DISTINCT FROM runs.settings
+    show_ranking(connection, run.ranking)
+    connection.execute(
+        f"""CREATE OR REPLACE TEMP TABLE done AS
+        SELECT board, judge, {_OUTPUT}, settings FROM live, runs WHERE run = $1
             AND ($2 OR prompt_id IN (SELECT unnest($3::TEXT[])))
-            AND ($4 OR model IN (SELECT unnest($5::TEXT[])))""",
-            [number, prompts is None, list(prompts or ()), models is None, list(models or ())],
-        )
+            AND ($4 OR model IN (SELECT unnest($5::TEXT[])))
+        EXCEPT FROM settled WHERE {_OWN}""",
+        [run.number, prompts is None, list(prompts or ()), models is None, list(models or ())],
+    )
+    connection.execute(
+        f"""DELETE FROM settled WHERE {_OWN} AND ({_OUTPUT}) IN (SELECT ({_OUTPUT}) FROM done);
+        INSERT INTO settled FROM done"""
+    )
+    connection.execute(
+        "UPDATE runs SET stop = ?, notes = ?, finished = ? WHERE run = ?",
+        [json.dumps(dict(stop)), list(notes), now(), run.number],
+    )
+    count_open_prompts(connection, run.ranking)
+
+
+def count_open_prompts(connection: Connection, ranking: Ranking) -> None:
+    """Store with its run how many prompts have an output that is not settled."""
+    show_ranking(connection, ranking)
+    connection.execute(
+        f"""UPDATE runs SET open_prompts = (SELECT count(DISTINCT prompt_id) FROM {_OPEN})
+        WHERE run = ?""",
+        [ranking.run],
+    )
+
+
+def carry_runs(connection: Connection, last: Edition, edition: Edition) -> None:
+    """Let an edition that only lacks some of the last one's models keep its rankings."""
+    for ranking in reversed(rankings(connection, last.label)):
+        if ranking.edition == last:
+            ((number,),) = connection.execute(
+                """INSERT INTO runs SELECT * REPLACE (
+                    (SELECT max(run) + 1 FROM runs) AS run, ? AS edition)
+                FROM runs WHERE run = ? RETURNING run""",
+                [edition.number, ranking.run],
+            ).fetchall()
+            count_open_prompts(connection, replace(ranking, edition=edition, run=number))
+    connection.execute(
+        """INSERT INTO findings SELECT * REPLACE (? AS edition) FROM findings
+        WHERE board = ? AND edition = ? AND judge IS NOT NULL""",
+        [edition.number, last.board, last.number],
+    )
+
+
+def _last_ranking(connection: Connection, edition: Edition, judge: str) -> Ranking | None:
+    found = rankings(connection, edition.label)
+    return next((ranking for ranking in found if ranking.fingerprint == judge), None)
 
 
 def _register_roster(
@@ -156,7 +186,7 @@ def _register_roster(
 ) -> str:
     """Fill the temporary table `roster`, and return its hash."""
     connection.execute(
-        f"CREATE TEMP TABLE roster AS SELECT 0 AS place, {_OUTPUT} FROM outputs LIMIT 0"
+        f"CREATE OR REPLACE TEMP TABLE roster AS SELECT 0 AS place, {_OUTPUT} FROM settled LIMIT 0"
     )
     rows = (
         (id_, model, prompt.digest, key_of(prompt, output), sample, place)
@@ -173,140 +203,96 @@ def _register_roster(
     return digest
 
 
-def _close_last_run(
-    connection: Connection, judge: str, settings: str, roster: str
-) -> dict[str, Any] | None:
-    """If this run repeats the last, return why that one stopped, or prepare to resume it."""
-    same = connection.execute(
-        """SELECT run, stop FROM (FROM runs WHERE judge = ? ORDER BY run DESC LIMIT 1)
-        WHERE settings = ? AND roster = ?""",
-        [judge, settings, roster],
-    ).fetchone()
-    if same is None:
-        return None
-    number, stop = same
-    if stop is None:
-        # The schedule replays from its start over the stored verdicts, which is free, and so ends
-        # where an unbroken run would.
-        connection.execute("DELETE FROM matches WHERE run = ?", [number])
-        return None
-    reason: dict[str, Any] = json.loads(stop)
-    return reason
+def _store_keys(connection: Connection, edition: Edition, roster: str) -> None:
+    show_edition(connection, edition)
+    connection.execute(
+        """INSERT INTO keys SELECT $1, prompt_id, model, sample, ifnull(key, '')
+        FROM expected LEFT JOIN roster USING (prompt_id, model, sample)
+        WHERE state = 'sound' AND key IS DISTINCT FROM digest
+        EXCEPT FROM keys WHERE roster = $1""",
+        [roster],
+    )
 
 
-def _differs(connection: Connection, judge: str) -> bool:
-    """Whether the roster is other than the outputs that are present."""
-    (count,) = connection.execute(
-        f"""SELECT count(*) FROM (FROM outputs WHERE judge = ? AND present)
-        FULL JOIN roster USING ({_OUTPUT}) WHERE present IS NULL OR place IS NULL""",
-        [judge],
+def _carry_over(connection: Connection, last: Ranking, adding: bool) -> None:
+    """Follow renamed outputs from the last run's roster, and forget what is settled no more."""
+    show_ranking(connection, last)
+    connection.execute(f"CREATE OR REPLACE TEMP TABLE before AS SELECT {_OUTPUT} FROM live")
+    _find_renamed(connection)
+    # The earlier editions keep the old names, so the matches are copied.
+    connection.execute(
+        f"""INSERT INTO matches SELECT m.* REPLACE (
+            ifnull(x.new_model, a) AS a, ifnull(x.new_sample, sample_a) AS sample_a,
+            ifnull(y.new_model, b) AS b, ifnull(y.new_sample, sample_b) AS sample_b)
+        FROM standing m
+        LEFT JOIN renamed x ON (x.prompt_id, x.model, x.sample) = (m.prompt_id, a, sample_a)
+        LEFT JOIN renamed y ON (y.prompt_id, y.model, y.sample) = (m.prompt_id, b, sample_b)
+        WHERE EXISTS (FROM renamed) AND ifnull(x.model, y.model) IS NOT NULL;
+        UPDATE settled s SET model = new_model, sample = new_sample FROM renamed r
+        WHERE {_OWN} AND (s.prompt_id, s.model, s.sample) = (r.prompt_id, r.model, r.sample)"""
+    )
+    (shrunk,) = connection.execute(
+        """SELECT EXISTS (FROM before ANTI JOIN roster USING (prompt_id, model, sample)
+        ANTI JOIN renamed USING (prompt_id, model, sample))"""
     ).fetchall()[0]
-    return bool(count)
+    # An output that returns is not settled either, since others may have joined in its absence.
+    connection.execute(
+        f"""DELETE FROM settled WHERE {_OWN}
+        AND (? OR ({_OUTPUT}) NOT IN (SELECT ({_OUTPUT}) FROM roster))""",
+        [shrunk and not adding],
+    )
 
 
-def _follow_renamed_models(connection: Connection, judge: str) -> None:
-    """Where a new name has exactly the outputs of a name that is gone, it inherits its matches."""
+def _find_renamed(connection: Connection) -> None:
+    """Fill the temporary table `renamed` with the outputs of `before` that have new names.
+
+    A new model is renamed from one that is gone if it has the same outputs. A lone sample gets a
+    name when others join it.
+    """
     candidates = connection.execute(
         """SELECT old.model, new.model
-        FROM (FROM outputs WHERE judge = $1 AND present
-            AND model NOT IN (SELECT model FROM roster)) old
-        JOIN (FROM roster WHERE model NOT IN (SELECT model FROM outputs WHERE judge = $1)) new
-        USING (prompt_id, prompt, sample)
-        GROUP BY ALL HAVING bool_and(old.key = new.key) ORDER BY ALL""",
-        [judge],
+        FROM (FROM before ANTI JOIN roster USING (model)) old
+        JOIN (FROM roster ANTI JOIN before USING (model)) new USING (prompt_id, prompt, sample)
+        GROUP BY ALL HAVING bool_and(old.key = new.key) ORDER BY ALL"""
     ).fetchall()
-    taken: set[str] = set()
+    models: dict[str, str] = {}
     for old, new in candidates:
-        if taken.isdisjoint((old, new)):
-            taken.update((old, new))
-            for table, column in (("outputs", "model"), ("matches", "a"), ("matches", "b")):
-                connection.execute(
-                    f"UPDATE {table} SET {column} = ? WHERE judge = ? AND {column} = ?",
-                    [new, judge, old],
-                )
-
-
-def _follow_renamed_samples(connection: Connection, judge: str) -> None:
-    """A sample keeps its matches under a new name, as a lone one gets when others join it."""
+        if old not in models and new not in models.values():
+            models[old] = new
     nth = "row_number() OVER (PARTITION BY prompt_id, model, key ORDER BY sample) AS nth"
     connection.execute(
-        f"""CREATE TEMP TABLE renamed AS
-        WITH stored AS (FROM outputs WHERE judge = ?)
-        SELECT prompt_id, model, prompt, key, old.sample, new.sample AS new_name
-        FROM (SELECT *, {nth} FROM stored ANTI JOIN roster USING ({_OUTPUT}) WHERE present) old
-        JOIN (SELECT *, {nth} FROM roster ANTI JOIN stored USING ({_OUTPUT})) new
-        USING (prompt_id, model, prompt, key, nth)""",
-        [judge],
+        f"""CREATE OR REPLACE TEMP TABLE renamed AS
+        WITH names AS (SELECT unnest(?::TEXT[]) AS model, unnest(?::TEXT[]) AS new_model),
+        old AS (SELECT *, {nth} FROM before ANTI JOIN roster USING ({_OUTPUT})),
+        new AS (SELECT *, {nth} FROM roster ANTI JOIN before USING ({_OUTPUT}))
+        SELECT prompt_id, old.model, old.sample, new.model AS new_model, new.sample AS new_sample
+        FROM old LEFT JOIN names USING (model) JOIN new USING (prompt_id, prompt, key, nth)
+        WHERE new.model = ifnull(names.new_model, old.model)""",
+        [list(models), list(models.values())],
     )
-    for table, model, sample, key in (
-        ("outputs", "model", "sample", "key"),
-        ("matches", "a", "sample_a", "a_key"),
-        ("matches", "b", "sample_b", "b_key"),
-    ):
-        connection.execute(
-            f"""UPDATE {table} t SET {sample} = new_name FROM renamed r
-            WHERE judge = ? AND t.prompt_id = r.prompt_id AND t.prompt = r.prompt
-            AND t.{model} = r.model AND t.{sample} = r.sample AND t.{key} = r.key""",
-            [judge],
-        )
 
 
-def _reopen_if_shrunk(connection: Connection, judge: str) -> None:
+def _inherited(
+    connection: Connection, ranking: Ranking, settings: str, repeats: dict[str, Any] | None
+) -> Run:
+    matches = standing_matches(connection, ranking)
     connection.execute(
-        """UPDATE outputs SET settled = NULL WHERE judge = $1 AND EXISTS (
-            FROM outputs ANTI JOIN roster USING (prompt_id, model, sample)
-            WHERE judge = $1 AND present)""",
-        [judge],
+        f"""CREATE OR REPLACE TEMP TABLE states AS
+        SELECT roster.place, content, settings IS NOT NULL AS seen,
+            settings IS NOT DISTINCT FROM ? AS settled
+        FROM places JOIN roster USING ({_OUTPUT})
+        LEFT JOIN (FROM settled WHERE {_OWN}) USING ({_OUTPUT}) ORDER BY places.place""",
+        [settings],
     )
-
-
-def _store_outputs(connection: Connection, judge: str, roster: Roster) -> None:
-    """An output that returns is not settled, since others may have joined in its absence."""
-    connection.execute(
-        f"""UPDATE outputs SET present = NOT present, settled = NULL
-        WHERE judge = ? AND present != EXISTS (FROM roster r WHERE {_SAME_OUTPUT})""",
-        [judge],
-    )
-    new = connection.execute(
-        f"""SELECT place FROM roster ANTI JOIN (FROM outputs WHERE judge = ?) USING ({_OUTPUT})
-        ORDER BY place""",
-        [judge],
-    ).fetchnumpy()["place"]
-    rows = ((place, *_described(roster.outputs[place])) for place in new.tolist())
-    while chunk := list(islice(rows, 20_000)):
-        register_rows(connection, "chunk", "place digest parts length resolution images", chunk)
-        connection.execute(
-            """INSERT INTO outputs BY NAME SELECT ? AS judge, true AS present, * EXCLUDE (place)
-            FROM chunk JOIN roster USING (place) ORDER BY place""",
-            [judge],
-        )
-
-
-def _described(output: Output) -> tuple[str, str, int, int, int]:
-    media = output.media
-    pixels = sum(each.width * each.height for each in media)
-    return output.digest, _parts_json(output.parts), len(output.text), pixels, len(media)
-
-
-def _store_prompts(connection: Connection, judge: str, prompts: Iterable[Prompt]) -> None:
-    rows = [
-        (p.id, p.digest, p.text, _parts_json(p.parts), json.dumps(dict(p.columns), default=str))
-        for p in prompts
-    ]
-    register_rows(connection, "chunk", "prompt_id prompt text parts columns", rows)
-    connection.execute("DELETE FROM prompts WHERE judge = ?", [judge])
-    connection.execute("INSERT INTO prompts BY NAME SELECT ? AS judge, * FROM chunk", [judge])
-
-
-def _absent_models(connection: Connection, judge: str) -> tuple[str, ...]:
-    rows = connection.execute(
-        """SELECT DISTINCT model FROM outputs SEMI JOIN roster USING (prompt_id, prompt)
-        WHERE judge = ? AND NOT present AND model NOT IN (SELECT model FROM roster) ORDER BY ALL""",
-        [judge],
-    ).fetchall()
-    return tuple(model for (model,) in rows)
-
-
-def _parts_json(parts: tuple[Part, ...]) -> str:
-    stored = ("kind", "digest", "width", "height")
-    return json.dumps(parts, default=lambda media: {name: getattr(media, name) for name in stored})
+    states = connection.execute("FROM states").df()
+    (spent,) = connection.execute(
+        """WITH fresh AS (SELECT content FROM states WHERE NOT settled)
+        SELECT ifnull(sum(cost), 0) FROM calls
+        WHERE first IN (FROM fresh) AND second IN (FROM fresh)"""
+    ).fetchall()[0]
+    pairs = states["place"].to_numpy(np.int64)[matches[["a", "b"]]]
+    share = np.where(pairs[:, 0] < pairs[:, 1], matches["share"], 1 - matches["share"])
+    pairs = np.sort(pairs)
+    order, states = np.lexsort(pairs.T[::-1]), states.sort_values("place")
+    settled, seen = states["settled"].to_numpy(), states["seen"].to_numpy()
+    return Run(ranking, pairs[order], share[order], settled, seen, spent, repeats)

@@ -1,14 +1,28 @@
-"""The tables, as numbered migrations. A released step never changes; add the next one.
+"""The tables of each format. A released format never changes; add the next one.
 
 There are no indexes: reads are scans and joins, and an index would have to be loaded and written
 again at each of the short connections. The one writer of a table keeps its rows unique.
 """
 
-from pathlib import Path
+from typing import NamedTuple
 
-import duckdb
 
-from arena.core.errors import InputError
+class Column(NamedTuple):
+    """`default` is its value in older rows, as SQL."""
+
+    table: str
+    name: str
+    kind: str
+    default: str = "NULL"
+
+
+class Format(NamedTuple):
+    """What a format changes. A table that it `replaces` is read as `old_NAME` to fill its own."""
+
+    tables: str = ""
+    columns: tuple[Column, ...] = ()
+    replaces: tuple[str, ...] = ()
+
 
 _V1 = """
 CREATE TABLE arena_format (version INTEGER NOT NULL);
@@ -52,65 +66,76 @@ CREATE TABLE files (path TEXT NOT NULL, stamp TEXT NOT NULL, digest TEXT NOT NUL
     kind TEXT NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL);
 """
 
-# Format 2 adds columns: a table, a column, its type, and its value in older rows.
 _ADDED_IN_V2 = (
     # A lone sample has no name.
-    ("outputs", "sample", "TEXT", "''"),
-    ("matches", "sample_a", "TEXT", "''"),
-    ("matches", "sample_b", "TEXT", "''"),
+    Column("outputs", "sample", "TEXT", "''"),
+    Column("matches", "sample_a", "TEXT", "''"),
+    Column("matches", "sample_b", "TEXT", "''"),
     # Dollars, at the price of the day. Null where no price was known.
-    ("verdicts", "cost", "DOUBLE", "NULL"),
-    ("failures", "cost", "DOUBLE", "NULL"),
-    ("failures", "prompt_tokens", "INTEGER", "0"),
-    ("failures", "completion_tokens", "INTEGER", "0"),
-    # JSON: by name, the fingerprints of the rubrics and criteria that played this run's matches.
-    ("runs", "criteria", "TEXT", "'{}'"),
+    Column("verdicts", "cost", "DOUBLE"),
+    Column("failures", "cost", "DOUBLE"),
+    Column("failures", "prompt_tokens", "INTEGER", "0"),
+    Column("failures", "completion_tokens", "INTEGER", "0"),
+    Column("runs", "criteria", "TEXT", "'{}'"),
 )
-_V2 = "".join("ALTER TABLE {} ADD COLUMN {} {} DEFAULT {};".format(*row) for row in _ADDED_IN_V2)
 
-MIGRATIONS = [_V1, _V2]
+_V3 = """
+-- An edition never changes. It names a version of the prompts and one of each model's outputs. A
+-- version is a hash of the rows, so that editions and boards share what they have in common.
+-- `origin` is where the outputs were read. `judge` is null before any has judged, and `criteria`
+-- is JSON: by name, the fingerprints of the rubrics and criteria that judge beside it.
+CREATE TABLE editions (board TEXT NOT NULL, edition INTEGER NOT NULL, origin TEXT NOT NULL,
+    prompts TEXT NOT NULL, judge TEXT, criteria TEXT NOT NULL, created TIMESTAMP NOT NULL);
+-- `folder` is where a model that took its name from a folder lay.
+CREATE TABLE members (board TEXT NOT NULL, edition INTEGER NOT NULL, model TEXT NOT NULL,
+    version TEXT NOT NULL, folder TEXT);
+CREATE TABLE prompts (version TEXT NOT NULL, prompt_id TEXT NOT NULL, prompt TEXT NOT NULL,
+    text TEXT NOT NULL, parts TEXT NOT NULL, columns TEXT NOT NULL);
+-- Every expected output. `state` is sound, missing or damaged, and only a sound one has content.
+-- A model has no row for a prompt that it was not asked.
+CREATE TABLE outputs (version TEXT NOT NULL, prompt_id TEXT NOT NULL, sample TEXT NOT NULL,
+    prompt TEXT NOT NULL, state TEXT NOT NULL, cause TEXT, digest TEXT, parts TEXT,
+    length INTEGER, resolution BIGINT, images INTEGER);
 
+-- One judge's work on an edition. `roster` is a hash of all that it read of the outputs, and
+-- `open_prompts` counts those that no finished run had dealt with when this one ended.
+CREATE TABLE runs (run INTEGER NOT NULL, board TEXT NOT NULL, edition INTEGER NOT NULL,
+    judge TEXT NOT NULL, source TEXT NOT NULL, settings TEXT NOT NULL, roster TEXT NOT NULL,
+    votes INTEGER NOT NULL, stop TEXT, notes TEXT[], open_prompts INTEGER,
+    started TIMESTAMP NOT NULL, finished TIMESTAMP);
+-- A verdict is stored under its outputs' digests, unless the judge reads more than their content:
+-- then under these keys. An empty one marks an output that the judge cannot score.
+CREATE TABLE keys (roster TEXT NOT NULL, prompt_id TEXT NOT NULL, model TEXT NOT NULL,
+    sample TEXT NOT NULL, key TEXT NOT NULL);
+-- The outputs that need no more matches from a run with these settings.
+CREATE TABLE settled (board TEXT NOT NULL, judge TEXT NOT NULL, prompt_id TEXT NOT NULL,
+    model TEXT NOT NULL, sample TEXT NOT NULL, prompt TEXT NOT NULL, key TEXT NOT NULL,
+    settings TEXT NOT NULL);
 
-def latest() -> int:
-    return len(MIGRATIONS)
+-- With no judge, it is about outputs. With no board, it is about a judge wherever that judges.
+CREATE TABLE findings (board TEXT, edition INTEGER, judge TEXT, kind TEXT NOT NULL, model TEXT,
+    count INTEGER NOT NULL, message TEXT NOT NULL, undermines BOOLEAN NOT NULL,
+    outputs TEXT NOT NULL, details TEXT NOT NULL, created TIMESTAMP NOT NULL);
+-- How a judge fared against one planted fault, on the outputs whose hash is `audited`.
+CREATE TABLE planted (judge TEXT NOT NULL, audited TEXT NOT NULL, fault TEXT NOT NULL,
+    result TEXT NOT NULL, created TIMESTAMP NOT NULL);
+-- A study's plan, as JSON, and what each rater is shown. `first` and `second` are digests.
+CREATE TABLE studies (study TEXT NOT NULL, board TEXT NOT NULL, edition INTEGER NOT NULL,
+    plan TEXT NOT NULL, created TIMESTAMP NOT NULL);
+CREATE TABLE tasks (study TEXT NOT NULL, task TEXT NOT NULL, rater TEXT NOT NULL,
+    place INTEGER NOT NULL, question TEXT NOT NULL, prompt TEXT NOT NULL, first TEXT NOT NULL,
+    second TEXT NOT NULL, details TEXT NOT NULL);
+"""
+_ADDED_IN_V3 = (
+    Column("human_votes", "seconds", "DOUBLE"),
+    Column("human_votes", "study", "TEXT"),
+    Column("human_votes", "task", "TEXT"),
+    Column("human_votes", "question", "TEXT"),
+)
 
-
-def version(connection: duckdb.DuckDBPyConnection, path: Path) -> int:
-    """The file's format: 0 if it has no tables. Refuses another program's file, or a newer one."""
-    listing = "SELECT table_name FROM duckdb_tables() WHERE database_name = current_database()"
-    tables = {name for (name,) in connection.execute(listing).fetchall()}
-    if not tables:
-        return 0
-    if "arena_format" not in tables:
-        raise InputError(f"{path} is another program's database. Name another file with --db.")
-    found: int = connection.execute("SELECT max(version) FROM arena_format").fetchall()[0][0]
-    if found > latest():
-        raise InputError(
-            f"{path} has format {found}, from a newer arena; this one reads up to "
-            f"{latest()}. Upgrade arena."
-        )
-    return found
-
-
-def migrate(connection: duckdb.DuckDBPyConnection, path: Path) -> bool:
-    """Apply the missing steps in the caller's transaction. Returns whether there were any."""
-    missing = range(version(connection, path) + 1, latest() + 1)
-    for number in missing:
-        connection.execute(MIGRATIONS[number - 1])
-        connection.execute("INSERT INTO arena_format VALUES (?)", [number])
-    return bool(missing)
-
-
-def show_as_latest(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
-    """Let a read-only connection see an older file in today's format, through temporary views."""
-    found = version(connection, path)
-    if found == 0:
-        connection.execute("".join(MIGRATIONS).replace("CREATE TABLE", "CREATE TEMP TABLE"))
-    if found == 1:
-        name = connection.execute("SELECT current_database()").fetchall()[0][0].replace('"', '""')
-        for table in {row[0] for row in _ADDED_IN_V2}:
-            added = (f"{v}::{kind} AS {c}" for t, c, kind, v in _ADDED_IN_V2 if t == table)
-            connection.execute(
-                f"CREATE TEMP VIEW {table} AS SELECT *, {', '.join(added)} "
-                f'FROM "{name}".main.{table}'
-            )
+FORMATS = {
+    1: Format(_V1),
+    2: Format(columns=_ADDED_IN_V2),
+    3: Format(_V3, _ADDED_IN_V3, replaces=("runs", "prompts", "outputs")),
+}
+LATEST = max(FORMATS)

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from arena.storage import schema
-from arena.storage.database import Connection, is_running, reading
+from arena.storage import migration
+from arena.storage.boards import boards
+from arena.storage.database import is_running, reading
+from arena.storage.sql import Connection
 
 # A failure is history once the same call has succeeded.
 OPEN_FAILURES = """
@@ -50,13 +52,25 @@ class JudgeStatus:
 
 
 @dataclass(frozen=True)
+class BoardStatus:
+    """A board's number of editions, and what the latest holds."""
+
+    name: str
+    editions: int
+    models: tuple[str, ...]
+    prompts: int
+    judge: str | None
+
+
+@dataclass(frozen=True)
 class Status:
-    """A database's contents. `judges` has the latest run's first."""
+    """A database's contents. The board and the judge of the latest run come first."""
 
     database: str
     format: int
     running: bool
     human_votes: int
+    boards: tuple[BoardStatus, ...]
     judges: tuple[JudgeStatus, ...]
 
 
@@ -65,8 +79,25 @@ def load_status(path: Path) -> Status:
         votes = connection.execute(
             "SELECT count(DISTINCT id) - count(DISTINCT id) FILTER (undone) FROM human_votes"
         ).fetchall()
-        judges, version = _judges(connection), schema.version(connection, path)
-    return Status(str(path), version, is_running(path), votes[0][0], judges)
+        judges, version = _judges(connection), migration.version(connection, path)
+        listing = _boards(connection, {judge.fingerprint: judge.judge for judge in judges})
+    return Status(str(path), version, is_running(path), votes[0][0], listing, judges)
+
+
+def _boards(connection: Connection, judges: dict[str, str]) -> tuple[BoardStatus, ...]:
+    prompts = dict(
+        connection.execute("SELECT version, count(*) FROM prompts GROUP BY 1").fetchall()
+    )
+    return tuple(
+        BoardStatus(
+            name=last.board,
+            editions=last.number,
+            models=tuple(last.models),
+            prompts=prompts.get(last.prompts, 0),
+            judge=judges.get(last.judge or ""),
+        )
+        for last in boards(connection)
+    )
 
 
 def _judges(connection: Connection) -> tuple[JudgeStatus, ...]:
@@ -80,13 +111,14 @@ def _judges(connection: Connection) -> tuple[JudgeStatus, ...]:
         """SELECT name, judge, settings, source, ifnull(stop, 'null'), ifnull(models, 0),
             ifnull(prompts, 0), ifnull(calls, 0), ifnull(tokens_in, 0), ifnull(tokens_out, 0), cost
         FROM judges
-        LEFT JOIN (SELECT judge, count(DISTINCT model) AS models,
-            count(DISTINCT prompt_id) AS prompts
-            FROM outputs WHERE present GROUP BY judge) USING (judge)
         LEFT JOIN (SELECT judge, count(log_odds) AS calls, sum(prompt_tokens) AS tokens_in,
             sum(completion_tokens) AS tokens_out, sum(cost) AS cost
             FROM (FROM verdicts UNION ALL BY NAME FROM failures) GROUP BY judge) USING (judge)
-        LEFT JOIN (SELECT judge, run, source, stop FROM runs
+        LEFT JOIN (SELECT judge, run, source, stop,
+            (SELECT count(*) FROM members m
+                WHERE (m.board, m.edition) = (e.board, e.edition)) AS models,
+            (SELECT count(*) FROM prompts WHERE version = e.prompts) AS prompts
+            FROM runs JOIN (SELECT board, edition, prompts FROM editions) e USING (board, edition)
             QUALIFY run = max(run) OVER (PARTITION BY judge)) USING (judge)
         ORDER BY run DESC NULLS LAST, name"""
     ).fetchall()

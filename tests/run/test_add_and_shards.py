@@ -60,7 +60,7 @@ def test_the_arenas_judge_options_and_votes_carry_over(folder, db, new):
 
 
 def test_adding_is_refused_without_the_arena_its_judge_or_its_prompts(run, folder, db, new):
-    with pytest.raises(arena.InputError, match="no arena to add to"):
+    with pytest.raises(arena.InputError, match="no board yet"):
         arena.run(new, judge=FakeJudge(), add=True, db=db)
     before = run()
     with pytest.raises(arena.InputError, match="own judge, fake"):

@@ -96,7 +96,7 @@ def test_an_absent_model_keeps_its_verdicts(run, folder, caplog):
     without = run(schedule="round-robin")
     assert without.calls == 0
     assert "fair" not in ratings(without)
-    assert "verdicts are kept: fair" in caplog.text
+    assert "stay in set:1: fair" in caplog.text
     shutil.move(away, folder / "outputs")
     back = run(schedule="round-robin")
     assert (back.calls, ratings(back)) == (0, ratings(before))

@@ -1,0 +1,254 @@
+"""Boards, their editions, and the rankings that judges have made of those."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from arena.core.errors import InputError, listed
+from arena.storage.sql import Connection, now
+
+_EDITIONS = """
+SELECT board, edition, origin, prompts, list(model ORDER BY model), list(version ORDER BY model),
+    list(folder ORDER BY model), judge, criteria, created
+FROM editions JOIN members USING (board, edition)
+JOIN (SELECT board, max(created) AS touched
+    FROM (SELECT board, created FROM editions UNION ALL SELECT board, started FROM runs)
+    GROUP BY board) USING (board)
+WHERE $1::TEXT IS NULL OR board = $1
+GROUP BY board, edition, origin, prompts, judge, criteria, created, touched
+ORDER BY touched DESC, board, edition DESC
+"""
+_LAST_RUNS = """
+SELECT edition, run, roster, judge, name, pointwise, source, votes, ifnull(notes, []),
+    ifnull(open_prompts, 0), judges.settings, runs.settings, ifnull(stop, 'null')
+FROM runs JOIN judges USING (judge) WHERE board = ? AND edition <= ?
+QUALIFY row_number() OVER (PARTITION BY judge ORDER BY edition DESC, run DESC) = 1
+ORDER BY edition DESC, run DESC
+"""
+# A view takes no parameters, so the edition and the run on show are variables.
+_EDITION_VIEWS = """
+CREATE OR REPLACE TEMP VIEW live_prompts AS
+    SELECT * EXCLUDE (version) FROM prompts WHERE version = getvariable('prompts');
+CREATE OR REPLACE TEMP VIEW expected AS
+    SELECT model, outputs.* EXCLUDE (version) FROM members JOIN outputs USING (version)
+    SEMI JOIN live_prompts USING (prompt_id, prompt)
+    WHERE board = getvariable('board') AND edition = getvariable('edition');
+"""
+_RANKING_VIEWS = """
+CREATE OR REPLACE TEMP VIEW live AS
+    SELECT expected.*, ifnull(key, digest) AS key FROM expected
+    LEFT JOIN (FROM keys WHERE roster = getvariable('roster')) USING (prompt_id, model, sample)
+    WHERE state = 'sound' AND key IS DISTINCT FROM '';
+CREATE OR REPLACE TEMP VIEW played AS
+    FROM matches WHERE judge = getvariable('judge') AND run IN (SELECT run FROM runs
+        WHERE board = getvariable('board') AND edition <= getvariable('edition'));
+CREATE OR REPLACE TEMP VIEW standing AS
+    SELECT m.* FROM played m
+    SEMI JOIN live x ON x.prompt_id = m.prompt_id AND x.prompt = m.prompt
+        AND x.model = m.a AND x.sample = m.sample_a AND x.key = m.a_key
+    SEMI JOIN live y ON y.prompt_id = m.prompt_id AND y.prompt = m.prompt
+        AND y.model = m.b AND y.sample = m.sample_b AND y.key = m.b_key;
+"""
+
+
+@dataclass(frozen=True)
+class Edition:
+    """One state of a board. `schema.py` describes the fields; `models` has each one's version."""
+
+    board: str
+    number: int
+    origin: str
+    prompts: str
+    models: dict[str, str]
+    judge: str | None
+    criteria: dict[str, str]
+    created: datetime = field(compare=False)
+    folders: dict[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def label(self) -> str:
+        """What `--board` takes."""
+        return f"{self.board}:{self.number}"
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """A judge and its last run on an edition. `stop` is why that ended, if it has."""
+
+    edition: Edition
+    run: int
+    roster: str
+    fingerprint: str
+    name: str
+    pointwise: bool
+    source: str
+    votes: int
+    notes: list[str]
+    open_prompts: int
+    judge_settings: dict[str, Any]
+    settings: dict[str, Any]
+    stop: dict[str, Any] | None
+
+    @property
+    def criteria(self) -> dict[str, str]:
+        """By name, the fingerprints of the rubrics and criteria that judged beside it."""
+        return self.edition.criteria if self.fingerprint == self.edition.judge else {}
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.fingerprint[:8]})"
+
+    @property
+    def rubric(self) -> str:
+        """The rubric that the judge's name gives, as in "MODEL (image, pairwise)"; else empty."""
+        found = re.search(r" \(([^()]+), \w+\)$", self.name)
+        return found[1] if found else ""
+
+
+def editions(connection: Connection, board: str | None = None) -> list[Edition]:
+    """A board's editions, or every board's. The board that was run last and its latest lead."""
+    found = []
+    for row in connection.execute(_EDITIONS, [board]).fetchall():
+        name, number, origin, prompts, models, versions, places, judge, criteria, created = row
+        members = dict(zip(models, versions, strict=True))
+        folders = {model: place for model, place in zip(models, places, strict=True) if place}
+        criteria = json.loads(criteria)
+        found.append(
+            Edition(name, number, origin, prompts, members, judge, criteria, created, folders)
+        )
+    return found
+
+
+def boards(connection: Connection) -> list[Edition]:
+    """Each board's latest edition, that of the board that was run last first."""
+    latest: dict[str, Edition] = {}
+    for edition in editions(connection):
+        latest.setdefault(edition.board, edition)
+    return list(latest.values())
+
+
+def find_edition(connection: Connection, board: str | None = None) -> Edition | None:
+    """The edition that `NAME[:EDITION]` names. By default the latest, or None if there is none."""
+    found = editions(connection)
+    if board is None or not found:
+        return next(iter(found), None)
+    for edition in found:
+        if board in (edition.board, edition.label):
+            return edition
+    known = [f"{e.board} (1 to {e.number})" for e in boards(connection)]
+    raise InputError(f"There is no board {board!r}. The boards and editions are: {listed(known)}.")
+
+
+def add_edition(
+    connection: Connection,
+    board: str,
+    origin: str,
+    prompts: str,
+    models: Mapping[str, str],
+    judge: str | None,
+    criteria: Mapping[str, str],
+    *,
+    folders: Mapping[str, str] | None = None,
+    created: datetime | None = None,
+) -> Edition:
+    """The board's next edition, or its latest if that has the same content and judges."""
+    last = next(iter(editions(connection, board)), None)
+    created = created or now()
+    edition = Edition(board, 1, origin, prompts, dict(models), judge, dict(criteria), created)
+    if last and replace(edition, number=last.number, origin=last.origin) == last:
+        connection.execute(
+            "UPDATE editions SET origin = ? WHERE board = ? AND edition = ?",
+            [origin, board, last.number],
+        )
+        return replace(last, origin=origin)
+    places = {**(last.folders if last else {}), **(folders or {})}
+    edition = replace(edition, number=last.number + 1 if last else 1, folders=places)
+    connection.execute(
+        "INSERT INTO editions VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [board, edition.number, origin, prompts, judge, json.dumps(edition.criteria), created],
+    )
+    connection.execute(
+        "INSERT INTO members SELECT ?, ?, unnest(?), unnest(?), unnest(?::TEXT[])",
+        [board, edition.number, list(models), list(models.values()), list(map(places.get, models))],
+    )
+    return edition
+
+
+def rankings(connection: Connection, board: str | None = None) -> list[Ranking]:
+    """Each judge's last ranking of a board up to `NAME[:EDITION]`. That edition's judge leads."""
+    if (edition := find_edition(connection, board)) is None:
+        return []
+    history = {each.number: each for each in editions(connection, edition.board)}
+    found = []
+    for number, *row in connection.execute(_LAST_RUNS, [edition.board, edition.number]).fetchall():
+        *plain, judge_settings, settings, stop = row
+        parsed = map(json.loads, (judge_settings, settings, stop))
+        found.append(Ranking(history[number], *plain, *parsed))
+    return sorted(found, key=lambda ranking: ranking.fingerprint != edition.judge)
+
+
+def choose_ranking(found: list[Ranking], judge: str | None, path: Path) -> Ranking:
+    """The one with this judge's name, model, rubric or start of a fingerprint; else the first."""
+    if not found:
+        raise InputError(f"{path} holds no run yet. Make one with `arena run`.")
+    if judge is None:
+        return found[0]
+    criteria = {ranking.criteria.get(judge) for ranking in found}
+    leading = [each for each in found if each.fingerprint == each.edition.judge]
+    for fits in (
+        [each for each in found if judge in (each.fingerprint, each.name)],
+        [each for each in found if judge == each.rubric or each.fingerprint in criteria],
+        [each for each in leading if each.name.startswith(f"{judge} (")],
+        [each for each in found if each.fingerprint.startswith(judge)],
+    ):
+        if len({each.fingerprint for each in fits}) == 1:
+            return fits[0]
+        if len(current := [each for each in fits if each.edition == found[0].edition]) == 1:
+            return current[0]
+    labels = list(dict.fromkeys(each.label for each in found))
+    raise InputError(
+        f"{judge!r} does not name exactly one judge in {path}. Give one of these names, or the "
+        f"code after it: {listed(labels)}."
+    )
+
+
+def find_ranking(
+    connection: Connection, path: Path, board: str | None, judge: str | None
+) -> Ranking:
+    """With no board, that of the board which this judge, or any, was run on last."""
+    if board is None:
+        found = [each for last in boards(connection) for each in rankings(connection, last.label)]
+        return choose_ranking(found, judge, path)
+    found, wanted = rankings(connection, board), find_edition(connection, board)
+    if (wanted and board == wanted.label) or judge is None:
+        found = [each for each in found if each.edition == wanted]
+    if wanted and not found:
+        raise InputError(f"No judge has ranked {board}. Run: arena run --board {wanted.board}")
+    return choose_ranking(found, judge, path)
+
+
+def show_edition(connection: Connection, edition: Edition) -> None:
+    """Make the views `live_prompts`, and `expected`: every model's outputs, in any state."""
+    _set(connection, board=edition.board, edition=edition.number, prompts=edition.prompts)
+    connection.execute(_EDITION_VIEWS)
+
+
+def show_ranking(connection: Connection, ranking: Ranking) -> None:
+    """Make those of `show_edition`, and three more.
+
+    live: the sound outputs that the judge can score, with its `key` of each.
+    played: the judge's matches on this board, up to this edition.
+    standing: those of them that are among the live outputs.
+    """
+    show_edition(connection, ranking.edition)
+    _set(connection, judge=ranking.fingerprint, roster=ranking.roster)
+    connection.execute(_RANKING_VIEWS)
+
+
+def _set(connection: Connection, **variables: object) -> None:
+    for name, value in variables.items():
+        connection.execute(f"SET VARIABLE {name} = ?", [value])
