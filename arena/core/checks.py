@@ -35,9 +35,13 @@ class _Checked(NamedTuple):
     short: bool
 
     @property
-    def telling(self) -> bool:
-        """Whether it is news that another output equals it."""
-        return not self.short and self.fault not in ("blank", "unchanged")
+    def made(self) -> bool:
+        """Whether the model made anything. If not, it is no news that another output equals it."""
+        return self.fault not in ("blank", "unchanged")
+
+    @property
+    def answer(self) -> Hashable:
+        return self.prompt.id, self.content
 
 
 def find_faults(dataset: Dataset, signatures: Mapping[str, Signature]) -> list[Finding]:
@@ -98,19 +102,18 @@ def _checked(
 def _repeated(outputs: Sequence[_Checked]) -> list[_Checked]:
     """Equal samples of one prompt, and equal outputs for prompts that differ."""
     copies = Counter(output.content for output in outputs)
-    twins = [output for output in outputs if copies[output.content] > 1]
-    samples = Counter((output.content, output.prompt.id) for output in twins)
+    twins = [output for output in outputs if output.made and copies[output.content] > 1]
+    samples = Counter(output.answer for output in twins)
     # Two ids may hold one prompt, and then one seed rightly gives one picture.
     asked = Counter((output.content, output.prompt.digest) for output in twins)
     repeated = [
         output
         for output in twins
-        if samples[output.content, output.prompt.id] > 1
+        if samples[output.answer] > 1
         or asked[output.content, output.prompt.digest] < copies[output.content]
     ]
-    if len(copies) == 1:
-        return [output for output in repeated if output.fault not in ("blank", "unchanged")]
-    return [output for output in repeated if output.telling]
+    # A sound model may answer "B" to many prompts and at every seed, but not to all prompts.
+    return [output for output in repeated if len(copies) == 1 or not output.short]
 
 
 def _identical(by_model: Mapping[str, Sequence[_Checked]]) -> Iterator[Finding]:
@@ -118,21 +121,17 @@ def _identical(by_model: Mapping[str, Sequence[_Checked]]) -> Iterator[Finding]:
     models = sorted(by_model)
     if len(models) < 2:
         return
-    rows = [by_model[model] for model in models]
-    equal = _shared([[(o.prompt.id, o.content) for o in row] for row in rows])
-    telling = _shared([[(o.prompt.id, o.content) for o in row if o.telling] for row in rows])
+    rows = [[output for output in by_model[model] if output.made] for model in models]
+    equal = _shared([[o.answer for o in row] for row in rows])
+    telling = _shared([[o.answer for o in row if not o.short] for row in rows])
     asked = _shared([[o.prompt.id for o in row] for row in rows])
-    shares = equal / np.maximum(asked, 1)
-    texts = np.array([[all(o.short for o in row)] for row in rows])
-    wholly = texts & (shares == 1)
-    # Short answers that agree by right must not swell a stray match into an alarm.
-    mostly_short = np.array([[2 * sum(o.short for o in row) > len(row)] for row in rows])
-    counts = np.where(wholly | (telling > 0) & (~mostly_short | (shares == 1)), equal, 0)
+    counts = np.where(equal == asked, equal, telling)
     for place in np.flatnonzero(counts.any(axis=1)):
-        large = (counts[place] > 0) & (shares[place] >= UNDERMINING_SHARE)
+        large = counts[place] >= np.maximum(1, UNDERMINING_SHARE * asked[place])
         other = int(np.argmax(counts[place] * large if large.any() else counts[place]))
-        theirs = {(output.prompt.id, output.content) for output in rows[other]}
-        hit = [output for output in rows[place] if (output.prompt.id, output.content) in theirs]
+        wholly = equal[place, other] == asked[place, other]
+        theirs = {output.answer for output in rows[other] if wholly or not output.short}
+        hit = [output for output in rows[place] if output.answer in theirs]
         yield _finding(
             "identical",
             models[place],

@@ -23,6 +23,7 @@ JPEG_QUALITY = 95
 ENCODING = f"srgb-on-white-jpeg{JPEG_QUALITY}"
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_LOSSLESS = ("PNG", "BMP", "TIFF")
 _CACHE_BYTES = 256 << 20
 _STRIP_ROWS = 256
 
@@ -44,6 +45,7 @@ class Miniature(NamedTuple):
     image: Image.Image
     size: tuple[int, int]
     scale: int
+    lossless: bool
 
 
 _watchers: list[tuple[dict[str, Any], Callable[[Miniature], Any]]] = []
@@ -68,7 +70,7 @@ def inspect_image(data: bytes, name: str, digest: str) -> tuple[int, int, bool]:
         if image.format == "PNG" and not animated:
             image.verify()  # Checksums find damage at a fraction of the cost of decoding.
         elif _watchers and not animated:
-            _show_watchers(digest, _drafted(image), (width, height))
+            _show_watchers(digest, _drafted(image), (width, height), image.format)
         else:
             image.draft(None, (1, 1))
             image.load()
@@ -79,21 +81,20 @@ def load_image(media: Media, max_side: int | None = None) -> Image.Image:
     """The image upright, in 8-bit sRGB and flattened on white. Give `max_side` to bound memory."""
     with room_for_file(media.path), _opened(media.read(), media.path or "An image") as image:
         upright = normalise(image)
-        _show_watchers(media.digest, upright, upright.size)
+        _show_watchers(media.digest, upright, upright.size, image.format)
         return _shrunk(upright, max_side or max(image.size))
 
 
 def load_miniature(media: Media) -> Miniature:
     with room_for_file(media.path), _opened(media.read(), media.path or "An image") as image:
-        return miniature(_drafted(image), (media.width, media.height))
+        return miniature(_drafted(image), (media.width, media.height), image.format)
 
 
-def miniature(image: Image.Image, size: tuple[int, int] | None = None) -> Miniature:
-    """Of a normalised image. Give its full `size` if it was decoded at a fraction of that."""
-    size = size or image.size
+def miniature(image: Image.Image, size: tuple[int, int], saved_as: str | None = None) -> Miniature:
+    """Of a normalised image, which may have been decoded at a fraction of its full `size`."""
     scale = _scale(size)
     rest = round(scale * image.width / size[0])
-    return Miniature(image.reduce(rest) if rest > 1 else image, size, scale)
+    return Miniature(image.reduce(rest) if rest > 1 else image, size, scale, saved_as in _LOSSLESS)
 
 
 def normalise(image: Image.Image) -> Image.Image:
@@ -131,20 +132,22 @@ def picture(media: Media, max_side: int, /) -> Picture:
         if plain and max(image.size) <= max_side and "icc_profile" not in image.info:
             return Picture(media.digest, data)  # A second compression would only add artefacts.
         upright = normalise(image)
-        _show_watchers(media.digest, upright, upright.size)
+        _show_watchers(media.digest, upright, upright.size, image.format)
         return encode(upright, max_side)
 
 
-def _show_watchers(digest: str, image: Image.Image, size: tuple[int, int]) -> None:
+def _show_watchers(
+    digest: str, image: Image.Image, size: tuple[int, int], saved_as: str | None
+) -> None:
     for results, measure in tuple(_watchers):
         if digest not in results:
-            results[digest] = measure(miniature(image, size))
+            results[digest] = measure(miniature(image, size, saved_as))
 
 
 def _scale(size: tuple[int, int]) -> int:
     """One at which JPEG can be decoded, and that leaves enough detail to show blur."""
     side = min(size)
-    return 1 if side < 128 else 2 if side < 384 else 4 if side < 1536 else 8
+    return 1 if side < 256 else 2 if side < 768 else 4 if side < 1536 else 8
 
 
 def _drafted(image: Image.Image) -> Image.Image:

@@ -11,7 +11,7 @@ from PIL import Image
 from arena.core.images import Miniature
 
 # Signatures are cached under this name: change it when the same pixels give other numbers.
-SIGNATURES = "signatures-1"
+SIGNATURES = "signatures-2"
 
 _SIDE = 32
 _REGIONS = 4
@@ -20,18 +20,20 @@ _REGIONS = 4
 _LIGHT = slice(0, _SIDE**2)
 _COLOUR = slice(_LIGHT.stop, _LIGHT.stop + _SIDE**2 // 2)
 _DETAIL = slice(_COLOUR.stop, _COLOUR.stop + _REGIONS**2)
-_HEADER = struct.Struct("<IIIB")
+_HEADER = struct.Struct("<II?IB")
 
 # All limits are in levels of 255. docs/measurements.md says how they were chosen.
 _FLAT = 4
-_STILL = 6
+_FLAT_DETAIL = 40
+_STILL = 8
 _CELL_NOISE = 3
 _PIXEL_NOISE = 40  # What compression adds to a cell, times the cell's width in pixels.
-_MEAN_SHARE = 0.25  # Of what one cell may differ by, for the mean of all.
-_DETAIL_NOISE = 10
+_RESAMPLED = 1.75  # Resizing and video codecs move a cell this many times as far.
+_MEAN_SHARE = 0.2  # Of what one cell may differ by: for the mean of all, and for the detail.
+_DETAIL_SHARE = 0.7
 _OUTLINE_NOISE = 3
-_FLASH = 6
-_FLASH_SHARE = 0.15  # Of the brighter frame's level.
+_FLASH = (6, 40)
+_FLASH_SHARE = 0.25  # Of the brighter frame's level, within those bounds.
 _FLASH_FRAMES = 4
 
 Levels = NDArray[np.uint8]
@@ -46,19 +48,24 @@ class Signature(NamedTuple):
 
     width: int
     height: int
+    lossless: bool
     views: bytes
     brightness: bytes = b""
     motion: int = 0
 
     def to_bytes(self) -> bytes:
-        header = _HEADER.pack(self.width, self.height, len(self.views), self.motion)
+        header = _HEADER.pack(self.width, self.height, self.lossless, len(self.views), self.motion)
         return header + self.views + self.brightness
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        width, height, length, motion = _HEADER.unpack_from(data)
+        width, height, lossless, length, motion = _HEADER.unpack_from(data)
         end = _HEADER.size + length
-        return cls(width, height, data[_HEADER.size : end], data[end:], motion)
+        return cls(width, height, lossless, data[_HEADER.size : end], data[end:], motion)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
 
     @property
     def blank(self) -> bool:
@@ -69,7 +76,7 @@ class Signature(NamedTuple):
         views = _levels([self])[0]
         colours = views[:, _COLOUR].reshape(len(views), 2, -1)
         spread = max(np.ptp(views[:, _LIGHT], axis=1).max(), np.ptp(colours, axis=2).max())
-        return bool(spread <= _FLAT and views[:, _DETAIL].max() <= 4 * _DETAIL_NOISE)
+        return bool(spread <= _FLAT and views[:, _DETAIL].max() <= _FLAT_DETAIL)
 
     @property
     def frozen(self) -> bool:
@@ -82,20 +89,20 @@ class Signature(NamedTuple):
             return False
         levels = np.frombuffer(self.brightness, np.uint8).astype(int)
         steps = np.diff(levels)
-        least = np.maximum(_FLASH, _FLASH_SHARE * np.maximum(levels[1:], levels[:-1]))
+        least = np.clip(_FLASH_SHARE * np.maximum(levels[1:], levels[:-1]), *_FLASH)
         jumps = np.flatnonzero(np.abs(steps) > least)
         back = (steps[jumps[1:]] * steps[jumps[:-1]] < 0) & (np.diff(jumps) <= _FLASH_FRAMES)
         return int(back.sum()) >= max(2, len(levels) // 16)
 
 
 def of_image(miniature: Miniature) -> Signature:
-    image, (width, height), scale = miniature
+    image, (width, height), scale, lossless = miniature
     # The last row and column of a miniature may stand for fewer pixels than the others.
     box = (0, 0, min(image.width, width / scale), min(image.height, height / scale))
     cells = image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, box).convert("YCbCr")
     light, blue, red = cells.split()
-    parts = (light, blue.reduce(2), red.reduce(2))
-    return Signature(width, height, b"".join(part.tobytes() for part in parts) + _detail(image))
+    view = light.tobytes() + blue.reduce(2).tobytes() + red.reduce(2).tobytes() + _detail(image)
+    return Signature(width, height, lossless, view)
 
 
 def of_video(frames: Sequence[Signature]) -> Signature:
@@ -105,7 +112,7 @@ def of_video(frames: Sequence[Signature]) -> Signature:
     kept = np.vstack([views.mean(axis=0).round(), views[moments]]).astype(np.uint8)
     brightness = views[:, _LIGHT].mean(axis=1).round().astype(np.uint8)
     motion = int(np.ptp(views[:, : _COLOUR.stop], axis=0).max())
-    return Signature(*frames[0][:2], kept.tobytes(), brightness.tobytes(), motion)
+    return Signature(*frames[0].size, False, kept.tobytes(), brightness.tobytes(), motion)
 
 
 def group_equal(signatures: Sequence[Signature]) -> NDArray[np.intp]:
@@ -141,17 +148,24 @@ def group_equal(signatures: Sequence[Signature]) -> NDArray[np.intp]:
 
 
 def _shows_the_same(one: Signature, others: Sequence[Signature]) -> NDArray[np.bool_]:
-    """No cell may differ by more than compression explains, so a small edit tells."""
+    """No cell may differ by more than saving again explains, so a small edit tells."""
     gaps = np.abs(_levels(others).astype(np.int16) - _levels([one]))
-    sizes = np.array([(other.width, other.height) for other in others])
-    cell = np.minimum(sizes.min(axis=1), min(one.width, one.height)) / _SIDE
-    noise = _CELL_NOISE + _PIXEL_NOISE / np.maximum(cell, 2)
+    resized = np.array([other.size != one.size for other in others])
+    noise = np.array([_noise(one, other) for other in others])
     cells = gaps[:, :, : _COLOUR.stop]
     same = (cells.max(axis=(1, 2)) <= noise) & (cells.mean(axis=(1, 2)) <= _MEAN_SHARE * noise)
     # Blur and grain leave the cells as they are. Detail can be compared only at one size.
-    resized = (sizes != (one.width, one.height)).any(axis=1)
-    as_sharp = gaps[:, :, _DETAIL].mean(axis=(1, 2)) <= _DETAIL_NOISE / 4
+    as_sharp = gaps[:, :, _DETAIL].mean(axis=(1, 2)) <= _DETAIL_SHARE * noise
     return np.asarray(same & (resized | as_sharp))
+
+
+def _noise(one: Signature, other: Signature) -> float:
+    """How far a cell may move. The fewer pixels it holds, the less their errors cancel."""
+    resized = one.size != other.size
+    if one.lossless and other.lossless and not resized:
+        return _CELL_NOISE
+    cell = max(2, min(*one.size, *other.size) / _SIDE)
+    return (_CELL_NOISE + _PIXEL_NOISE / cell) * (_RESAMPLED if resized or one.brightness else 1)
 
 
 def _outlines(signatures: Sequence[Signature]) -> NDArray[np.int16]:
@@ -164,16 +178,14 @@ def _outlines(signatures: Sequence[Signature]) -> NDArray[np.int16]:
 
 
 def _detail(image: Image.Image) -> bytes:
-    """How much each pixel differs from its neighbours, on a log scale: 32 steps to a doubling."""
+    """How far pixels stand out from their neighbours, on a log scale: 32 steps to a doubling."""
     light = np.asarray(image.convert("L"), np.int16)
     if min(light.shape) < _REGIONS + 2:
         return bytes(_REGIONS**2)
     around = light[:-2, 1:-1] + light[2:, 1:-1] + light[1:-1, :-2] + light[1:-1, 2:]
-    edges = np.abs(4 * light[1:-1, 1:-1] - around)
-    rows, columns = edges.shape[0] // _REGIONS, edges.shape[1] // _REGIONS
-    bands = edges[: rows * _REGIONS, : columns * _REGIONS].reshape(_REGIONS, rows, -1)
-    sums = bands.sum(axis=1, dtype=np.int32).reshape(_REGIONS**2, columns).sum(axis=1)
-    return bytes(np.rint(32 * np.log2(1 + sums / (rows * columns) / 8)).astype(np.uint8))
+    edges = (4 * light[1:-1, 1:-1] - around).astype(np.float32)
+    energy = Image.fromarray(edges * edges).resize((_REGIONS, _REGIONS), Image.Resampling.BOX)
+    return np.rint(32 * np.log2(1 + np.sqrt(np.asarray(energy)) / 8)).astype(np.uint8).tobytes()
 
 
 def _levels(signatures: Sequence[Signature]) -> Levels:

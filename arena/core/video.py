@@ -72,7 +72,8 @@ def signature(media: Media) -> Signature:
     """It decodes every frame."""
     with room_for_file(media.path):
         name = media.path or "A video"
-        return of_video(_sample(media.read(), name, MAX_FRAMES, lambda f: of_image(miniature(f))))
+        every = _sample(media.read(), name, MAX_FRAMES, lambda f: of_image(miniature(f, f.size)))
+    return of_video(every)
 
 
 # By digest: each frame's brightness if the clip flickers, and nothing if it does not.
