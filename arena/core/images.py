@@ -147,13 +147,14 @@ def _show_watchers(
 def _scale(size: tuple[int, int]) -> int:
     """One at which JPEG can be decoded, and that leaves enough detail to show blur."""
     side = min(size)
-    return 1 if side < 256 else 2 if side < 768 else 4 if side < 1536 else 8
+    return 1 if side < 96 else 2 if side < 768 else 4 if side < 1536 else 8
 
 
 def _drafted(image: Image.Image) -> Image.Image:
     """Normalised. A JPEG is decoded straight to its miniature, which is several times quicker."""
-    scale = _scale(image.size)
-    image.draft(None, (image.width // scale, image.height // scale))
+    if _orientation(image) == 1:  # Turning would move a last, narrower column to the front.
+        scale = _scale(image.size)
+        image.draft(None, (image.width // scale, image.height // scale))
     return normalise(image)
 
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from arena.core.errors import MediaError
 from arena.core.hashing import digest_bytes
-from arena.core.images import inspect_image
+from arena.core.images import inspect_image, load_miniature
 from arena.core.media import Kind, Media, file_status, read_file
 from arena.core.memory import room_for_file
-from arena.core.video import inspect_video
+from arena.core.signatures import Signature, of_image
+from arena.core.video import inspect_video, video_signature
 
 
 def media_from_bytes(data: bytes, name: str = "the given bytes") -> Media:
@@ -22,6 +23,11 @@ def media_from_file(path: str | Path) -> Media:
     path = os.path.abspath(path)
     with room_for_file(path):
         return Media(*_inspect(read_file(path), path), path=path)
+
+
+def signature_of(media: Media) -> Signature:
+    """What the checks know it by. Blocking. Raises MediaError if it cannot be decoded."""
+    return video_signature(media) if media.kind == "video" else of_image(load_miniature(media))
 
 
 class FileEntry(NamedTuple):

@@ -29,8 +29,9 @@ _STILL = 8
 _CELL_NOISE = 3
 _PIXEL_NOISE = 40  # What compression adds to a cell, times the cell's width in pixels.
 _RESAMPLED = 1.75  # Resizing and video codecs move a cell this many times as far.
-_MEAN_SHARE = 0.2  # Of what one cell may differ by: for the mean of all, and for the detail.
-_DETAIL_SHARE = 0.7
+_MEAN_SHARE = 0.25  # Of what one cell may differ by: for the mean of all, and for the detail.
+_DETAIL_SHARE = 0.35
+_DETAIL_DRIFT = 0.1  # The share of a region's detail that compression may add or take besides.
 _OUTLINE_NOISE = 3
 _FLASH = (6, 40)
 _FLASH_SHARE = 0.25  # Of the brighter frame's level, within those bounds.
@@ -149,13 +150,15 @@ def group_equal(signatures: Sequence[Signature]) -> NDArray[np.intp]:
 
 def _shows_the_same(one: Signature, others: Sequence[Signature]) -> NDArray[np.bool_]:
     """No cell may differ by more than saving again explains, so a small edit tells."""
-    gaps = np.abs(_levels(others).astype(np.int16) - _levels([one]))
+    ours, theirs = _levels([one]), _levels(others)
     resized = np.array([other.size != one.size for other in others])
     noise = np.array([_noise(one, other) for other in others])
-    cells = gaps[:, :, : _COLOUR.stop]
+    cells = np.abs(theirs.astype(np.int16) - ours)[:, :, : _COLOUR.stop]
     same = (cells.max(axis=(1, 2)) <= noise) & (cells.mean(axis=(1, 2)) <= _MEAN_SHARE * noise)
     # Blur and grain leave the cells as they are. Detail can be compared only at one size.
-    as_sharp = gaps[:, :, _DETAIL].mean(axis=(1, 2)) <= _DETAIL_SHARE * noise
+    detail, other = (8 * (2 ** (views[:, :, _DETAIL] / 32) - 1) for views in (ours, theirs))
+    change = np.abs(detail - other) - _DETAIL_DRIFT * np.maximum(detail, other)
+    as_sharp = change.clip(0).mean(axis=(1, 2)) <= _DETAIL_SHARE * noise
     return np.asarray(same & (resized | as_sharp))
 
 

@@ -68,7 +68,7 @@ def duration(media: Media) -> float:
         return float((timeline.end - timeline.starts[0]) * stream.time_base)
 
 
-def signature(media: Media) -> Signature:
+def video_signature(media: Media) -> Signature:
     """It decodes every frame."""
     with room_for_file(media.path):
         name = media.path or "A video"
@@ -94,7 +94,7 @@ def flicker(media: Media) -> bytes:
         return b""
     if media.digest not in _flicker and (media.path or media.data):
         with suppress(MediaError):  # Showing its frames will name the fault.
-            remember({media.digest: signature(media)})
+            remember({media.digest: video_signature(media)})
     with _flicker_lock:
         return _flicker.get(media.digest, b"")
 

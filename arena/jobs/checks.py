@@ -12,6 +12,7 @@ from arena.core.content import Dataset
 from arena.core.errors import MediaError
 from arena.core.findings import Finding
 from arena.core.media import Media
+from arena.core.media_files import signature_of
 from arena.core.signatures import SIGNATURES, Signature, of_image
 from arena.storage.artifacts import load_artifacts, save_artifacts
 
@@ -51,7 +52,8 @@ def _signatures(media: Iterable[Media], db: Path, *, keep: bool) -> dict[str, Si
     for each in media:
         if each.path or each.data or each.digest not in wanted:
             wanted[each.digest] = each
-    digests, found = list(wanted), {}
+    digests = list(wanted)
+    found: dict[str, Signature] = {}
     for start in range(0, len(digests), _BATCH):
         batch = digests[start : start + _BATCH]
         stored = load_artifacts(db, SIGNATURES, batch)
@@ -71,7 +73,5 @@ def _signatures(media: Iterable[Media], db: Path, *, keep: bool) -> dict[str, Si
 def _read(media: Media) -> Signature | None:
     if media.path or media.data:
         with suppress(MediaError):  # A judge that is shown it fails, and names the cause.
-            if media.kind == "video":
-                return video.signature(media)
-            return of_image(images.load_miniature(media))
+            return signature_of(media)
     return None

@@ -1,0 +1,202 @@
+"""The checks that need no judge: what they say of real outputs, what they catch, what they cost.
+
+python -m benchmarks.output_checks real $ARENA_TEST_DATA
+python -m benchmarks.output_checks planted $ARENA_TEST_DATA
+python -m benchmarks.output_checks cost $ARENA_TEST_DATA
+python -m benchmarks.output_checks scale
+"""
+
+import argparse
+import io
+import json
+import resource
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageEnhance, ImageFilter
+
+from arena.core import video
+from arena.core.content import Dataset, Output, Prompt
+from arena.core.images import miniature
+from arena.core.media import Media
+from arena.core.media_files import FileIndex, media_from_bytes, signature_of
+from arena.core.signatures import SIGNATURES, group_equal, of_image
+from arena.formats.layouts.registry import load_dataset
+from arena.jobs.checks import check_outputs
+from arena.storage.artifacts import save_artifacts
+from benchmarks import genarena_peer as peer
+from benchmarks.client_cost import write_images
+
+# The limits were chosen on the other sets.
+HELD_OUT = (
+    "anatomy-t2i",
+    "avt-t2i",
+    "modern-unrated-t2i",
+    "motionedit-unrated",
+    "pnp-edit-unrated",
+    "tifa-t2i",
+)
+WITHOUT_CHECKS = """
+from arena.jobs import checks
+import contextlib
+checks.sharing_decodes, checks.check_outputs = contextlib.nullcontext, lambda *_: []
+"""
+ARENA = "import runpy; runpy.run_module('arena', run_name='__main__')"
+
+
+def real_sets(data):
+    for folder in sorted(path.parent for path in data.glob("*/outputs")):
+        yield folder.name, load_dataset(folder, None, files=FileIndex())
+    for name in ("alpaca/results", "arenahard", "mtbench"):
+        prompts = data / "peers/mtbench/question_full.jsonl" if name == "mtbench" else None
+        yield name, load_dataset(data / "peers" / name, prompts, files=FileIndex())
+
+
+def real(data, scratch):
+    for name, dataset in real_sets(data):
+        findings = check_outputs(dataset, scratch / "arena.duckdb")
+        print(f"{name}: {len(dataset.outputs):,} outputs, {len(findings)} findings", flush=True)
+        for finding in findings:
+            stop = " It undermines the gate." if finding.undermines else ""
+            print(f"  {finding.message}{stop} {[id_ for id_, _ in finding.outputs[:6]]}")
+
+
+def saved(image, kind="BMP", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return signature_of(media_from_bytes(buffer.getvalue()))
+
+
+def scaled(image, across, down):
+    return image.resize((round(image.width * across), round(image.height * down)))
+
+
+def patched(image):
+    """A square a 25th as wide as the picture is inverted."""
+    x, y, side = image.width // 3, image.height // 3, image.width // 25
+    image = image.copy()
+    image.paste(image.crop((x, y, x + side, y + side)).point(lambda v: (v + 128) % 256), (x, y))
+    return image
+
+
+def grainy(image, spread):
+    grain = np.random.default_rng(0).normal(0, spread, (image.height, image.width, 3))
+    return Image.fromarray((np.asarray(image) + grain).clip(0, 255).astype(np.uint8))
+
+
+COPIES = {
+    "JPEG 75": lambda image: saved(image, "JPEG", quality=75),
+    "JPEG 40": lambda image: saved(image, "JPEG", quality=40),
+    "WebP 80": lambda image: saved(image, "WEBP", quality=80),
+    "WebP 50": lambda image: saved(image, "WEBP", quality=50),
+    "half the size": lambda image: saved(scaled(image, 0.5, 0.5), "JPEG"),
+    "stretched": lambda image: saved(scaled(image, 1.3, 1.17), "JPEG"),
+    "not a copy: blurred by 1 pixel": lambda i: saved(
+        i.filter(ImageFilter.GaussianBlur(1)), "JPEG"
+    ),
+    "not a copy: blurred by 2": lambda i: saved(i.filter(ImageFilter.GaussianBlur(2)), "JPEG"),
+    "not a copy: grain of 10 levels": lambda image: saved(grainy(image, 10), "JPEG"),
+    "not a copy: grain of 20": lambda image: saved(grainy(image, 20), "JPEG"),
+    "not a copy: 5% brighter": lambda i: saved(ImageEnhance.Brightness(i).enhance(1.05), "JPEG"),
+    "not a copy: a small patch": lambda image: saved(patched(image), "JPEG"),
+}
+
+
+def clip(frames):
+    import av
+
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", rate=8, options={"g": "8", "preset": "veryfast"})
+        stream.width, stream.height = frames[0].size
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_image(frame)))
+        container.mux(stream.encode())
+    return signature_of(media_from_bytes(buffer.getvalue()))
+
+
+def dimmed(frames, level):
+    return [ImageEnhance.Brightness(f).enhance(level) if n % 2 else f for n, f in enumerate(frames)]
+
+
+def planted(data, _):
+    sets = [sorted((data / name / "outputs").rglob("*.jpg")) for name in HELD_OUT]
+    files = [file for files in sets for file in files[:: len(files) // 15][:15]]
+    same = Counter()
+    for file in files:
+        image = Image.open(file).convert("RGB")
+        first = signature_of(media_from_bytes(file.read_bytes()))
+        same.update(
+            {name: int(group_equal([first, copy(image)])[1] == 0) for name, copy in COPIES.items()}
+        )
+    print(f"Of {len(files)} pictures, found the same:\n{pd.Series(same).to_string()}", flush=True)
+
+    files, found = sorted((data / "fetv-t2v/outputs").rglob("*.mp4"))[::4], Counter()
+    for file in files:
+        frames = [frame for _, frame in video.play(file)]
+        first = signature_of(media_from_bytes(file.read_bytes()))
+        found["encoded again: the same"] += group_equal([first, clip(frames)])[1] == 0
+        found["one frame held: frozen"] += clip(frames[:1] * len(frames)).frozen
+        found["every other frame black: flicker"] += clip(dimmed(frames, 0)).flickers
+        found["every other frame at 60%: flicker"] += clip(dimmed(frames, 0.6)).flickers
+    print(f"Of {len(files)} clips:\n{pd.Series(found).to_string()}")
+
+
+def cost(data, scratch):
+    """First runs with and without the checks, by turns. The least of each is the truest."""
+    files = write_images(scratch / "images", 15)
+    peer.lay_out(scratch, [f"Scene {number}" for number in range(15)], files)
+    for name, folder in {"1024 px PNG": scratch / "ours", "tifa-t2i": data / "tifa-t2i"}.items():
+        cpu = {"": [], WITHOUT_CHECKS: []}
+        for code in [*cpu] * 3:
+            with peer.fake_server() as url, tempfile.TemporaryDirectory() as home:
+                flags = ["--judge", url, "--json", "--db", Path(home, "arena.duckdb")]
+                done = peer.timed([sys.executable, "-c", code + ARENA, "run", folder, *flags])
+            cpu[code].append(done.cpu)
+        checked, bare = min(cpu[""]), min(cpu[WITHOUT_CHECKS])
+        calls = json.loads(done.stdout)["calls"]
+        print(f"{name}, {calls:,} calls: {checked:.2f} / {bare:.2f} CPU s = {checked / bare:.3f}")
+
+
+def scale(_, scratch, models=250, prompts=2000):
+    """Simulated signatures: one model copies another, and one gives one picture for all prompts."""
+    rng, signatures, outputs = np.random.default_rng(0), {}, {}
+    template = of_image(miniature(Image.new("RGB", (512, 512)), (512, 512)))
+    for model in range(models):
+        if model != 1:
+            coarse = rng.normal(120, 30, (1 if model == 2 else prompts, 4, 4)).clip(0, 255)
+            light = coarse.astype(np.uint8).repeat(8, axis=1).repeat(8, axis=2)
+        for prompt in range(prompts):
+            digest, view = f"{model}-{prompt}", light[prompt % len(light)].tobytes()
+            signatures[digest] = template._replace(views=view + template.views[len(view) :])
+            media = Media("image", digest, 512, 512)
+            outputs[str(prompt), f"m{model}", ""] = Output((media,), f"m{model}")
+    asked = tuple(Prompt((f"Scene {number}",), str(number)) for number in range(prompts))
+    dataset = Dataset(asked, tuple(f"m{model}" for model in range(models)), outputs)
+    while signatures:
+        batch = [signatures.popitem() for _ in range(min(50_000, len(signatures)))]
+        save_artifacts(scratch / "a.duckdb", SIGNATURES, {k: each.to_bytes() for k, each in batch})
+    started = time.process_time()
+    findings = check_outputs(dataset, scratch / "a.duckdb")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{len(outputs):,} outputs: {time.process_time() - started:.0f} CPU s, {peak:.1f} GB")
+    print(*(finding.message for finding in findings), sep="\n")
+
+
+def main():
+    parts = {part.__name__: part for part in (real, planted, cost, scale)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("data", type=Path, nargs="?")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        parts[options.part](options.data, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
