@@ -10,6 +10,7 @@ from arena.cli.options import (
     Against,
     Aliases,
     Anchor,
+    Board,
     By,
     Cluster,
     Columns,
@@ -38,6 +39,7 @@ def command(
             help="A database, vote log, table of per-output scores or leaderboard.",
         ),
     ] = str(DEFAULT_DB),
+    board: Board = None,
     against: Against = None,
     aliases: Aliases = None,
     by: By = None,
@@ -63,9 +65,10 @@ def command(
     from arena.ranking.caveats import why_unusable
     from arena.report.document import write_report
 
-    board = write_report(
+    ranked = write_report(
         source,
         out=out,
+        board=board,
         against=against or (),
         aliases=aliases,
         by=by,
@@ -85,6 +88,6 @@ def command(
     )
     for path in out:
         warn(f"Wrote {path}.", style=None)
-    if problem := why_unusable(board):
+    if problem := why_unusable(ranked):
         warn(problem)
         raise Exit(JUDGE_FAILED)

@@ -1,21 +1,24 @@
 """What the report and the viewer say about one body of evidence."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from arena.agreement.sources import RatedSource
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
+from arena.core.findings import Finding
 from arena.jobs.leaderboard import rank
 from arena.ranking.naming import Aliases
 from arena.ranking.profiles import Deviation, profiles
 from arena.ranking.results import Leaderboard
+from arena.report.board import tables_of
 from arena.report.charts import Matrix, matrix_of
 from arena.report.curve import Curve, evident_curve
 from arena.report.references import (
@@ -72,6 +75,15 @@ class People:
     problem: str
 
 
+class Absent(NamedTuple):
+    """An expected output that is not there. `state` is missing, damaged or unasked."""
+
+    prompt: str
+    model: str
+    sample: str
+    state: str
+
+
 class Analysis:
     """The board is fitted at once, and the rest when a page first needs it.
 
@@ -87,6 +99,28 @@ class Analysis:
         fresh = copy(self)
         vars(fresh).pop("people", None)
         return fresh
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The board's, then those that only the judge of a criterion has."""
+        return [finding for table in tables_of(self.board) for finding in table.findings]
+
+    @cached_property
+    def marks(self) -> Mapping[tuple[str, str | None, str], Sequence[str]]:
+        """By prompt id, model and sample, the kinds of the findings about an output."""
+        marks = defaultdict(list)
+        for finding in self.board.findings:
+            for prompt_id, sample in finding.outputs:
+                marks[prompt_id, finding.model, sample].append(finding.kind)
+        return dict(marks)
+
+    def absent(self, column: str, value: str) -> list[Absent]:
+        """The expected outputs of one `prompt` or one `model` that are not there."""
+        absent = self.evidence.absent
+        if absent is None:
+            return []
+        own = absent.loc[absent[column] == value, list(Absent._fields)]
+        return [Absent(*row) for row in own.itertuples(index=False)]
 
     @cached_property
     def matrix(self) -> Matrix | None:

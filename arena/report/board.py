@@ -1,4 +1,4 @@
-"""What every rendering shows of a leaderboard: its columns, its caption and its notes.
+"""What every rendering shows of a leaderboard: its columns, caption, findings and notes.
 
 The terminal, the page, the viewer, paper tables and figures only lay these out, so a caveat that is
 added here reaches them all.
@@ -6,15 +6,17 @@ added here reaches them all.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
 from arena.core.errors import listed
+from arena.core.findings import Finding
 from arena.ranking.results import Leaderboard, Standing
 
 RANK, MODEL, RATING, INTERVAL = "Rank", "Model", "Rating", "95% interval"
-BATTLES, COVERAGE, FAILED = "Battles", "Coverage", "Failed"
+BATTLES, COVERAGE, FAILED, FINDINGS = "Battles", "Coverage", "Failed", "Findings"
+WORDS = (MODEL, FINDINGS)  # The other columns hold numbers.
 
 _NAMED_RIVALS = 3
 _GOAL_REACHED = ("complete", "precision", "top", "settled")
@@ -36,13 +38,22 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True)
 class BoardTable:
-    """`caption` says how the figures were made, and `notes` what limits them."""
+    """`caption` says how the figures were made, and `findings` and `notes` what limits them.
+
+    unrated: the cells of each model that has no rating, such as one with no output left.
+    """
 
     title: str
     headings: Sequence[str]
     groups: Sequence[Group]
     caption: Sequence[str]
     notes: Sequence[str]
+    findings: Sequence[Finding]
+    unrated: Sequence[Mapping[str, str]] = ()
+
+    @property
+    def caveats(self) -> list[str]:
+        return [*(finding.message for finding in self.findings), *self.notes]
 
     @property
     def standings(self) -> list[Standing]:
@@ -54,10 +65,10 @@ class BoardTable:
 
     @property
     def remarks(self) -> list[str]:
-        """The caption, the coverage and the notes, for a figure that has no columns."""
+        """The caption, the coverage and the caveats, for a figure that has no columns."""
         short = [f"{cells[MODEL]} {cells[COVERAGE]}" for row, cells in self.rows if is_short(row)]
-        coverage = [f"Coverage of the prompts: {listed(short, 30)}."] * bool(short)
-        return [*self.caption, *coverage, *self.notes]
+        coverage = [f"Coverage: {listed(short, 30)}."] if short else []
+        return [*self.caption, *coverage, *self.caveats]
 
 
 def tables_of(board: Leaderboard) -> list[BoardTable]:
@@ -95,17 +106,23 @@ def criteria_table(board: Leaderboard) -> BoardTable | None:
         for row in board.models
     ]
     caption = [
-        "Ratings with 95% intervals. Each column is judged and fitted on its own, so compare "
-        "models down a column, and add nothing up across a row.",
+        f"{_named(board)}Ratings with 95% intervals. Each column is judged and fitted on its own, "
+        "so compare models down a column, and add nothing up across a row.",
         *(f"{name}: {line}" for name, table in tables.items() for line in table.caption[1:]),
     ]
     notes = [f"{name}: {note}" for name, table in tables.items() for note in table.notes]
-    return BoardTable("By criterion", [MODEL, *tables], [Group("", rows)], caption, notes)
+    findings = [
+        replace(finding, message=f"{name}: {finding.message}")
+        for name, table in tables.items()
+        for finding in table.findings
+    ]
+    return BoardTable("By criterion", [MODEL, *tables], [Group("", rows)], caption, notes, findings)
 
 
 def table_of(board: Leaderboard, title: str = "", whole: Leaderboard | None = None) -> BoardTable:
-    """Columns that would say nothing are left out, and so are the notes of the `whole` board."""
+    """Columns that would say nothing are left out, and so are the caveats of the `whole` board."""
     models = board.models
+    findings = [each for each in board.findings if whole is None or each not in whole.findings]
     shown = {
         RANK: True,
         MODEL: True,
@@ -114,6 +131,7 @@ def table_of(board: Leaderboard, title: str = "", whole: Leaderboard | None = No
         BATTLES: bool(board.battles),
         COVERAGE: any(map(is_short, models)),
         FAILED: any(row.failed for row in models),
+        FINDINGS: any(finding.model is not None for finding in findings),
     }
     several = len({row.group for row in models}) > 1
     groups = [
@@ -122,11 +140,19 @@ def table_of(board: Leaderboard, title: str = "", whole: Leaderboard | None = No
     ]
     notes = [note for note in board.notes if whole is None or note not in whole.notes]
     headings = [heading for heading, wanted in shown.items() if wanted]
-    return BoardTable(title, headings, groups, _caption(board), notes)
+    unrated = [_unrated_cells(model, board) for model in board.unrated]
+    return BoardTable(
+        title, headings, groups, _caption(board, whole or board), notes, findings, unrated
+    )
+
+
+def edition_of(board: Leaderboard) -> str:
+    """Empty for a source that is no stored board."""
+    return "" if board.board is None else f"{board.board}, edition {board.edition}"
 
 
 def is_short(row: Standing) -> bool:
-    """Whether the model lacks an output for some prompts."""
+    """Whether the model lacks some of its outputs."""
     return row.coverage is not None and row.coverage < 1
 
 
@@ -172,22 +198,39 @@ def _cells(row: Standing, board: Leaderboard) -> dict[str, str]:
         # Rounded down, so that one missing output never shows as 100%.
         COVERAGE: "" if row.coverage is None else f"{math.floor(100 * row.coverage + 1e-6)}%",
         FAILED: f"{row.failed:,}",
+        FINDINGS: _kinds(row.model, board),
     }
+
+
+def _unrated_cells(model: str, board: Leaderboard) -> dict[str, str]:
+    empty = dict.fromkeys((RANK, INTERVAL, COVERAGE, FAILED), "")
+    return empty | {MODEL: model, RATING: "none", BATTLES: "0", FINDINGS: _kinds(model, board)}
+
+
+def _kinds(model: str, board: Leaderboard) -> str:
+    return ", ".join(dict.fromkeys(each.kind for each in board.findings if each.model == model))
+
+
+def _named(board: Leaderboard) -> str:
+    return f"Board {edition_of(board)}. " if edition_of(board) else ""
 
 
 def _only_ranks(board: Leaderboard) -> bool:
     """A list of ranks is read as scores of minus the rank, which are not worth showing."""
-    return not board.battles and all(row.rating == -row.rank_low for row in board.models)
+    ranks = all(row.rating == -row.rank_low for row in board.models)
+    return ranks and bool(board.models) and not board.battles
 
 
-def _caption(board: Leaderboard) -> list[str]:
+def _caption(board: Leaderboard, whole: Leaderboard) -> list[str]:
+    if not board.models:
+        return [f"{_named(whole)}There are no battles."]
     if not board.battles:
         negated = ", with a minus sign" if board.settings.get("lower_is_better") else ""
         published = (
             "Ranks as published." if _only_ranks(board) else f"Scores as published{negated}."
         )
-        return [published] if board.models else []
-    lines = [_basis(board)]
+        return [published]
+    lines = [_named(whole) + _basis(board)]
     if board.failed:
         lines.append(f"Matches with no battle, for want of a verdict: {board.failed:,}.")
     lines += [
@@ -227,9 +270,9 @@ def stop_line(board: Leaderboard) -> str:
 
 
 def headline(board: Leaderboard) -> str:
-    """Who leads and whether that is settled, then who judged."""
+    """Which board this is, who leads and whether that is settled, then who judged."""
     judge = board.settings.get("judge")
-    return " ".join(filter(None, [_lead(board), judge and f"Judged by {judge}."]))
+    return _named(board) + " ".join(filter(None, [_lead(board), judge and f"Judged by {judge}."]))
 
 
 def method(board: Leaderboard) -> list[str]:
@@ -258,12 +301,16 @@ def method(board: Leaderboard) -> list[str]:
 def _lead(board: Leaderboard) -> str:
     if len(board.models) < 2 or not board.battles or board.models[-1].group > 1:
         return ""
+    if any(finding.undermines for finding in board.findings):
+        return "The findings undermine this order."
     if board.doubts:
         return "The order is not settled; the notes say why."
     best, *rest = board.models
     rivals = [standing.model for standing in rest if standing.rank_low == 1]
     if not rivals:
-        return f"{best.model} is first, clear of every other model."
+        return (
+            f"{best.model} is first, clear of every other {'rated ' if board.unrated else ''}model."
+        )
     if len(rivals) > _NAMED_RIVALS:
         return f"First place is not settled: {len(rivals) + 1} models could hold it."
     return (

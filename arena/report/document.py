@@ -36,6 +36,7 @@ def write_report(
     source: str | Path | pd.DataFrame = "arena.duckdb",
     out: Paths = "report.html",
     *,
+    board: str | None = None,
     against: Paths = (),
     aliases: str | Path | None = None,
     by: str | None = None,
@@ -65,9 +66,8 @@ def write_report(
     inputs = [str(each) for each in (source, human, *others) if isinstance(each, str | Path)]
     _check(outs, inputs, figure, gallery)
     with shared(columns) as columns:
-        evidence = sources.load(
-            source, judge=judge or _latest_judge(source), ties=ties, columns=columns
-        )
+        judge = judge or _latest_judge(source)
+        evidence = sources.load(source, board=board, judge=judge, ties=ties, columns=columns)
         references = read_references(others, columns)
         votes = None if human is None else human_votes(human, evidence, columns)
     options = ReportOptions(
@@ -75,8 +75,8 @@ def write_report(
         *(control, votes, weight, missing),
     )
     analysis = Analysis(evidence, options, _database(source) if evidence.scheduled else None)
-    board = analysis.board
-    if not board.models:
+    ranked = analysis.board
+    if not ranked.models and not ranked.findings:
         raise InputError(
             f"{evidence.name} has no battle between two different models, so there is nothing to "
             "report." + (" `arena status` shows how far the run got." if evidence.scheduled else "")
@@ -85,20 +85,20 @@ def write_report(
     for path in outs:
         suffix = path.suffix.lower()
         if suffix in _TABLES:
-            contents[path] = _TABLES[suffix](tables_of(board)).encode()
+            contents[path] = _TABLES[suffix](tables_of(ranked)).encode()
         elif suffix in _PICTURES:
             from arena.report.figures import draw
 
-            contents[path] = draw(board, figure, suffix[1:])
+            contents[path] = draw(ranked, figure, suffix[1:])
         else:
-            name = short_name(evidence.settings.get("source", evidence.name))
+            name = ranked.board or short_name(evidence.settings.get("source", evidence.name))
             contents[path] = page(
                 analysis, title or f"Leaderboard of {name}", gallery, seed
             ).encode()
     for path, content in contents.items():
         with replacing(path) as draft:
             draft.write_bytes(content)
-    return board
+    return ranked
 
 
 def _several(paths: Paths) -> list[str]:

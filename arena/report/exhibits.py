@@ -9,9 +9,9 @@ import pandas as pd
 
 from arena.core.content import Part
 from arena.core.media import Media
-from arena.report.analysis import Analysis
+from arena.report.analysis import Absent, Analysis
 from arena.report.board import told_apart
-from arena.storage.browse import StoredOutput, StoredPrompt
+from arena.storage.browse import Catalog, StoredOutput, StoredPrompt
 
 
 class Shown(NamedTuple):
@@ -28,11 +28,16 @@ class Shown(NamedTuple):
 
 
 Show = Callable[[Media], Shown]
+Expected = Mapping[tuple[str, str], StoredOutput | Absent]
 
 
 @dataclass(frozen=True)
 class Exhibit:
-    """One output. `share` is its mean part of its `battles` on this prompt."""
+    """One output. `share` is its mean part of its `battles` on this prompt.
+
+    marks: the kinds of the findings about it.
+    absent: why there is no output, if there is none.
+    """
 
     model: str
     sample: str
@@ -40,6 +45,8 @@ class Exhibit:
     share: float | None
     battles: int
     scores: Mapping[str, str] = field(default_factory=dict)
+    marks: Sequence[str] = ()
+    absent: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,16 +83,19 @@ def shortened(text: str, longest: int | None) -> str:
     return f"{text[:longest]}… [{len(text) - longest:,} more characters]"
 
 
+def expected_on(analysis: Analysis, catalog: Catalog, prompt_id: str) -> Expected:
+    """Every output that this prompt has or lacks, by model and sample, in their order."""
+    absent = {(each.model, each.sample): each for each in analysis.absent("prompt", prompt_id)}
+    expected: Expected = {**catalog.outputs(prompt_id), **absent}
+    keys = sorted(expected, key=lambda key: (key[0], len(key[1]), key[1]))
+    return {key: expected[key] for key in keys}
+
+
 def exhibits(
-    analysis: Analysis,
-    outputs: Mapping[tuple[str, str], StoredOutput],
-    show: Show,
-    longest: int | None = None,
+    analysis: Analysis, prompt_id: str, outputs: Expected, show: Show, longest: int | None = None
 ) -> list[Exhibit]:
     """Some outputs for one prompt: the judge's favourite model first, its samples together."""
-    if not outputs:
-        return []
-    prompt_id, battles = next(iter(outputs.values())).prompt_id, analysis.evidence.battles
+    battles = analysis.evidence.battles
     assert battles is not None  # Only a database has outputs.
     shares: dict[tuple[str, str], list[float]] = {key: [] for key in outputs}
     for battle in battles[battles["prompt"] == prompt_id].to_dict("records"):
@@ -97,12 +107,15 @@ def exhibits(
         for name, each in given.items()
     }
     found = [
-        Exhibit(
+        Exhibit(*key, [], None, 0, absent=output.state)
+        if isinstance(output, Absent)
+        else Exhibit(
             *key,
             shown_parts(output.parts, show, longest),
             fmean(shares[key]) if shares[key] else None,
             len(shares[key]),
             {name: texts[key] for name, texts in scores.items() if key in texts},
+            analysis.marks.get((prompt_id, *key), ()),
         )
         for key, output in outputs.items()
     ]

@@ -19,6 +19,7 @@ from arena.ranking.results import Leaderboard, Standing
 from arena.report.board import (
     COVERAGE,
     FAILED,
+    FINDINGS,
     RANK,
     Row,
     category_tables,
@@ -46,6 +47,8 @@ _METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"Creatio
 
 def draw(board: Leaderboard, figure: str, kind: str) -> bytes:
     """The `ratings`, the `matrix` or the `curve`, as svg, png or pdf."""
+    if not board.models:
+        raise InputError("There are no battles to draw. A page or a table says why.")
     make = {"ratings": _ratings, "matrix": _matrix, "curve": _curve}[figure]
     return render(lambda: make(board), kind)
 
@@ -91,8 +94,10 @@ def _ratings(board: Leaderboard) -> Figure:
         axes.set_title(_labels([title])[0], loc="left", fontsize=9, fontweight="bold")
     has_intervals = any(map(bounded, board.models))
     every[-1].set_xlabel("Rating, with its 95% interval" if has_intervals else "Rating")
-    more = (f"{part.title}: {line}" for part in parts for line in (*part.caption[1:], *part.notes))
-    return footnote(figure, [*whole.caption, *whole.notes, *more])
+    more = [
+        f"{part.title}: {line}" for part in parts for line in (*part.caption[1:], *part.caveats)
+    ]
+    return footnote(figure, [*whole.caption, *whole.caveats, *more])
 
 
 def _draw_group(axes: Axes, rows: Sequence[Row]) -> None:
@@ -121,8 +126,13 @@ def _draw_group(axes: Axes, rows: Sequence[Row]) -> None:
 def _beside(row: Row) -> str:
     cells, standing = row.cells, row.standing
     parts = [f"rank {cells[RANK]}"]
-    parts += [f"coverage {cells[COVERAGE]}"] * is_short(standing)
-    return ", ".join(parts + [f"{cells[FAILED]} failed"] * bool(standing.failed))
+    if is_short(standing):
+        parts.append(f"coverage {cells[COVERAGE]}")
+    if standing.failed:
+        parts.append(f"{cells[FAILED]} failed")
+    if cells[FINDINGS]:
+        parts.append(cells[FINDINGS])
+    return ", ".join(parts)
 
 
 def _matrix(board: Leaderboard) -> Figure:

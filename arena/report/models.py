@@ -1,15 +1,15 @@
 """A page for each model: where it is stronger or weaker than its rating, with examples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from arena.core.findings import Finding
 from arena.ranking.profiles import Deviation
-from arena.ranking.results import Standing
-from arena.report.analysis import Analysis
-from arena.report.board import Row, table_of
+from arena.report.analysis import Absent, Analysis
+from arena.report.board import MODEL, table_of
 from arena.report.exhibits import Exhibit, Show, ShownPrompt, shortened, shown_parts
 from arena.storage.battles import Arena
 from arena.storage.browse import Catalog, load_calls, orders_of
@@ -21,11 +21,13 @@ _SHORTEST_RATIONALE = 20  # A shorter reply only names the winner.
 
 @dataclass(frozen=True)
 class ModelPage:
-    """`lacking` has the ids of the prompts for which the model has no output."""
+    """`cells` is the model's row of the board. `absent` has the outputs that it lacks, by state."""
 
-    row: Row
+    model: str
+    cells: Mapping[str, str]
+    findings: Sequence[Finding]
     deviations: Sequence[Deviation]
-    lacking: Sequence[str]
+    absent: Mapping[str, Sequence[Absent]]
     wins: Sequence[ShownPrompt] = ()
     losses: Sequence[ShownPrompt] = ()
 
@@ -38,21 +40,19 @@ def model_page(
     show: Show | None = None,
 ) -> ModelPage:
     """The last three arguments, which only a database gives, add the surest wins and losses."""
-    row = next(row for row in table_of(analysis.board).rows if row.standing.model == model)
+    table = table_of(analysis.board)
+    rows = [*(row.cells for row in table.rows), *table.unrated]
+    cells = next(cells for cells in rows if cells[MODEL] == model)
+    findings = [finding for finding in analysis.findings if finding.model == model]
     deviations = sorted(analysis.deviations.get(model, ()), key=lambda each: -each.points)
+    absent: dict[str, list[Absent]] = {}
+    for output in analysis.absent("model", model):
+        absent.setdefault(output.state, []).append(output)
     examples: list[list[ShownPrompt]] = []
     if arena and catalog and show:
         own = _battles_of(analysis, model)
         examples = [_shown(analysis, _surest(own, way), arena, catalog, show) for way in (1, -1)]
-    return ModelPage(row, deviations, _lacking(analysis, row.standing), *examples)
-
-
-def _lacking(analysis: Analysis, standing: Standing) -> list[str]:
-    outputs, prompts = analysis.evidence.outputs, analysis.evidence.prompts
-    if outputs is None or prompts is None or standing.coverage == 1:
-        return []
-    made = outputs.loc[outputs["model"] == standing.model, "prompt"]
-    return list(prompts.index[~prompts.index.isin(made)])
+    return ModelPage(model, cells, findings, deviations, absent, *examples)
 
 
 def _battles_of(analysis: Analysis, model: str) -> pd.DataFrame:
@@ -92,10 +92,11 @@ def _shown(
     calls = load_calls(analysis.db, arena, [order for both in orders for order in both])
     found = []
     for (prompt, a, b, share), both in zip(matches, orders, strict=True):
-        sides = [
-            Exhibit(each.model, each.sample, shown_parts(each.parts, show, _LONGEST_TEXT), won, 1)
-            for each, won in ((a, share), (b, 1 - share))
-        ]
+        sides = []
+        for each, won in ((a, share), (b, 1 - share)):
+            parts = shown_parts(each.parts, show, _LONGEST_TEXT)
+            marks = analysis.marks.get((prompt.id, each.model, each.sample), ())
+            sides.append(Exhibit(each.model, each.sample, parts, won, 1, marks=marks))
         replies = [
             (first.model, shortened(call.reply, _LONGEST_TEXT))
             for first, order in zip((a, b), both, strict=True)

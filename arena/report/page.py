@@ -14,7 +14,16 @@ from arena.core.media import Media
 from arena.report import previews
 from arena.report.analysis import Analysis
 from arena.report.charts import MATRIX_MODELS
-from arena.report.exhibits import Shown, ShownPrompt, exhibits, is_wide, shown_parts
+from arena.report.exhibits import (
+    Show,
+    Shown,
+    ShownPrompt,
+    exhibits,
+    expected_on,
+    is_wide,
+    shown_parts,
+)
+from arena.report.findings import ShownFinding, shown_finding
 from arena.report.models import ModelPage, model_page
 from arena.report.rendering import STATIC, environment
 from arena.storage.battles import choose_arena, load_arenas
@@ -22,7 +31,8 @@ from arena.storage.browse import Catalog, load_catalog
 
 log = logging.getLogger(__name__)
 
-# Of embedded files, so that mail servers accept the page. The models' examples get a quarter.
+# Of embedded files, so that mail servers accept the page. The examples of the models get a quarter,
+# and those of the findings an eighth.
 MOST_BYTES = 16 << 20
 _MOST_CHARACTERS = 4000
 _MOST_SAMPLES = 4
@@ -34,6 +44,7 @@ def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
     best = [row.model for row in analysis.board.models[:MATRIX_MODELS] if analysis.board.battles]
     entries: list[ShownPrompt] = []
     prompts = 0
+    findings = [ShownFinding(finding, 0) for finding in analysis.findings]
     if analysis.db is not None and most:
         fingerprint = analysis.evidence.settings["fingerprint"]
         catalog = load_catalog(analysis.db, fingerprint)
@@ -43,6 +54,7 @@ def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
         show = partial(_embedded, catalog, 320)
         models = [model_page(analysis, model, arena, catalog, show) for model in best]
         models = [_within(each, MOST_BYTES // 4 // len(best)) for each in models]
+        findings = _illustrated(analysis, catalog, show)
     else:
         models = [model_page(analysis, model) for model in best]
     style = "".join((STATIC / name).read_text("utf-8") for name in ("base.css", "evidence.css"))
@@ -53,6 +65,7 @@ def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
         .render(
             title=title,
             models=models,
+            findings=findings,
             analysis=analysis,
             gallery=entries,
             prompts=prompts,
@@ -97,16 +110,17 @@ def _gallery(analysis: Analysis, catalog: Catalog, most: int, seed: int) -> list
     best = ranked[:MATRIX_MODELS]
     samples = min(_MOST_SAMPLES, MATRIX_MODELS // len(best))
     entries: list[ShownPrompt] = []
-    room = MOST_BYTES - MOST_BYTES // 4
+    room = MOST_BYTES - MOST_BYTES // 4 - (MOST_BYTES // 8 if analysis.findings else 0)
     for prompt_id in ids:
         if len(entries) == most:
             break
-        prompt, outputs = catalog.prompt(prompt_id), catalog.outputs(prompt_id)
+        prompt, outputs = catalog.prompt(prompt_id), expected_on(analysis, catalog, prompt_id)
         # A model's first samples, not its best, which would flatter it.
         keys = [key for model in best for key in [k for k in outputs if k[0] == model][:samples]]
         if not keys:
             continue
-        shown = exhibits(analysis, {key: outputs[key] for key in keys}, show, _MOST_CHARACTERS)
+        kept = {key: outputs[key] for key in keys}
+        shown = exhibits(analysis, prompt_id, kept, show, _MOST_CHARACTERS)
         entry = ShownPrompt(
             prompt, shown_parts(prompt.media, show), shown, len(outputs) - len(keys)
         )
@@ -114,6 +128,16 @@ def _gallery(analysis: Analysis, catalog: Catalog, most: int, seed: int) -> list
             break
         entries.append(entry)
     return sorted(entries, key=lambda entry: catalog.prompts.index.get_loc(entry.prompt.id))
+
+
+def _illustrated(analysis: Analysis, catalog: Catalog, show: Show) -> list[ShownFinding]:
+    """Every finding, with examples for as long as there is room."""
+    found, room = [], MOST_BYTES // 8
+    for finding in analysis.findings:
+        shown = shown_finding(analysis, finding, catalog, show) if room > 0 else None
+        room -= sum(map(_size, shown.examples)) if shown else 0
+        found.append(shown if shown and room > 0 else ShownFinding(finding, 0))
+    return found
 
 
 def _within(found: ModelPage, room: int) -> ModelPage:

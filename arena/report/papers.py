@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from arena.core.errors import printable
-from arena.report.board import MODEL, BoardTable
+from arena.report.board import WORDS, BoardTable
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#!]")
 _LATEX_SPECIAL = str.maketrans(
@@ -23,15 +23,15 @@ _LATEX_SPECIAL = str.maketrans(
 
 
 def markdown(tables: Sequence[BoardTable]) -> str:
-    """Each table with its caption and notes."""
+    """Each table with its caption and caveats."""
     blocks = []
     for table in tables:
         header, *groups = _cells(table, _markdown_text)
-        rule = [":--" if name == MODEL else "--:" for name in header[0]]
+        rule = [":--" if name in WORDS else "--:" for name in header[0]]
         rows = [*header, rule, *(row for group in groups for row in group)]
         blocks += [f"### {_markdown_text(table.title)}"] if table.title else []
         blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-        blocks.append(_markdown_text(" ".join([*table.caption, *table.notes])))
+        blocks.append(_markdown_text(" ".join(_remarks(table, tables[0]))))
     return "\n\n".join(blocks) + "\n"
 
 
@@ -43,9 +43,9 @@ def latex(tables: Sequence[BoardTable]) -> str:
         body = "\n    \\midrule\n".join(
             "\n".join(f"    {' & '.join(row)} \\\\" for row in rows) for rows in sections
         )
-        columns = "".join("l" if name == MODEL else "r" for name in sections[0][0])
+        columns = "".join("l" if name in WORDS else "r" for name in sections[0][0])
         title = [f"{table.title}."] if table.title else []
-        caption = _latex_text(" ".join([*title, *table.caption, *table.notes]))
+        caption = _latex_text(" ".join([*title, *_remarks(table, tables[0])]))
         lines = [
             *(r"\begin{table}[t]", r"  \centering", rf"  \caption{{{caption}}}"),
             *(rf"  \begin{{tabular}}{{{columns}}}", r"    \toprule", body, r"    \bottomrule"),
@@ -55,13 +55,21 @@ def latex(tables: Sequence[BoardTable]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
+def _remarks(table: BoardTable, whole: BoardTable) -> list[str]:
+    """Each table has the findings of the whole board, since a paper may take only that one."""
+    findings = [finding.message for finding in whole.findings]
+    return list(dict.fromkeys([*table.caption, *findings, *table.caveats]))
+
+
 def _cells(table: BoardTable, escape: Callable[[str], str]) -> list[list[list[str]]]:
-    """The header row, then the rows of each group."""
+    """The header row, then the rows of each group, then the models with no rating."""
     headings = ["Group"] * (len(table.groups) > 1) + list(table.headings)
     sections = [[headings]]
     for _, rows in table.groups:
         cells = ({"Group": str(row.standing.group), **row.cells} for row in rows)
         sections.append([[row[heading] for heading in headings] for row in cells])
+    if table.unrated:
+        sections.append([[row.get(heading, "") for heading in headings] for row in table.unrated])
     return [[list(map(escape, row)) for row in rows] for rows in sections]
 
 

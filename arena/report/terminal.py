@@ -10,13 +10,22 @@ from rich.text import Text
 
 from arena.core.errors import printable
 from arena.ranking.results import HeadToHead, Leaderboard
-from arena.report.board import MODEL, RANK, BoardTable, counted, dollars, stop_line, tables_of
+from arena.report.board import (
+    MODEL,
+    RANK,
+    WORDS,
+    BoardTable,
+    counted,
+    dollars,
+    stop_line,
+    tables_of,
+)
 
 _SHORT_NAME = 20  # Such a column stays whole while a longer one can fold.
 
 
 def print_leaderboard(board: Leaderboard, console: Console) -> None:
-    """The table, how it was made, the judge's health, why the run stopped, and the notes."""
+    """The table, how it was made, the judge's health, why the run stopped, and the caveats."""
     whole, *parts = tables_of(board)
     _print_table(whole, console, _health(board), stop_line(board))
     for part in parts:
@@ -88,18 +97,24 @@ def print_notes(notes: Iterable[str], console: Console) -> None:
 
 
 def _print_table(shown: BoardTable, console: Console, *lines: str) -> None:
-    for title, rows in shown.groups:
+    sections = [(title, [row.cells for row in rows]) for title, rows in shown.groups]
+    if len(sections) == 1:
+        sections[0][1].extend(shown.unrated)
+    elif shown.unrated:
+        sections.append(("No rating", list(shown.unrated)))
+    for title, rows in sections:
         if title:
             say(console, title, "bold")
-        plain = [
-            {**row.cells, RANK: row.cells.get(RANK, "").replace("\N{EN DASH}", "-")} for row in rows
-        ]
+        plain = [{**row, RANK: row.get(RANK, "").replace("\N{EN DASH}", "-")} for row in rows]
         for headings in _blocks(shown.headings, console.width):
             cells = ([row[heading] for heading in headings] for row in plain)
-            console.print(table(headings, cells, names=[headings.index(MODEL)]))
+            words = [place for place, heading in enumerate(headings) if heading in WORDS]
+            console.print(table(headings, cells, names=words))
             console.print()
     for line in filter(None, dict.fromkeys([*shown.caption, *lines])):
         say(console, line)
+    for finding in shown.findings:
+        say(console, f"Finding: {finding.message}", "red" if finding.undermines else "yellow")
     print_notes(shown.notes, console)
 
 

@@ -29,6 +29,7 @@ def make_app(live: Live, access: Access) -> ASGIApp:
     app = Starlette(
         routes=[
             _page("/", pages.leaderboard),
+            _page("/findings", pages.findings),
             _page("/categories", pages.categories),
             _page("/model", pages.model),
             _page("/battles", pages.battles),

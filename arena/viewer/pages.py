@@ -1,4 +1,4 @@
-"""The pages that only read: boards, models, battles and prompts."""
+"""The pages that only read: boards, findings, models, battles and prompts."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -8,7 +8,8 @@ import pandas as pd
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from arena.report.exhibits import Shown, exhibits, shown_parts
+from arena.report.exhibits import Shown, exhibits, expected_on, shown_parts
+from arena.report.findings import prompts_of, shown_finding
 from arena.report.models import model_page
 from arena.storage.browse import StoredOutput, StoredPrompt, load_calls, orders_of
 from arena.viewer.match_list import Mask, MatchRow
@@ -43,6 +44,25 @@ def method(visit: Visit) -> Response:
     return visit.answer("method")
 
 
+def findings(visit: Visit) -> Response:
+    """Every finding with a few of its prompts, or those of one kind and model with all."""
+    analysis, catalog = visit.snapshot.analysis, visit.snapshot.catalog
+    if kind := visit.given("kind"):
+        asked = kind, visit.given("model") or None
+        chosen = [each for each in analysis.findings if (each.kind, each.model) == asked]
+        page = visit.page(
+            max((len(prompts_of(each, catalog)) for each in chosen), default=0), _CARDS
+        )
+        found = [
+            shown_finding(analysis, each, catalog, visit.in_full, page.span) for each in chosen
+        ]
+    else:
+        page = visit.page(len(analysis.findings), _BOARDS)
+        chosen = analysis.findings[page.span]
+        found = [shown_finding(analysis, each, catalog, visit.in_full) for each in chosen]
+    return visit.answer("findings_page", found=found, page=page)
+
+
 def categories(visit: Visit) -> Response:
     every = visit.snapshot.analysis.categories
     column = visit.given("by") or next(iter(every), "")
@@ -55,10 +75,14 @@ def categories(visit: Visit) -> Response:
 
 def model(visit: Visit) -> Response:
     snapshot, name = visit.snapshot, visit.given("name")
-    if all(standing.model != name for standing in snapshot.analysis.board.models):
+    analysis, board = snapshot.analysis, snapshot.analysis.board
+    if name not in (*(standing.model for standing in board.models), *board.unrated):
         raise HTTPException(404, f"No model on the leaderboard is called {name!r}.")
-    found = model_page(snapshot.analysis, name, snapshot.arena, snapshot.catalog, visit.in_full)
-    return visit.answer("model", found=found)
+    found = model_page(analysis, name, snapshot.arena, snapshot.catalog, visit.in_full)
+    wrong = [
+        shown_finding(analysis, each, snapshot.catalog, visit.in_full) for each in found.findings
+    ]
+    return visit.answer("model", found=found, found_wrong=wrong)
 
 
 def battles(visit: Visit) -> Response:
@@ -123,11 +147,12 @@ def prompt(visit: Visit) -> Response:
     if prompt_id not in ids:
         raise HTTPException(404, f"No prompt has the id {prompt_id!r}.")
     found, place = catalog.prompt(prompt_id), ids.get_loc(prompt_id)
+    expected = expected_on(visit.snapshot.analysis, catalog, prompt_id)
     return visit.answer(
         "prompt",
         prompt=found,
         inputs=shown_parts(found.media, visit.in_full),
-        exhibits=exhibits(visit.snapshot.analysis, catalog.outputs(prompt_id), visit.in_full),
+        exhibits=exhibits(visit.snapshot.analysis, prompt_id, expected, visit.in_full),
         before=ids[place - 1] if place else None,
         after=ids[place + 1] if place + 1 < len(ids) else None,
     )
