@@ -10,6 +10,7 @@ from arena.cli.options import (
     Against,
     Aliases,
     Anchor,
+    Board,
     By,
     Cluster,
     Columns,
@@ -23,6 +24,7 @@ from arena.core.errors import require
 
 def command(
     database: Database = DEFAULT_DB,
+    board: Board = None,
     against: Against = None,
     aliases: Aliases = None,
     by: By = None,
@@ -65,7 +67,7 @@ def command(
     with shared(columns) as chosen:
         references = read_references(against or (), chosen)
     names = read_aliases(aliases or {})
-    options = ReportOptions(references, names, by, judge, ties, cluster, anchor)
+    options = ReportOptions(references, names, by, judge, ties, cluster, anchor, board=board)
     token = os.environ.get("ARENA_VIEW_TOKEN")
     viewer = Viewer(database, options, host=host, port=port, names=allow_host or (), token=token)
     warn(f"Showing {database}. Ctrl-C stops the viewer; votes are saved as they are cast.", None)

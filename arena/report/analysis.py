@@ -29,6 +29,8 @@ from arena.report.references import (
     short_name,
     stored_references,
 )
+from arena.storage.boards import Ranking
+from arena.storage.browse import load_choice
 from arena.storage.human_votes import load_human_votes
 
 _MOST_COLUMNS = 3
@@ -50,6 +52,7 @@ class ReportOptions:
     human: pd.DataFrame | None = None
     weight: str | None = None
     missing: str = "ignore"
+    board: str | None = None
 
     def rank(self, evidence: Evidence, by: str | None) -> Leaderboard:
         return rank(
@@ -99,6 +102,13 @@ class Analysis:
         fresh = copy(self)
         vars(fresh).pop("people", None)
         return fresh
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        """The very edition and judge that the evidence is of, whatever has been run since."""
+        assert self.db is not None and self.evidence.edition is not None
+        name, number = self.evidence.edition
+        return load_choice(self.db, f"{name}:{number}", self.evidence.settings["fingerprint"])[0]
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -159,7 +169,7 @@ class Analysis:
         references = list(self._options.against)
         if self.db is not None:
             taken = {self.evidence.settings["judge"], *(each.name for each in references)}
-            stored = stored_references(self.db, self.evidence.settings["fingerprint"])
+            stored = stored_references(self.db, self.ranking)
             references += [each for each in stored if each.name not in taken]
         return [agreement(self._rated, each, self._options.aliases) for each in references]
 

@@ -19,7 +19,7 @@ from arena.report.analysis import Analysis, ReportOptions
 from arena.report.board import tables_of
 from arena.report.page import page
 from arena.report.references import read_references, short_name
-from arena.storage.battles import choose_arena, load_arenas
+from arena.storage.browse import load_choice
 from arena.storage.locks import is_database
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def write_report(
     inputs = [str(each) for each in (source, human, *others) if isinstance(each, str | Path)]
     _check(outs, inputs, figure, gallery)
     with shared(columns) as columns:
-        judge = judge or _latest_judge(source)
+        judge = judge or _own_judge(source, board)
         evidence = sources.load(source, board=board, judge=judge, ties=ties, columns=columns)
         references = read_references(others, columns)
         votes = None if human is None else human_votes(human, evidence, columns)
@@ -127,14 +127,13 @@ def _database(source: object) -> Path | None:
     return path if path and is_database(path) else None
 
 
-def _latest_judge(source: object) -> str | None:
+def _own_judge(source: object, board: str | None) -> str | None:
     """Other judges are named in a warning, which keeps them out of the report's notes."""
     db = _database(source)
     if db is None or split_reference(str(source))[1]:
         return None
-    arenas = load_arenas(db)
-    shown = choose_arena(arenas, None, db)
+    shown, rankings = load_choice(db, board, None)
     own = {shown.fingerprint, *shown.criteria.values()}
-    if others := [arena.label for arena in arenas if arena.fingerprint not in own]:
+    if others := [each.label for each in rankings if each.fingerprint not in own]:
         log.warning("This reports on %s. --judge picks another: %s.", shown.label, listed(others))
     return shown.fingerprint

@@ -11,7 +11,6 @@ from arena.ranking.profiles import Deviation
 from arena.report.analysis import Absent, Analysis
 from arena.report.board import MODEL, table_of
 from arena.report.exhibits import Exhibit, Show, ShownPrompt, shortened, shown_parts
-from arena.storage.battles import Arena
 from arena.storage.browse import Catalog, load_calls, orders_of
 
 _EXAMPLES = 3
@@ -35,11 +34,10 @@ class ModelPage:
 def model_page(
     analysis: Analysis,
     model: str,
-    arena: Arena | None = None,
     catalog: Catalog | None = None,
     show: Show | None = None,
 ) -> ModelPage:
-    """The last three arguments, which only a database gives, add the surest wins and losses."""
+    """The last two arguments, which only a database gives, add the surest wins and losses."""
     table = table_of(analysis.board)
     rows = [*(row.cells for row in table.rows), *table.unrated]
     cells = next(cells for cells in rows if cells[MODEL] == model)
@@ -49,9 +47,9 @@ def model_page(
     for output in analysis.absent("model", model):
         absent.setdefault(output.state, []).append(output)
     examples: list[list[ShownPrompt]] = []
-    if arena and catalog and show:
+    if catalog and show:
         own = _battles_of(analysis, model)
-        examples = [_shown(analysis, _surest(own, way), arena, catalog, show) for way in (1, -1)]
+        examples = [_shown(analysis, _surest(own, way), catalog, show) for way in (1, -1)]
     return ModelPage(model, cells, findings, deviations, absent, *examples)
 
 
@@ -79,17 +77,17 @@ def _surest(own: pd.DataFrame, way: int) -> pd.DataFrame:
 
 
 def _shown(
-    analysis: Analysis, battles: pd.DataFrame, arena: Arena, catalog: Catalog, show: Show
+    analysis: Analysis, battles: pd.DataFrame, catalog: Catalog, show: Show
 ) -> list[ShownPrompt]:
     assert analysis.db is not None
     rows = (catalog.rows(battles, side, f"sample_{side}") for side in "ab")
     matches = [
         (catalog.prompt(prompt), catalog.output(a), catalog.output(b), share)
         for prompt, a, b, share in zip(battles["prompt"], *rows, battles["share"], strict=True)
-        if min(a, b) >= 0  # A new run may have begun since the battles were read.
+        if min(a, b) >= 0  # A new run may have changed the judge's keys since.
     ]
-    orders = [orders_of(arena, *match[:3]) for match in matches]
-    calls = load_calls(analysis.db, arena, [order for both in orders for order in both])
+    orders = [orders_of(analysis.ranking, *match[:3]) for match in matches]
+    calls = load_calls(analysis.db, analysis.ranking, [order for both in orders for order in both])
     found = []
     for (prompt, a, b, share), both in zip(matches, orders, strict=True):
         sides = []

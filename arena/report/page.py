@@ -26,7 +26,6 @@ from arena.report.exhibits import (
 from arena.report.findings import ShownFinding, shown_finding
 from arena.report.models import ModelPage, model_page
 from arena.report.rendering import STATIC, environment
-from arena.storage.battles import choose_arena, load_arenas
 from arena.storage.browse import Catalog, load_catalog
 
 log = logging.getLogger(__name__)
@@ -46,13 +45,11 @@ def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
     prompts = 0
     findings = [ShownFinding(finding, 0) for finding in analysis.findings]
     if analysis.db is not None and most:
-        fingerprint = analysis.evidence.settings["fingerprint"]
-        catalog = load_catalog(analysis.db, fingerprint)
+        catalog = load_catalog(analysis.db, analysis.ranking)
         entries, prompts = _gallery(analysis, catalog, most, seed), len(catalog.prompts)
         _warn_of_gaps(entries, min(most, prompts))
-        arena = choose_arena(load_arenas(analysis.db), fingerprint, analysis.db)
         show = partial(_embedded, catalog, 320)
-        models = [model_page(analysis, model, arena, catalog, show) for model in best]
+        models = [model_page(analysis, model, catalog, show) for model in best]
         models = [_within(each, MOST_BYTES // 4 // len(best)) for each in models]
         findings = _illustrated(analysis, catalog, show)
     else:

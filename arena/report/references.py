@@ -21,6 +21,7 @@ from arena.jobs import sources
 from arena.ranking.battles import NO_SAMPLES
 from arena.ranking.naming import Aliases, match_models, match_prompts
 from arena.report.registry import stored_scores
+from arena.storage.boards import Ranking
 from arena.storage.browse import load_other_scores
 
 
@@ -77,11 +78,11 @@ def read_aliases(path: str | Path | None) -> Aliases:
     return () if path is None else alias_files.read_aliases(Path(path).expanduser())
 
 
-def stored_references(db: Path, fingerprint: str) -> list[Reference]:
+def stored_references(db: Path, ranking: Ranking) -> list[Reference]:
     """The scores that the database holds besides this judge's verdicts."""
     found = {
         name.removeprefix("scores:"): Evidence(name, scores=scores)
-        for name, scores in load_other_scores(db, fingerprint).items()
+        for name, scores in load_other_scores(db, ranking).items()
     }
     found |= stored_scores(db)
     return [Reference(name, evidence) for name, evidence in found.items()]

@@ -17,12 +17,11 @@ from arena.core.content import Part
 from arena.core.hashing import digest_json
 from arena.core.media import Media
 from arena.core.media_files import FileEntry
-from arena.storage.battles import STANDING_MATCHES, Arena, arenas
+from arena.storage.boards import Edition, Ranking, editions, find_ranking, rankings, show_ranking
 from arena.storage.database import reading
 
-_FAILED = f"""
-WITH {STANDING_MATCHES},
-unanswered AS (
+_FAILED = """
+WITH unanswered AS (
     SELECT prompt, first, second, arg_max(cause, created) AS cause
     FROM failures ANTI JOIN verdicts USING (judge, prompt, first, second, vote)
     WHERE judge = $judge AND vote < $votes GROUP BY ALL)
@@ -35,9 +34,8 @@ WHERE a_key != b_key AND coalesce(f.cause, r.cause) IS NOT NULL ORDER BY ALL
 """
 
 # The options of the expression: any letter case, and no character is special.
-_SAYING = f"""
-WITH {STANDING_MATCHES},
-found AS MATERIALIZED (
+_SAYING = """
+WITH found AS MATERIALIZED (
     SELECT prompt, first, second FROM verdicts
     WHERE judge = $judge AND vote < $votes AND regexp_matches(reply, $words, 'il')
     UNION ALL SELECT prompt, first, second
@@ -54,10 +52,10 @@ FROM sides SEMI JOIN found USING (prompt, first, second)
 
 _SCORES = """
 SELECT own.prompt_id AS prompt, own.model, own.sample, avg(log_odds) AS score
-FROM outputs own
-JOIN outputs other USING (prompt_id, prompt, digest)
-JOIN verdicts v ON v.judge = other.judge AND v.prompt = other.prompt AND v.first = other.key
-WHERE own.judge = ? AND own.present AND other.judge = ? AND other.present AND vote < ?
+FROM own
+JOIN (SELECT DISTINCT prompt, digest, key FROM live) other USING (prompt, digest)
+JOIN verdicts v ON v.prompt = other.prompt AND v.first = other.key
+WHERE v.judge = ? AND vote < ?
 GROUP BY ALL ORDER BY 1, 2, 3
 """
 
@@ -70,6 +68,7 @@ class Revision(NamedTuple):
 
     content: str
     battles: tuple[int, ...]
+    findings: str
     artifacts: int
     votes: int
 
@@ -196,72 +195,91 @@ class Catalog:
         return (prompt * len(self.models) + model) * len(self._samples) + sample
 
 
-def load_revision(path: Path) -> tuple[Revision, list[Arena]]:
-    """How far the database has got, and its judges, the latest first."""
+def load_revision(path: Path) -> tuple[Revision, list[Edition]]:
+    """How far the database has got, and the editions of all its boards, the latest first."""
     with reading(path) as connection:
         # The time tells a database from one that was made anew in its place.
-        content, votes, *counts = connection.execute(
-            """SELECT (SELECT concat(count(*), ' ', max(started)) FROM runs),
+        content, findings, votes, *counts = connection.execute(
+            """SELECT
+            (SELECT concat_ws(' ', count(*), max(started), (SELECT count(*) FROM editions))
+                FROM runs),
+            (SELECT concat(count(*), ' ', max(created)) FROM findings),
             (SELECT count(*) FROM human_votes),
             (SELECT count(finished) FROM runs), (SELECT count(*) FROM verdicts),
             (SELECT count(*) FROM matches), (SELECT count(*) FROM failures),
             (SELECT count(*) FROM artifacts)"""
         ).fetchall()[0]
-        return Revision(content, tuple(counts), counts[-1], votes), arenas(connection)
+        return Revision(content, tuple(counts), findings, counts[-1], votes), editions(connection)
 
 
-def load_catalog(path: Path, fingerprint: str) -> Catalog:
+def load_choice(path: Path, board: str | None, judge: str | None) -> tuple[Ranking, list[Ranking]]:
+    """The ranking that these name, and every one that another judge would give in its place."""
     with reading(path) as connection:
+        ranking = find_ranking(connection, path, board, judge)
+        found = rankings(connection, board or ranking.edition.board)
+    if board == ranking.edition.label:
+        found = [each for each in found if each.edition == ranking.edition]
+    return ranking, found
 
-        def read(query: str, *values: str) -> pd.DataFrame:
+
+def load_catalog(path: Path, ranking: Ranking) -> Catalog:
+    with reading(path) as connection:
+        show_ranking(connection, ranking)
+
+        def read(query: str) -> pd.DataFrame:
             # Through Arrow, no Python string is made for each cell.
-            return pa.table(connection.sql(query, params=values or None)).to_pandas()
+            return pa.table(connection.sql(query)).to_pandas()
 
-        prompts = read(
-            "SELECT prompt_id, prompt, text, parts, columns FROM prompts WHERE judge = ?",
-            fingerprint,
-        )
+        prompts = read("SELECT prompt_id, prompt, text, parts, columns FROM live_prompts")
         outputs = read(
             """SELECT prompt_id, model, sample, key, digest, parts,
                 hash(prompt || digest) AS content
-            FROM outputs WHERE judge = ? AND present ORDER BY 1, 2, length(sample), 3""",
-            fingerprint,
+            FROM live ORDER BY 1, 2, length(sample), 3"""
         )
         files = read("SELECT digest, path, stamp, kind, width, height FROM files ORDER BY 1, 2")
     return Catalog(prompts, outputs, files)
 
 
-def load_other_scores(path: Path, fingerprint: str) -> dict[str, pd.DataFrame]:
-    """By judge, the scores that other, pointwise judges gave to this arena's very outputs.
+def load_other_scores(path: Path, ranking: Ranking) -> dict[str, pd.DataFrame]:
+    """By judge, the scores that the board's other, pointwise judges gave to these very outputs.
 
     Columns: `prompt`, `model`, `sample`, `score`. Of judges with the same name, the latest counts.
     """
+    found: dict[str, pd.DataFrame] = {}
     with reading(path) as connection:
-        others = [a for a in arenas(connection) if a.pointwise and a.fingerprint != fingerprint]
-        latest = {other.name: other for other in reversed(others)}
-        found = {
-            name: connection.execute(_SCORES, [fingerprint, other.fingerprint, other.votes]).df()
-            for name, other in latest.items()
-        }
+        show_ranking(connection, ranking)
+        connection.execute(
+            "CREATE OR REPLACE TEMP TABLE own AS SELECT prompt_id, model, sample, prompt, digest "
+            "FROM live"
+        )
+        for other in rankings(connection, ranking.edition.board):
+            is_wanted = other.pointwise and other.fingerprint != ranking.fingerprint
+            if is_wanted and other.name not in found:
+                show_ranking(connection, other)
+                values = [other.fingerprint, other.votes]
+                found[other.name] = connection.execute(_SCORES, values).df()
     return {name: scores for name, scores in found.items() if len(scores)}
 
 
-def load_failed_matches(path: Path, arena: Arena) -> pd.DataFrame:
+def load_failed_matches(path: Path, ranking: Ranking) -> pd.DataFrame:
     """The matches that lack a verdict because a call failed, each with its `cause`."""
-    values = {"judge": arena.fingerprint, "votes": arena.votes, "pointwise": arena.pointwise}
+    values = {"judge": ranking.fingerprint, "votes": ranking.votes, "pointwise": ranking.pointwise}
     with reading(path) as connection:
+        show_ranking(connection, ranking)
         return connection.execute(_FAILED, values).df()
 
 
-def orders_of(arena: Arena, prompt: StoredPrompt, a: StoredOutput, b: StoredOutput) -> list[Order]:
+def orders_of(
+    ranking: Ranking, prompt: StoredPrompt, a: StoredOutput, b: StoredOutput
+) -> list[Order]:
     """What the judge was asked about a match: with `a` first, then with `b` first."""
     return [
-        Order(prompt.digest, first.key, "" if arena.pointwise else second.key)
+        Order(prompt.digest, first.key, "" if ranking.pointwise else second.key)
         for first, second in ((a, b), (b, a))
     ]
 
 
-def load_calls(path: Path, arena: Arena, orders: Sequence[Order]) -> dict[Order, list[Call]]:
+def load_calls(path: Path, ranking: Ranking, orders: Sequence[Order]) -> dict[Order, list[Call]]:
     """What the judge answered in these orders, vote by vote."""
     if not orders:
         return {}
@@ -272,7 +290,7 @@ def load_calls(path: Path, arena: Arena, orders: Sequence[Order]) -> dict[Order,
         f"judge = ? AND vote < ? AND prompt IN ({', '.join('?' * len(prompts))}) "
         f"AND first IN ({', '.join('?' * len(firsts))})"
     )
-    values = [arena.fingerprint, arena.votes, *prompts, *firsts]
+    values = [ranking.fingerprint, ranking.votes, *prompts, *firsts]
     with reading(path) as connection:
         failures = connection.execute(
             f"""SELECT prompt, first, second, vote, NULL, false, reply, cause FROM failures
@@ -291,15 +309,16 @@ def load_calls(path: Path, arena: Arena, orders: Sequence[Order]) -> dict[Order,
     return dict(calls)
 
 
-def search_replies(path: Path, arena: Arena, words: str) -> pd.DataFrame:
+def search_replies(path: Path, ranking: Ranking, words: str) -> pd.DataFrame:
     """The matches in which a reply or a failure's cause holds `words`, in any letter case."""
     with reading(path) as connection:
+        show_ranking(connection, ranking)
         return connection.execute(
             _SAYING,
             {
-                "judge": arena.fingerprint,
-                "votes": arena.votes,
-                "pointwise": arena.pointwise,
+                "judge": ranking.fingerprint,
+                "votes": ranking.votes,
+                "pointwise": ranking.pointwise,
                 "words": words,
             },
         ).df()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from http import HTTPStatus
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -19,7 +19,7 @@ from arena.storage.database import is_running
 from arena.viewer import files, pages, voting
 from arena.viewer.ballots import Ballots
 from arena.viewer.guards import Access, Guard
-from arena.viewer.live import Live
+from arena.viewer.live import Live, View
 from arena.viewer.visit import NoRunYetError, Visit, html, snapshot_for
 
 _FORM_BYTES = 4096
@@ -29,6 +29,7 @@ def make_app(live: Live, access: Access) -> ASGIApp:
     app = Starlette(
         routes=[
             _page("/", pages.leaderboard),
+            _page("/boards", pages.boards),
             _page("/findings", pages.findings),
             _page("/categories", pages.categories),
             _page("/model", pages.model),
@@ -100,4 +101,7 @@ def _trouble(request: Request, error: Exception) -> Response:
     titles = {404: "Not found", 409: "The vote was not stored", 503: "That did not work"}
     title = titles.get(status, "Something is wrong with this request")
     voting = request.url.path.startswith("/vote")
-    return html("trouble", status, title=title, message=message, voting=voting)
+    # A voter who is sent back must not land on another board.
+    kept = {name: value for name, value in request.query_params.items() if name in View._fields}
+    back = f"/vote?{urlencode(kept)}".removesuffix("?") if voting and status != 404 else "/"
+    return html("trouble", status, title=title, message=message, back=back)

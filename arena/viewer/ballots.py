@@ -40,7 +40,7 @@ class Ballot:
 
 @dataclass
 class Voter:
-    """A person, the set of outputs that they vote on, and their open ballot."""
+    """A person, the board that they vote on, and their open ballot."""
 
     name: str
     snapshot: Snapshot
@@ -48,7 +48,7 @@ class Voter:
 
 
 class Progress(NamedTuple):
-    """A voter's next ballot, the votes cast on this set, and the matches still without one."""
+    """A voter's next ballot, the votes cast on this board, and the matches still without one."""
 
     ballot: Ballot | None
     voted: int
@@ -65,20 +65,11 @@ class Ballots:
         self._lock = threading.RLock()
         self._random = np.random.default_rng(seed)
 
-    def voter(self, name: str, judge: str, latest: Snapshot, *, move: bool = False) -> Voter:
-        """Voters stay with the judge and the outputs that they began on, until they `move`.
-
-        `judge` is as the page's address gives it, and `latest` is the arena that it now names.
-        """
+    def voter(self, name: str, snapshot: Snapshot) -> Voter:
+        """A person has one open ballot on each board."""
         with self._lock:
-            voter = self._voters.setdefault((name, judge), Voter(name, latest))
-        own, today = voter.snapshot.arena.fingerprint, latest
-        if move:
-            voter.snapshot = latest
-        elif own != latest.arena.fingerprint and any(own == a.fingerprint for a in latest.arenas):
-            today = self._live.snapshot(own) or latest
-        if is_same_set(voter.snapshot, today):
-            voter.snapshot = today
+            voter = self._voters.setdefault((name, snapshot.latest.board), Voter(name, snapshot))
+        voter.snapshot = snapshot
         return voter
 
     def progress(self, voter: Voter) -> Progress:
@@ -111,7 +102,7 @@ class Ballots:
         return save_human_vote(self._live.db, replace(vote, label=sides.get(choice, choice)))
 
     def undo(self, voter: Voter, voted: int) -> bool:
-        """Withdraw the voter's last vote on this set, and show its match again as it was.
+        """Withdraw the voter's last vote on this board, and show its match again as it was.
 
         `voted` is the count on the voter's page. If that is out of date, nothing is undone.
         """
@@ -156,14 +147,6 @@ class Ballots:
         ballot = Ballot(secrets.token_hex(16), vote, sections, _contents(voter.snapshot, row)[0])
         self._ballots[ballot.id] = ballot
         return ballot
-
-
-def is_same_set(one: Snapshot, other: Snapshot) -> bool:
-    """Whether the two have one judge, and any output in common."""
-    return one.arena.fingerprint == other.arena.fingerprint and (
-        one.revision.content == other.revision.content
-        or bool(np.isin(one.catalog.content, other.catalog.content).any())
-    )
 
 
 def _contents(snapshot: Snapshot, row: int | None = None) -> np.ndarray:

@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from arena.report.analysis import ReportOptions
 from arena.storage.database import is_running
@@ -17,46 +19,79 @@ _REST_PER_SECOND_READ = 4
 # A small database is read within this, so a page waits for it rather than be stale.
 _PATIENCE_SECONDS = 0.1
 
+_MOST_HELD = 8
+
 _Stamp = tuple[tuple[int, int], ...]
 
 
+class View(NamedTuple):
+    """`NAME[:EDITION]` and a judge's fingerprint. Empty ones are those that the viewer began on."""
+
+    board: str = ""
+    judge: str = ""
+
+
+_HOME = View()
+
+
 class Live:
-    """Snapshots by judge. Only a judge's first page waits for the database to be read."""
+    """Snapshots by view. Only a view's first page waits for the database to be read."""
 
     def __init__(self, db: Path, options: ReportOptions) -> None:
         self.db = db
         self.problem: str | None = None
         self._options = options
-        self._held: dict[str | None, tuple[_Stamp, Snapshot | None]] = {}
+        self._held: dict[View, tuple[_Stamp, Snapshot | None]] = {}
         self._reading = threading.Lock()
         self._rested_at = 0.0
         self._is_quick = True
 
-    def snapshot(self, judge: str | None = None) -> Snapshot | None:
-        """The arena of the judge with this fingerprint. None until the database holds a run."""
-        if judge not in self._held:
+    def snapshot(self, view: View = _HOME) -> Snapshot | None:
+        """None until the database holds a run."""
+        if view.board == self._home_board():
+            view = view._replace(board="")
+        held = self._held.get(view)
+        if held is None:
             with self._reading:
-                self._read(judge)
-        elif (
-            self._held[judge][0] != self._stamp()
+                return self._read(view)
+        if (
+            held[0] != self._stamp()
             and time.monotonic() >= self._rested_at
             and self._reading.acquire(blocking=False)
         ):
             # Not a daemon: one that is inside DuckDB when Python exits aborts the process.
-            reader = threading.Thread(target=self._read_behind, args=(judge,), daemon=False)
+            reader = threading.Thread(target=self._read_behind, args=(view,), daemon=False)
             reader.start()
             reader.join(_PATIENCE_SECONDS if self._is_quick else 0)
-        return self._held[judge][1]
+        return self._held.get(view, held)[1]
 
-    def _read(self, judge: str | None) -> None:
+    def _home_board(self) -> str | None:
+        _, home = self._held.get(_HOME, ((), None))
+        return self._options.board or (home.latest.board if home else None)
+
+    def _options_for(self, view: View) -> ReportOptions:
+        """An anchor, a column or a file of ratings says nothing of another board or edition."""
+        if view.board:
+            return ReportOptions(
+                board=view.board, judge=view.judge or None, ties=self._options.ties
+            )
+        if view.judge:
+            return replace(self._options, board=self._home_board(), judge=view.judge)
+        return self._options
+
+    def _read(self, view: View) -> Snapshot | None:
         stamp = self._stamp()  # Taken first, so that a write during the read is noticed later.
-        earlier = [snapshot for _, snapshot in self._held.values() if snapshot]
-        self._held[judge] = stamp, take_snapshot(self.db, self._options, judge, earlier)
+        _, last = self._held.get(view, ((), None))
+        snapshot = take_snapshot(self.db, self._options_for(view), last)
+        self._held[view] = stamp, snapshot
+        if len(self._held) > _MOST_HELD:
+            del self._held[next(each for each in self._held if each != _HOME)]
+        return snapshot
 
-    def _read_behind(self, judge: str | None) -> None:
+    def _read_behind(self, view: View) -> None:
         started = time.monotonic()
         try:
-            self._read(judge)
+            self._read(view)
             self.problem = None
         except Exception as error:  # noqa: BLE001 - stale results must never pass for fresh ones
             if self.problem != str(error):

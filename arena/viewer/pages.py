@@ -12,11 +12,13 @@ from arena.report.exhibits import Shown, exhibits, expected_on, shown_parts
 from arena.report.findings import prompts_of, shown_finding
 from arena.report.models import model_page
 from arena.storage.browse import StoredOutput, StoredPrompt, load_calls, orders_of
+from arena.viewer.history import history
 from arena.viewer.match_list import Mask, MatchRow
 from arena.viewer.visit import Visit
 
 _CARDS = 24
 _BOARDS = 12
+_EDITIONS = 50
 _STRIP = 4
 
 
@@ -44,6 +46,12 @@ def method(visit: Visit) -> Response:
     return visit.answer("method")
 
 
+def boards(visit: Visit) -> Response:
+    editions = history(visit.snapshot.boards[visit.snapshot.latest.board])
+    page = visit.page(len(editions), _EDITIONS)
+    return visit.answer("history", editions=editions[page.span], page=page)
+
+
 def findings(visit: Visit) -> Response:
     """Every finding with a few of its prompts, or those of one kind and model with all."""
     analysis, catalog = visit.snapshot.analysis, visit.snapshot.catalog
@@ -68,9 +76,9 @@ def categories(visit: Visit) -> Response:
     column = visit.given("by") or next(iter(every), "")
     if column and column not in every:
         raise HTTPException(404, f"There are no boards by {column!r}. Start the viewer with --by.")
-    boards = list(every.get(column, {}).items())
-    page = visit.page(len(boards), _BOARDS)
-    return visit.answer("categories", column=column, boards=boards[page.span], page=page)
+    parts = list(every.get(column, {}).items())
+    page = visit.page(len(parts), _BOARDS)
+    return visit.answer("categories", column=column, boards=parts[page.span], page=page)
 
 
 def model(visit: Visit) -> Response:
@@ -78,7 +86,7 @@ def model(visit: Visit) -> Response:
     analysis, board = snapshot.analysis, snapshot.analysis.board
     if name not in (*(standing.model for standing in board.models), *board.unrated):
         raise HTTPException(404, f"No model on the leaderboard is called {name!r}.")
-    found = model_page(analysis, name, snapshot.arena, snapshot.catalog, visit.in_full)
+    found = model_page(analysis, name, snapshot.catalog, visit.in_full)
     wrong = [
         shown_finding(analysis, each, snapshot.catalog, visit.in_full) for each in found.findings
     ]
@@ -122,8 +130,8 @@ def battle(visit: Visit) -> Response:
     if not len(rows):
         raise HTTPException(404, f"{a!r} and {b!r} have no battle on the prompt {prompt!r}.")
     card = _card(visit, rows[0], small=False)
-    orders = orders_of(snapshot.arena, card.prompt, card.match.a, card.match.b)
-    calls = load_calls(snapshot.db, snapshot.arena, orders)
+    orders = orders_of(snapshot.ranking, card.prompt, card.match.a, card.match.b)
+    calls = load_calls(snapshot.db, snapshot.ranking, orders)
     return visit.answer("battle", card=card, calls=[calls.get(order, []) for order in orders])
 
 

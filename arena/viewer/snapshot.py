@@ -1,7 +1,6 @@
-"""All that the pages show of one judge's arena, shared until the database changes."""
+"""All that the pages show of one edition under one judge, shared until the database changes."""
 
 import threading
-from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,11 +12,13 @@ from cachetools import LRUCache
 
 from arena.report.analysis import Analysis, ReportOptions
 from arena.report.registry import Overlay, stored_overlay
-from arena.storage.battles import Arena, choose_arena, load_evidence
+from arena.storage.battles import load_evidence
+from arena.storage.boards import Edition, Ranking
 from arena.storage.browse import (
     Catalog,
     Revision,
     load_catalog,
+    load_choice,
     load_failed_matches,
     load_revision,
     search_replies,
@@ -32,25 +33,35 @@ _searcher = ThreadPoolExecutor(1)
 
 @dataclass(eq=False)
 class Snapshot:
-    """The battles are read at once, and the rest when a page first needs it."""
+    """The battles are read at once, and the rest when a page first needs it.
+
+    boards: by name, the editions of each board in the database, the latest first.
+    rankings: those of the board or edition that was asked for, of which `ranking` is shown.
+    """
 
     db: Path
     revision: Revision
-    arenas: list[Arena]
-    arena: Arena
+    boards: dict[str, list[Edition]]
+    rankings: list[Ranking]
+    ranking: Ranking
     analysis: Analysis
     _searches: LRUCache[str, Future[Mask]] = field(default_factory=lambda: LRUCache(16))
     _searching: threading.Lock = field(default_factory=threading.Lock)
 
+    @property
+    def latest(self) -> Edition:
+        """Of the board that is shown."""
+        return self.boards[self.ranking.edition.board][0]
+
     @cached_property
     def catalog(self) -> Catalog:
-        return load_catalog(self.db, self.arena.fingerprint)
+        return load_catalog(self.db, self.ranking)
 
     @cached_property
     def matches(self) -> MatchList:
         evidence = self.analysis.evidence
         assert evidence.battles is not None
-        failed = load_failed_matches(self.db, self.arena) if evidence.failed else pd.DataFrame()
+        failed = load_failed_matches(self.db, self.ranking) if evidence.failed else pd.DataFrame()
         return MatchList(evidence.battles, failed, self.catalog)
 
     @cached_property
@@ -65,7 +76,7 @@ class Snapshot:
     def filters(self) -> dict[str, Filter]:
         """By their name in a URL."""
         against = {f"against-{each.reference.name}": each.opposed for each in self.opinions}
-        return self.matches.filters(self.analysis.board, self.arena.pointwise) | against
+        return self.matches.filters(self.analysis.board, self.ranking.pointwise) | against
 
     def prompts_with(self, words: str) -> Mask:
         """The prompts whose id, text and columns hold all of `words` between them."""
@@ -88,29 +99,36 @@ class Snapshot:
         return search.result()
 
     def _search(self, phrase: str) -> Mask:
-        return self.matches.among(search_replies(self.db, self.arena, phrase))
+        return self.matches.among(search_replies(self.db, self.ranking, phrase))
 
 
-def take_snapshot(
-    db: Path, options: ReportOptions, judge: str | None, earlier: Sequence[Snapshot]
-) -> Snapshot | None:
-    """None until there is a run. What `earlier` snapshots hold that is still true is reused."""
-    revision, arenas = load_revision(db) if exists(db) else (None, [])
-    if revision is None or not arenas:
+def take_snapshot(db: Path, options: ReportOptions, last: Snapshot | None) -> Snapshot | None:
+    """None until there is a run. What the `last` snapshot holds that is still true is reused.
+
+    Where the options name no board, it is the one of the last snapshot, whatever has run since.
+    """
+    revision, editions = load_revision(db) if exists(db) else (None, [])
+    if revision is None or not any(edition.judge for edition in editions):
         return None
-    arena = choose_arena(arenas, judge or options.judge, db)
-    before = [each for each in earlier if each.arena.fingerprint == arena.fingerprint]
-    for snapshot in before:
-        if snapshot.revision == revision:
-            return snapshot
-    last = before[-1] if before else None
+    if last and last.revision == revision:
+        return last
     if last and last.revision._replace(votes=revision.votes) == revision:
         fresh = replace(last, revision=revision, analysis=last.analysis.with_new_votes())
         kept = ["catalog", "matches", "overlay"]
     else:
-        evidence = load_evidence(db, judge=arena.fingerprint, ties=options.ties)
-        fresh = Snapshot(db, revision, arenas, arena, Analysis(evidence, options, db))
-        kept = ["catalog"] if last and last.revision.content == revision.content else []
+        boards: dict[str, list[Edition]] = {}
+        for edition in editions:
+            boards.setdefault(edition.board, []).append(edition)
+        board = options.board
+        if board is None and last and last.latest.board in boards:
+            board = last.latest.board
+        ranking, rankings = load_choice(db, board, options.judge)
+        shown = ranking.edition.label
+        evidence = load_evidence(db, board=shown, judge=ranking.fingerprint, ties=options.ties)
+        boards.setdefault(ranking.edition.board, [ranking.edition])  # If made since the revision.
+        fresh = Snapshot(db, revision, boards, rankings, ranking, Analysis(evidence, options, db))
+        is_same = last and (last.revision.content, last.ranking) == (revision.content, ranking)
+        kept = ["catalog"] if is_same else []
     if last:
         vars(fresh).update({name: vars(last)[name] for name in kept if name in vars(last)})
         # What pages have needed is worked out now, behind them, so that they do not wait again.

@@ -10,16 +10,17 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from arena.core.errors import InputError
 from arena.core.media import Media
 from arena.report.exhibits import Exhibit, Shown, is_wide
 from arena.report.previews import browser_type, locate
 from arena.report.rendering import environment
 from arena.storage.browse import StoredOutput
-from arena.viewer.live import Live
+from arena.viewer.live import Live, View
 from arena.viewer.snapshot import Snapshot
 
 # Choices that follow the visitor from page to page.
-_CARRIED = ("judge", "overlay")
+_CARRIED = ("board", "judge", "overlay")
 _TEMPLATES = environment(Path(__file__).with_name("templates"))
 
 
@@ -41,15 +42,19 @@ def html(template: str, status: int = 200, /, **values: Any) -> Response:
 
 
 def snapshot_for(request: Request) -> Snapshot:
-    """The arena that the request's `judge` names, or else the default one."""
+    """What the request's `board` and `judge` name. By default, what the viewer began on."""
     live: Live = request.app.state.live
-    snapshot = live.snapshot()
+    board = request.query_params.get("board", "")
+    try:
+        snapshot = live.snapshot(View(board))
+    except InputError as error:
+        raise HTTPException(404 if board else 503, str(error)) from None
     if snapshot is not None and (wanted := request.query_params.get("judge")):
-        named = [arena for arena in snapshot.arenas if arena.fingerprint.startswith(wanted)]
+        named = [each for each in snapshot.rankings if each.fingerprint.startswith(wanted)]
         if len(named) != 1:
-            raise HTTPException(404, f"This database has no judge with the code {wanted!r}.")
-        if named[0].fingerprint != snapshot.arena.fingerprint:
-            snapshot = live.snapshot(named[0].fingerprint)
+            raise HTTPException(404, f"This board has no judge with the code {wanted!r}.")
+        if named[0].fingerprint != snapshot.ranking.fingerprint:
+            snapshot = live.snapshot(View(board, named[0].fingerprint))
     if snapshot is None:
         raise NoRunYetError
     return snapshot
@@ -65,7 +70,7 @@ class Visit:
         return self.request.query_params.get(name, "")
 
     def url(self, path: str, **query: object) -> str:
-        """An address within this judge's arena. Empty values are left out."""
+        """An address on this board and under this judge. Empty values are left out."""
         kept = {name: value for name, value in (self._carried | query).items() if value}
         return f"{path}?{urlencode(kept)}" if kept else path
 

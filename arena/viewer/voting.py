@@ -9,7 +9,7 @@ from starlette.responses import Response
 from arena.core.errors import printable
 from arena.ranking.human import FEWEST_PER_MODEL
 from arena.report.exhibits import Shown, is_wide
-from arena.viewer.ballots import CHOICES, Ballot, Ballots, Voter, is_same_set
+from arena.viewer.ballots import CHOICES, Ballot, Ballots, Voter
 from arena.viewer.visit import Visit
 
 Form = Mapping[str, str]
@@ -30,8 +30,6 @@ def page(visit: Visit) -> Response:
     if not name or visit.given("rename"):
         return visit.answer("voter", voter=name, longest=LONGEST_NAME)
     voter = _voter(visit)
-    if visit.given("move"):
-        return visit.redirect("/vote")
     progress = _ballots(visit).progress(voter)
     return visit.answer(
         "vote",
@@ -39,7 +37,6 @@ def page(visit: Visit) -> Response:
         progress=progress,
         sections=_sections(progress.ballot) if progress.ballot else None,
         notice=_NOTICES.get(visit.given("notice")),
-        offered=not is_same_set(voter.snapshot, visit.snapshot),
         fewest=FEWEST_PER_MODEL,
     )
 
@@ -89,8 +86,7 @@ def _sections(ballot: Ballot) -> list[list[str | Shown]]:
 
 
 def _voter(visit: Visit) -> Voter:
-    name, judge = _name(visit), visit.given("judge")
-    return _ballots(visit).voter(name, judge, visit.snapshot, move=bool(visit.given("move")))
+    return _ballots(visit).voter(_name(visit), visit.snapshot)
 
 
 def _name(visit: Visit) -> str:

@@ -66,7 +66,7 @@ def test_the_draw_is_uniform_over_judged_matches_and_sides(quirky_db, monkeypatc
     live, none = Live(quirky_db, ReportOptions()), load_votes_by(quirky_db, "Ada")
     monkeypatch.setattr("arena.viewer.ballots.load_votes_by", lambda *_: none)
     ballots, snapshot = Ballots(live, seed=0), live.snapshot()
-    voters = [ballots.voter(f"voter {n}", "", snapshot) for n in range(255)]
+    voters = [ballots.voter(f"voter {n}", snapshot) for n in range(255)]
     drawn = [ballots.progress(voter).ballot.vote for voter in voters]
     counts = Counter((vote.prompt_id, vote.a, vote.b) for vote in drawn)
     battles = snapshot.analysis.evidence.battles[["prompt", "a", "b"]]

@@ -16,6 +16,7 @@ async function redraw(stale) {
   const opened = [...stale.querySelectorAll("details")].map((details) => details.open);
   document.querySelector("main").dataset.revision = page.querySelector("main").dataset.revision;
   stale.replaceWith(fresh);
+  document.querySelector(".edition").replaceChildren(...page.querySelector(".edition").childNodes);
   fresh.querySelectorAll("details").forEach((box, n) => (box.open = opened[n] ?? box.open));
   fresh.querySelectorAll(".scroll").forEach((box, n) => (box.scrollLeft = scrolled[n] ?? 0));
   [...fresh.querySelectorAll("a")].find((a) => a.href === focused)?.focus({ preventScroll: true });
