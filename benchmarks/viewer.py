@@ -44,17 +44,20 @@ RATIONALE = (
 FILL = """
 INSERT INTO judges BY NAME SELECT md5('j') AS judge, 'simulated' AS name, '{}' AS settings,
     false AS pointwise;
-INSERT INTO runs BY NAME SELECT 1 AS run, md5('j') AS judge, 'simulated' AS source,
-    '{}' AS settings, '' AS roster, 1 AS votes, now() AS started, now() AS finished,
-    '{"reason": "complete", "message": "Simulated."}' AS stop;
-INSERT INTO prompts BY NAME SELECT md5('j') AS judge, 'p' || p AS prompt_id,
+INSERT INTO editions VALUES ('simulated', 1, 'simulated', 'prompts', md5('j'), '{}', now());
+INSERT INTO members BY NAME SELECT DISTINCT 'simulated' AS board, 1 AS edition, model,
+    model AS version FROM made;
+INSERT INTO runs BY NAME SELECT 1 AS run, 'simulated' AS board, 1 AS edition, md5('j') AS judge,
+    'simulated' AS source, '{}' AS settings, '' AS roster, 1 AS votes, now() AS started,
+    now() AS finished, '{"reason": "complete", "message": "Simulated."}' AS stop;
+INSERT INTO prompts BY NAME SELECT 'prompts' AS version, 'p' || p AS prompt_id,
     md5('p' || p) AS prompt, 'A lighthouse at dusk with two gulls, seen from place ' || p AS text,
     to_json([text]) AS parts, json_object('category', 'kind ' || p % 8) AS columns
     FROM (SELECT DISTINCT p FROM made) ORDER BY p;
-INSERT INTO outputs BY NAME SELECT md5('j') AS judge, 'p' || p AS prompt_id, model,
-    md5('p' || p) AS prompt, key, key AS digest, 0 AS length, 4096 AS resolution, 1 AS images,
-    to_json([{'kind': 'image', 'digest': image, 'width': 64, 'height': 64}]) AS parts,
-    true AS present FROM made;
+INSERT INTO outputs BY NAME SELECT model AS version, 'p' || p AS prompt_id, '' AS sample,
+    md5('p' || p) AS prompt, 'sound' AS state, key AS digest, 0 AS length, 4096 AS resolution,
+    1 AS images, to_json([{'kind': 'image', 'digest': image, 'width': 64, 'height': 64}]) AS parts
+    FROM made;
 INSERT INTO files BY NAME SELECT '/outputs/' || model || '/' || p || '.png' AS path, '' AS stamp,
     key AS digest, 'image' AS kind, 64 AS width, 64 AS height FROM made;
 CREATE TEMP TABLE ring AS SELECT x.p, x.model AS a, y.model AS b, x.key AS a_key, y.key AS b_key,

@@ -63,6 +63,7 @@ def curve_of(board: Leaderboard) -> Curve | None:
     baselines = [*([anchor] if anchor else []), *others[:_MOST_BASELINES]]
     drawn |= {row.model for row in baselines}
     left_out = [row.model for row in board.models if row.model not in drawn]
+    left_out += board.unrated
     label = f"Rating, with {anchor.model} fixed at {anchor.rating:g}" if anchor else "Rating"
     return Curve(runs, baselines, label, [f"Not drawn: {listed(left_out)}."] * bool(left_out))
 

@@ -111,8 +111,9 @@ class Visit:
         return Shown("image", original, original, is_wide(media))
 
     def answer(self, template: str, **values: Any) -> Response:
-        snapshot = self.snapshot
-        return html(template, visit=self, snapshot=snapshot, analysis=snapshot.analysis, **values)
+        snapshot, problem = self.snapshot, self.request.app.state.live.problem
+        values |= {"snapshot": snapshot, "analysis": snapshot.analysis, "problem": problem}
+        return html(template, visit=self, **values)
 
     def redirect(self, path: str, **query: object) -> Response:
         return RedirectResponse(self.url(path, **query), 303)

@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import random
+import shutil
 import time
 from typing import NamedTuple
 from urllib.parse import urlencode, urlsplit
@@ -64,6 +66,26 @@ def judged(folder, judge, **options):
 def quirky_arena(home, prompts=6):
     """With 6 prompts: 17 battles and one failed match."""
     return judged(write_outputs(home / "set", MODELS, prompts), Quirky())
+
+
+def faulty_arena(home):
+    """The board `team`, on which every model but `step-300` has a finding.
+
+    step-100 has two black pictures and lacks p5, step-200 equals base, and nightly has only empty
+    files.
+    """
+    folder = write_outputs(home / "set", ("step-300", "base", "step-100", "nightly"))
+    outputs, rng = folder / "outputs", random.Random(0)
+    for path in sorted(outputs.glob("*/*.png")):
+        noise = Image.frombytes("RGB", (32, 32), rng.randbytes(3 * 32 * 32))
+        Image.blend(Image.open(path), noise, 0.4).save(path)
+    shutil.copytree(outputs / "base", outputs / "step-200")
+    for name in ("p1.png", "p2.png"):
+        Image.new("RGB", (32, 32)).save(outputs / "step-100" / name)
+    (outputs / "step-100" / "p5.png").unlink()
+    for path in (outputs / "nightly").iterdir():
+        path.write_bytes(b"")
+    return judged(folder, FakeJudge(), board="team")
 
 
 def write_ratings(path, prompts=6):

@@ -77,7 +77,7 @@ def test_every_rendering_has_the_coverage_the_failures_and_the_notes(patchy, ser
         assert "50%" in text and "The order turns on missing outputs" in text, name
         assert re.search("Failed matches, by the model[^.]*step-3 2", text), name
         assert "clear of every other" not in text and "order is settled" not in text, name
-    assert "No output for 10 prompts" in shown["model"]
+    assert "Missing: 10 outputs, for 10 prompts" in shown["model"]
 
 
 def test_the_command_can_count_what_is_missing_as_losses(patchy, command, tmp_path):

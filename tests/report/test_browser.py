@@ -21,6 +21,7 @@ from tests.report.arenas import (
     MODELS,
     ODD_MODEL,
     edit_arena,
+    faulty_arena,
     judged,
     markup_arena,
     mesh_arena,
@@ -33,7 +34,7 @@ pytestmark = pytest.mark.real
 PATIENCE_MS = 120_000
 PAGES = (
     "", "categories", "battles", "battle?prompt=p1&a=good&b=poor", "prompts", "prompt?id=p1",
-    "model?name=fair", "agreement", "method", "vote",
+    "model?name=fair", "agreement", "method", "vote", "boards", "findings",
 )  # fmt: skip
 
 
@@ -424,3 +425,21 @@ def test_watching_and_voting_while_another_process_runs(tab, tmp_path):
         assert "Traceback" not in view.communicate()[1] and view.returncode == 130
     expect(watcher.get_by_role("status")).to_have_text("Viewer stopped")
     assert (boards[0].battles, boards[0].calls, len(load_human_votes(db))) == (900, 1800, 5)
+
+
+def test_a_click_leads_from_a_finding_to_its_pictures_and_to_an_earlier_edition(
+    tab, serve, tmp_path
+):
+    db = faulty_arena(tmp_path)
+    page = tab(serve(db).url, viewport={"width": 390, "height": 800})
+    page.get_by_role("listitem").filter(has_text="step-100 are blank").get_by_role("link").click()
+    expect(page.get_by_role("heading", name="step-100")).to_be_visible()
+    assert all_drawn(page, ".finding img") == 2 and not too_wide(page)
+    page.get_by_role("link", name="Leaderboard").click()
+    arena.run(board="team", drop=["nightly"], judge=FakeJudge(), db=db)
+    expect(page.locator(".edition")).to_contain_text("edition 2")
+    expect(page.locator("#ratings")).not_to_contain_text("nightly")
+    page.locator(".edition").click()
+    page.get_by_role("link", name="Edition 1").click()
+    expect(page.locator("#ratings")).to_contain_text("nightly")
+    assert not too_wide(page)

@@ -161,21 +161,20 @@ def test_a_match_is_counted_once_whatever_happens_while_its_ballot_is_open(
 
 
 @pytest.mark.parametrize("judge", ["fake", "another"])
-def test_a_voter_stays_on_their_set_and_is_offered_the_other(serve, tmp_path, judge):
+def test_votes_count_on_while_another_board_is_run(serve, tmp_path, judge):
     first = write_outputs(tmp_path / "first", ("one", "two"), prompts=3, text=True)
-    client = serve(db := judged(first, FakeJudge())).sign_in("Ada")
+    client = serve(db := judged(first, FakeJudge(), board="team")).sign_in("Ada")
     client.vote("tie")
     ballot = client.ballot()
-    judged(write_outputs(tmp_path / "second", ("x", "y"), prompts=1, text=True), FakeJudge(judge))
-    eventually(lambda: "Vote on the new one" in client.get("/vote").text)
+    second = write_outputs(tmp_path / "second", ("x", "y"), prompts=1, text=True)
+    judged(second, FakeJudge(judge), board="quick")
+    eventually(lambda: "quick" in client.get("/boards").text)
     assert client.ballot() == ballot
     client.vote("tie")
     assert "2 votes by Ada" in client.get("/vote").text and client.ballot()
-    assert client.send("/vote?move=1").status == 303
-    moved = client.get("/vote").text
-    assert "0 votes by Ada" in moved and "Vote on the new one" not in moved
-    judged(first, FakeJudge())
-    assert len(load_human_votes(db)) == 2
+    eventually(lambda: "Votes 2 1 voter" in client.get("/vote").text)
+    assert "0 votes by Ada" in client.get("/vote", board="quick").text
+    assert len(load_human_votes(db, board="team")) == 2
 
 
 def test_votes_are_on_samples(serve, tmp_path):
