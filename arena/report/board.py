@@ -15,8 +15,8 @@ from arena.core.findings import Finding
 from arena.ranking.results import Leaderboard, Standing
 
 RANK, MODEL, RATING, INTERVAL = "Rank", "Model", "Rating", "95% interval"
-BATTLES, COVERAGE, FAILED, FINDINGS = "Battles", "Coverage", "Failed", "Findings"
-WORDS = (MODEL, FINDINGS)  # The other columns hold numbers.
+BATTLES, COVERAGE, FAILED, OUTPUTS = "Battles", "Coverage", "Failed", "Outputs"
+WORDS = (MODEL, OUTPUTS)  # The other columns hold numbers.
 
 _NAMED_RIVALS = 3
 _GOAL_REACHED = ("complete", "precision", "top", "settled")
@@ -123,24 +123,25 @@ def table_of(board: Leaderboard, title: str = "", whole: Leaderboard | None = No
     """Columns that would say nothing are left out, and so are the caveats of the `whole` board."""
     models = board.models
     findings = [each for each in board.findings if whole is None or each not in whole.findings]
+    rows = [Row(each, _cells(each, board, findings)) for each in models]
+    unrated = [_unrated_cells(model, board, findings) for model in board.unrated]
     shown = {
         RANK: True,
         MODEL: True,
         RATING: not _only_ranks(board),
         INTERVAL: any(row.low is not None for row in models),
         BATTLES: bool(board.battles),
-        COVERAGE: any(map(is_short, models)),
+        COVERAGE: any(map(is_short, models)) or bool(board.empty),
         FAILED: any(row.failed for row in models),
-        FINDINGS: any(finding.model is not None for finding in findings),
+        OUTPUTS: any(cells[OUTPUTS] for cells in (*(row.cells for row in rows), *unrated)),
     }
     several = len({row.group for row in models}) > 1
     groups = [
-        Group(f"Group {number}" * several, [Row(each, _cells(each, board)) for each in members])
-        for number, members in groupby(models, lambda row: row.group)
+        Group(f"Group {number}" if several else "", list(members))
+        for number, members in groupby(rows, lambda row: row.standing.group)
     ]
     notes = [note for note in board.notes if whole is None or note not in whole.notes]
     headings = [heading for heading, wanted in shown.items() if wanted]
-    unrated = [_unrated_cells(model, board) for model in board.unrated]
     return BoardTable(
         title, headings, groups, _caption(board, whole or board), notes, findings, unrated
     )
@@ -178,7 +179,7 @@ def dollars(cost: float) -> str:
     )
 
 
-def _cells(row: Standing, board: Leaderboard) -> dict[str, str]:
+def _cells(row: Standing, board: Leaderboard, findings: Sequence[Finding]) -> dict[str, str]:
     # Points are whole numbers; a published board may be on any scale, such as 0 to 1.
     form = "z.0f" if board.battles else ".6g"
     if row.low is None or row.high is None:
@@ -198,17 +199,29 @@ def _cells(row: Standing, board: Leaderboard) -> dict[str, str]:
         # Rounded down, so that one missing output never shows as 100%.
         COVERAGE: "" if row.coverage is None else f"{math.floor(100 * row.coverage + 1e-6)}%",
         FAILED: f"{row.failed:,}",
-        FINDINGS: _kinds(row.model, board),
+        OUTPUTS: _faults(row.model, findings, _absent(row)),
     }
 
 
-def _unrated_cells(model: str, board: Leaderboard) -> dict[str, str]:
-    empty = dict.fromkeys((RANK, INTERVAL, COVERAGE, FAILED), "")
-    return empty | {MODEL: model, RATING: "none", BATTLES: "0", FINDINGS: _kinds(model, board)}
+def _unrated_cells(model: str, board: Leaderboard, findings: Sequence[Finding]) -> dict[str, str]:
+    return dict.fromkeys((RANK, INTERVAL, FAILED), "") | {
+        MODEL: model,
+        RATING: "none",
+        BATTLES: "0",
+        COVERAGE: "0%" if model in board.empty else "",
+        OUTPUTS: _faults(model, findings, {}),
+    }
 
 
-def _kinds(model: str, board: Leaderboard) -> str:
-    return ", ".join(dict.fromkeys(each.kind for each in board.findings if each.model == model))
+def _absent(row: Standing) -> dict[str, int]:
+    return {"damaged": row.damaged, "missing": row.missing - row.damaged, "not asked": row.unasked}
+
+
+def _faults(model: str, findings: Sequence[Finding], absent: Mapping[str, int]) -> str:
+    """What is wrong with a model's outputs, as in "2 blank, 1 missing"."""
+    counts = {each.kind: each.count for each in findings if each.model == model}
+    counts |= {state: count for state, count in absent.items() if count}
+    return ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
 
 
 def _named(board: Leaderboard) -> str:

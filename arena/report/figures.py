@@ -19,7 +19,7 @@ from arena.ranking.results import Leaderboard, Standing
 from arena.report.board import (
     COVERAGE,
     FAILED,
-    FINDINGS,
+    OUTPUTS,
     RANK,
     Row,
     category_tables,
@@ -130,8 +130,8 @@ def _beside(row: Row) -> str:
         parts.append(f"coverage {cells[COVERAGE]}")
     if standing.failed:
         parts.append(f"{cells[FAILED]} failed")
-    if cells[FINDINGS]:
-        parts.append(cells[FINDINGS])
+    if cells[OUTPUTS]:
+        parts.append(cells[OUTPUTS])
     return ", ".join(parts)
 
 

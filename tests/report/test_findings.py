@@ -4,12 +4,12 @@ import shutil
 
 import lxml.html
 import pytest
+from arena.storage.findings import save_findings
 
 import arena
 from arena.core.findings import Finding
 from arena.report import papers
 from arena.report.board import tables_of
-from arena.storage.findings import save_findings
 from tests.fakes import FakeJudge, write_model, write_outputs
 from tests.report.arenas import eventually, faulty_arena, judged, words
 from tests.report.test_boards import drawn, terminal
@@ -72,7 +72,8 @@ def test_a_model_with_nothing_left_has_a_row_and_a_page(faulty, serve, tmp_path)
     assert board.unrated == ("nightly",)
     assert "nightly none" in shown["terminal"] and "| nightly | none |" in shown["markdown"]
     assert "& nightly & none &" in shown["latex"]
-    assert "nightly damaged none" in shown["viewer"] and "nightly damaged none" in shown["report"]
+    assert all("nightly 6 damaged none 0 0%" in shown[name] for name in ("viewer", "report"))
+    assert all("2 blank, 1 missing" in shown[name] for name in ("terminal", "latex", "ratings"))
     assert "Damaged: 6 outputs" in client.get("/model", name="nightly").text
 
 
