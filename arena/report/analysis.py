@@ -177,7 +177,9 @@ class Analysis:
     def people(self) -> People | None:
         if self.db is None or not self.board.models:
             return None
-        votes = load_human_votes(self.db, self.evidence.settings["fingerprint"])
+        votes = load_human_votes(
+            self.db, board=self.ranking.edition.label, judge=self.ranking.fingerprint
+        )
         if votes.empty:
             return None
         overall = replace(self.evidence, criteria={})

@@ -84,7 +84,7 @@ def stored_references(db: Path, ranking: Ranking) -> list[Reference]:
         name.removeprefix("scores:"): Evidence(name, scores=scores)
         for name, scores in load_other_scores(db, ranking).items()
     }
-    found |= stored_scores(db)
+    found |= stored_scores(db, ranking)
     return [Reference(name, evidence) for name, evidence in found.items()]
 
 

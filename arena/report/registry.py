@@ -9,8 +9,10 @@ from PIL import Image
 
 from arena.core.evidence import Evidence
 from arena.core.media import Media
+from arena.storage.boards import Ranking
 
-# Each takes a database's path and gives, by name, the scores that the suite has stored there.
+# Each takes a database's path and a ranking, and gives by name the scores that the suite has stored
+# there for that ranking's outputs.
 SCORES = ("arena.suites.mpie.source:stored",)
 # Each module has LEGEND, with_overlay(db, digests) and stored_overlay(db, image).
 OVERLAYS = {"mesh": "arena.suites.mpie.overlay"}
@@ -26,8 +28,11 @@ class Overlay:
     draw: Callable[[Path, Media], Image.Image | None]
 
 
-def stored_scores(db: Path) -> dict[str, Evidence]:
-    return {name: found for entry in SCORES for name, found in resolve_name(entry)(db).items()}
+def stored_scores(db: Path, ranking: Ranking) -> dict[str, Evidence]:
+    found: dict[str, Evidence] = {}
+    for entry in SCORES:
+        found |= resolve_name(entry)(db, ranking)
+    return found
 
 
 def stored_overlay(db: Path, digests: list[str]) -> Overlay | None:
