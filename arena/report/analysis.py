@@ -30,7 +30,7 @@ from arena.report.references import (
     stored_references,
 )
 from arena.storage.boards import Ranking
-from arena.storage.browse import load_choice
+from arena.storage.catalogue import load_ranking
 from arena.storage.human_votes import load_human_votes
 
 _MOST_COLUMNS = 3
@@ -108,7 +108,7 @@ class Analysis:
         """The very edition and judge that the evidence is of, whatever has been run since."""
         assert self.db is not None and self.evidence.edition is not None
         name, number = self.evidence.edition
-        return load_choice(self.db, f"{name}:{number}", self.evidence.settings["fingerprint"])[0]
+        return load_ranking(self.db, f"{name}:{number}", self.evidence.settings["fingerprint"])
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -177,9 +177,7 @@ class Analysis:
     def people(self) -> People | None:
         if self.db is None or not self.board.models:
             return None
-        votes = load_human_votes(
-            self.db, board=self.ranking.edition.label, judge=self.ranking.fingerprint
-        )
+        votes = load_human_votes(self.db, self.ranking.edition.label)
         if votes.empty:
             return None
         overall = replace(self.evidence, criteria={})

@@ -7,6 +7,7 @@ import pandas as pd
 from arena.core.content import Output
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
+from arena.storage.boards import Ranking
 from arena.storage.locks import is_database
 from arena.suites.mpie import pack, records
 from arena.suites.mpie.means import published_means, scene_column
@@ -43,9 +44,9 @@ def load(path: Path, selector: str | None) -> Evidence | None:
     return _evidence(read_sheet(path), axis, path)
 
 
-def stored(db: Path) -> dict[str, Evidence]:
-    """Every axis that `arena mesh` last scored in this database."""
-    sheet = _current(load_sheet(db) or Sheet(), db)
+def stored(db: Path, ranking: Ranking) -> dict[str, Evidence]:
+    """Every axis that `arena mesh` last scored in this database, for this ranking's outputs."""
+    sheet = _current(load_sheet(db) or Sheet(), db, ranking)
     return {
         f"mesh:{axis}" if axis in MESH_AXES else axis: _evidence(sheet, axis, db)
         for axis in AXES
@@ -72,14 +73,15 @@ def axes(path: Path) -> list[str]:
     return [axis for axis in AXES if axis in basis]
 
 
-def _current(sheet: Sheet, db: Path) -> Sheet:
+def _current(sheet: Sheet, db: Path, ranking: Ranking | None = None) -> Sheet:
     """Scores meet battles by prompt and model, so those of an image not judged must go."""
-    from arena.storage.browse import load_catalog, load_revision
+    from arena.storage.browse import load_catalog
+    from arena.storage.catalogue import load_rankings
 
-    runs = load_revision(db)[1] if sheet.rows else []
-    if not runs:
+    ranking = ranking or next(iter(load_rankings(db)), None)
+    if ranking is None or not sheet.rows:
         return sheet
-    catalog = load_catalog(db, runs[0].fingerprint)
+    catalog = load_catalog(db, ranking)
     for prompt in sheet.prompts:
         for judged in catalog.outputs(prompt).values():
             key = ImageKey(prompt, judged.model, judged.sample)
