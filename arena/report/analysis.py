@@ -129,7 +129,7 @@ class Analysis:
         absent = self.evidence.absent
         if absent is None:
             return []
-        own = absent.loc[absent[column] == value, list(Absent._fields)]
+        own = absent[absent[column] == value].reindex(columns=Absent._fields, fill_value="")
         return [Absent(*row) for row in own.itertuples(index=False)]
 
     @cached_property
