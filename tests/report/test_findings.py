@@ -4,12 +4,12 @@ import shutil
 
 import lxml.html
 import pytest
-from arena.storage.findings import save_findings
 
 import arena
 from arena.core.findings import Finding
 from arena.report import papers
 from arena.report.board import tables_of
+from arena.storage.findings import save_findings
 from tests.fakes import FakeJudge, write_model, write_outputs
 from tests.report.arenas import eventually, faulty_arena, judged, words
 from tests.report.test_boards import drawn, terminal
