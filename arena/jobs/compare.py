@@ -57,7 +57,9 @@ def compare(
 
 def _read(source: Source, number: int, columns: Columns, notes: list[str]) -> Iterator[RatedSource]:
     if isinstance(source, Leaderboard):
-        notes += [f"Leaderboard {number}: {note}" for note in source.notes if source.doubts]
+        own = [finding.message for finding in source.findings]
+        own += source.notes if source.doubts else ()
+        notes += [f"Leaderboard {number}: {note}" for note in own]
         yield RatedSource(f"Leaderboard {number}", None, source)
         return
     if not isinstance(source, str | Path | pd.DataFrame):
@@ -75,10 +77,13 @@ def _read(source: Source, number: int, columns: Columns, notes: list[str]) -> It
                 f"{side.name} has no battle between two different models, so it has no ranking. "
                 "Votes need two models; scores need two models on one prompt."
             )
-        failed = [f"{evidence.failed:,} matches failed, and are left out."] * bool(evidence.failed)
-        own = side.battles.notes if side.battles is not None else ()
-        doubted = side.board.notes[: len(side.board.doubts)]  # Their notes come first.
-        notes += [f"{side.name}: {note}" for note in (*evidence.notes, *own, *failed, *doubted)]
+        own = [*evidence.notes, *(finding.message for finding in evidence.findings)]
+        if side.battles is not None:
+            own += side.battles.notes
+        if evidence.failed:
+            own.append(f"{evidence.failed:,} matches failed, and are left out.")
+        own += side.board.notes[: len(side.board.doubts)]  # Their notes come first.
+        notes += [f"{side.name}: {note}" for note in own]
         yield side
 
 

@@ -1,5 +1,6 @@
 """Comparisons of sources."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import arena
 from arena import InputError
+from arena.core.findings import Finding
 from arena.suites.mpie.sheet import ImageKey, Sheet, save_sheet
 from tests.fakes import FakeJudge, write_outputs
 from tests.ranking.logs import noted, record, votes
@@ -196,3 +198,10 @@ def test_a_pack_stands_for_each_axis(data):
 def test_bad_input_names_the_fault(sources, options, message):
     with pytest.raises(InputError, match=message):
         arena.compare(*sources, **options)
+
+
+def test_a_finding_travels_into_the_comparison():
+    votes = pd.DataFrame({"model_a": list("xxy"), "model_b": list("yzz"), "winner": "a"})
+    board = arena.leaderboard(votes)
+    board = replace(board, findings=(Finding("blank", "x", 3, "x is blank.", True),))
+    assert "Leaderboard 1: x is blank." in arena.compare(board, votes).notes

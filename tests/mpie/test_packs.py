@@ -166,3 +166,12 @@ def test_intervals_cover_on_few_scenes():
     draws = (rng.normal(0.5, 0.1, 8)[scenes] + rng.normal(0, 0.1, 32) for _ in range(300))
     found = [scene_mean(scores, scenes) for scores in draws]
     assert 0.91 <= np.mean([mean.low < 0.5 < mean.high for mean in found]) <= 0.98
+
+
+def test_records_of_two_judges_never_share_a_column(mesh, tmp_path):
+    pack = write_pack(tmp_path / "pack")
+    for model, judge in (("m", "strict"), ("n", "lenient")):
+        fields = {"S_instr": 0.5, "_meta": {"judge_model": judge}}
+        store(pack, "instr_v2", fields, model, "hug__s1__T1")
+    with pytest.raises(InputError, match="mix lenient, strict"):
+        mesh(pack)

@@ -228,3 +228,11 @@ def test_samples_are_scored_apart_and_each_prompt_weighs_the_same(mesh, scenes):
     assert (mean["score"], mean["n"]) == (pytest.approx((1 + scores["p1/1"]) / 2), 4)
     assert (scenes.parent / "drawn/mixed/p0/3.overlay.jpg").exists()
     assert len(source.stored(scenes.parent / "arena.duckdb")["mesh:anatomy"].scores) == 4
+
+
+def test_a_damaged_image_is_a_failure_that_later_commands_know_of(command, scenes):
+    (scenes / "outputs/fused/p0.png").write_bytes(b"")
+    done = command("mesh", scenes, "--bodies", scenes / "outputs")
+    assert done.returncode == 3 and "fused/p0" in done.stderr
+    absent = source.load(scenes.parent / "arena.duckdb", "interaction").absent
+    assert absent.to_numpy().tolist() == [["p0", "fused", "", "damaged"]]

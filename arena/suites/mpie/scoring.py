@@ -170,6 +170,10 @@ async def score(options: MeshOptions, progress: Progress | None = None) -> Sheet
         items = _items(dataset, options.as_reference)
         for item in items:
             sheet.row(item.key)["image_digest"] = item.image.digest
+        for key, cause in dataset.damaged.items():
+            # A model must not look better for the pictures that it failed to make.
+            sheet.row(image := ImageKey(*key))["damaged"] = True
+            sheet.failures.append(f"{image}: {cause}")
         cache = Cache(options.db)
         try:
             axes = Axes(sheet, items, cache, progress)

@@ -106,9 +106,16 @@ def _evidence(sheet: Sheet, axis: str, path: Path) -> Evidence:
     if not scores:
         raise _lacking(path, axis, list(sheet.basis))
     failed = [f"{len(sheet.failures):,} failed when they were scored, and are left out."]
+    scored = {key.prompt for key in scores}
+    absent = [
+        (*key, "damaged" if row.get("damaged") else "missing")
+        for key, row in sheet.rows.items()
+        if key.prompt in scored and key not in scores
+    ]
     return Evidence(
         f"{path}#{axis}",
         scores=pd.DataFrame(list(scores)).assign(score=list(scores.values())),
+        absent=pd.DataFrame(absent, columns=[*ImageKey._fields, "state"]),
         contents=pd.Series(sheet.contents) if sheet.contents else None,
         prompts=pd.DataFrame(
             list(sheet.prompts.values()), index=pd.Index(list(sheet.prompts), name="prompt")

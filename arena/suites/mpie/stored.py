@@ -113,7 +113,10 @@ def _describe(sheet: Sheet, records: list[Record]) -> None:
     def makers(kind: str, path: str) -> str:
         names = sorted({str(r.get(path)) for r in records if r.kind == kind and r.get(path)})
         if len(names) > 1:
-            sheet.notes.append(f"The stored {kind} records mix {listed(names)}.")
+            raise InputError(
+                f"The stored {kind} records mix {listed(names)}, whose scores do not compare. "
+                "Move away the records of all but one."
+            )
         return f" of {listed(names)}" if names else ""
 
     mesh = f"{formulas.PAPER}, from the stored measurements{makers('mesh', 'backend_model')}"
