@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from arena.cli.options import (
     DEFAULT_DB,
+    Board,
     Columns,
     Db,
     Json,
@@ -54,6 +55,7 @@ def command(
     ] = None,
     seed: Seed = 0,
     db: Db = DEFAULT_DB,
+    board: Board = None,
     json: Json = False,
 ) -> None:
     """Measure a judge against people's choices: accuracy, bias and calibration."""
@@ -64,7 +66,7 @@ def command(
         result = audit(
             benchmark, judge=spec, verdicts=verdicts or (), human=human, prompts=prompts,
             layout=layout, columns=columns, votes=votes, pointwise=pointwise, limit=limit, out=out,
-            hard=hard, seed=seed, db=db, progress=progress,
+            hard=hard, seed=seed, db=db, board=board, progress=progress,
         )  # fmt: skip
     if json:
         print_json(result.to_dict())

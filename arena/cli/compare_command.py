@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from arena.cli.options import Columns, Json
+from arena.cli.options import Board, Columns, Json
 from arena.cli.output import console, print_json, warn
 
 
@@ -18,6 +18,7 @@ def command(
             "FILE#COLUMN picks a column. Of each two, the later is the reference.",
         ),
     ],
+    board: Board = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Also compare within each value of this column.")
     ] = None,
@@ -41,7 +42,7 @@ def command(
     from arena.jobs.compare import compare
     from arena.report.comparisons import print_comparisons
 
-    found = compare(*sources, by=by, cluster=cluster, aliases=aliases, columns=columns)
+    found = compare(*sources, board=board, by=by, cluster=cluster, aliases=aliases, columns=columns)
     if plot is not None:
         from arena.report.comparisons_plot import save_scatter
 

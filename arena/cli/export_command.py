@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from arena.cli.options import DEFAULT_DB, Database, Seed
+from arena.cli.options import DEFAULT_DB, Board, Database, Seed
 from arena.cli.output import warn
 
 
@@ -24,17 +24,17 @@ def command(
         int | None,
         Option(min=1, metavar="N", help="Draw N judged matches at random, for people to vote on."),
     ] = None,
+    board: Board = None,
     judge: Annotated[
         str | None,
-        Option(
-            metavar="NAME", help="Whose verdicts. Default: the latest run's judge; for a .zip, all."
-        ),
+        Option(metavar="NAME", help="Whose verdicts. Default: the board's judge; for a .zip, all."),
     ] = None,
     seed: Seed = 0,
 ) -> None:
     """Write a database's battles, verdicts, failures or votes, or a bundle for others."""
     from arena.jobs.export import export
 
-    for note in export(database, out, table=table, sample=sample, judge=judge, seed=seed).notes:
+    made = export(database, out, table=table, sample=sample, board=board, judge=judge, seed=seed)
+    for note in made.notes:
         warn(note)
     warn(f"Wrote {out}.", style=None)

@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from arena.cli.options import (
     DEFAULT_DB,
+    Board,
     Columns,
     Db,
     Json,
@@ -43,6 +44,7 @@ def command(
     columns: Columns = None,
     seed: Seed = 0,
     db: Db = DEFAULT_DB,
+    board: Board = None,
     json: Json = False,
 ) -> None:
     """Fit a judge to people's ratings or votes. Each --judge adds its margins as a feature."""
@@ -50,7 +52,9 @@ def command(
     from arena.jobs.train.job import TrainRequest, execute
     from arena.report.training import print_training
 
-    request = TrainRequest(outputs, human, out, dataset, spec, prompts, layout, columns, seed, db)
+    request = TrainRequest(
+        outputs, human, out, dataset, spec, prompts, layout, columns, seed, db, board
+    )
     with progress_bar("steps", resumable=True) as progress:
         result = wait_for(execute(request, progress))
     if json:

@@ -14,14 +14,18 @@ from arena.agreement.sources import RatedSource
 from arena.core.errors import InputError, listed
 from arena.formats.aliases import read_aliases
 from arena.formats.choices import Columns, shared
+from arena.formats.sources import split_reference
 from arena.jobs.sources import expand, load
+from arena.jobs.votes import on_board
 from arena.ranking.results import Leaderboard
+from arena.storage.locks import is_database
 
 Source: TypeAlias = str | Path | pd.DataFrame | Leaderboard
 
 
 def compare(
     *sources: Source,
+    board: str | None = None,
     by: str | None = None,
     cluster: str | None = None,
     aliases: str | Path | Mapping[str, str | Sequence[str]] | None = None,
@@ -32,6 +36,7 @@ def compare(
     A source is a database, a vote log, per-output scores or a leaderboard. A pack of mesh scores,
     or "DATABASE#mesh", stands for each of its axes.
 
+    board: NAME or NAME:EDITION, for each source that is a database.
     by: a column of either side; each of its values gets a comparison in `categories`.
     cluster: a column whose values, not the prompts, are the units of the pair accuracy's interval.
     aliases: names of one model that differ by more than spelling, as a file or a map.
@@ -42,20 +47,33 @@ def compare(
     options = CompareOptions(by, cluster, () if aliases is None else read_aliases(aliases))
     notes: list[str] = []
     with shared(columns) as columns:
-        read = [list(_read(each, n, columns, notes)) for n, each in enumerate(sources, 1)]
+        read = [list(_read(each, n, board, columns, notes)) for n, each in enumerate(sources, 1)]
     _check_columns([side for sides in read for side in sides], options)
-    found = [
-        comparison
-        for first, second in combinations(read, 2)
-        for a, b in product(first, second)
-        if a.name != b.name or len(first) == len(second) == 1  # No axis against itself.
-        for comparison in compare_sources(a, b, options)
-    ]
+    found = []
+    for first, second in combinations(read, 2):
+        for a, b in product(first, second):
+            if a.name != b.name or len(first) == len(second) == 1:  # No axis against itself.
+                sides = _beside(a, b, options, notes), _beside(b, a, options, notes)
+                found += compare_sources(*sides, options)
     _check_shared(found)
     return Comparisons(tuple(found), by, tuple(dict.fromkeys(notes)))
 
 
-def _read(source: Source, number: int, columns: Columns, notes: list[str]) -> Iterator[RatedSource]:
+def _beside(
+    side: RatedSource, other: RatedSource, options: CompareOptions, notes: list[str]
+) -> RatedSource:
+    """Beside a stored board, only the votes on its outputs count."""
+    if side.battles is None or other.battles is None:
+        return side
+    every = side.battles.evidence
+    kept = on_board(every, other.battles.evidence, options.aliases)
+    notes += kept.notes[len(every.notes) :]
+    return side if kept is every else RatedSource.of(kept)
+
+
+def _read(
+    source: Source, number: int, board: str | None, columns: Columns, notes: list[str]
+) -> Iterator[RatedSource]:
     if isinstance(source, Leaderboard):
         own = [finding.message for finding in source.findings]
         own += source.notes if source.doubts else ()
@@ -68,7 +86,8 @@ def _read(source: Source, number: int, columns: Columns, notes: list[str]) -> It
             "a path, a DataFrame or a Leaderboard."
         )
     for each in [source] if isinstance(source, pd.DataFrame) else expand(source):
-        evidence = load(each, columns=columns)
+        stored = not isinstance(each, pd.DataFrame) and is_database(split_reference(each)[0])
+        evidence = load(each, board=board if stored else None, columns=columns)
         if isinstance(source, pd.DataFrame):
             evidence = replace(evidence, name=f"DataFrame {number}")
         side = RatedSource.of(evidence)

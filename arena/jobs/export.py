@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from arena.core.content import Output, Prompt
 from arena.core.errors import InputError
+from arena.core.evidence import Evidence
 from arena.formats.writing import check_replaceable, write_table
 from arena.jobs.bundles import write_bundle
+from arena.ranking.seen import SAMPLES, seen_hash
 from arena.storage.battles import load_evidence
-from arena.storage.dump import contents, dump, dump_votes
+from arena.storage.catalogue import load_ranking
+from arena.storage.dump import dump
+from arena.storage.files import load_file_index, load_stored_dataset
+from arena.storage.human_votes import load_all_votes, load_human_votes
 
 TABLES = ("battles", "verdicts", "failures", "votes")
 
@@ -36,13 +42,14 @@ def export(
     *,
     table: str = "battles",
     sample: int | None = None,
+    board: str | None = None,
     judge: str | None = None,
     seed: int = 0,
 ) -> Export:
     """Write a database's battles, verdicts, failures or votes to `out`, as `arena export` does.
 
     `sample` draws a sheet of matches for people to vote on. A `.zip` file gets the whole arena,
-    for others to import.
+    for others to import. `board` is NAME or NAME:EDITION; without it, every vote is written.
     """
     db, out = Path(db), Path(out)
     if table not in TABLES:
@@ -51,58 +58,69 @@ def export(
     if out.suffix.lower() == ".zip":
         if table != "battles" or sample is not None:
             raise InputError(f"{out} gets the whole arena. Leave --table and --sample out.")
-        return Export(str(out), *write_bundle(db, out, judge))
+        return Export(str(out), *write_bundle(db, out, judge, board))
     rows: pd.DataFrame | Iterable[pd.DataFrame]
-    notes = []
     if sample is not None:
         if table != "battles" or sample < 1:
             raise InputError("--sample draws one or more battles. Leave --table out.")
-        rows = _voting_sheet(db, judge, sample, seed)
+        rows = _voting_sheet(db, board, judge, sample, seed)
     elif table == "battles":
-        rows = _battles(db, judge)[0]
+        rows = _battles(load_evidence(db, board=board, judge=judge))
     elif table == "votes":
-        rows, others = dump_votes(db, judge)
-        if others:
-            notes.append(
-                f"{others:,} more votes are left out: they are on prompts, models or files that "
-                "this judge's latest run does not have. Repeat `arena run` on that set, which "
-                "makes no call, or name another --judge."
-            )
+        rows = _votes(db, board, judge)
     else:
-        rows = dump(db, table, judge)
-    return Export(str(out), write_table(rows, out), tuple(notes))
+        rows = dump(db, table, judge, board)
+    return Export(str(out), write_table(rows, out))
 
 
-def _battles(db: Path, judge: str | None) -> tuple[pd.DataFrame, str]:
-    """The battles with their prompts' columns, and the judge's fingerprint."""
-    evidence = load_evidence(db, judge=judge)
+def _battles(evidence: Evidence) -> pd.DataFrame:
+    """With their prompts' columns."""
     assert evidence.battles is not None and evidence.prompts is not None
     clashes = {name: f"{name}_of_prompt" for name in evidence.battles.columns}
-    battles = evidence.battles.join(evidence.prompts.rename(columns=clashes), on="prompt")
-    return battles, evidence.settings["fingerprint"]
+    return evidence.battles.join(evidence.prompts.rename(columns=clashes), on="prompt")
 
 
-def _voting_sheet(db: Path, judge: str | None, size: int, seed: int) -> pd.DataFrame:
+def _votes(db: Path, board: str | None, judge: str | None) -> pd.DataFrame:
+    """Those on the board have its names. Unless it was named, the others follow as cast."""
+    shown = load_ranking(db, board, judge).edition.label if judge else board
+    own = load_human_votes(db, shown).assign(on_board=True)
+    if board is not None:
+        return own
+    others = load_all_votes(db).drop(own.index).assign(on_board=False)
+    return pd.concat([own, others]).fillna(dict.fromkeys(SAMPLES, ""))
+
+
+def _voting_sheet(
+    db: Path, board: str | None, judge: str | None, size: int, seed: int
+) -> pd.DataFrame:
     """A uniform sample of the judged matches, sides shuffled and the judge's verdict left out."""
-    battles, fingerprint = _battles(db, judge)
+    edition = load_ranking(db, board, judge).edition
+    battles = load_evidence(db, board=board, judge=judge).battles
+    assert battles is not None
     if size > len(battles):
         raise InputError(f"{db} has {len(battles):,} battles. Ask for a sample of at most that.")
+    dataset = load_stored_dataset(db, edition, load_file_index(db))
+    prompts = {prompt.id: prompt for prompt in dataset.prompts}
     rng = np.random.default_rng(seed)
-    drawn = battles.iloc[rng.permutation(len(battles))[:size]]
-    swapped = rng.random(size) < 0.5
-    ids = drawn["prompt"].tolist()
+    drawn = battles.iloc[rng.permutation(len(battles))[:size]].to_dict("records")
+    rows = []
+    for battle, swapped in zip(drawn, rng.random(size) < 0.5, strict=True):
+        prompt = prompts[battle["prompt"]]
+        a, b = (
+            dataset.outputs[prompt.id, battle[side], battle.get(f"sample_{side}", "")]
+            for side in ("ba" if swapped else "ab")
+        )
+        row = {"prompt": prompt.id, "text": _shown(prompt), "output_a": _shown(a)}
+        row |= {"output_b": _shown(b), "winner": "", "model_a": a.model, "model_b": b.model}
+        if "sample_a" in battle:
+            row |= {"sample_a": a.sample, "sample_b": b.sample}
+        row["seen_a"], row["seen_b"] = (seen_hash(prompt.digest, each.digest) for each in (a, b))
+        rows.append(row)
+    return pd.DataFrame(rows)
 
-    def sides(form: str) -> dict[str, Any]:
-        a, b = (drawn.get(form.format(side), [""] * size) for side in "ab")
-        return {"a": np.where(swapped, b, a), "b": np.where(swapped, a, b)}
 
-    models, samples = sides("{}"), sides("sample_{}")
-    prompts, outputs = contents(db, fingerprint, sorted(set(ids)))
-    sheet = {"prompt": ids, "text": [prompts[prompt] for prompt in ids]}
-    for side in "ab":
-        keys = zip(ids, models[side], samples[side], strict=True)
-        sheet[f"output_{side}"] = [outputs[key] for key in keys]
-    sheet |= {"winner": [""] * size} | {f"model_{side}": models[side] for side in "ab"}
-    if any(map(any, samples.values())):
-        sheet |= {f"sample_{side}": samples[side] for side in "ab"}
-    return pd.DataFrame(sheet)
+def _shown(content: Prompt | Output) -> str:
+    """A file that has changed has no path, so nobody is sent to look at other content."""
+    return "\n".join(
+        part if isinstance(part, str) else part.path or f"[{part.kind}]" for part in content.parts
+    )

@@ -10,13 +10,13 @@ from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
 from arena.formats.choices import Columns, shared
 from arena.jobs import sources
+from arena.jobs.votes import human_votes
 from arena.ranking.battles import Battles
 from arena.ranking.caveats import UNFINISHED, earned_stop
 from arena.ranking.indexing import battles_of
 from arena.ranking.rating import RatingOptions, rate
 from arena.ranking.results import Leaderboard
 from arena.ranking.standings import parse_anchor, published_standings
-from arena.storage.locks import is_database
 
 FEWEST_ROUNDS = 50
 
@@ -174,20 +174,3 @@ def _rate(battles: Battles, options: RatingOptions) -> Leaderboard:
         if not battles.played[pinned]:
             raise InputError(f"The anchor {options.anchor.model} has no battles. Name another.")
     return rate(battles, options)
-
-
-def human_votes(
-    source: str | Path | pd.DataFrame, evidence: Evidence, columns: Columns = None
-) -> pd.DataFrame:
-    """The votes in a log, or those cast in the viewer on a database's outputs."""
-    if not isinstance(source, pd.DataFrame) and is_database(Path(source)):
-        from arena.storage.human_votes import load_human_votes
-
-        own = Path(evidence.name).exists() and Path(source).samefile(evidence.name)
-        return load_human_votes(Path(source), evidence.settings.get("fingerprint") if own else None)
-    votes = sources.load(source, columns=columns)
-    if votes.battles is None:
-        raise InputError(
-            f"{votes.name} is not a vote log. Human votes need a prompt, two models and a winner."
-        )
-    return votes.battles

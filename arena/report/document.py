@@ -12,7 +12,7 @@ from arena.formats.choices import Columns, shared
 from arena.formats.sources import split_reference
 from arena.formats.writing import check_replaceable, replacing
 from arena.jobs import sources
-from arena.jobs.leaderboard import human_votes
+from arena.jobs.votes import human_votes
 from arena.ranking.results import Leaderboard
 from arena.report import papers
 from arena.report.analysis import Analysis, ReportOptions

@@ -3,39 +3,45 @@
 import secrets
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import pandas as pd
+
+from arena.core.errors import InputError
+from arena.ranking.seen import Shown, votes_on
+from arena.storage.boards import Edition, find_edition, show_edition
 from arena.storage.database import reading, writing
-
-if TYPE_CHECKING:
-    import pandas as pd
+from arena.storage.sql import Connection
 
 _STANDING = """
     SELECT rowid AS cast_at, * FROM human_votes
     WHERE id NOT IN (SELECT id FROM human_votes WHERE undone)
 """
 
-# A vote is about content, like a verdict: it follows a renamed model and lapses with a changed
-# file. Where several outputs have the same content, it goes to the names that it was cast under,
-# and to samples that the judge has compared.
-_ON_TODAYS_CONTENT = f"""
-    WITH today AS (
-        SELECT judge, prompt_id, model, sample, prompt, digest FROM outputs
-        WHERE present AND judge = coalesce(?, (SELECT arg_max(judge, run) FROM runs))
-            AND prompt IN (SELECT prompt FROM human_votes)
-    )
-    SELECT vote.* REPLACE (a.prompt_id AS prompt_id, a.model AS a, b.model AS b),
-        a.sample AS sample_a, b.sample AS sample_b
-    FROM ({_STANDING}) vote
-    JOIN today a ON a.prompt = vote.prompt AND a.digest = vote.a_digest
-    JOIN today b ON b.prompt_id = a.prompt_id AND b.digest = vote.b_digest AND b.model != a.model
-    LEFT JOIN matches m ON m.judge = a.judge AND m.prompt_id = a.prompt_id
-        AND m.a = a.model AND m.sample_a = a.sample AND m.b = b.model AND m.sample_b = b.sample
-    QUALIFY row_number() OVER (
-        PARTITION BY vote.id ORDER BY a.prompt_id != vote.prompt_id, a.model != vote.a,
-        b.model != vote.b, m.judge IS NULL, a.prompt_id, a.model, b.model, a.sample, b.sample
-    ) = 1
+# `ranking.seen.seen_hash`, of the column `prompt` and a column of digests.
+_SEEN = "'h' || left(prompt, 16) || '-' || left({}, 16)"
+_VOTES = f"""
+    SELECT prompt_id AS prompt, a, b,
+        CASE label WHEN 'a' THEN 1 WHEN 'b' THEN 0 ELSE 0.5 END::DOUBLE AS share, label, voter,
+        {_SEEN.format("a_digest")} AS seen_a, {_SEEN.format("b_digest")} AS seen_b
+    FROM ({_STANDING}) ORDER BY cast_at
 """
+_OUTPUTS = f"""
+    SELECT prompt_id AS prompt, model, sample, {_SEEN.format("digest")} AS seen
+    FROM expected WHERE state = 'sound'
+"""
+# A database from before editions remembers replaced outputs only in the matches that they played.
+_HISTORY = f"""
+    WITH played AS (FROM matches WHERE run IN (SELECT run FROM runs ANTI JOIN keys USING (roster)
+        WHERE board = $board AND edition <= $edition))
+    SELECT prompt_id AS prompt, model, {_SEEN.format("digest")} AS seen FROM (
+        SELECT prompt_id, model, prompt, digest FROM outputs JOIN (
+            SELECT DISTINCT model, version FROM members
+            WHERE board = $board AND edition <= $edition) USING (version)
+        WHERE state = 'sound'
+        UNION SELECT prompt_id, a, prompt, a_key FROM played
+        UNION SELECT prompt_id, b, prompt, b_key FROM played)
+"""
+_VOTED_ON = "prompt_id IN (SELECT prompt_id FROM live_prompts SEMI JOIN human_votes USING (prompt))"
 
 
 @dataclass(frozen=True)
@@ -53,25 +59,46 @@ class HumanVote:
     a_first: bool
 
 
-def load_human_votes(db: Path, fingerprint: str | None = None) -> "pd.DataFrame":
-    """The standing votes on the outputs in a judge's arena (by default the latest run's).
+def load_all_votes(db: Path) -> pd.DataFrame:
+    """Every standing vote, oldest first, under the names that it was cast on.
 
-    Columns: `prompt` (its id), `a`, `b`, `share`, `label`, `voter`, and `sample_a` and `sample_b`
-    if any vote is on one of several samples; oldest first.
+    Columns: `prompt` (its id), `a`, `b`, `share`, `label`, `voter`, `seen_a` and `seen_b`.
     """
     with reading(db) as connection:
-        votes = connection.execute(
-            f"""SELECT prompt_id AS prompt, a, b,
-                CASE label WHEN 'a' THEN 1 WHEN 'b' THEN 0 ELSE 0.5 END::DOUBLE AS share,
-                label, voter, sample_a, sample_b
-            FROM ({_ON_TODAYS_CONTENT}) ORDER BY cast_at""",
-            [fingerprint],
+        return connection.execute(_VOTES).df()
+
+
+def load_human_votes(db: Path, board: str | None = None) -> pd.DataFrame:
+    """Those of `load_all_votes` that are on a board's outputs, as `votes_on` gives them."""
+    with reading(db) as connection:
+        edition = _show(connection, db, board)
+        votes = connection.execute(_VOTES).df()
+        outputs = connection.execute(f"{_OUTPUTS} AND {_VOTED_ON}").df()
+        judged = connection.execute(
+            f"""SELECT prompt_id AS prompt, a, b, sample_a, sample_b FROM matches
+            WHERE judge = ? AND {_VOTED_ON}""",
+            [edition.judge],
         ).df()
-    samples = ["sample_a", "sample_b"]
-    return votes if votes[samples].ne("").any(axis=None) else votes.drop(columns=samples)
+    return votes_on(votes, Shown(edition.label, outputs), str(db), judged=judged)
 
 
-def load_votes_by(db: Path, voter: str) -> "pd.DataFrame":
+def load_shown(db: Path, board: str | None) -> Shown:
+    """An edition's outputs, and all that their names had meant on its board until then."""
+    with reading(db) as connection:
+        edition = _show(connection, db, board)
+        until = {"board": edition.board, "edition": edition.number}
+        outputs = connection.execute(_OUTPUTS).df()
+        return Shown(edition.label, outputs, connection.execute(_HISTORY, until).df())
+
+
+def _show(connection: Connection, db: Path, board: str | None) -> Edition:
+    if (edition := find_edition(connection, board)) is None:
+        raise InputError(f"{db} holds no board yet. Make one with `arena run`.")
+    show_edition(connection, edition)
+    return edition
+
+
+def load_votes_by(db: Path, voter: str) -> pd.DataFrame:
     """One person's standing votes on any outputs, oldest first.
 
     Columns: `id`, and the outputs on the `left` and the `right`, as `Catalog.content` numbers them.

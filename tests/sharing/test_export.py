@@ -6,7 +6,7 @@ import pytest
 
 import arena
 from arena.jobs.export import export
-from tests.fakes import FakeJudge, ratings
+from tests.fakes import FakeJudge, ratings, write_outputs
 from tests.sharing.votes import vote
 
 
@@ -81,17 +81,19 @@ def test_verdicts_without_a_run_are_exported(run, folder, db, tmp_path):
     assert (exported(), exported(judge=picker.name)) == (80, 2)
 
 
-def test_votes_are_those_of_the_named_judge_and_the_rest_are_counted(run, folder, db, tmp_path):
-    run()
+def test_every_vote_is_exported_whatever_was_run_last(run, db, tmp_path):
+    run(board="team")
     vote(db, "ann", "p1"), vote(db, "ann", "p7")
-    lines = (folder / "prompts.jsonl").read_text().splitlines()
-    (folder / "prompts.jsonl").write_text("\n".join(lines[:4]))
-    run(FakeJudge("on fewer prompts"))
-    fewer = export(db, tmp_path / "votes.csv", table="votes")
-    assert fewer.rows == 1 and fewer.notes[0].startswith("1 more votes")
-    assert export(db, tmp_path / "votes.csv", table="votes", judge="fake").to_dict() == {
-        "path": str(tmp_path / "votes.csv"), "rows": 2, "notes": [],
-    }  # fmt: skip
+    arena.run(write_outputs(tmp_path / "other", text=True), judge=FakeJudge(), db=db)
+
+    def exported(**options):
+        export(db, tmp_path / "votes.csv", table="votes", **options)
+        return pd.read_csv(tmp_path / "votes.csv")[["prompt", "a", "on_board"]].to_numpy().tolist()
+
+    assert exported() == [["p1", "best", False], ["p7", "best", False]]
+    assert exported(board="team:1") == [["p1", "best", True], ["p7", "best", True]]
+    assert exported(board="other") == []
+    assert export(db, tmp_path / "battles.csv", board="team").rows == 40
 
 
 def test_samples_are_named_in_every_table(db, tmp_path):

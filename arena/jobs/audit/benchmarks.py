@@ -12,20 +12,23 @@ from pkgutil import resolve_name
 import pandas as pd
 
 from arena.core.content import Dataset, Output
-from arena.core.errors import InputError, listed
+from arena.core.errors import InputError, MediaError, listed
 from arena.core.evidence import Evidence
 from arena.core.media_files import FileIndex
 from arena.core.preferences import Choice, Pair, Side
 from arena.formats import pairs
 from arena.formats.choices import Columns, shared
+from arena.formats.columns import texts
 from arena.formats.files import suffix_of
 from arena.formats.ids import PromptIds
 from arena.formats.layouts.registry import load_dataset
 from arena.formats.tables import SUFFIXES, read_table
-from arena.jobs import sources
 from arena.jobs.audit import PAIR_READERS
-from arena.storage.human_votes import load_human_votes
-from arena.storage.locks import is_database
+from arena.jobs.audit.live import parts_of
+from arena.jobs.votes import on_outputs, read_people
+from arena.ranking.seen import HASHES, Shown, is_of_output, seen_hash
+from arena.storage.catalogue import load_editions
+from arena.storage.human_votes import load_shown
 
 
 def load_pairs(
@@ -36,19 +39,27 @@ def load_pairs(
     files: FileIndex,
     layout: str | None = None,
     columns: Columns = None,
+    db: Path | None = None,
+    board: str | None = None,
 ) -> tuple[list[Pair], list[str]]:
-    """The pairs of a benchmark, and notes on how it was read."""
+    """The pairs of a benchmark, and notes on how it was read.
+
+    `board` in `db`, by default the one made of `path`, knows what the models' names have meant.
+    """
     if not path.exists():
         raise InputError(f"There is no file or folder {path}. Check the path.")
     notes: list[str] = []
     with shared(columns) as columns:
         of_outputs = human is not None or prompts or layout
-        found = None if of_outputs else _from_files(path, columns)
+        found = None if of_outputs else _from_files(path, columns, files, notes)
         if found is None:
-            evidence = _human_evidence(_ratings_in(path) if human is None else human, columns)
+            evidence = read_people(_ratings_in(path) if human is None else human, columns)
             dataset = load_dataset(
                 path, prompts, layout=layout, columns=columns, files=files, ranked=False
             )
+            if evidence.edition is None:
+                shown = Shown(str(path), _seen(dataset), _history(path, db, board))
+                evidence = on_outputs(evidence, shown)
             notes += [*evidence.notes, *(f"Left out: {problem}" for problem in dataset.problems)]
             found = _from_outputs(dataset, evidence, notes)
     if twice := [name for name, count in Counter(pair.id for pair in found).items() if count > 1]:
@@ -67,14 +78,53 @@ def sampled(found: list[Pair], limit: int, seed: int) -> list[Pair]:
     return [pair for pair in found if pair.id in kept]
 
 
-def _from_files(path: Path, columns: Columns) -> list[Pair] | None:
+def _from_files(
+    path: Path, columns: Columns, files: FileIndex, notes: list[str]
+) -> list[Pair] | None:
     for entry in () if columns else PAIR_READERS:
         found: list[Pair] | None = resolve_name(entry)(path)
         if found is not None:
             return found
     if path.is_dir():
         return None
-    return pairs.read_pairs(read_table(path, embedded="spill", columns=columns), path.parent)
+    table = read_table(path, embedded="spill", columns=columns)
+    found = pairs.read_pairs(table, path.parent)
+    if not all(name in table for name in HASHES):
+        return found
+    kept = [
+        pair
+        for pair, a, b in zip(found, *(texts(table, name) for name in HASHES), strict=True)
+        if not (has_changed(pair.a, a, files) or has_changed(pair.b, b, files))
+    ]
+    if lapsed := len(found) - len(kept):
+        notes.append(f"Left out: {lapsed:,} pairs with a file that changed after {path} was made.")
+    return kept
+
+
+def has_changed(side: Side, seen: str, files: FileIndex) -> bool:
+    """Whether a side's files are not those with this hash. Text in a cell is what was seen."""
+    if not seen or not side.images:
+        return False
+    try:
+        return not is_of_output(seen, Output(parts_of(side.pieces, files)).digest)
+    except MediaError:
+        return False  # It is left out, with its cause, when a judge is to see it.
+
+
+def _seen(dataset: Dataset) -> pd.DataFrame:
+    digests = {prompt.id: prompt.digest for prompt in dataset.prompts}
+    rows = [
+        (*key, seen_hash(digests[key[0]], each.digest)) for key, each in dataset.outputs.items()
+    ]
+    return pd.DataFrame(rows, columns=["prompt", "model", "sample", "seen"])
+
+
+def _history(path: Path, db: Path | None, board: str | None) -> pd.DataFrame | None:
+    if db is None:
+        return None
+    own = (each.board for each in load_editions(db) if each.origin == str(path.resolve()))
+    board = board or next(own, None)
+    return load_shown(db, board).history if board else None
 
 
 def _from_outputs(dataset: Dataset, evidence: Evidence, notes: list[str]) -> list[Pair]:
@@ -135,13 +185,6 @@ def _ratings_in(path: Path) -> str:
             "ratings named human.csv. Name the ratings or votes with --human FILE#COLUMN."
         )
     return str(found[0])
-
-
-def _human_evidence(source: str | Path | pd.DataFrame, columns: Columns) -> Evidence:
-    # A database's battles are a judge's. Its votes are people's.
-    if not isinstance(source, pd.DataFrame) and is_database(Path(source)):
-        return Evidence(str(source), battles=load_human_votes(Path(source)))
-    return sources.load(source, columns=columns)
 
 
 def _choices(evidence: Evidence) -> Iterator[tuple[str, tuple[Side, Side], Choice]]:

@@ -61,6 +61,7 @@ def audit(
     hard: _File | None = None,
     seed: int = 0,
     db: _File | None = "arena.duckdb",
+    board: str | None = None,
     progress: Callable[[int, int], None] | None = None,
     **options: Any,
 ) -> Audit:
@@ -69,7 +70,7 @@ def audit(
     `benchmark` is a table of pairs, a folder of rated outputs or a published benchmark's files.
     `options` are the judge's, such as `model`, `max_cost`, or a list for `rubric` to compare
     several. Verdicts are kept in `db`, unless it is None. Failed calls do not raise: they are
-    counted in the result's `failed`.
+    counted in the result's `failed`. `board` names the board of `verdicts` in a database.
     """
     check_count("votes", votes)
     check_count("limit", limit, optional=True)
@@ -87,6 +88,7 @@ def audit(
         every, notes = load_pairs(
             path, human=Path(human) if isinstance(human, PathLike) else human,
             prompts=Path(prompts) if prompts else None, files=files, layout=layout, columns=columns,
+            db=None if db is None else Path(db), board=board,
         )  # fmt: skip
         # People's ties cannot be scored, so they are worth calls only to the filter.
         wanted = ("a", "b", "tie", None) if hard else ("a", "b", None) if out else ("a", "b")
@@ -94,7 +96,7 @@ def audit(
             raise InputError(f"No pair of {path} has a winner. Fill in people's choices.")
         pairs = sampled(pairs, limit, int(seed)) if limit else pairs
         if stored:
-            asked = _Asked([load_opinions(stored, every, columns)])
+            asked = _Asked([load_opinions(stored, every, columns, board)])
         else:
             matches, problems = checked_matches(pairs, files, path)
             notes += [f"Left out, and counted as missing: {listed(problems, 5, ' ')}"] * bool(

@@ -50,7 +50,7 @@ def checked_matches(
     # audit that is cut short has a fair sample of them.
     for pair in sorted(pairs, key=lambda pair: digest_json(pair.prompt_id)):
         try:
-            prompt, a, b = (_parts(p, files) for p in (pair.prompt, pair.a.pieces, pair.b.pieces))
+            prompt, a, b = (parts_of(p, files) for p in (pair.prompt, pair.a.pieces, pair.b.pieces))
         except MediaError as error:
             problems.append(f"Pair {pair.id}: {error}")
             continue
@@ -152,5 +152,5 @@ def _joined(tasks: list[Opinion], name: str) -> Opinion:
     return Opinion(tasks[0].judge if alike else name, judgements, pointwise)
 
 
-def _parts(pieces: tuple[Piece, ...], files: FileIndex) -> tuple[Part, ...]:
+def parts_of(pieces: tuple[Piece, ...], files: FileIndex) -> tuple[Part, ...]:
     return tuple(files.media(piece) if isinstance(piece, Path) else piece for piece in pieces)

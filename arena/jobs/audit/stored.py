@@ -7,6 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from arena.core.errors import InputError, VerdictError, listed
+from arena.core.media_files import FileIndex
 from arena.core.preferences import Judgement, Opinion, Pair
 from arena.core.verdicts import Verdict
 from arena.formats import pairs
@@ -14,19 +15,21 @@ from arena.formats.choices import Columns
 from arena.formats.sources import split_reference
 from arena.formats.tables import read_table
 from arena.jobs.audit import VERDICT_READERS
+from arena.jobs.audit.benchmarks import has_changed
 from arena.judges.vlm.replies import read_text
 from arena.storage.battles import load_evidence
+from arena.storage.human_votes import load_shown
 from arena.storage.locks import is_database
 
 
 def load_opinions(
-    references: Sequence[str], benchmark: Sequence[Pair], columns: Columns
+    references: Sequence[str], benchmark: Sequence[Pair], columns: Columns, board: str | None
 ) -> list[Opinion]:
     """An opinion per judge. Files of one judge on different pairs, such as tasks, are joined."""
     opinions: list[Opinion] = []
     known = {pair.id for pair in benchmark}
     for reference in references:
-        new = _load(reference, benchmark, columns)
+        new = _load(reference, benchmark, columns, board)
         if known.isdisjoint(new.judgements):
             raise InputError(
                 f"{reference} has a verdict on none of the benchmark's pairs. Its ids are: "
@@ -42,10 +45,12 @@ def load_opinions(
     return opinions
 
 
-def _load(reference: str, benchmark: Sequence[Pair], columns: Columns) -> Opinion:
+def _load(
+    reference: str, benchmark: Sequence[Pair], columns: Columns, board: str | None
+) -> Opinion:
     path, selector = split_reference(reference)
     if is_database(path):
-        return _from_database(path, selector, benchmark)
+        return _from_database(path, board, selector, benchmark)
     for entry in VERDICT_READERS:
         opinion: Opinion | None = resolve_name(entry)(path, _read)
         if opinion is not None:
@@ -56,9 +61,13 @@ def _load(reference: str, benchmark: Sequence[Pair], columns: Columns) -> Opinio
     )
 
 
-def _from_database(path: Path, judge: str | None, benchmark: Sequence[Pair]) -> Opinion:
-    evidence = load_evidence(path, judge=judge)
-    assert evidence.battles is not None
+def _from_database(
+    path: Path, board: str | None, judge: str | None, benchmark: Sequence[Pair]
+) -> Opinion:
+    evidence = load_evidence(path, board=board, judge=judge)
+    assert evidence.battles is not None and evidence.edition is not None
+    outputs = load_shown(path, "{}:{}".format(*evidence.edition)).outputs
+    seen, files = outputs.set_index(["prompt", "model", "sample"])["seen"].to_dict(), FileIndex()
     found = {}
     columns = ["prompt", "a", "sample_a", "b", "sample_b", "forward", "reverse", "margin"]
     battles = evidence.battles.reindex(columns=columns, fill_value="")
@@ -67,12 +76,18 @@ def _from_database(path: Path, judge: str | None, benchmark: Sequence[Pair]) -> 
         votes = [(Verdict(0.0 if math.isnan(x) else x, not math.isnan(margin)),) for x in said]
         found[prompt, a, one, b, other] = Judgement(votes[0], votes[1])
         found[prompt, b, other, a, one] = Judgement(votes[1], votes[0])
-    keys = {p.id: (p.prompt_id, p.a.model, p.a.sample, p.b.model, p.b.sample) for p in benchmark}
-    judgements = {pair: found[key] for pair, key in keys.items() if key in found}
+    judgements = {}
+    for pair in benchmark:
+        key = pair.prompt_id, pair.a.model, pair.a.sample, pair.b.model, pair.b.sample
+        if key in found and not any(
+            has_changed(side, seen[pair.prompt_id, side.model, side.sample], files)
+            for side in (pair.a, pair.b)
+        ):
+            judgements[pair.id] = found[key]
     if not judgements:
         raise InputError(
             f"The run in {path} played none of the benchmark's pairs, which are matched by prompt "
-            "id and model names. Audit the judge itself, with --judge."
+            "id, model names and files. Audit the judge itself, with --judge."
         )
     return Opinion(evidence.settings["judge"], judgements, evidence.settings["pointwise"])
 

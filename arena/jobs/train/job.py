@@ -51,6 +51,7 @@ class TrainRequest:
     columns: Columns
     seed: int
     db: Path
+    board: str | None = None
 
 
 def train(
@@ -65,6 +66,7 @@ def train(
     columns: Columns = None,
     seed: int = 0,
     db: StrPath = "arena.duckdb",
+    board: str | None = None,
     **options: Any,
 ) -> Training:
     """Fit a judge to people's ratings or votes and write it to `out`, as `arena train` does.
@@ -89,6 +91,7 @@ def train(
         columns,
         seed,
         Path(db),
+        board,
     )
     return wait_for(execute(request))
 
@@ -172,6 +175,8 @@ def load_examples(request: TrainRequest) -> tuple[Task, list[Example], list[str]
         files=files,
         layout=request.layout,
         columns=request.columns,
+        db=request.db,
+        board=request.board,
     )
     if not (pairs := [pair for pair in pairs if pair.chosen is not None]):
         raise InputError(f"No pair of {request.outputs} has a winner. Fill in people's choices.")
