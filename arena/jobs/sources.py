@@ -15,8 +15,8 @@ from arena.formats.sources import evidence_from, read_evidence, split_reference
 from arena.formats.tables import as_table
 from arena.storage.locks import is_database
 
-# Suites that keep scores of their own. Each module has `load(path, selector)`, which gives None for
-# a source that is not its own, and `selectors(path, selector)` for a name that stands for several.
+# Suites that keep scores of their own. Each module has `load(path, selector, board)`, which gives
+# None for a source that is not its own, and `selectors(path, selector)` for a name of several.
 SUITES = ("arena.suites.mpie.source",)
 
 
@@ -54,9 +54,9 @@ def _load(
         step = "Make it with `arena run`." if path.suffix == ".duckdb" else "Check the path."
         raise InputError(f"There is no file {path}. {step}")
     for suite in _suites(path):
-        scores: Evidence | None = suite.load(path, selector)
+        scores: Evidence | None = suite.load(path, selector, board)
         if scores is not None:
-            _refuse_options(str(source), board, judge, ties)
+            _refuse_options(str(source), None if is_database(path) else board, judge, ties)
             return scores
     if path.is_dir():
         raise InputError(

@@ -67,9 +67,7 @@ def on_outputs(
             f"None of the {lapsed:,} votes in {people.name} is on outputs that {shown.name} has. "
             "Collect new votes, or name the edition that people saw with --board NAME:EDITION."
         )
-    note = (
-        f"Left out: {lapsed:,} votes in {people.name} on outputs that {shown.name} lacks."
-    )
+    note = f"Left out: {lapsed:,} votes in {people.name} on outputs that {shown.name} lacks."
     lost = {*every["a"], *every["b"]} - {*kept["a"], *kept["b"]}
     if lost := lost.intersection(shown.outputs["model"]):
         note += f" None is on today's outputs of {listed(sorted(lost))}."

@@ -171,7 +171,17 @@ class Analysis:
             taken = {self.evidence.settings["judge"], *(each.name for each in references)}
             stored = stored_references(self.db, self.ranking)
             references += [each for each in stored if each.name not in taken]
-        return [agreement(self._rated, each, self._options.aliases) for each in references]
+        return [self._agreement(each) for each in references]
+
+    def _agreement(self, reference: Reference) -> Agreement:
+        aliases = self._options.aliases
+        try:
+            reference = reference.on(self.evidence, aliases)
+        except InputError as error:  # A board can change while the viewer shows it.
+            return Agreement(
+                Reference(reference.name, Evidence(reference.name)), notes=[str(error)]
+            )
+        return agreement(self._rated, reference, aliases)
 
     @cached_property
     def people(self) -> People | None:

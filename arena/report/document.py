@@ -68,10 +68,11 @@ def write_report(
     with shared(columns) as columns:
         judge = judge or _own_judge(source, board)
         evidence = sources.load(source, board=board, judge=judge, ties=ties, columns=columns)
-        references = read_references(others, columns)
+        names = read_aliases(aliases or {})
+        references = [each.on(evidence, names) for each in read_references(others, columns)]
         votes = None if human is None else human_votes(human, evidence, columns)
     options = ReportOptions(
-        *(references, read_aliases(aliases or {}), by, judge, ties, cluster, anchor),
+        *(references, names, by, judge, ties, cluster, anchor),
         *(control, votes, weight, missing),
     )
     analysis = Analysis(evidence, options, _database(source) if evidence.scheduled else None)

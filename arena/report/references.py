@@ -18,6 +18,7 @@ from arena.formats import aliases as alias_files
 from arena.formats.choices import Columns
 from arena.formats.sources import split_reference
 from arena.jobs import sources
+from arena.jobs.votes import on_board
 from arena.ranking.battles import NO_SAMPLES
 from arena.ranking.naming import Aliases, match_models, match_prompts
 from arena.report.registry import stored_scores
@@ -29,6 +30,11 @@ from arena.storage.browse import load_other_scores
 class Reference:
     name: str
     evidence: Evidence
+
+    def on(self, ranked: Evidence, aliases: Aliases) -> "Reference":
+        """With only the votes on the outputs of `ranked`."""
+        votes = on_board(replace(self.evidence, name=self.name), ranked, aliases)
+        return Reference(self.name, votes)
 
     def scores_on(self, prompt_id: str) -> dict[tuple[str, str], float]:
         """By model and sample."""

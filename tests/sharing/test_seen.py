@@ -96,6 +96,7 @@ def test_a_sheet_without_hashes_counts_until_a_name_is_ambiguous(sheet, run, rui
     for use in (
         lambda: arena.leaderboard(db, human=sheet),
         lambda: arena.compare(db, sheet),
+        lambda: arena.write_report(db, db.parent / "report.html", against=sheet),
         lambda: arena.audit(folder, human=sheet, judge=FakeJudge(), db=db),
         lambda: arena.train(folder, human=sheet, dataset=db.parent / "pairs", db=db),
     ):

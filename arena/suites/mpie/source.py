@@ -8,6 +8,7 @@ from arena.core.content import Output
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
 from arena.storage.boards import Ranking
+from arena.storage.catalogue import load_rankings
 from arena.storage.locks import is_database
 from arena.suites.mpie import pack, records
 from arena.suites.mpie.means import published_means, scene_column
@@ -16,7 +17,7 @@ from arena.suites.mpie.sheet import ImageKey, Sheet, load_sheet
 from arena.suites.mpie.stored import read_sheet
 
 
-def load(path: Path, selector: str | None) -> Evidence | None:
+def load(path: Path, selector: str | None, board: str | None = None) -> Evidence | None:
     """The axis that `selector` names, or None if this is some other kind of source."""
     if not records.is_mesh_source(path, selector):
         return None
@@ -28,7 +29,8 @@ def load(path: Path, selector: str | None) -> Evidence | None:
             raise InputError(
                 f"{path} holds no scores of `arena mesh`. Run `arena mesh OUTPUTS --db {path}`."
             )
-        return _evidence(_current(sheet, path), axis, path)
+        ranking = next(iter(load_rankings(path, board)), None)
+        return _evidence(_current(sheet, path, ranking), axis, path)
     if selector and not axis and not path.is_dir():
         return None  # One of the file's own columns, such as a stored score.
     summary = records.is_summary(path)
@@ -73,12 +75,10 @@ def axes(path: Path) -> list[str]:
     return [axis for axis in AXES if axis in basis]
 
 
-def _current(sheet: Sheet, db: Path, ranking: Ranking | None = None) -> Sheet:
+def _current(sheet: Sheet, db: Path, ranking: Ranking | None) -> Sheet:
     """Scores meet battles by prompt and model, so those of an image not judged must go."""
     from arena.storage.browse import load_catalog
-    from arena.storage.catalogue import load_rankings
 
-    ranking = ranking or next(iter(load_rankings(db)), None)
     if ranking is None or not sheet.rows:
         return sheet
     catalog = load_catalog(db, ranking)
@@ -94,7 +94,7 @@ def _current(sheet: Sheet, db: Path, ranking: Ranking | None = None) -> Sheet:
 
 def _changed_note(sheet: Sheet) -> list[str]:
     return [
-        f"Left out, since the latest run judged other images: {listed(sheet.changed, 3)}. "
+        f"Left out, since the board has other images: {listed(sheet.changed, 3)}. "
         "Repeat `arena mesh` or `arena run`, whichever saw the old ones."
     ] * bool(sheet.changed)
 
