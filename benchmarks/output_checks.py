@@ -46,7 +46,7 @@ from arena.jobs import checks
 import contextlib
 checks.sharing_decodes, checks.check_outputs = contextlib.nullcontext, lambda *_: []
 """
-ARENA = "import runpy; runpy.run_module('arena', run_name='__main__')"
+ARENA = "import runpy, arena.jobs.checks; runpy.run_module('arena', run_name='__main__')"
 
 
 def real_sets(data):

@@ -57,9 +57,14 @@ def find_faults(dataset: Dataset, signatures: Mapping[str, Signature]) -> list[F
     groups = group_equal([signatures[digest] for digest in known])
     first_equal = {digest: known[group] for digest, group in zip(known, groups, strict=True)}
 
+    filmed = _answered_by_clips(dataset)
     by_model: dict[str, list[_Checked]] = defaultdict(list)
     for (prompt_id, model, _), output in dataset.outputs.items():
-        by_model[model].append(_checked(prompts[prompt_id], output, signatures, first_equal))
+        checked = _checked(prompts[prompt_id], output, signatures, first_equal)
+        # Saving equal frames as GIF, WebP or PNG merges them into one, and that reads as an image.
+        if prompt_id in filmed and not checked.fault and output.media and not _is_clip(output):
+            checked = checked._replace(fault="frozen")
+        by_model[model].append(checked)
 
     findings = list(_identical(by_model))
     for model, outputs in by_model.items():
@@ -72,6 +77,18 @@ def find_faults(dataset: Dataset, signatures: Mapping[str, Signature]) -> list[F
             if hit:
                 findings.append(_finding(kind, model, hit, len(outputs), fault))
     return sorted(findings, key=lambda finding: (finding.model, KINDS.index(finding.kind)))
+
+
+def _answered_by_clips(dataset: Dataset) -> set[str]:
+    """The ids of the prompts on which at least half the outputs are clips."""
+    lead: Counter[str] = Counter()
+    for (prompt_id, _, _), output in dataset.outputs.items():
+        lead[prompt_id] += 1 if _is_clip(output) else -1
+    return {prompt_id for prompt_id, count in lead.items() if count >= 0}
+
+
+def _is_clip(output: Output) -> bool:
+    return any(media.kind == "video" for media in output.media)
 
 
 def _checked(
