@@ -31,7 +31,7 @@ from arena.report.curve import curve_of
 
 BLUE, _ORANGE, GREY = "#3554d1", "#e8893b", "#5e616b"
 _LINES = (BLUE, _ORANGE, "#16794a", "#b03a8c", "#1a9bb0", "#8a6d1d", "#c23b3b", "#6a4fc4")
-_LONGEST_LABEL = 44
+_LONGEST_LABEL, _LONGEST_BESIDE = 44, 30
 _STYLE = {
     "font.size": 9,
     # A model's name is text, whatever dollar signs it holds and whatever the user's matplotlibrc.
@@ -86,6 +86,7 @@ def _ratings(board: Leaderboard) -> Figure:
         for title, rows in table.groups
     ]
     lines = max(label.count("\n") for label in _labels([row.model for row in board.models]))
+    lines = max(lines, *(_beside(row).count("\n") for row in whole.rows))
     heights = [(0.26 + 0.12 * lines) * len(group) + 0.2 for _, group in panels]
     figure = Figure((6.4, sum(heights) + 0.6 * len(panels)), layout="constrained")
     every = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
@@ -116,7 +117,7 @@ def _draw_group(axes: Axes, rows: Sequence[Row]) -> None:
     axes.set_yticks(range(len(group)), _labels([standing.model for standing in group]))
     ranks = axes.secondary_yaxis("right")
     ranks.set_yticks(range(len(group)), list(map(_beside, rows)))
-    ranks.tick_params(length=0, labelcolor=GREY, pad=8)
+    ranks.tick_params(length=0, labelcolor=GREY, labelsize=8, pad=8)
     ranks.spines[:].set_visible(False)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, pad=6)
@@ -130,9 +131,7 @@ def _beside(row: Row) -> str:
         parts.append(f"coverage {cells[COVERAGE]}")
     if standing.failed:
         parts.append(f"{cells[FAILED]} failed")
-    if cells[OUTPUTS]:
-        parts.append(cells[OUTPUTS])
-    return ", ".join(parts)
+    return "\n".join([", ".join(parts), *textwrap.wrap(cells[OUTPUTS], _LONGEST_BESIDE)])
 
 
 def _matrix(board: Leaderboard) -> Figure:
