@@ -6,9 +6,13 @@ writes opens it, works and closes it, and whoever finds it busy waits. That is w
 """
 
 import os
+import secrets
+import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import count
 from pathlib import Path
 
 import duckdb
@@ -21,12 +25,8 @@ from arena.storage.locks import file_lock, is_database
 from arena.storage.sql import Connection
 
 BUSY_SECONDS = 60
-_CONFIG: dict[str, str | bool | int | float | list[str]] = {
-    "autoinstall_known_extensions": False,  # They are downloaded on first use; we need none.
-    # Left alone, DuckDB writes its newest format, which a colleague's older one cannot open.
-    "storage_compatibility_version": "v1.2.0",
-    "memory_limit": "1GB",
-}
+_MEMORY = ":memory:"
+_attachments = count()
 
 
 class BusyError(InputError):
@@ -44,7 +44,12 @@ def reading(path: Path) -> Iterator[Connection]:
     if not exists(path):
         raise InputError(f"There is no database at {path}. Make one with `arena run`.")
     with _connected(path, read_only=True) as connection:
-        migration.show_as_latest(connection, path)
+        if migration.version(connection, path):
+            migration.show_as_latest(connection, path)
+            yield connection
+            return
+    with _attached(_MEMORY) as connection:
+        migration.migrate(connection, path)
         yield connection
 
 
@@ -56,7 +61,7 @@ def writing(path: Path, *, keep: bool = True) -> Iterator[Connection]:
     """
     if keep and not exists(path):
         _create(path)
-    opened = _connected(path, read_only=False) if exists(path) else duckdb.connect(config=_CONFIG)
+    opened = _connected(path, read_only=False) if exists(path) else _attached(_MEMORY)
     with opened as connection:
         connection.begin()
         if migration.migrate(connection, path) and keep:
@@ -104,7 +109,7 @@ def _create(path: Path) -> None:
     draft = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}.new")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with duckdb.connect(draft, config=_CONFIG) as connection:
+        with _attached(str(draft)) as connection:
             connection.begin()
             migration.migrate(connection, path)
             connection.commit()
@@ -122,24 +127,52 @@ def _create(path: Path) -> None:
 def _connected(path: Path, *, read_only: bool) -> Iterator[Connection]:
     if not is_database(path):
         raise InputError(f"{path} is not an arena database, or cannot be read. Name another file.")
+    try:
+        with file_lock(path), _attached(str(path.resolve()), read_only=read_only) as connection:
+            yield connection
+    except duckdb.ProgrammingError:
+        raise  # A fault in our SQL, which no advice about the file would help with.
+    except duckdb.Error as error:
+        raise _unusable(path, error) from None
+
+
+@contextmanager
+def _attached(place: str, *, read_only: bool = False) -> Iterator[Connection]:
+    """Attaching a file to a running engine costs a twentieth of starting one for it."""
+    name, quoted = f"file_{next(_attachments)}", place.replace("'", "''")
+    # Left alone, DuckDB writes its newest layout, which a colleague's older one cannot open.
+    options = "TYPE duckdb, " + ("READ_ONLY" if read_only else "STORAGE_VERSION 'v1.2.0'")
     patiently = Retrying(
         retry=retry_if_exception(_is_busy),
         wait=wait_random(0.005, 0.05),
         stop=stop_after_delay(BUSY_SECONDS),
         reraise=True,
     )
-    place = str(path.resolve())
-    try:
-        with (
-            file_lock(path),
-            patiently(duckdb.connect, place, read_only=read_only, config=_CONFIG) as connection,
-        ):
-            connection.execute("SET enable_progress_bar = false")  # It would be drawn on stdout.
-            yield connection
-    except duckdb.ProgrammingError:
-        raise  # A fault in our SQL, which no advice about the file would help with.
-    except duckdb.Error as error:
-        raise _unusable(path, error) from None
+    with _engine(os.getpid()).cursor() as keeper:
+        patiently(keeper.execute, f"ATTACH '{quoted}' AS {name} ({options})")
+        try:
+            with keeper.cursor() as connection:
+                # The progress bar would be drawn on stdout.
+                connection.execute(f"USE {name}; SET enable_progress_bar = false")
+                yield connection
+        except duckdb.FatalException:
+            _engine.cache_clear()
+            raise
+        finally:
+            with suppress(duckdb.FatalException):
+                keeper.execute(f"DETACH {name}")
+
+
+@cache
+def _engine(pid: int) -> Connection:
+    """A forked child needs its own."""
+    return duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,  # They are downloaded, and we need none.
+            "memory_limit": "1GB",
+            "temp_directory": os.path.join(tempfile.gettempdir(), f"arena-{secrets.token_hex(8)}"),
+        }
+    )
 
 
 def _is_busy(error: BaseException) -> bool:

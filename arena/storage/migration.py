@@ -50,10 +50,6 @@ def show_as_latest(connection: Connection, path: Path) -> None:
     Temporary tables and views hide the file's own. The large tables are not copied.
     """
     found = version(connection, path)
-    if found == 0:
-        connection.execute("ATTACH ':memory:' AS empty (READ_ONLY false); USE empty")
-        migrate(connection, path)
-        return
     file = connection.execute("SELECT current_database()").fetchall()[0][0].replace('"', '""')
     selected: dict[str, str] = defaultdict(lambda: "*")
     for number in range(found + 1, LATEST + 1):

@@ -1,28 +1,32 @@
 """Databases of released formats. Add a fixture for each new format, and never regenerate one."""
 
 import gzip
+import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
-import pandas as pd
 import pytest
 
 import arena
-from arena.storage import schema
 from arena.storage.artifacts import load_artifacts
-from arena.storage.database import reading, writing
+from arena.storage.catalogue import load_editions
+from arena.storage.database import writing
 from arena.storage.human_votes import load_human_votes
-from arena.storage.merge import TABLES
 from arena.storage.status import load_status
-from tests.fakes import FakeJudge, ratings, write_outputs
+from tests.fakes import FakeJudge, FakeScorer, ratings, write_outputs
+
+
+def unpacked(name, folder):
+    packed = Path(__file__).with_name(f"{name}.duckdb.gz").read_bytes()
+    (folder / "old.duckdb").write_bytes(gzip.decompress(packed))
+    return folder / "old.duckdb"
 
 
 @pytest.fixture
 def db(tmp_path):
     """A round robin of three text models on four prompts, in which one call failed."""
-    packed = Path(__file__).with_name("format-1.duckdb.gz").read_bytes()
-    (tmp_path / "old.duckdb").write_bytes(gzip.decompress(packed))
-    return tmp_path / "old.duckdb"
+    return unpacked("format-1", tmp_path)
 
 
 def test_format_1_opens_whole(db):
@@ -49,24 +53,61 @@ def test_reading_and_a_dry_run_leave_format_1_as_it_is(db, tmp_path):
     assert (load_status(db).format, db.read_bytes()) == (1, before)
 
 
-def tables(db):
-    with reading(db) as connection:
-        return {name: connection.execute(f"FROM {name}").df() for name in TABLES}
+# What the release of format 2 printed after each of its runs into that file.
+RELEASED = {
+    "team:1": (24, {"a": 1291.71, "b": 1054.94, "c": 926.53, "d": 726.83}),
+    "team:2": (40, {"a": 1275.38, "nightly": 1059.83, "b": 1034.26, "c": 908.95, "d": 721.58}),
+    "team:3": (40, {"a": 1330.15, "b": 1086.49, "c": 963.86, "nightly": 858.68, "d": 760.82}),
+    "team:4": (24, {"a": 1291.71, "b": 1054.94, "c": 926.53, "d": 726.83}),
+    "quick:1": (3, {"x": 1265.98, "y": 734.02}),
+}
 
 
-def test_the_migration_gives_what_reading_showed_and_a_broken_one_changes_nothing(db, monkeypatch):
-    before = tables(db)
-    with monkeypatch.context() as patch, pytest.raises(duckdb.CatalogException):
-        first, second = schema.MIGRATIONS
-        patch.setattr(schema, "MIGRATIONS", [first, f"{second} FROM nowhere"])
-        with writing(db):
-            pass
-    assert load_status(db).format == 1
+@pytest.fixture
+def format_2(tmp_path):
+    """A set, a model added and then replaced, a second judge, and another set in its place."""
+    return unpacked("format-2", tmp_path)
+
+
+def shown(db):
+    boards = {e.label: arena.leaderboard(db, board=e.label) for e in load_editions(db)}
+    return {
+        label: (board.battles, {model: round(r, 2) for model, r in ratings(board).items()})
+        for label, board in boards.items()
+    }
+
+
+def test_format_2_becomes_a_board_for_each_set(format_2):
+    assert (shown(format_2), load_status(format_2).format) == (RELEASED, 2)
+    with writing(format_2):
+        pass
+    assert (shown(format_2), load_status(format_2).format) == (RELEASED, 3)
+
+
+def test_the_command_that_made_a_migrated_board_still_updates_it(format_2, tmp_path):
+    folder = write_outputs(tmp_path / "team", tuple("abcd"), prompts=4, text=True)
+    board = arena.run(folder, judge=FakeScorer(), schedule="round-robin", db=format_2)
+    assert (board.board, board.edition, board.calls) == ("team", 4, 0)
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_killed_migration_loses_nothing(name, tmp_path):
+    db = unpacked(name, tmp_path)
+    before, old = shown(db), load_status(db).format
+    script = """
+import os, sys
+from pathlib import Path
+from arena.storage import database, migration
+fill = migration._FILLS[3]
+migration._FILLS[3] = lambda connection: (fill(connection), os.kill(os.getpid(), 9))
+with database.writing(Path(sys.argv[1])):
+    pass
+"""
+    assert subprocess.run([sys.executable, "-c", script, db]).returncode == -9
+    assert (load_status(db).format, shown(db)) == (old, before)
     with writing(db):
         pass
-    assert load_status(db).format == 2
-    for name, table in tables(db).items():
-        pd.testing.assert_frame_equal(table, before[name])
+    assert (load_status(db).format, shown(db)) == (3, before)
 
 
 def test_a_duckdb_file_without_tables_holds_no_run(tmp_path):
