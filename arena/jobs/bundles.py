@@ -1,4 +1,4 @@
-"""Bundles: an arena as one zip file that others can import.
+"""Bundles: a board as one zip file that others can import.
 
     arena.json          the format, and the size and hash of every other member
     tables/NAME.parquet the database's tables
@@ -27,14 +27,18 @@ from arena.core.media import MAX_FILE_BYTES, read_file
 from arena.core.media_files import FileIndex
 from arena.formats.cells import MEDIA_SUFFIXES
 from arena.formats.writing import drafting, replacing
-from arena.storage import schema
-from arena.storage.merge import TABLES
-from arena.storage.sharing import unload_shared
+from arena.storage.merge import upgrade
+from arena.storage.schema import LATEST
+from arena.storage.sharing import BUNDLED, unload_shared
 
 _INDEX = "arena.json"
 _MAX_INDEX_BYTES = 256 << 20
 _MEDIA = re.compile(rf"media/[0-9a-f]{{32}}({'|'.join(map(re.escape, sorted(MEDIA_SUFFIXES)))})?")
-_TABLES = {f"tables/{table}.parquet" for table in TABLES if table not in ("files", "artifacts")}
+# The tables of a bundle, by its format.
+_TABLES = {
+    2: ("judges", "verdicts", "failures", "human_votes", "runs", "prompts", "outputs", "matches"),
+    3: BUNDLED,
+}
 # What zipfile, JSON and Parquet raise for a file that is not what it claims to be.
 _DAMAGE = (
     BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, TypeError, ValueError,
@@ -42,11 +46,11 @@ _DAMAGE = (
 )  # fmt: skip
 
 
-def write_bundle(db: Path, out: Path, judge: str | None) -> tuple[int, tuple[str, ...]]:
+def write_bundle(db: Path, out: Path, judge: str | None, board: str | None = None) -> tuple[int, tuple[str, ...]]:
     """Returns the number of verdicts, and notes."""
     members, lost = {}, []
     with tempfile.TemporaryDirectory() as folder:
-        shared = unload_shared(db, Path(folder), judge)
+        shared = unload_shared(db, Path(folder), board, judge)
         with replacing(out) as draft, ZipFile(draft, "w") as bundle:
 
             def add(name: str, data: bytes) -> None:
@@ -60,9 +64,9 @@ def write_bundle(db: Path, out: Path, judge: str | None) -> tuple[int, tuple[str
                     add(*found)
                 else:
                     lost.append(paths[0] if paths else "an image that was given in memory")
-            index = {"format": schema.latest(), "judges": shared.judges, "members": members}
+            index = {"format": LATEST, "judges": shared.judges, "members": members}
             bundle.writestr(_INDEX, json.dumps(index, indent=1))
-    notes = [f"It holds the rankings of: {listed(shared.judges)}."] * (len(shared.judges) > 1)
+    notes = [f"It holds {shared.edition}, as ranked by {listed(shared.judges)}."]
     if lost:
         notes.append(
             f"{len(lost):,} images or videos are gone or changed, and are left out: "
@@ -111,19 +115,23 @@ def _unchanged(digest: str, paths: list[str]) -> tuple[str, bytes] | None:
 def _unpack(path: Path, tables: Path, media: Path, added: list[Path]) -> None:
     files = FileIndex()
     with ZipFile(path) as bundle:
-        for name, (size, digest) in _members(bundle, path, media).items():
+        written_in, members = _members(bundle, path, media)
+        for name, (size, digest) in members.items():
+            is_table = name.startswith("tables/")
             with bundle.open(name) as member:
                 data = member.read(size + 1)
-            target = (tables if name in _TABLES else media) / name.partition("/")[2]
-            named = name in _TABLES or target.name.startswith(digest)
+            target = (tables if is_table else media) / name.partition("/")[2]
+            named = is_table or target.name.startswith(digest)
             if len(data) != size or digest_bytes(data) != digest or not named:
                 raise _refused(path, f"{name} does not have its stated size and hash")
-            if name not in _TABLES and not target.exists():
+            if not is_table and not target.exists():
                 added.append(target)
             with drafting(target) as draft:
                 draft.write_bytes(data)
-            if name not in _TABLES:
+            if not is_table:
                 files.media(target)
+    if written_in < LATEST:
+        upgrade(path, tables, written_in)
     _check_hashes(path, tables)
     rows = [
         {"path": file, "stamp": stamp}
@@ -134,8 +142,8 @@ def _unpack(path: Path, tables: Path, media: Path, added: list[Path]) -> None:
         pq.write_table(pa.Table.from_pylist(rows), tables / "files.parquet")
 
 
-def _members(bundle: ZipFile, path: Path, media: Path) -> dict[str, tuple[int, str]]:
-    """The size and hash of each member, once all names and sizes are known to be acceptable."""
+def _members(bundle: ZipFile, path: Path, media: Path) -> tuple[int, dict[str, tuple[int, str]]]:
+    """The format, and each member's size and hash, once all are known to be acceptable."""
     sizes = {item.filename: item.file_size for item in bundle.infolist() if not item.is_dir()}
     if sizes.pop(_INDEX, _MAX_INDEX_BYTES) >= _MAX_INDEX_BYTES:
         raise InputError(
@@ -145,11 +153,12 @@ def _members(bundle: ZipFile, path: Path, media: Path) -> dict[str, tuple[int, s
     if any(item.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for item in bundle.infolist()):
         raise _refused(path, "it is compressed in a way that sets no bound on memory")
     index = json.loads(bundle.read(_INDEX))
-    if index["format"] > schema.latest():
+    if index["format"] > LATEST:
         raise InputError(f"{path} is from a newer arena. Upgrade arena.")
     members = {name: (int(of["size"]), str(of["hash"])) for name, of in index["members"].items()}
-    for name in sorted({*sizes, *members, *_TABLES}):
-        if name not in _TABLES and not _MEDIA.fullmatch(name):
+    tables = {f"tables/{table}.parquet" for table in _TABLES[index["format"]]}
+    for name in sorted({*sizes, *members, *tables}):
+        if name not in tables and not _MEDIA.fullmatch(name):
             raise _refused(path, f"{name!r} does not belong in a bundle")
         if name not in members or sizes.get(name) != members[name][0]:
             raise _refused(path, f"{name} is missing, or does not have its stated size")
@@ -159,7 +168,7 @@ def _members(bundle: ZipFile, path: Path, media: Path) -> dict[str, tuple[int, s
         raise InputError(
             f"{path} needs {total:,} bytes in {media}. Make room, or give another --db."
         )
-    return members
+    return index["format"], members
 
 
 def _check_hashes(path: Path, tables: Path) -> None:
@@ -168,9 +177,10 @@ def _check_hashes(path: Path, tables: Path) -> None:
         with pq.ParquetFile(tables / f"{table}.parquet") as file:
             for batch in file.iter_batches(1000, columns=["prompt_id", column, "parts"]):
                 for row in batch.to_pylist():
-                    parts = json.loads(row["parts"])
+                    parts = json.loads(row["parts"] or "[]")
                     named = [p if isinstance(p, str) else [p["digest"]] for p in parts]
-                    if digest_json(named) != row[column]:
+                    # A damaged output has no parts, nor has a prompt that format 2 lost.
+                    if parts and digest_json(named) != row[column]:
                         raise _refused(path, f"the {table} of {row['prompt_id']} were altered")
 
 

@@ -3,17 +3,23 @@
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 from zipfile import is_zipfile
 
+from arena.core.checks import KINDS
 from arena.core.errors import InputError
 from arena.jobs.bundles import unpacked
-from arena.storage.battles import arenas, load_evidence
-from arena.storage.database import exists, reading, sole_run
+from arena.jobs.checks import check_outputs
+from arena.storage.battles import load_evidence
+from arena.storage.boards import Edition
+from arena.storage.catalogue import load_boards, load_rankings
+from arena.storage.database import exists, sole_run
+from arena.storage.files import load_file_index, load_stored_dataset
+from arena.storage.findings import save_findings
 from arena.storage.locks import is_database
 from arena.storage.merge import Added, Imported, merge, unload
 
@@ -22,12 +28,15 @@ _FOLDER_IMPORTER = "arena.suites.genarena.importing:import_genarena"
 
 @dataclass(frozen=True)
 class Import:
-    """What an import did, for each judge."""
+    """What an import did for each board and judge, and the votes that it added and withdrew."""
 
     imported: tuple[Imported, ...]
+    new_votes: int = 0
+    withdrawn_votes: int = 0
 
     def to_dict(self) -> dict[str, Any]:
-        return {"imported": [asdict(one) | {"notes": list(one.notes)} for one in self.imported]}
+        imported = [asdict(one) | {"notes": list(one.notes)} for one in self.imported]
+        return asdict(self) | {"imported": imported}
 
 
 def import_(
@@ -35,19 +44,23 @@ def import_(
     *,
     db: str | PathLike[str] = "arena.duckdb",
     prompts: str | PathLike[str] | None = None,
+    board: str | None = None,
 ) -> Import:
     """Add other databases, bundles or a GenArena folder to `db`, as `arena import` does.
 
     Databases and bundles are added all or not at all, and are not changed. Importing again adds
-    only what is new. `prompts` is GenArena's data folder.
+    only what is new. `prompts` is GenArena's data folder. `board` names the board that receives;
+    by default that is the one with the same past, or else a new one.
     """
     sources = [Path(path) for path in ([source] if isinstance(source, str | PathLike) else source)]
     db, prompts = Path(db), None if prompts is None else Path(prompts)
+    if board is not None and (not board.strip() or ":" in board):
+        raise InputError(f"--board is {board!r}. Give a name, with no colon or edition.")
     for path in (*sources, prompts):
         if path and not path.exists():
             raise InputError(f"There is no file or folder {path}. Check the path.")
     if len(sources) == 1 and sources[0].is_dir():
-        return Import(tuple(resolve_name(_FOLDER_IMPORTER)(sources[0], db, prompts)))
+        return Import(tuple(resolve_name(_FOLDER_IMPORTER)(sources[0], db, prompts, board)))
     if prompts or not sources or any(map(Path.is_dir, sources)):
         raise InputError("Name databases and bundles, or one GenArena folder with its --prompts.")
     for path in sources:
@@ -61,13 +74,18 @@ def import_(
                 "need no import: `arena leaderboard FILE` reads them."
             )
     with sole_run(db):
-        added = _merge_files(sources, db)
-    with reading(db) as connection:
-        ranked = {arena.fingerprint for arena in arenas(connection)}
-    return Import(tuple(_summary(db, judge, new, judge in ranked) for judge, new in added.items()))
+        before = {edition.board: edition for edition in load_boards(db)}
+        added = _merge_files(sources, db, board)
+        for edition in load_boards(db):
+            if edition.number > 1 and edition != before.get(edition.board):
+                _check_again(db, edition)
+    ranked = {judge for _, judge in added.matches}
+    places = [*added.matches, *((None, judge) for judge in added.judges if judge not in ranked)]
+    imported = tuple(_summary(db, added, *place) for place in places)
+    return Import(imported, added.votes, added.withdrawn)
 
 
-def _merge_files(sources: Sequence[Path], db: Path) -> dict[str, Added]:
+def _merge_files(sources: Sequence[Path], db: Path, board: str | None) -> Added:
     existed = exists(db)
     try:
         with ExitStack() as stack:
@@ -79,7 +97,7 @@ def _merge_files(sources: Sequence[Path], db: Path) -> dict[str, Added]:
                     unload(path, folder)
                 else:
                     stack.enter_context(unpacked(path, folder, Path(f"{db.absolute()}.files")))
-            return merge(folders, db)
+            return merge(folders, db, board)
     except BaseException:
         if not existed:
             for made in (db, Path(f"{db}.wal")):
@@ -87,19 +105,32 @@ def _merge_files(sources: Sequence[Path], db: Path) -> dict[str, Added]:
         raise
 
 
-def _summary(db: Path, judge: str, added: Added, ranked: bool) -> Imported:
-    models = battles = failed = 0
+def _check_again(db: Path, edition: Edition) -> None:
+    """A model of one side may equal one of the other, which neither could know."""
+    dataset = load_stored_dataset(db, edition, load_file_index(db))
+    save_findings(db, check_outputs(dataset, db), edition=edition, kinds=KINDS)
+
+
+def _summary(db: Path, added: Added, board: str | None, judge: str) -> Imported:
     notes = []
-    if ranked:
-        evidence = load_evidence(db, judge=judge)
-        assert evidence.outputs is not None and evidence.battles is not None
-        models, battles = evidence.outputs["model"].nunique(), len(evidence.battles)
-        failed = evidence.failed
-    if added.differing:
+    if differing := added.differing.pop(judge, 0):
         notes.append(
-            f"{added.differing:,} calls were answered differently in the two databases. The "
-            "earlier verdict is kept."
+            f"{differing:,} calls were answered differently in the two databases. The earlier "
+            "verdict is kept."
         )
-    return Imported(
-        added.name, models, battles, failed, added.matches, tuple(notes), added.verdicts
+    # Popped, so that a judge of several boards has its verdicts counted once.
+    done = Imported(added.judges[judge], notes=tuple(notes), new_verdicts=added.verdicts.pop(judge, 0))
+    if board is None:
+        return done
+    edition = next(each.edition for each in load_rankings(db, board) if each.fingerprint == judge)
+    evidence = load_evidence(db, board=edition.label, judge=judge)
+    assert evidence.battles is not None
+    return replace(
+        done,
+        models=len(edition.models),
+        battles=len(evidence.battles),
+        failed=evidence.failed,
+        new=added.matches[board, judge],
+        board=board,
+        edition=edition.number,
     )

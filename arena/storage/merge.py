@@ -1,25 +1,23 @@
 """One database's contents added to another's, by way of a folder with a Parquet file per table.
 
-A merge is a union, so it can be repeated and its order does not matter.
+Evidence and content go by hashes, so they merge as a union: it can be repeated, and its order does
+not matter. `board_merge.py` has the rules for what goes by names.
 """
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
 
 from arena.core.errors import InputError, listed
-from arena.storage.database import Connection, reading, writing
-
-TABLES = (
-    "judges", "verdicts", "failures", "human_votes", "artifacts", "runs", "prompts", "outputs",
-    "matches", "files",
-)  # fmt: skip
+from arena.storage.board_merge import ARRIVING, BOARD_TABLES, receive_boards
+from arena.storage.database import reading, writing
+from arena.storage.migration import migrate
+from arena.storage.sql import Connection
 
 _CALL = "judge, prompt, first, second, vote"
-_NAME = "judge, prompt_id, model, sample"
-_OUTPUT = f"{_NAME}, prompt, key"
 # What makes two rows of a table the same row.
 _KEYS = {
     "judges": "judge",
@@ -27,38 +25,60 @@ _KEYS = {
     "failures": f"{_CALL}, created",
     "human_votes": "id, undone",
     "artifacts": "maker, key",
-    "prompts": "judge, prompt_id",
-    "outputs": _OUTPUT,
-    "matches": "judge, prompt_id, a, b, sample_a, sample_b, prompt, a_key, b_key",
+    "prompts": "version, prompt_id",
+    "outputs": "version, prompt_id, sample",
+    "keys": "roster, prompt_id, model, sample",
+    "planted": "judge, audited, fault",
+    "studies": "study",
+    "tasks": "study, task, rater",
     "files": "path",
 }
-_JSON = {"judges": "settings", "runs": "settings", "prompts": "columns"}
+TABLES = (*_KEYS, *BOARD_TABLES, "matches")
+_JSON = {
+    "judges": ("settings",),
+    "runs": ("settings", "stop"),
+    "prompts": ("columns",),
+    "editions": ("criteria",),
+    "findings": ("outputs", "details"),
+}
+_STANDING_VOTES = "SELECT id FROM human_votes EXCEPT SELECT id FROM human_votes WHERE undone"
+_DAMAGE = (duckdb.DataError, duckdb.IntegrityError, duckdb.ProgrammingError)
 
 
 @dataclass(frozen=True)
 class Imported:
-    """One judge's ranking after an import. `failed` matches have no battle.
+    """One judge's ranking of a board after an import. `failed` matches have no battle.
 
-    `new` counts the matches, and `new_verdicts` the verdicts, that the database did not have.
+    `new` counts the matches that the board lacked, and `new_verdicts` the verdicts that the
+    database did. A judge that only audited, or sat on a panel, has no board.
     """
 
     judge: str
-    models: int
-    battles: int
-    failed: int
-    new: int
-    notes: tuple[str, ...]
+    models: int = 0
+    battles: int = 0
+    failed: int = 0
+    new: int = 0
+    notes: tuple[str, ...] = ()
     new_verdicts: int = 0
+    board: str | None = None
+    edition: int | None = None
 
 
 @dataclass
 class Added:
-    """The new rows of one judge. `differing` verdicts were in both databases, but unequal."""
+    """What a merge brought. Judges go by their fingerprints.
 
-    name: str
-    matches: int = 0
-    verdicts: int = 0
-    differing: int = 0
+    judges: the name of each that the sources have.
+    matches: by board and judge, for every ranking in the sources.
+    differing: the calls that both databases had, with unequal answers.
+    """
+
+    judges: dict[str, str] = field(default_factory=dict)
+    matches: Counter[tuple[str, str]] = field(default_factory=Counter)
+    verdicts: Counter[str] = field(default_factory=Counter)
+    differing: Counter[str] = field(default_factory=Counter)
+    votes: int = 0
+    withdrawn: int = 0
 
 
 def unload(source: Path, folder: Path) -> None:
@@ -78,29 +98,52 @@ def unload(source: Path, folder: Path) -> None:
                 f"{source} defines SQL of its own: {listed(foreign)}. Drop that first."
             )
         try:
-            for table in TABLES:
-                write_rows(connection, f"FROM {table}", folder, table)
+            write_tables(connection, folder, {table: table for table in TABLES})
         except duckdb.CatalogException as error:
             raise _damaged(source, error) from None
 
 
-def write_rows(connection: Connection, query: str, folder: Path, table: str) -> None:
-    path = str(folder / f"{table}.parquet")
-    connection.execute(f"COPY ({query}) TO ? (FORMAT parquet, COMPRESSION zstd)", [path])
+def upgrade(source: Path, folder: Path, written_in: int) -> None:
+    """Bring the tables of an older bundle to today's format, as its database would be brought."""
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        try:
+            migrate(connection, source, to=written_in)
+            for path in folder.iterdir():
+                connection.execute(
+                    f"INSERT INTO {path.stem} BY NAME FROM read_parquet(?)", [str(path)]
+                )
+            # Boards are named after their runs' source, which a bundle hides.
+            connection.execute("UPDATE runs SET source = ?", [source.stem])
+            migrate(connection, source)
+        except _DAMAGE as error:
+            raise _damaged(source, error) from None
+        write_tables(connection, folder, {table: table for table in TABLES})
 
 
-def merge(folders: Mapping[Path, Path], db: Path) -> dict[str, Added]:
-    """Add each source's folder of tables to `db`, all or none. Counts by fingerprint."""
-    added: dict[str, Added] = {}
+def write_tables(connection: Connection, folder: Path, tables: Mapping[str, str]) -> None:
+    """`tables` says, for each file's name, which table holds its rows."""
+    for name, table in tables.items():
+        path = str(folder / f"{name}.parquet")
+        connection.execute(f"COPY {table} TO ? (FORMAT parquet, COMPRESSION zstd)", [path])
+
+
+def merge(folders: Mapping[Path, Path], db: Path, board: str | None) -> Added:
+    """Add each source's folder of tables to `db`, all or none. `board` receives their boards."""
+    added = Added()
     with writing(db) as connection:
+        connection.execute(f"CREATE TEMP TABLE votes_before AS {_STANDING_VOTES}")
         for source, folder in folders.items():
             try:
                 _load(connection, folder)
-                _settle_names(connection, source, db)
-                _merge_runs(connection)
-                _merge_rows(connection, added)
-            except (duckdb.DataError, duckdb.IntegrityError, duckdb.ProgrammingError) as error:
+                _merge_evidence(connection, added)
+                _admit_boards(connection)
+                added.matches.update(receive_boards(connection, source, board))
+            except _DAMAGE as error:
                 raise _damaged(source, error) from None
+        ((added.votes, added.withdrawn),) = connection.execute(
+            f"""SELECT count(*) - count(x.id), count(*) - count(y.id)
+            FROM votes_before x FULL JOIN ({_STANDING_VOTES}) y ON x.id = y.id"""
+        ).fetchall()
     return added
 
 
@@ -112,83 +155,21 @@ def _load(connection: Connection, folder: Path) -> None:
             connection.execute(
                 f"INSERT INTO their_{table} BY NAME FROM read_parquet(?)", [str(path)]
             )
-        if table in _JSON:
-            connection.execute(f"SELECT count(json({_JSON[table]})) FROM their_{table}")
+        for column in _JSON.get(table, ()):
+            connection.execute(f"SELECT count(json({column})) FROM their_{table}")
 
 
-def _settle_names(connection: Connection, source: Path, db: Path) -> None:
-    """Refuse a name that means two things, unless one side has already replaced the other's."""
-    for replaced, side in (("outputs", "their_outputs"), ("their_outputs", "outputs")):
-        connection.execute(
-            f"""UPDATE {replaced} SET present = false WHERE rowid IN (
-                SELECT old.rowid FROM {replaced} old
-                SEMI JOIN (FROM {side} WHERE NOT present) USING ({_OUTPUT})
-                SEMI JOIN (FROM {side} WHERE present) USING ({_NAME}) WHERE old.present)"""
-        )
-    clashes = connection.execute(
-        f"""SELECT 'the prompt ' || prompt_id FROM prompts x JOIN their_prompts y
-            USING (judge, prompt_id) WHERE x.prompt != y.prompt
-        UNION ALL
-        SELECT 'the output of ' || model || ' for ' || prompt_id FROM outputs x JOIN their_outputs y
-            USING ({_NAME}) WHERE x.present AND y.present AND x.key != y.key
-        LIMIT 3"""
-    ).fetchall()
-    if clashes:
-        raise InputError(
-            f"{source} and {db} give one name to different content: "
-            f"{listed([name for (name,) in clashes])}. Nothing was imported. Rename the model on "
-            "one side and run it again, which makes no call, or import into another --db."
-        )
-
-
-def _merge_runs(connection: Connection) -> None:
-    """Number all runs by their start, so that the latest is the same in any order of imports."""
-    connection.execute(
-        """CREATE OR REPLACE TEMP TABLE numbers AS
-        SELECT *, row_number() OVER (ORDER BY started, judge) AS number
-        FROM (SELECT judge, started FROM runs UNION SELECT judge, started FROM their_runs)"""
-    )
-    for side in ("", "their_"):
-        connection.execute(
-            f"""UPDATE {side}matches m SET run = number FROM {side}runs r
-            JOIN numbers USING (judge, started) WHERE m.run = r.run AND r.run != number"""
-        )
-        connection.execute(
-            f"""UPDATE {side}runs r SET run = number FROM numbers n
-            WHERE r.judge = n.judge AND r.started = n.started"""
-        )
-    # A run that was still going at an earlier import may have ended since.
-    connection.execute(
-        """DELETE FROM runs WHERE finished IS NULL
-        AND run IN (SELECT run FROM their_runs WHERE finished IS NOT NULL)"""
-    )
-    connection.execute("INSERT INTO runs BY NAME FROM their_runs ANTI JOIN runs USING (run)")
-
-
-def _merge_rows(connection: Connection, added: dict[str, Added]) -> None:
-    for judge, name in connection.execute("SELECT judge, name FROM their_judges").fetchall():
-        added.setdefault(judge, Added(name))
+def _merge_evidence(connection: Connection, added: Added) -> None:
+    added.judges.update(connection.execute("SELECT judge, name FROM their_judges").fetchall())
     both = f"FROM verdicts x JOIN their_verdicts y USING ({_CALL}) WHERE x.log_odds != y.log_odds"
-    counted = {
-        "differing": both,
-        "matches": f"FROM their_matches ANTI JOIN matches USING ({_KEYS['matches']})",
-        "verdicts": f"FROM their_verdicts ANTI JOIN verdicts USING ({_CALL})",
-    }
-    for field, rows in counted.items():
-        for judge, count in connection.execute(
-            f"SELECT judge, count(*) {rows} GROUP BY 1"
-        ).fetchall():
-            if judge in added:
-                setattr(added[judge], field, getattr(added[judge], field) + count)
+    new = f"FROM their_verdicts ANTI JOIN verdicts USING ({_CALL})"
+    for counts, rows in ((added.differing, both), (added.verdicts, new)):
+        found = connection.execute(f"SELECT judge, count(*) {rows} GROUP BY 1").fetchall()
+        counts.update(dict(found))
     # Of two answers to one call, the earlier stands, whichever database it was in.
     connection.execute(
         f"""DELETE FROM verdicts WHERE rowid IN (
             SELECT x.rowid {both} AND (y.created, y.log_odds) < (x.created, x.log_odds))"""
-    )
-    same = " AND ".join(f"x.{name} = y.{name}" for name in _OUTPUT.split(", "))
-    connection.execute(
-        f"""UPDATE outputs x SET present = x.present OR y.present,
-        settled = greatest(x.settled, y.settled) FROM their_outputs y WHERE {same}"""
     )
     for table, key in _KEYS.items():
         connection.execute(
@@ -196,6 +177,24 @@ def _merge_rows(connection: Connection, added: dict[str, Added]) -> None:
                 SELECT min(y.rowid) FROM their_{table} y ANTI JOIN {table} USING ({key})
                 GROUP BY {key}) ORDER BY rowid"""
         )
+
+
+def _admit_boards(connection: Connection) -> None:
+    """Add their boards as they are, under names and run numbers that ours cannot have."""
+    ((last,),) = connection.execute("SELECT ifnull(max(run), 0) FROM runs").fetchall()
+    for table in ("runs", "matches"):
+        connection.execute(f"UPDATE their_{table} SET run = run + ?", [last])
+    for table in BOARD_TABLES:
+        connection.execute(
+            f"INSERT INTO {table} SELECT * REPLACE (? || board AS board) FROM their_{table}",
+            [ARRIVING],
+        )
+    connection.execute("INSERT INTO matches FROM their_matches SEMI JOIN their_runs USING (run)")
+    # What is known of a judge on any board: the later finding of a kind stands.
+    connection.execute(
+        """DELETE FROM findings WHERE rowid IN (SELECT rowid FROM findings WHERE board IS NULL
+        QUALIFY row_number() OVER (PARTITION BY judge, kind, model ORDER BY created DESC) > 1)"""
+    )
 
 
 def _damaged(source: Path, error: Exception) -> InputError:

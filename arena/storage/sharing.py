@@ -3,15 +3,19 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from arena.storage.battles import arenas, choose_arena
-from arena.storage.database import Connection, reading, register_rows
-from arena.storage.merge import write_rows
+from arena.core.secrets import without_secrets
+from arena.core.signatures import SIGNATURES
+from arena.storage.board_merge import HISTORY
+from arena.storage.boards import Ranking, find_ranking, rankings, show_ranking
+from arena.storage.database import reading
+from arena.storage.merge import write_tables
+from arena.storage.sql import Connection, register_rows
 
 _ADDRESS = re.compile(r"\b[a-z][a-z0-9+.-]{1,15}://[^\s\"'<>]+")
 # The folders of a path that starts at a root, a drive, a share or a home. Its last name stays.
@@ -19,75 +23,114 @@ _FOLDERS = re.compile(
     r"(?<![\w./<}\\-])(?:[A-Za-z]:|~|\.\.|\\|(?=/))(?:[/\\][^\s/\\\"'][^/\\\"'\n,;:]*)+[/\\]"
 )
 
+# `chosen` has each packed judge, the edition of its ranking, and that edition's number in the bundle.
 _PACKED = {
-    "outputs": "FROM outputs WHERE present AND judge IN (FROM chosen)",
-    "prompts": "FROM prompts WHERE judge IN (FROM chosen)",
-    "runs": "SELECT * REPLACE ('a bundle' AS source) FROM runs WHERE judge IN (FROM chosen)",
-    "matches": """FROM matches m
-        SEMI JOIN packed_outputs x ON (x.judge, x.prompt_id, x.model, x.key)
-            = (m.judge, m.prompt_id, a, a_key)
-        SEMI JOIN packed_outputs y ON (y.judge, y.prompt_id, y.model, y.key)
-            = (m.judge, m.prompt_id, b, b_key)""",
+    "editions": """SELECT * EXCLUDE (number) REPLACE (number AS edition, 'a bundle' AS origin)
+        FROM editions JOIN (SELECT DISTINCT board, edition, number FROM chosen)
+        USING (board, edition)""",
+    # Of the past, only the hashes travel, and only under names that are still on the board.
+    "members": f"""WITH present AS (
+            SELECT DISTINCT board, number AS edition, model, version
+            FROM members JOIN chosen USING (board, edition))
+        FROM present UNION SELECT board, 0, model, version FROM ({HISTORY})
+        WHERE board IN (SELECT board FROM chosen) AND edition <= (SELECT max(edition) FROM chosen)
+        AND (model = '' OR model IN (SELECT model FROM present))""",
+    "prompts": "FROM prompts WHERE version IN (SELECT prompts FROM packed_editions)",
+    "outputs": """FROM outputs
+        WHERE version IN (SELECT version FROM packed_members WHERE edition > 0)""",
+    "runs": """SELECT runs.* REPLACE (number AS edition, 'a bundle' AS source)
+        FROM runs JOIN chosen USING (board, judge) WHERE runs.edition <= chosen.edition""",
+    "keys": "FROM keys WHERE roster IN (SELECT roster FROM chosen) AND model IN (SELECT model FROM packed_members)",
+    "settled": """FROM settled
+        SEMI JOIN all_live USING (board, judge, prompt_id, model, sample, prompt, key)""",
+    "matches": "FROM all_standing",
+    "findings": """SELECT * EXCLUDE (number) REPLACE (number AS edition) FROM findings
+        LEFT JOIN (SELECT DISTINCT board, edition, number FROM chosen) USING (board, edition)
+        WHERE (board IS NULL OR number IS NOT NULL)
+        AND (judge IS NULL OR judge IN (SELECT judge FROM chosen))""",
     # A judge without a run may be a panel's member, whose verdicts a newcomer's matches reuse.
     **{
         table: f"""FROM {table} WHERE prompt IN (SELECT prompt FROM packed_prompts)
-        AND (judge IN (FROM chosen) OR judge NOT IN (SELECT judge FROM runs))
-        AND first IN (FROM packed_keys) AND (second = '' OR second IN (FROM packed_keys))"""
+        AND (judge IN (SELECT judge FROM chosen) OR judge NOT IN (SELECT judge FROM runs))
+        AND first IN (FROM all_keys) AND (second = '' OR second IN (FROM all_keys))"""
         for table in ("verdicts", "failures")
     },
-    "judges": "FROM judges WHERE judge IN (FROM chosen UNION SELECT judge FROM packed_verdicts)",
+    "judges": """FROM judges
+        WHERE judge IN (SELECT judge FROM chosen UNION SELECT judge FROM packed_verdicts)""",
     # A voter's new name is made from the random id of their first vote, so it hides the old one.
     "human_votes": """SELECT * EXCLUDE (cast_at) FROM (
         SELECT rowid AS cast_at, * REPLACE (
             'voter-' || md5(first(id) OVER (PARTITION BY voter ORDER BY created, id))[:6] AS voter)
         FROM human_votes) WHERE prompt IN (SELECT prompt FROM packed_prompts)
-        AND a_digest IN (FROM packed_keys) AND b_digest IN (FROM packed_keys) ORDER BY cast_at""",
+        AND a_digest IN (SELECT digest FROM packed_outputs)
+        AND b_digest IN (SELECT digest FROM packed_outputs) ORDER BY cast_at""",
+    "artifacts": f"FROM artifacts WHERE maker = '{SIGNATURES}' AND key IN (FROM media)",
 }
+BUNDLED = tuple(_PACKED)
+_MEDIA = """
+CREATE TEMP TABLE media AS SELECT DISTINCT unnest(parts->>'$[*].digest') AS digest
+FROM (SELECT parts FROM packed_outputs UNION SELECT parts FROM packed_prompts)
+"""
 
 
 @dataclass(frozen=True)
 class Shared:
-    """The judges that were packed, their verdicts, and where each image or video may lie."""
+    """The edition and the judges that were packed, and where each image or video may lie."""
 
+    edition: str
     judges: list[str]
     verdicts: int
     media: dict[str, list[str]]
 
 
-def unload_shared(db: Path, folder: Path, judge: str | None) -> Shared:
-    """Write the tables of one judge's arena with its criteria, or of all, as `merge` reads them."""
+def unload_shared(db: Path, folder: Path, board: str | None, judge: str | None) -> Shared:
+    """Write a board's rankings, or one with its criteria, as the tables that `merge` reads."""
     with reading(db) as connection:
-        found = arenas(connection)
-        arena = choose_arena(found, judge, db)
-        wanted = {arena.fingerprint, *arena.criteria.values()}
-        found = [other for other in found if judge is None or other.fingerprint in wanted]
-        connection.execute(
-            "CREATE TEMP TABLE chosen AS SELECT unnest(?::TEXT[]) AS judge",
-            [[other.fingerprint for other in found]],
-        )
+        leading = find_ranking(connection, db, board, judge)
+        wanted = {leading.fingerprint, *leading.criteria.values()}
+        found = rankings(connection, leading.edition.label)
+        found = [each for each in found if judge is None or each.fingerprint in wanted]
+        _choose(connection, found)
         for table, query in _PACKED.items():
             connection.execute(f"CREATE TEMP TABLE packed_{table} AS {query}")
             if table == "outputs":
-                connection.execute(
-                    """CREATE TEMP TABLE packed_keys AS
-                    SELECT key FROM packed_outputs UNION SELECT digest FROM packed_outputs"""
-                )
+                connection.execute(_MEDIA)
         _remove_places(connection)
-        for table in _PACKED:
-            write_rows(connection, f"FROM packed_{table}", folder, table)
-        parts = connection.execute(
-            "SELECT parts FROM packed_outputs UNION SELECT parts FROM packed_prompts"
+        # With `--judge`, the edition's own judge may have stayed behind.
+        connection.execute(
+            "UPDATE packed_editions SET judge = ?, criteria = '{}' WHERE judge NOT IN (SELECT judge FROM chosen)",
+            [leading.fingerprint],
+        )
+        write_tables(connection, folder, {table: f"packed_{table}" for table in _PACKED})
+        media = connection.execute(
+            """SELECT digest, ifnull(list(path) FILTER (path IS NOT NULL), [])
+            FROM media LEFT JOIN files USING (digest) GROUP BY digest"""
         ).fetchall()
-        media: dict[str, list[str]] = {d: [] for (text,) in parts for d in media_in(text)}
-        for digest, path in connection.execute("SELECT digest, path FROM files").fetchall():
-            media.get(digest, []).append(path)
         ((verdicts,),) = connection.execute("SELECT count(*) FROM packed_verdicts").fetchall()
-    return Shared([without_places(other.name) for other in found], verdicts, media)
+    names = [without_places(each.name) for each in found]
+    return Shared(leading.edition.label, names, verdicts, dict(media))
 
 
-def media_in(parts: str) -> Iterator[str]:
-    """The hashes of the images and videos among stored parts."""
-    return (part["digest"] for part in json.loads(parts) if not isinstance(part, str))
+def _choose(connection: Connection, found: list[Ranking]) -> None:
+    """Make `chosen`, and gather what these rankings show in `all_live`, `all_standing` and so on."""
+    numbers = sorted({each.edition.number for each in found})
+    rows = [
+        (r.edition.board, r.edition.number, numbers.index(r.edition.number) + 1, r.fingerprint, r.roster)
+        for r in found
+    ]
+    register_rows(connection, "chosen", "board edition number judge roster", rows)
+    connection.execute(
+        """CREATE TEMP TABLE all_live AS SELECT * EXCLUDE (settings), '' AS digest FROM settled LIMIT 0;
+        CREATE TEMP TABLE all_standing AS FROM matches LIMIT 0;
+        CREATE TEMP VIEW all_keys AS SELECT key FROM all_live UNION SELECT digest FROM all_live"""
+    )
+    for ranking in found:
+        show_ranking(connection, ranking)
+        connection.execute(
+            "INSERT INTO all_live SELECT ?, ?, prompt_id, model, sample, prompt, key, digest FROM live",
+            [ranking.edition.board, ranking.fingerprint],
+        )
+        connection.execute("INSERT INTO all_standing FROM standing")
 
 
 def without_places(text: str) -> str:
@@ -109,7 +152,7 @@ def _remove_places(connection: Connection) -> None:
         return json.dumps({name: _in_json(cell, of) for name, of in json.loads(text).items()})
 
     def in_settings(text: str) -> str:
-        settings = json.loads(text)
+        settings = without_secrets(json.loads(text))
         shared = _in_json(without_places, settings)
         if isinstance(settings.get("rubric"), dict):
             shared["rubric"] = _in_json(cell, settings["rubric"])
@@ -120,6 +163,9 @@ def _remove_places(connection: Connection) -> None:
         ("judges", "settings", in_settings),
         ("runs", "stop", in_settings),
         ("runs", "notes", partial(_in_json, without_places)),
+        ("outputs", "cause", without_places),
+        ("findings", "message", without_places),
+        ("findings", "details", in_settings),
         ("failures", "cause", without_places),
         ("failures", "reply", without_places),
         ("prompts", "columns", in_columns),
@@ -143,7 +189,7 @@ def _remove_places(connection: Connection) -> None:
 def _own_folders(connection: Connection) -> tuple[str, ...]:
     """The home folder and the tops of those that outputs were read from, each with its slash."""
     read = connection.execute(
-        "SELECT parse_dirpath(path) FROM files UNION SELECT source FROM runs"
+        "SELECT parse_dirpath(path) FROM files UNION SELECT origin FROM editions"
     ).fetchall()
     folders = [Path.home(), Path.cwd(), *(Path(folder) for (folder,) in read)]
     tops = {Path(*folder.parts[:3]) for folder in folders if folder.is_absolute()}

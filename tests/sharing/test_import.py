@@ -13,13 +13,17 @@ import pandas as pd
 import pytest
 
 import arena
+from arena.core.findings import Finding
 from arena.core.hashing import digest_bytes
 from arena.jobs.export import export
 from arena.jobs.importing import import_
 from arena.storage.artifacts import load_artifacts, save_artifacts
 from arena.storage.battles import load_evidence
+from arena.storage.catalogue import load_boards, load_editions
+from arena.storage.findings import save_findings
+from arena.storage.human_votes import undo_human_vote
 from arena.storage.merge import TABLES
-from tests.fakes import FakeJudge, ratings, write_model
+from tests.fakes import FakeJudge, ratings, write_model, write_outputs
 from tests.sharing.votes import vote
 
 
@@ -50,7 +54,7 @@ def test_merged_shards_are_one_run(run, folder, db, tmp_path, schedule):
     import_(second, db=db)
     assert arena.leaderboard(db).notes != whole.notes
     (done,) = import_(first, db=db).imported
-    assert done.battles == whole.battles
+    assert (done.battles, done.board, done.edition) == (whole.battles, "set", 1)
     assert arena.leaderboard(db).to_dict()["models"] == whole.to_dict()["models"]
     assert arena.leaderboard(db).notes == whole.notes
     again = run(schedule=schedule)
@@ -79,7 +83,7 @@ def test_imports_can_be_repeated_in_any_order_and_change_no_source(run, tmp_path
         notes = [import_(path, db=db).imported[0].notes for path in order]
         assert "answered differently" in notes[1][0]
         merged.append(
-            rows(db, set(TABLES) - {"matches"}) | {"board": ratings(arena.leaderboard(db))}
+            rows(db, set(TABLES) - {"matches", "editions", "settled"}) | {"board": ratings(arena.leaderboard(db))}
         )
     assert merged[0] == merged[1]
     assert len(merged[0]["human_votes"]) == 2 and merged[0]["failures"]
@@ -105,12 +109,160 @@ def test_one_name_for_two_outputs_stops_the_whole_import(run, folder, db, tmp_pa
     write_model(folder, "worst", 250, 8)
     run(db=clashing)
     before = rows(db)
-    with pytest.raises(arena.InputError, match="different content: the output of worst"):
+    with pytest.raises(arena.InputError, match="different content: the model worst"):
         import_([good, clashing], db=db)
     assert rows(db) == before
+    import_(clashing, db=db, board="theirs")
+    assert next(iter(ratings(arena.leaderboard(db, board="theirs")))) == "worst"
+    assert next(iter(ratings(arena.leaderboard(db, board="set")))) == "best"
     replaced = run(db=newer)
     import_(newer, db=db)
-    assert ratings(arena.leaderboard(db)) == pytest.approx(ratings(replaced))
+    assert ratings(arena.leaderboard(db, board="set")) == pytest.approx(ratings(replaced))
+
+
+class Reader(FakeJudge):
+    """Its keys are not the outputs' digests."""
+
+    def annotation(self, prompt, output):
+        return prompt.columns["kind"]
+
+
+def add(db, home, model, brightness, judge=None, **options):
+    write_model(home, model, brightness, 8)
+    return arena.run(
+        home / "outputs" / model, judge=judge or FakeJudge(), db=db, add=True, schedule="ring", **options
+    )
+
+
+def test_an_old_shard_does_not_bring_back_a_removed_model(run, db, tmp_path):
+    first, late = shards(run, tmp_path, 2)
+    import_(first, db=db)
+    arena.run(db=db, board="set", drop="worst")
+    before = load_editions(db)
+    for shard in (late, first):
+        import_(shard, db=db)
+        assert load_editions(db) == before
+        assert set(ratings(arena.leaderboard(db))) == {"best", "good", "fair", "poor"}
+    assert not load_evidence(db).unfinished
+    assert arena.leaderboard(db, board="set:1").battles == 40
+
+
+def test_unrelated_boards_of_one_name_stay_apart(run, db, tmp_path):
+    own = run()
+    other = write_outputs(tmp_path / "elsewhere/set", ("worst", "best"), prompts=8)
+    paths = [tmp_path / f"{number}.duckdb" for number in (1, 2)]
+    for number, path in enumerate(paths, 1):
+        arena.run(other, judge=FakeJudge(), db=path, schedule="ring", shard=f"{number}/2")
+    for path in paths * 2:
+        assert import_(path, db=db).imported[0].board == "set-2"
+    assert {edition.label for edition in load_editions(db)} == {"set:1", "set-2:1"}
+    assert ratings(arena.leaderboard(db, board="set")) == ratings(own)
+    assert list(ratings(arena.leaderboard(db, board="set-2"))) == ["worst", "best"]
+    with pytest.raises(arena.InputError, match="several boards"):
+        import_(db, db=tmp_path / "new.duckdb", board="one")
+
+
+@pytest.mark.parametrize("kind", [FakeJudge, Reader])
+def test_a_second_edition_updates_the_board_and_keeps_the_joiners_model(run, db, tmp_path, kind):
+    joiner, first, second = (tmp_path / name for name in ("joiner.duckdb", "1.zip", "2.zip"))
+    run(kind())
+    export(db, first)
+    import_(first, db=joiner, board="mine")
+    joined = add(joiner, tmp_path / "own", "newcomer", 130, kind())
+    updated = add(db, tmp_path / "owners", "worst", 250, kind())
+    export(db, second)
+
+    def battles_of_newcomer(board):
+        battles = load_evidence(joiner, board=board).battles
+        return {pair for pair in zip(*map(battles.get, ("prompt", "a", "b")), strict=True) if "newcomer" in pair}
+
+    kept = {battle for battle in battles_of_newcomer("mine") if "worst" not in battle}
+    for bundle in (second, first, second):
+        (done,) = import_(bundle, db=joiner).imported
+        assert (done.board, done.edition, done.models, done.failed) == ("mine", 3, 6, 0)
+        assert done.battles == updated.battles + len(kept)
+        assert battles_of_newcomer("mine") == kept
+    assert next(iter(ratings(arena.leaderboard(joiner)))) == "worst"
+    assert ratings(arena.leaderboard(joiner, board="mine:2")) == ratings(joined)
+    export(joiner, tmp_path / "back.zip")
+    assert import_(tmp_path / "back.zip", db=db).imported[0].battles == done.battles
+
+
+def test_an_update_that_the_owner_takes_back_arrives_too(run, folder, db, tmp_path):
+    joiner, original = tmp_path / "joiner.duckdb", tmp_path / "original"
+    shutil.copytree(folder, original)
+    for number, place in enumerate((-1, 0, -1)):
+        shutil.copytree(original, folder, dirs_exist_ok=True)
+        if place == 0:
+            write_model(folder, "worst", 250, 8)
+        run()
+        export(db, tmp_path / f"{number}.zip")
+        import_(tmp_path / f"{number}.zip", db=joiner)
+        assert list(ratings(arena.leaderboard(joiner)))[place] == "worst"
+
+
+def test_new_prompts_and_a_new_judge_arrive(run, folder, db, tmp_path):
+    joiner = tmp_path / "joiner.duckdb"
+    run()
+    import_(db, db=joiner)
+    add(joiner, tmp_path / "own", "newcomer", 130)
+    write_outputs(folder, list(ratings(arena.leaderboard(db))), prompts=10)
+    run(FakeJudge("successor"))
+    import_(db, db=joiner)
+    evidence = load_evidence(joiner)
+    assert (evidence.settings["judge"], len(evidence.prompts)) == ("successor", 10)
+    assert evidence.unfinished  # It has not seen the newcomer.
+    assert evidence.absent[["model", "state"]].to_numpy().tolist() == [["newcomer", "unasked"]] * 2
+
+
+def test_findings_travel_and_follow_their_outputs(run, folder, db, tmp_path):
+    def found(path):
+        findings = arena.leaderboard(path).findings
+        return {(f.kind, f.model) for f in findings if f.kind in ("damaged", "audit")}
+
+    (folder / "outputs/poor/p0.png").write_bytes(b"")
+    judge = FakeJudge()
+    run(judge)
+    about_judge = Finding("audit", None, 1, f"See {tmp_path}/audit.json.", undermines=True)
+    save_findings(db, [about_judge], judge=judge.fingerprint)
+    export(db, tmp_path / "1.zip")
+    import_(tmp_path / "1.zip", db=(joiner := tmp_path / "joiner.duckdb"))
+    assert found(joiner) == {("damaged", "poor"), ("audit", None)}
+    assert len(arena.leaderboard(joiner).findings) == len(arena.leaderboard(db).findings)
+    assert tmp_path.name not in repr(rows(joiner, set(TABLES) - {"files"}))
+    add(joiner, tmp_path / "own", "copy", 250)
+    shutil.copytree(tmp_path / "own/outputs/copy", folder / "outputs/poor", dirs_exist_ok=True)
+    run()
+    export(db, tmp_path / "2.zip")
+    import_(tmp_path / "2.zip", db=joiner)
+    assert found(joiner) == {("audit", None)}
+    assert "identical" in {finding.kind for finding in arena.leaderboard(joiner).findings}
+
+
+def test_a_bundle_holds_one_edition_of_one_board(run, folder, db, tmp_path):
+    first = run()
+    add(db, tmp_path / "own", "secret", 250)
+    arena.run(db=db, board="set", drop="secret")
+    add(db, tmp_path / "own", "later", 250)
+    other = write_outputs(tmp_path / "private", ("hidden", "unseen"))
+    arena.run(other, judge=FakeJudge(), db=db, schedule="ring")
+    for edition in ("set:1", "set:3"):
+        theirs = tmp_path / f"{edition[-1]}.duckdb"
+        export(db, theirs.with_suffix(".zip"), board=edition)
+        import_(theirs.with_suffix(".zip"), db=theirs)
+        assert [each.label for each in load_boards(theirs)] == ["set:1"]
+        assert ratings(arena.leaderboard(theirs)) == ratings(first)
+        stored = repr(rows(theirs, set(TABLES) - {"files"}))
+        assert not any(name in stored for name in ("secret", "later", "hidden"))
+
+
+def test_an_import_counts_votes(run, db, tmp_path, command):
+    run()
+    shutil.copy(db, copy := tmp_path / "copy.duckdb")
+    vote(copy, "ann"), vote(copy, "bo")
+    assert import_(copy, db=db).new_votes == 2
+    undo_human_vote(copy, rows(copy, ["human_votes"])["human_votes"][0][0])
+    assert "0 votes new, and 1 withdrawn" in command("import", copy, "--db", db).stdout
 
 
 def test_other_files_are_refused_and_leave_no_database(run, db, tmp_path):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import arena
-from arena.storage.boards import load_boards, load_rankings
+from arena.storage.catalogue import load_boards, load_rankings
 from arena.storage.database import reading
 from tests.fakes import FakeJudge, ratings, write_model
 
@@ -48,12 +48,13 @@ def test_every_ranking_arrives(old, db, name):
         assert ratings(now) == pytest.approx(then["ratings"])
         assert then["criteria"].items() <= {(n, c.battles) for n, c in now.criteria.items()}
     again = arena.import_(old / name, db=db)
-    assert not any(each.new or each.new_verdicts or each.new_votes for each in again.imported)
+    assert not any(each.new or each.new_verdicts for each in again.imported)
+    assert again.new_votes == 0
     assert (load_boards(db), (old / name).read_bytes()) == (boards, before)
 
 
 def test_a_bundles_votes_and_pictures_arrive(old, db, tmp_path):
-    (done,) = arena.import_(old / "owner.zip", db=db).imported
+    done = arena.import_(old / "owner.zip", db=db)
     with reading(db) as connection:
         ((pictures,),) = connection.execute("SELECT count(*) FROM files").fetchall()
     assert (done.new_votes, pictures) == (1, 40)

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
 from arena.core.content import Dataset, Output, Prompt
@@ -14,11 +15,18 @@ from arena.formats.prompts import FaultsError
 from arena.judges.interface import BaseJudge
 from arena.judges.vlm.replies import read_text
 from arena.matchmaking.interface import Stop
-from arena.storage.database import sole_run
-from arena.storage.files import file_index
+from arena.core.hashing import digest_json
+from arena.jobs.checks import check_outputs
+from arena.jobs.run_board import added_to
+from arena.storage.board_merge import free_name
+from arena.storage.catalogue import load_boards, load_editions
+from arena.storage.database import sole_run, writing
+from arena.storage.files import file_index, load_stored_dataset
+from arena.storage.findings import store_findings
+from arena.storage.versions import store_edition
 from arena.storage.ledger import PlayedMatch, StoredLedger
 from arena.storage.merge import Imported
-from arena.storage.runs import Roster, finish_run, start_run
+from arena.storage.runs import Roster, Run, finish_run, start_run
 from arena.suites.genarena import layout
 from arena.suites.genarena.logs import Call, LoggedBattle, LoggedJudge, LoggedMatch, read_logs
 
@@ -39,8 +47,8 @@ class _PastJudge(BaseJudge):
         return f"{prompt.id} {output.model}"
 
 
-def import_genarena(source: Path, db: Path, prompts: Path | None = None) -> list[Imported]:
-    """Import every subset under `source`. Each subset and judge gets a ranking of its own."""
+def import_genarena(source: Path, db: Path, prompts: Path | None = None, board: str | None = None) -> list[Imported]:
+    """Import every subset under `source`. Each subset and judge gets a board of its own."""
     found = {subset: read_logs(subset) for subset in layout.subsets(source)}
     found = {subset: logs for subset, logs in found.items() if logs.battles}
     if not found:
@@ -54,6 +62,11 @@ def import_genarena(source: Path, db: Path, prompts: Path | None = None) -> list
             f"--prompts must hold a folder for each subset: {listed([s.name for s in found])}. "
             "Give GenArena's data_dir, or import one subset at a time."
         )
+    if board is not None and sum(len(logs.battles) for logs in found.values()) > 1:
+        raise InputError(
+            f"{source} has several subsets or judges, and --board names one board to receive. "
+            "Leave it out, or name a subset that had one judge."
+        )
     results = []
     with sole_run(db):
         with file_index(db) as files:
@@ -65,11 +78,25 @@ def import_genarena(source: Path, db: Path, prompts: Path | None = None) -> list
                 if len(logs.battles) > 1:
                     notes.append(
                         "GenArena pooled the battles of several judges in this subset. Here each "
-                        "has a ranking of its own."
+                        "has a board of its own."
                     )
-                dataset = _played(contents[subset], battles, notes)
-                results.append(wait_for(_store(db, judge, dataset, battles, subset, notes)))
+                played = _played(contents[subset], battles, subset, notes)
+                name = board or _board_for(db, judge, subset, played)
+                results.append(wait_for(_store(db, name, judge, played, battles, subset, notes)))
     return results
+
+
+def _board_for(db: Path, judge: _PastJudge, subset: Path, played: Dataset) -> str:
+    """The board that these logs continue, here or moved from elsewhere; or else a new one."""
+    boards = load_boards(db)
+    for edition in boards:
+        if edition.judge != judge.fingerprint or not edition.models.keys() <= set(played.models):
+            continue
+        stored = load_stored_dataset(db, edition).outputs
+        is_moved = all(played.outputs.get(name) == output for name, output in stored.items())
+        if is_moved or Path(edition.origin).resolve() == subset.resolve():
+            return edition.board
+    return free_name(f"genarena-{subset.resolve().name}", {edition.board for edition in boards})
 
 
 def _contents(subset: Path, given: Path | None, files: FileIndex) -> Dataset:
@@ -89,7 +116,7 @@ def _contents(subset: Path, given: Path | None, files: FileIndex) -> Dataset:
     return Dataset(prompts, dataset.models, dataset.outputs)
 
 
-def _played(contents: Dataset, battles: Battles, notes: list[str]) -> Dataset:
+def _played(contents: Dataset, battles: Battles, subset: Path, notes: list[str]) -> Dataset:
     """What the logs name, with a line of text in place of each missing prompt or image."""
     known = {prompt.id: prompt for prompt in contents.prompts}
     keys = sorted({(match.prompt, model, "") for match in battles for model in (match.a, match.b)})
@@ -97,23 +124,40 @@ def _played(contents: Dataset, battles: Battles, notes: list[str]) -> Dataset:
         index: known.get(index) or Prompt((f"(Prompt {index} was not imported.)",), index)
         for index, *_ in keys
     }
-    outputs = {
-        key: contents.outputs.get(key) or Output(("(This image was not imported.)",), key[1])
-        for key in keys
-    }
+    # Verdicts go by content, so another arena's missing images must not look like this one's.
+    stand_in = f"(This image of arena {digest_json(str(subset.resolve()))[:8]} was not imported.)"
+    outputs = {key: contents.outputs.get(key) or Output((stand_in,), key[1]) for key in keys}
     if lacking := sum(key not in contents.outputs for key in keys):
         notes.append(f"{lacking:,} of {len(keys):,} images were not found. Their battles count.")
-    return Dataset(tuple(prompts.values()), tuple(sorted({model for _, model, _ in keys})), outputs)
+    models = tuple(sorted({model for _, model, _ in keys}))
+    # An image that GenArena drew for no battle is not a missing one.
+    for key in product(prompts, models, [""]):
+        if key in contents.outputs:
+            outputs[key] = contents.outputs[key]
+    return Dataset(tuple(prompts.values()), models, outputs)
+
+
+def _begin(db: Path, board: str, judge: _PastJudge, played: Dataset, subset: Path) -> tuple[Roster, Run]:
+    """Make the board's next edition. The models that it has and the logs lack stay on it."""
+    dataset, origin = played, str(subset.resolve())
+    last = next(iter(load_editions(db, board)), None)
+    kept = [model for model in (last.models if last else ()) if model not in played.models]
+    if last and kept:
+        dataset, origin = added_to(load_stored_dataset(db, last), played), last.origin
+    roster, settings = Roster(dataset), {"schedule": "imported"}
+    with writing(db) as connection:
+        edition = store_edition(connection, board, origin, dataset, judge.fingerprint, kept=kept)
+        run = start_run(
+            connection, edition, judge, roster, source=str(subset), settings=settings, adding=True
+        )
+    return roster, run
 
 
 async def _store(
-    db: Path, judge: _PastJudge, dataset: Dataset, battles: Battles, subset: Path, notes: list[str]
+    db: Path, board: str, judge: _PastJudge, dataset: Dataset, battles: Battles, subset: Path, notes: list[str]
 ) -> Imported:
-
-    settings = {"schedule": "imported"}
-    roster = Roster(dataset)
-    run = start_run(db, judge, roster, source=str(subset), settings=settings)
-    prompts, models = {prompt.id: prompt for prompt in dataset.prompts}, dataset.models
+    roster, run = _begin(db, board, judge, dataset, subset)
+    prompts = {prompt.id: prompt for prompt in dataset.prompts}
     stored = {(*roster.names[a][:2], roster.names[b][1]) for a, b in run.history.tolist()}
     counts: Counter[str] = Counter()
     async with StoredLedger(db, judge) as ledger:
@@ -141,10 +185,20 @@ async def _store(
             )
     notes += _remarks(counts)
     stop = Stop("complete", "These battles were imported from GenArena.")
-    finish_run(db, run.number, asdict(stop), tuple(notes))
-    done, failed = len(battles) - counts["failed"], counts["failed"]
+    edition, findings = run.ranking.edition, check_outputs(roster.dataset, db)
+    with writing(db) as connection:
+        store_findings(connection, findings, edition)
+        finish_run(connection, run, asdict(stop), tuple(notes))
     return Imported(
-        judge.name, len(models), done, failed, counts["new"], tuple(notes), counts["verdicts"]
+        judge=judge.name,
+        models=len(edition.models),
+        battles=len(battles) - counts["failed"],
+        failed=counts["failed"],
+        new=counts["new"],
+        notes=tuple(notes),
+        new_verdicts=counts["verdicts"],
+        board=board,
+        edition=edition.number,
     )
 
 
