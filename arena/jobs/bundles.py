@@ -46,7 +46,9 @@ _DAMAGE = (
 )  # fmt: skip
 
 
-def write_bundle(db: Path, out: Path, judge: str | None, board: str | None = None) -> tuple[int, tuple[str, ...]]:
+def write_bundle(
+    db: Path, out: Path, judge: str | None, board: str | None
+) -> tuple[int, tuple[str, ...]]:
     """Returns the number of verdicts, and notes."""
     members, lost = {}, []
     with tempfile.TemporaryDirectory() as folder:

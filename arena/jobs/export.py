@@ -58,7 +58,7 @@ def export(
     if out.suffix.lower() == ".zip":
         if table != "battles" or sample is not None:
             raise InputError(f"{out} gets the whole arena. Leave --table and --sample out.")
-        return Export(str(out), *write_bundle(db, out, judge))
+        return Export(str(out), *write_bundle(db, out, judge, board))
     rows: pd.DataFrame | Iterable[pd.DataFrame]
     if sample is not None:
         if table != "battles" or sample < 1:
@@ -69,7 +69,7 @@ def export(
     elif table == "votes":
         rows = _votes(db, board, judge)
     else:
-        rows = dump(db, table, judge)
+        rows = dump(db, table, judge, board)
     return Export(str(out), write_table(rows, out))
 
 

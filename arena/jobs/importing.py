@@ -119,7 +119,9 @@ def _summary(db: Path, added: Added, board: str | None, judge: str) -> Imported:
             "verdict is kept."
         )
     # Popped, so that a judge of several boards has its verdicts counted once.
-    done = Imported(added.judges[judge], notes=tuple(notes), new_verdicts=added.verdicts.pop(judge, 0))
+    done = Imported(
+        added.judges[judge], notes=tuple(notes), new_verdicts=added.verdicts.pop(judge, 0)
+    )
     if board is None:
         return done
     edition = next(each.edition for each in load_rankings(db, board) if each.fingerprint == judge)

@@ -52,7 +52,7 @@ def aim(request: RunRequest, *, keep: bool) -> Target:
         given = _read(request, files, dataset) if request.outputs is not None else None
         if given:
             _refuse_a_taken_name(last, given)
-            dataset = _added(dataset, given)
+            dataset = added_to(dataset, given)
     else:
         given = dataset = _read(request, files)
         origin = request.origin
@@ -140,7 +140,7 @@ def _refuse_a_taken_name(last: Edition, given: Dataset) -> None:
             )
 
 
-def _added(stored: Dataset, given: Dataset) -> Dataset:
+def added_to(stored: Dataset, given: Dataset) -> Dataset:
     """A model that is given again takes the place of all its earlier outputs."""
     prompts = {prompt.id: prompt for prompt in stored.prompts}
     for prompt in given.prompts:

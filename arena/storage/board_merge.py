@@ -13,7 +13,15 @@ from pathlib import Path
 
 from arena.core.errors import InputError, listed
 from arena.core.hashing import digest_json
-from arena.storage.boards import Edition, Ranking, add_edition, boards, editions, rankings, show_edition
+from arena.storage.boards import (
+    Edition,
+    Ranking,
+    add_edition,
+    boards,
+    editions,
+    rankings,
+    show_edition,
+)
 from arena.storage.runs import carry_runs, count_open_prompts
 from arena.storage.sql import Connection, register_rows
 from arena.storage.versions import find_versions, stage, store_versions
@@ -89,7 +97,9 @@ def receive_boards(
             _combine(connection, _side(connection, receiver), theirs, source)
         else:
             for table in BOARD_TABLES:
-                connection.execute(f"UPDATE {table} SET board = ? WHERE board = ?", [receiver, name])
+                connection.execute(
+                    f"UPDATE {table} SET board = ? WHERE board = ?", [receiver, name]
+                )
     return new
 
 
@@ -148,7 +158,9 @@ def _combine(connection: Connection, ours: _Side, theirs: _Side, source: Path) -
             f"{listed(clashes, 3)}. Nothing was imported. Keep the two apart with --board NEW, or "
             "rename a model on one side and run it again, which makes no call."
         )
-    models = last.models | {model: version for model, version in other.models.items() if news[model]}
+    models = last.models | {
+        model: version for model, version in other.models.items() if news[model]
+    }
     preferred = [other, last] if news[_PROMPTS] else [last, other]
     prompts = last.prompts
     if news[_PROMPTS] is not False:

@@ -115,7 +115,13 @@ def _choose(connection: Connection, found: list[Ranking]) -> None:
     """Make `chosen`, and gather what these rankings show in `all_live`, `all_standing` and so on."""
     numbers = sorted({each.edition.number for each in found})
     rows = [
-        (r.edition.board, r.edition.number, numbers.index(r.edition.number) + 1, r.fingerprint, r.roster)
+        (
+            r.edition.board,
+            r.edition.number,
+            numbers.index(r.edition.number) + 1,
+            r.fingerprint,
+            r.roster,
+        )
         for r in found
     ]
     register_rows(connection, "chosen", "board edition number judge roster", rows)

@@ -121,6 +121,31 @@ def test_judges_and_subsets_are_not_pooled(root, tree):
     assert [shares(f"{root}/a.duckdb#{name}") for name in names] == [{"0": 1}, {"1": 0}, {"2": 1}]
 
 
+def test_a_second_arena_with_the_same_subset_and_judge_loses_nothing(tree):
+    logs = {
+        "one": line(0, "x"),
+        "two": line(0, "y"),
+        "three": line(0, "w", model_a="v", model_b="w"),
+    }
+    root = tree({f"{home}/{LOGS}/log.jsonl": log for home, log in logs.items()})
+    db = root / "a.duckdb"
+    for _ in range(2):
+        boards = [import_genarena(root / home, db)[0].board for home in logs]
+        assert boards == ["genarena-basic", "genarena-basic-2", "genarena-basic-3"]
+        assert [sources.load(db, board=b).battles["share"].item() for b in boards] == [1, 0, 0]
+    (result,) = import_genarena(root / "three", db, board="genarena-basic")
+    assert (result.models, result.edition) == (4, 2)
+    assert len(sources.load(db, board="genarena-basic").battles) == 2
+
+
+def test_a_moved_arena_continues_its_board(root, tree):
+    tree({f"{LOGS}/x_vs_y.jsonl": line(0, "x")})
+    import_genarena(root, root / "a.duckdb")
+    shutil.move(root / "arena", root / "moved")
+    (result,) = import_genarena(root / "moved", root / "a.duckdb")
+    assert (result.board, result.edition, result.new) == ("genarena-basic", 1, 0)
+
+
 def test_a_folder_without_logs_is_refused(root):
     with pytest.raises(InputError, match="no GenArena battle log"):
         import_genarena(root, root / "a.duckdb")

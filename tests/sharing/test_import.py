@@ -83,7 +83,8 @@ def test_imports_can_be_repeated_in_any_order_and_change_no_source(run, tmp_path
         notes = [import_(path, db=db).imported[0].notes for path in order]
         assert "answered differently" in notes[1][0]
         merged.append(
-            rows(db, set(TABLES) - {"matches", "editions", "settled"}) | {"board": ratings(arena.leaderboard(db))}
+            rows(db, set(TABLES) - {"matches", "editions", "settled"})
+            | {"board": ratings(arena.leaderboard(db))}
         )
     assert merged[0] == merged[1]
     assert len(merged[0]["human_votes"]) == 2 and merged[0]["failures"]
@@ -130,7 +131,12 @@ class Reader(FakeJudge):
 def add(db, home, model, brightness, judge=None, **options):
     write_model(home, model, brightness, 8)
     return arena.run(
-        home / "outputs" / model, judge=judge or FakeJudge(), db=db, add=True, schedule="ring", **options
+        home / "outputs" / model,
+        judge=judge or FakeJudge(),
+        db=db,
+        add=True,
+        schedule="ring",
+        **options,
     )
 
 
@@ -174,7 +180,11 @@ def test_a_second_edition_updates_the_board_and_keeps_the_joiners_model(run, db,
 
     def battles_of_newcomer(board):
         battles = load_evidence(joiner, board=board).battles
-        return {pair for pair in zip(*map(battles.get, ("prompt", "a", "b")), strict=True) if "newcomer" in pair}
+        return {
+            pair
+            for pair in zip(*map(battles.get, ("prompt", "a", "b")), strict=True)
+            if "newcomer" in pair
+        }
 
     kept = {battle for battle in battles_of_newcomer("mine") if "worst" not in battle}
     for bundle in (second, first, second):

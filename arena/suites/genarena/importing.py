@@ -8,25 +8,25 @@ from pathlib import Path
 
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError, listed
+from arena.core.hashing import digest_json
 from arena.core.media_files import FileIndex
 from arena.core.tasks import wait_for
 from arena.core.verdicts import Verdict, VerdictKey
 from arena.formats.prompts import FaultsError
+from arena.jobs.checks import check_outputs
+from arena.jobs.run_board import added_to
 from arena.judges.interface import BaseJudge
 from arena.judges.vlm.replies import read_text
 from arena.matchmaking.interface import Stop
-from arena.core.hashing import digest_json
-from arena.jobs.checks import check_outputs
-from arena.jobs.run_board import added_to
 from arena.storage.board_merge import free_name
 from arena.storage.catalogue import load_boards, load_editions
 from arena.storage.database import sole_run, writing
 from arena.storage.files import file_index, load_stored_dataset
 from arena.storage.findings import store_findings
-from arena.storage.versions import store_edition
 from arena.storage.ledger import PlayedMatch, StoredLedger
 from arena.storage.merge import Imported
 from arena.storage.runs import Roster, Run, finish_run, start_run
+from arena.storage.versions import store_edition
 from arena.suites.genarena import layout
 from arena.suites.genarena.logs import Call, LoggedBattle, LoggedJudge, LoggedMatch, read_logs
 
@@ -47,7 +47,9 @@ class _PastJudge(BaseJudge):
         return f"{prompt.id} {output.model}"
 
 
-def import_genarena(source: Path, db: Path, prompts: Path | None = None, board: str | None = None) -> list[Imported]:
+def import_genarena(
+    source: Path, db: Path, prompts: Path | None = None, board: str | None = None
+) -> list[Imported]:
     """Import every subset under `source`. Each subset and judge gets a board of its own."""
     found = {subset: read_logs(subset) for subset in layout.subsets(source)}
     found = {subset: logs for subset, logs in found.items() if logs.battles}
@@ -137,7 +139,9 @@ def _played(contents: Dataset, battles: Battles, subset: Path, notes: list[str])
     return Dataset(tuple(prompts.values()), models, outputs)
 
 
-def _begin(db: Path, board: str, judge: _PastJudge, played: Dataset, subset: Path) -> tuple[Roster, Run]:
+def _begin(
+    db: Path, board: str, judge: _PastJudge, played: Dataset, subset: Path
+) -> tuple[Roster, Run]:
     """Make the board's next edition. The models that it has and the logs lack stay on it."""
     dataset, origin = played, str(subset.resolve())
     last = next(iter(load_editions(db, board)), None)
@@ -154,7 +158,13 @@ def _begin(db: Path, board: str, judge: _PastJudge, played: Dataset, subset: Pat
 
 
 async def _store(
-    db: Path, board: str, judge: _PastJudge, dataset: Dataset, battles: Battles, subset: Path, notes: list[str]
+    db: Path,
+    board: str,
+    judge: _PastJudge,
+    dataset: Dataset,
+    battles: Battles,
+    subset: Path,
+    notes: list[str],
 ) -> Imported:
     roster, run = _begin(db, board, judge, dataset, subset)
     prompts = {prompt.id: prompt for prompt in dataset.prompts}
