@@ -10,10 +10,11 @@ import resource
 import signal
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import arena.jobs.run
-from arena.storage import database, ledger, schema
+from arena.storage import database, ledger
 from tests.fakes import FakeJudge
 
 # A victim dies after this many more DuckDB calls, or else inside a migration.
@@ -42,13 +43,6 @@ class Doomed:
     def __getattr__(self, name):
         return getattr(self.connection, name)
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.step()
-        self.connection.close()
-
     def step(self):
         DOOM["steps"] -= 1
         if DOOM["steps"] == 0:
@@ -58,7 +52,7 @@ class Doomed:
     def execute(self, query, *values):
         self.step()
         result = self.connection.execute(query, *values)
-        if DOOM["migrating"] and query in schema.MIGRATIONS:
+        if DOOM["migrating"] and "INSERT INTO arena_format" in query:
             die()
         return result
 
@@ -69,6 +63,19 @@ class Doomed:
         (count,) = self.connection.execute("SELECT count(*) FROM verdicts").fetchone()
         with self.committed.open("a") as file:
             file.write(f"{count}\n")
+
+
+def doom(committed):
+    attached = database._attached
+
+    @contextmanager
+    def doomed(*args, **options):
+        with attached(*args, **options) as connection:
+            watched = Doomed(connection, committed)
+            yield watched
+            watched.step()
+
+    database._attached = doomed
 
 
 def forked(work):
@@ -103,22 +110,20 @@ def check(db, committed):
 def kills(folder, count):
     """Kill runs at seeded moments, five to a database, printing the verdicts then committed."""
     ledger._LEAST_PAUSE = ledger._MOST_PAUSE = 0.01
-    rng, connect = random.Random(0), database.duckdb.connect
+    rng = random.Random(0)
     for kill in range(int(count)):
         db, committed = folder / f"{kill // 5}.duckdb", folder / f"{kill // 5}.committed"
         committed.touch()
-        migrating = kill in (0, 12, 27)
+        migrating = kill in (0, 10, 25)  # While the file is made.
 
-        def victim(db=db, committed=committed, migrating=migrating, kill=kill):
+        def victim(db=db, committed=committed, kill=kill):
             random.seed(kill)
-            database.duckdb.connect = lambda *a, **k: Doomed(connect(*a, **k), committed)
-            if migrating:
-                schema.MIGRATIONS.append("ALTER TABLE verdicts ADD COLUMN later TEXT")
+            doom(committed)
             arena.run(folder, judge=PacedJudge(delay=0.002), db=db)
             time.sleep(0.01)
             die()
 
-        DOOM.update(steps=-1 if migrating else rng.randrange(1, 110), migrating=migrating)
+        DOOM.update(steps=-1 if migrating else rng.randrange(1, 240), migrating=migrating)
         assert forked(victim) in (-signal.SIGKILL, -signal.SIGALRM)
         assert forked(lambda db=db, committed=committed: check(db, committed)) == 0, kill
         print(max(map(int, committed.read_text().split() or [0])), flush=True)
