@@ -17,8 +17,9 @@ import arena.jobs.run
 from arena.storage import database, ledger
 from tests.fakes import FakeJudge
 
-# A victim dies after this many more DuckDB calls, or else inside a migration.
-DOOM = {"steps": None, "migrating": False, "commits": 0}
+# A victim dies after this many more DuckDB calls, or else inside a migration. While it is
+# `waiting` for a verdict to be committed, the calls do not count.
+DOOM = {"steps": None, "waiting": False, "migrating": False, "commits": 0}
 
 
 class PacedJudge(FakeJudge):
@@ -44,7 +45,7 @@ class Doomed:
         return getattr(self.connection, name)
 
     def step(self):
-        DOOM["steps"] -= 1
+        DOOM["steps"] -= not DOOM["waiting"]
         if DOOM["steps"] == 0:
             # An alarm's default action kills as bluntly as SIGKILL, and lands inside the call.
             signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 0.004))
@@ -61,6 +62,7 @@ class Doomed:
         self.connection.commit()
         DOOM["commits"] += 1
         (count,) = self.connection.execute("SELECT count(*) FROM verdicts").fetchone()
+        DOOM["waiting"] &= not count
         with self.committed.open("a") as file:
             file.write(f"{count}\n")
 
@@ -123,7 +125,9 @@ def kills(folder, count):
             time.sleep(0.01)
             die()
 
-        DOOM.update(steps=-1 if migrating else rng.randrange(1, 240), migrating=migrating)
+        waiting = kill % 2 == 1
+        steps = -1 if migrating else rng.randrange(1, 30 if waiting else 200)
+        DOOM.update(steps=steps, waiting=waiting, migrating=migrating)
         assert forked(victim) in (-signal.SIGKILL, -signal.SIGALRM)
         assert forked(lambda db=db, committed=committed: check(db, committed)) == 0, kill
         print(max(map(int, committed.read_text().split() or [0])), flush=True)
