@@ -68,8 +68,7 @@ def _load(
 
         if judge and selector and judge != selector:
             raise InputError(f"{source} and --judge {judge} name two judges. Give one.")
-        chosen = {} if board is None else {"board": board}
-        evidence = load_evidence(path, judge=judge or selector, ties=ties, **chosen)
+        evidence = load_evidence(path, board=board, judge=judge or selector, ties=ties)
         return replace(evidence, name=f"{path}#{selector}") if selector else evidence
     _refuse_options(str(path), board, judge, ties)
     return read_evidence(path, selector, columns=columns)

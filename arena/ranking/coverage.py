@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
+from scipy.sparse import csr_array
 
 from arena.ranking.battles import Battles
-from arena.ranking.cells import positions, text_codes
+from arena.ranking.cells import positions
 from arena.ranking.design import Floats, Ints
+
+_OFTEN = 0.1  # A sample's name on fewer of the prompts than this may be a stray file's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +56,8 @@ def coverage_of(battles: Battles) -> Coverage | None:
         absent = offered.iloc[:0].assign(state="missing")
     sound = _counted(battles, offered) if len(battles.samples) > 1 else present.astype(np.int64)
     expected = sound + _counted(battles, absent)
-    if evidence.battles is None and "sample" in offered:
-        expected = np.maximum(expected, _named_samples(battles, pd.concat([offered, absent])))
+    if len(battles.samples) > 1 and "sample" in offered:
+        expected = np.maximum(expected, _named_samples(battles, offered))
     unasked = _counted(battles, absent[absent["state"] == "unasked"]) > 0
     expected = np.where(unasked, sound, np.maximum(expected, 1))
     return Coverage(sound, _counted(battles, absent[absent["state"] == "damaged"]), expected)
@@ -71,16 +73,18 @@ def _counted(battles: Battles, outputs: pd.DataFrame) -> Ints:
 
 
 def _named_samples(battles: Battles, outputs: pd.DataFrame) -> Ints:
-    """The samples that a model has on some prompt and that the prompt has from some model.
+    """How many of the samples that a model often has each prompt has from some model.
 
-    A table of scores lists no row for an output that was thrown away, so only its name tells.
+    A model that keeps its best seed of four on every prompt leaves no other trace of the rest.
     """
-    sample, names = text_codes(outputs["sample"])
+    sample = positions(outputs["sample"], battles.samples)
 
-    def has(column: str, values: pd.Index) -> coo_array:
+    def holding(column: str, values: pd.Index) -> csr_array:
         row = positions(outputs[column], values)
         known = (row >= 0) & (sample >= 0)
         places = np.ones(known.sum()), (row[known], sample[known])
-        return (coo_array(places, shape=(len(values), len(names))).tocsr() > 0).astype(np.int64)
+        return csr_array(places, shape=(len(values), len(battles.samples)))
 
-    return np.asarray((has("prompt", battles.prompts) @ has("model", battles.names).T).toarray())
+    of_prompt = holding("prompt", battles.prompts) > 0
+    of_model = holding("model", battles.names) > max(1, _OFTEN * len(battles.prompts))
+    return np.asarray((of_prompt.astype(np.int64) @ of_model.T.astype(np.int64)).toarray())
