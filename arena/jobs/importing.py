@@ -15,7 +15,6 @@ from arena.core.errors import InputError
 from arena.jobs.bundles import unpacked
 from arena.jobs.checks import check_outputs
 from arena.storage.battles import load_evidence
-from arena.storage.boards import Edition
 from arena.storage.catalogue import load_boards, load_rankings
 from arena.storage.database import exists, sole_run
 from arena.storage.files import load_file_index, load_stored_dataset
@@ -59,8 +58,22 @@ def import_(
     for path in (*sources, prompts):
         if path and not path.exists():
             raise InputError(f"There is no file or folder {path}. Check the path.")
+    before = load_boards(db)
     if len(sources) == 1 and sources[0].is_dir():
-        return Import(tuple(resolve_name(_FOLDER_IMPORTER)(sources[0], db, prompts, board)))
+        done = Import(tuple(resolve_name(_FOLDER_IMPORTER)(sources[0], db, prompts, board)))
+    else:
+        _check_files(sources, db, prompts)
+        with sole_run(db):
+            done = _summary(db, _merge_files(sources, db, board))
+    # Earlier releases checked no outputs, and a model of one side may equal one of the other.
+    for edition in load_boards(db):
+        if edition not in before:
+            dataset = load_stored_dataset(db, edition, load_file_index(db))
+            save_findings(db, check_outputs(dataset, db), edition=edition, kinds=KINDS)
+    return done
+
+
+def _check_files(sources: Sequence[Path], db: Path, prompts: Path | None) -> None:
     if prompts or not sources or any(map(Path.is_dir, sources)):
         raise InputError("Name databases and bundles, or one GenArena folder with its --prompts.")
     for path in sources:
@@ -73,16 +86,6 @@ def import_(
                 f"{path} is neither a database nor a whole bundle. Copy it again. Votes and scores "
                 "need no import: `arena leaderboard FILE` reads them."
             )
-    with sole_run(db):
-        before = {edition.board: edition for edition in load_boards(db)}
-        added = _merge_files(sources, db, board)
-        for edition in load_boards(db):
-            if edition.number > 1 and edition != before.get(edition.board):
-                _check_again(db, edition)
-    ranked = {judge for _, judge in added.matches}
-    places = [*added.matches, *((None, judge) for judge in added.judges if judge not in ranked)]
-    imported = tuple(_summary(db, added, *place) for place in places)
-    return Import(imported, added.votes, added.withdrawn)
 
 
 def _merge_files(sources: Sequence[Path], db: Path, board: str | None) -> Added:
@@ -105,13 +108,14 @@ def _merge_files(sources: Sequence[Path], db: Path, board: str | None) -> Added:
         raise
 
 
-def _check_again(db: Path, edition: Edition) -> None:
-    """A model of one side may equal one of the other, which neither could know."""
-    dataset = load_stored_dataset(db, edition, load_file_index(db))
-    save_findings(db, check_outputs(dataset, db), edition=edition, kinds=KINDS)
+def _summary(db: Path, added: Added) -> Import:
+    ranked = {judge for _, judge in added.matches}
+    places = [*added.matches, *((None, judge) for judge in added.judges if judge not in ranked)]
+    imported = tuple(_of_judge(db, added, *place) for place in places)
+    return Import(imported, added.votes, added.withdrawn)
 
 
-def _summary(db: Path, added: Added, board: str | None, judge: str) -> Imported:
+def _of_judge(db: Path, added: Added, board: str | None, judge: str) -> Imported:
     notes = []
     if differing := added.differing.pop(judge, 0):
         notes.append(

@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
+from arena.core.adding import added_to, without_models
 from arena.core.board_names import TABLE, names_for
 from arena.core.content import Dataset
 from arena.core.errors import InputError, listed
@@ -59,7 +59,10 @@ def aim(request: RunRequest, *, keep: bool) -> Target:
         board = request.board or _name_for(origin, given, boards, request.db)
         last = next((edition for edition in boards if edition.board == board), None)
     _check_dropped(request, board, dataset)
-    dataset, given = _without(dataset, request.drop), given and _without(given, request.drop)
+    dataset, given = (
+        without_models(dataset, request.drop),
+        given and without_models(given, request.drop),
+    )
     if last and (gone := [model for model in last.models if model not in dataset.models]):
         log.warning("These models leave the board, and stay in %s: %s.", last.label, listed(gone))
     if keep:
@@ -140,29 +143,6 @@ def _refuse_a_taken_name(last: Edition, given: Dataset) -> None:
             )
 
 
-def added_to(stored: Dataset, given: Dataset) -> Dataset:
-    """A model that is given again takes the place of all its earlier outputs."""
-    prompts = {prompt.id: prompt for prompt in stored.prompts}
-    for prompt in given.prompts:
-        old = prompts.get(prompt.id, prompt)
-        if old.digest != prompt.digest:
-            raise InputError(
-                f"The prompt {prompt.id} is {prompt.text[:80]!r} here, but the board's has other "
-                f"text or inputs: {old.text[:80]!r}. Use the board's prompts, or another id."
-            )
-        prompts[prompt.id] = replace(prompt, columns={**prompt.columns, **old.columns})
-    if again := [model for model in given.models if model in stored.models]:
-        log.info("These outputs take the place of the board's earlier ones: %s.", listed(again))
-    others = _without(stored, given.models)
-    return Dataset(
-        tuple(prompts.values()),
-        tuple(sorted({*others.models, *given.models})),
-        {**others.outputs, **given.outputs},
-        task=given.task,
-        damaged={**others.damaged, **given.damaged},
-    )
-
-
 def _check_dropped(request: RunRequest, board: str, dataset: Dataset) -> None:
     """A model that was dropped before may be named again, so that a command can be repeated."""
     if not request.drop:
@@ -174,14 +154,3 @@ def _check_dropped(request: RunRequest, board: str, dataset: Dataset) -> None:
         )
     if len(set(dataset.models) - set(request.drop)) < 2:
         raise InputError(f"--drop would leave {board} with fewer than two models. Drop fewer.")
-
-
-def _without(dataset: Dataset, models: Collection[str]) -> Dataset:
-    if not set(models).intersection(dataset.models):
-        return dataset
-    return replace(
-        dataset,
-        models=tuple(model for model in dataset.models if model not in models),
-        outputs={name: out for name, out in dataset.outputs.items() if name[1] not in models},
-        damaged={name: cause for name, cause in dataset.damaged.items() if name[1] not in models},
-    )

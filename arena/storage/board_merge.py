@@ -247,15 +247,17 @@ def _shared_models(one: Edition, other: Edition) -> list[str]:
 def _move_findings(connection: Connection, last: Edition, other: Edition, edition: Edition) -> None:
     """Each model's findings follow its version."""
     connection.execute(
-        "DELETE FROM findings WHERE board = ? AND edition = ? AND NOT list_contains(?::TEXT[], model)",
+        """DELETE FROM findings
+        WHERE board = ? AND edition = ? AND NOT list_contains(?::TEXT[], model)""",
         [edition.board, edition.number, _shared_models(last, edition)],
     )
     for side in (last, other):
         connection.execute(
             """INSERT INTO findings SELECT * REPLACE ($1 AS board, $2 AS edition) FROM findings f
             WHERE board = $3 AND edition = $4 AND ifnull(list_contains($5::TEXT[], model), true)
-            AND NOT EXISTS (FROM findings g WHERE g.board = $1 AND g.edition = $2 AND g.kind = f.kind
-                AND g.judge IS NOT DISTINCT FROM f.judge AND g.model IS NOT DISTINCT FROM f.model)""",
+            AND NOT EXISTS (FROM findings g WHERE g.board = $1 AND g.edition = $2
+                AND g.kind = f.kind AND g.judge IS NOT DISTINCT FROM f.judge
+                AND g.model IS NOT DISTINCT FROM f.model)""",
             [edition.board, edition.number, side.board, side.number, _shared_models(side, edition)],
         )
 
@@ -300,7 +302,8 @@ def _move_runs(connection: Connection, theirs: _Side, edition: Edition) -> None:
     connection.execute(
         """INSERT INTO settled SELECT * REPLACE ($1 AS board) FROM (FROM settled WHERE board = $2)
         ANTI JOIN (FROM settled WHERE board = $1)
-        USING (judge, prompt_id, model, sample, prompt, key) WHERE list_contains($3::TEXT[], model)""",
+        USING (judge, prompt_id, model, sample, prompt, key)
+        WHERE list_contains($3::TEXT[], model)""",
         [board, arriving, _shared_models(theirs.last, edition)],
     )
 

@@ -23,7 +23,7 @@ _FOLDERS = re.compile(
     r"(?<![\w./<}\\-])(?:[A-Za-z]:|~|\.\.|\\|(?=/))(?:[/\\][^\s/\\\"'][^/\\\"'\n,;:]*)+[/\\]"
 )
 
-# `chosen` has each packed judge, the edition of its ranking, and that edition's number in the bundle.
+# `chosen` has each packed judge, its ranking's edition, and that edition's number in the bundle.
 _PACKED = {
     "editions": """SELECT * EXCLUDE (number) REPLACE (number AS edition, 'a bundle' AS origin)
         FROM editions JOIN (SELECT DISTINCT board, edition, number FROM chosen)
@@ -40,7 +40,8 @@ _PACKED = {
         WHERE version IN (SELECT version FROM packed_members WHERE edition > 0)""",
     "runs": """SELECT runs.* REPLACE (number AS edition, 'a bundle' AS source)
         FROM runs JOIN chosen USING (board, judge) WHERE runs.edition <= chosen.edition""",
-    "keys": "FROM keys WHERE roster IN (SELECT roster FROM chosen) AND model IN (SELECT model FROM packed_members)",
+    "keys": """FROM keys WHERE roster IN (SELECT roster FROM chosen)
+        AND model IN (SELECT model FROM packed_members)""",
     "settled": """FROM settled
         SEMI JOIN all_live USING (board, judge, prompt_id, model, sample, prompt, key)""",
     "matches": "FROM all_standing",
@@ -98,7 +99,8 @@ def unload_shared(db: Path, folder: Path, board: str | None, judge: str | None) 
         _remove_places(connection)
         # With `--judge`, the edition's own judge may have stayed behind.
         connection.execute(
-            "UPDATE packed_editions SET judge = ?, criteria = '{}' WHERE judge NOT IN (SELECT judge FROM chosen)",
+            """UPDATE packed_editions SET judge = ?, criteria = '{}'
+            WHERE judge NOT IN (SELECT judge FROM chosen)""",
             [leading.fingerprint],
         )
         write_tables(connection, folder, {table: f"packed_{table}" for table in _PACKED})
@@ -112,7 +114,7 @@ def unload_shared(db: Path, folder: Path, board: str | None, judge: str | None) 
 
 
 def _choose(connection: Connection, found: list[Ranking]) -> None:
-    """Make `chosen`, and gather what these rankings show in `all_live`, `all_standing` and so on."""
+    """Make `chosen`, and gather what these rankings show in the tables named `all_...`."""
     numbers = sorted({each.edition.number for each in found})
     rows = [
         (
@@ -126,14 +128,16 @@ def _choose(connection: Connection, found: list[Ranking]) -> None:
     ]
     register_rows(connection, "chosen", "board edition number judge roster", rows)
     connection.execute(
-        """CREATE TEMP TABLE all_live AS SELECT * EXCLUDE (settings), '' AS digest FROM settled LIMIT 0;
+        """CREATE TEMP TABLE all_live AS
+            SELECT * EXCLUDE (settings), '' AS digest FROM settled LIMIT 0;
         CREATE TEMP TABLE all_standing AS FROM matches LIMIT 0;
         CREATE TEMP VIEW all_keys AS SELECT key FROM all_live UNION SELECT digest FROM all_live"""
     )
     for ranking in found:
         show_ranking(connection, ranking)
         connection.execute(
-            "INSERT INTO all_live SELECT ?, ?, prompt_id, model, sample, prompt, key, digest FROM live",
+            """INSERT INTO all_live
+            SELECT ?, ?, prompt_id, model, sample, prompt, key, digest FROM live""",
             [ranking.edition.board, ranking.fingerprint],
         )
         connection.execute("INSERT INTO all_standing FROM standing")

@@ -83,7 +83,7 @@ def test_imports_can_be_repeated_in_any_order_and_change_no_source(run, tmp_path
         notes = [import_(path, db=db).imported[0].notes for path in order]
         assert "answered differently" in notes[1][0]
         merged.append(
-            rows(db, set(TABLES) - {"matches", "editions", "settled"})
+            rows(db, set(TABLES) - {"matches", "editions", "settled", "artifacts"})
             | {"board": ratings(arena.leaderboard(db))}
         )
     assert merged[0] == merged[1]
@@ -128,7 +128,7 @@ class Reader(FakeJudge):
         return prompt.columns["kind"]
 
 
-def add(db, home, model, brightness, judge=None, **options):
+def add(db, home, model, brightness, judge=None):
     write_model(home, model, brightness, 8)
     return arena.run(
         home / "outputs" / model,
@@ -136,7 +136,6 @@ def add(db, home, model, brightness, judge=None, **options):
         db=db,
         add=True,
         schedule="ring",
-        **options,
     )
 
 
@@ -169,13 +168,15 @@ def test_unrelated_boards_of_one_name_stay_apart(run, db, tmp_path):
 
 
 @pytest.mark.parametrize("kind", [FakeJudge, Reader])
-def test_a_second_edition_updates_the_board_and_keeps_the_joiners_model(run, db, tmp_path, kind):
+def test_a_second_edition_updates_the_board_and_keeps_the_joiners_model(
+    run, folder, db, tmp_path, kind
+):
     joiner, first, second = (tmp_path / name for name in ("joiner.duckdb", "1.zip", "2.zip"))
     run(kind())
     export(db, first)
     import_(first, db=joiner, board="mine")
     joined = add(joiner, tmp_path / "own", "newcomer", 130, kind())
-    updated = add(db, tmp_path / "owners", "worst", 250, kind())
+    updated = add(db, folder, "worst", 250, kind())
     export(db, second)
 
     def battles_of_newcomer(board):
@@ -343,8 +344,8 @@ def test_users_text_arrives_unchanged_and_local_paths_do_not(run, folder, db, tm
 def test_images_that_are_gone_are_named(run, folder, db, tmp_path):
     run()
     (folder / "outputs/best/p0.png").unlink()
-    (note,) = export(db, tmp_path / "arena.zip").notes
-    assert "best/p0.png" in note
+    held, note = export(db, tmp_path / "arena.zip").notes
+    assert "set:1" in held and "best/p0.png" in note
     assert import_(tmp_path / "arena.zip", db=tmp_path / "theirs.duckdb").imported[0].battles == 40
 
 

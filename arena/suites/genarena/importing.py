@@ -6,6 +6,7 @@ from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 
+from arena.core.adding import added_to
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError, listed
 from arena.core.hashing import digest_json
@@ -13,8 +14,6 @@ from arena.core.media_files import FileIndex
 from arena.core.tasks import wait_for
 from arena.core.verdicts import Verdict, VerdictKey
 from arena.formats.prompts import FaultsError
-from arena.jobs.checks import check_outputs
-from arena.jobs.run_board import added_to
 from arena.judges.interface import BaseJudge
 from arena.judges.vlm.replies import read_text
 from arena.matchmaking.interface import Stop
@@ -22,7 +21,6 @@ from arena.storage.board_merge import free_name
 from arena.storage.catalogue import load_boards, load_editions
 from arena.storage.database import sole_run, writing
 from arena.storage.files import file_index, load_stored_dataset
-from arena.storage.findings import store_findings
 from arena.storage.ledger import PlayedMatch, StoredLedger
 from arena.storage.merge import Imported
 from arena.storage.runs import Roster, Run, finish_run, start_run
@@ -195,9 +193,8 @@ async def _store(
             )
     notes += _remarks(counts)
     stop = Stop("complete", "These battles were imported from GenArena.")
-    edition, findings = run.ranking.edition, check_outputs(roster.dataset, db)
+    edition = run.ranking.edition
     with writing(db) as connection:
-        store_findings(connection, findings, edition)
         finish_run(connection, run, asdict(stop), tuple(notes))
     return Imported(
         judge=judge.name,
