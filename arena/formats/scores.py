@@ -83,7 +83,7 @@ def read_scores(table: pd.DataFrame, sign: str = "") -> Evidence:
         rows.insert(0, "prompt", texts(table, prompt))
     elif not lower:
         rows = rows.assign(**interval_of(table, column, values))
-    blank = rows[rows["score"].isna() & (rows["model"] != "")]
+    blank = rows[rows["score"].isna()]
     rows = _scored(table, rows, column, notes)
     if len(odd := np.unique(values[values < 0])) == 1 and odd[0] in _FAILED_CALL and not sign:
         notes.append(
@@ -323,6 +323,7 @@ def _per_output(
 def _unscored(table: pd.DataFrame, blank: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     """The outputs that have a row but no score, as `Evidence.absent`."""
     output = [column for column in scores if column != "score"]
+    blank = blank[(blank["prompt"] != "") & (blank["model"] != "")]  # A footer names no output.
     if "sample" in output and (sample := find_column(table, names.SAMPLE)):
         blank = blank.assign(sample=pd.Series(texts(table, sample))[blank.index])
     keys = pd.MultiIndex.from_frame(blank[output]).unique()

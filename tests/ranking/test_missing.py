@@ -292,3 +292,8 @@ def test_the_gate_heeds_the_findings_that_bear_on_it(model, undermines, passes):
     for tolerance in (None, 30):
         check = check_baseline(board, "fair", ["good"], tolerance)
         assert (check == BaselineCheck()) == passes
+
+
+def test_a_footer_under_the_scores_is_no_model():
+    footer = pd.DataFrame({"prompt": [""], "model": ["Rated in March"]})
+    assert not arena.leaderboard(pd.concat([scores(qualities()), footer])).unrated
