@@ -92,7 +92,7 @@ def load_miniature(media: Media) -> Miniature:
 
 def miniature(image: Image.Image, size: tuple[int, int], saved_as: str | None = None) -> Miniature:
     """Of a normalised image, which may have been decoded at a fraction of its full `size`."""
-    scale = _scale(size)
+    scale = miniature_scale(size)
     rest = round(scale * image.width / size[0])
     return Miniature(image.reduce(rest) if rest > 1 else image, size, scale, saved_as in _LOSSLESS)
 
@@ -144,16 +144,16 @@ def _show_watchers(
             results[digest] = measure(miniature(image, size, saved_as))
 
 
-def _scale(size: tuple[int, int]) -> int:
+def miniature_scale(size: tuple[int, int]) -> int:
     """One at which JPEG can be decoded, and that leaves enough detail to show blur."""
     side = min(size)
-    return 1 if side < 96 else 2 if side < 768 else 4 if side < 1536 else 8
+    return 1 if side < 96 else 2 if side < 448 else 4 if side < 1536 else 8
 
 
 def _drafted(image: Image.Image) -> Image.Image:
     """Normalised. A JPEG is decoded straight to its miniature, which is several times quicker."""
     if _orientation(image) == 1:  # Turning would move a last, narrower column to the front.
-        scale = _scale(image.size)
+        scale = miniature_scale(image.size)
         image.draft(None, (image.width // scale, image.height // scale))
     return normalise(image)
 

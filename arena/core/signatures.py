@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from arena.core.images import Miniature
+from arena.core.images import Miniature, miniature_scale
 
 # Signatures are cached under this name: change it when the same pixels give other numbers.
-SIGNATURES = "signatures-2"
+SIGNATURES = "signatures-3"
 
 _SIDE = 32
 _REGIONS = 4
@@ -29,9 +29,11 @@ _STILL = 8
 _CELL_NOISE = 3
 _PIXEL_NOISE = 40  # What compression adds to a cell, times the cell's width in pixels.
 _RESAMPLED = 1.75  # Resizing and video codecs move a cell this many times as far.
-_MEAN_SHARE = 0.25  # Of what one cell may differ by: for the mean of all, and for the detail.
-_DETAIL_SHARE = 0.35
-_DETAIL_DRIFT = 0.1  # The share of a region's detail that compression may add or take besides.
+_MEAN_SHARE = 0.25  # Of what one cell may differ by, for the mean of all.
+# What compression adds to a region's detail or takes from it: an amount, and a share of the detail.
+# Both fall as more pixels are averaged into one of the miniature's.
+_DETAIL_NOISE = 8
+_DETAIL_DRIFT = 0.2
 _OUTLINE_NOISE = 3
 _FLASH = (6, 40)
 _FLASH_SHARE = 0.25  # Of the brighter frame's level, within those bounds.
@@ -157,8 +159,9 @@ def _shows_the_same(one: Signature, others: Sequence[Signature]) -> NDArray[np.b
     same = (cells.max(axis=(1, 2)) <= noise) & (cells.mean(axis=(1, 2)) <= _MEAN_SHARE * noise)
     # Blur and grain leave the cells as they are. Detail can be compared only at one size.
     detail, other = (8 * (2 ** (views[:, :, _DETAIL] / 32) - 1) for views in (ours, theirs))
-    change = np.abs(detail - other) - _DETAIL_DRIFT * np.maximum(detail, other)
-    as_sharp = change.clip(0).mean(axis=(1, 2)) <= _DETAIL_SHARE * noise
+    scale = miniature_scale(one.size)
+    change = np.abs(detail - other) - _DETAIL_DRIFT / scale * np.maximum(detail, other)
+    as_sharp = change.clip(0).mean(axis=(1, 2)) <= _DETAIL_NOISE / scale**1.5
     return np.asarray(same & (resized | as_sharp))
 
 
@@ -186,9 +189,11 @@ def _detail(image: Image.Image) -> bytes:
     if min(light.shape) < _REGIONS + 2:
         return bytes(_REGIONS**2)
     around = light[:-2, 1:-1] + light[2:, 1:-1] + light[1:-1, :-2] + light[1:-1, 2:]
-    edges = (4 * light[1:-1, 1:-1] - around).astype(np.float32)
-    energy = Image.fromarray(edges * edges).resize((_REGIONS, _REGIONS), Image.Resampling.BOX)
-    return np.rint(32 * np.log2(1 + np.sqrt(np.asarray(energy)) / 8)).astype(np.uint8).tobytes()
+    rows, columns = around.shape[0] // _REGIONS, around.shape[1] // _REGIONS
+    edges = (4 * light[1:-1, 1:-1] - around)[: _REGIONS * rows, : _REGIONS * columns]
+    regions = edges.astype(np.float32).reshape(_REGIONS, rows, _REGIONS, columns)
+    strength = np.sqrt(np.einsum("aibj,aibj->ab", regions, regions) / (rows * columns))
+    return bytes(np.rint(32 * np.log2(1 + strength / 8)).astype(np.uint8))
 
 
 def _levels(signatures: Sequence[Signature]) -> Levels:
