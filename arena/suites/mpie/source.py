@@ -46,7 +46,7 @@ def load(path: Path, selector: str | None, board: str | None = None) -> Evidence
     return _evidence(read_sheet(path), axis, path)
 
 
-def stored(db: Path, ranking: Ranking) -> dict[str, Evidence]:
+def stored(db: Path, ranking: Ranking | None = None) -> dict[str, Evidence]:
     """Every axis that `arena mesh` last scored in this database, for this ranking's outputs."""
     sheet = _current(load_sheet(db) or Sheet(), db, ranking)
     return {
