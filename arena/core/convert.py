@@ -95,7 +95,7 @@ def batch_rows(columns: Mapping[str, Any], length: int) -> list[dict[str, Any]]:
 
 
 def to_dataset(groups: Iterable[tuple[Prompt, Iterable[Output]]]) -> Dataset:
-    """Prompts with their outputs, numbered where they have no id, for a judge's `notes`."""
+    """Prompts with their outputs, numbered where they have no id, as a judge is shown them."""
     prompts, outputs = {}, {}
     for number, (prompt, own) in enumerate(groups):
         id_ = prompt.id or str(number)

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import InputError, JudgeError
+from arena.core.findings import Finding
 from arena.core.hashing import digest_json
 from arena.core.usage import FREE, NO_USAGE, Price, Usage
 from arena.core.verdicts import Verdict, verdict_of_scores
@@ -30,13 +31,15 @@ class Judge(Protocol):
 class BaseJudge:
     """The full interface, with its defaults.
 
-    settings: hashed, stored and shown, so it never holds a key.
+    settings: hashed, and stored and shown without their secrets.
     concurrency: the calls worth having in flight.
     pointwise: it has `score`, and what is stored is one score for each output.
     members: the judges that it is made of, if any.
     rubric: the name of what it asks, for a VLM.
     price: None if its calls may cost money and nobody knows how much.
     max_cost: the dollars that one job may spend on it.
+    opaque: a scorer that can change unseen, so that only its scores tell whether it has.
+    stored_as: its fingerprint in one database, where `identity` has found that to be another.
     """
 
     name: str
@@ -48,10 +51,16 @@ class BaseJudge:
     rubric: str = ""
     price: Price | None = FREE
     max_cost: float | None = None
+    opaque: bool = False
+    stored_as: str | None = None
 
     @property
     def fingerprint(self) -> str:
-        return digest_json(dict(self.settings))
+        return self.stored_as or digest_json(dict(self.settings))
+
+    def build(self) -> dict[str, str]:
+        """What its name now stands for, such as a revision, as far as that is known. Blocking."""
+        return {}
 
     @property
     def paid_by_output(self) -> bool:
@@ -100,9 +109,12 @@ class BaseJudge:
         """The named parts of an output's score."""
         return {}
 
-    def notes(self, dataset: Dataset) -> tuple[str, ...]:
-        """What a reader of this judge's ranking should see beside it."""
+    def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
+        """What a reader of this judge's verdicts on these outputs must know. Blocking."""
         return ()
+
+    def notes(self, dataset: Dataset) -> tuple[str, ...]:
+        return tuple(finding.message for finding in self.findings(dataset))
 
     def guess(self, prompt: Prompt, shown: Sequence[Output]) -> Usage:
         """The tokens and cost of one verdict on these outputs, from their sizes alone."""

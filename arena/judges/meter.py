@@ -36,13 +36,15 @@ class Meter:
 
     Under `max_cost`, each call in flight holds back the most that such a call has cost so far. A
     judge gets one more call in flight for each that it has answered, so that this is soon known.
+    Of `max_cost` it spends only `share`, since other shards spend the rest.
     """
 
-    def __init__(self, budget: int | None = None) -> None:
+    def __init__(self, budget: int | None = None, share: float = 1.0) -> None:
         self.calls = 0
         self.usage = NO_USAGE
         self.max_cost: float | None = None
         self.spent = 0.0
+        self._share = share
         self._budget = math.inf if budget is None else budget
         self._bills: dict[str, _Bills] = defaultdict(_Bills)
         self._held: list[float] = []
@@ -82,10 +84,11 @@ class Meter:
 
     async def _hold(self, bills: _Bills, guessed: float) -> float:
         assert self.max_cost is not None
+        limit = self.max_cost * self._share
         async with self._queue:  # In order, so that a match's calls are paid for together.
             while not self._exhausted:
                 needed = max(bills.dearest, guessed * bills.ratio)
-                fits = self.spent + sum(self._held) + needed <= self.max_cost * (1 + 1e-9)
+                fits = self.spent + sum(self._held) + needed <= limit * (1 + 1e-9)
                 if fits and bills.in_flight <= bills.paid:
                     bills.in_flight += 1
                     self._held.append(needed)
@@ -94,7 +97,9 @@ class Meter:
                 if self._held:
                     self._settled.clear()
                     await self._settled.wait()
-        raise BudgetSpentError(f"The limit of ${self.max_cost:g} is spent.")
+        whole = f"limit of ${self.max_cost:g}"
+        part = whole if self._share == 1 else f"${limit:g} that this shard has of the {whole}"
+        raise BudgetSpentError(f"The {part} is spent.")
 
     def _settle(self, bills: _Bills, held: float, cost: float, guessed: float) -> None:
         self._held.remove(held)

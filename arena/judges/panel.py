@@ -1,13 +1,15 @@
 """Several judges as one."""
 
 import asyncio
+import copy
 import json
 import math
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import InputError, VerdictError
+from arena.core.findings import Finding
 from arena.core.usage import NO_USAGE
 from arena.core.verdicts import Verdict, usage_of, with_usage
 from arena.judges.interface import BaseJudge, adapt
@@ -30,6 +32,16 @@ class Composite(BaseJudge):
         self._by_fingerprint = sorted(self.members, key=lambda member: member.fingerprint)
         self.concurrency = min(member.concurrency for member in self.members)
         self.calls_per_verdict = sum(member.calls_per_verdict for member in self.members)
+        self.settings = self._settings()
+
+    def of_members(self, members: Iterable[BaseJudge]) -> Self:
+        """The same judge, of the same members under other fingerprints."""
+        twin = copy.copy(self)
+        Composite.__init__(twin, members)
+        return twin
+
+    def _settings(self) -> dict[str, Any]:
+        raise NotImplementedError
 
     async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
         if self.pointwise:
@@ -49,8 +61,9 @@ class Composite(BaseJudge):
     def annotation(self, prompt: Prompt, output: Output) -> str:
         return "\n".join(filter(None, (m.annotation(prompt, output) for m in self._by_fingerprint)))
 
-    def notes(self, dataset: Dataset) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(n for m in self._by_fingerprint for n in m.notes(dataset)))
+    def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
+        found = (finding for m in self._by_fingerprint for finding in m.findings(dataset))
+        return tuple({finding.message: finding for finding in found}.values())
 
     def close(self) -> None:
         for member in self.members:
@@ -67,9 +80,11 @@ class Panel(Composite):
     def __init__(self, members: Iterable[object]) -> None:
         super().__init__(members)
         self.name = f"panel of {', '.join(member.name for member in self.members)}"
-        fingerprints = [member.fingerprint for member in self._by_fingerprint]
-        self.settings = {"panel": fingerprints, "full_say": FULL_SAY}
         self.rubric = next((member.rubric for member in self.members if member.rubric), "")
+
+    def _settings(self) -> dict[str, Any]:
+        fingerprints = [member.fingerprint for member in self._by_fingerprint]
+        return {"panel": fingerprints, "full_say": FULL_SAY}
 
     def for_task(self, task: Task) -> BaseJudge:
         return Panel(member.for_task(task) for member in self.members)

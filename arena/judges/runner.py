@@ -8,17 +8,18 @@ import os
 import re
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, closing
+from contextlib import AsyncExitStack, ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar, get_args
 
-from arena.core.content import Part, Task
+from arena.core.content import Dataset, Part, Task
 from arena.core.errors import InputError, JudgeError, MediaError, VerdictError
 from arena.core.usage import FREE, Price, Usage
-from arena.judges import registry
+from arena.judges import registry, rescoring
 from arena.judges.estimates import leaves
+from arena.judges.identity import Identities, has_name_of
 from arena.judges.interface import BaseJudge, Judge, adapt
 from arena.judges.loading import checked, open_chat, open_judge
 from arena.judges.meter import BudgetSpentError, Failures, Meter
@@ -59,6 +60,8 @@ class Runner:
 
     db: keeps the verdicts. Without it they last as long as the runner.
     budget, max_cost: the most calls and dollars, over all of its referees.
+    share: the part of the dollars that this runner may spend, as one of several shards.
+    dry: for a plan, which makes no call and must write nothing.
     keep: leave a judge that was given by name open, for the next runner that names it. It is
         opened again if one of its files changes.
     """
@@ -71,14 +74,16 @@ class Runner:
         votes: int = 1,
         budget: int | None = None,
         max_cost: float | None = None,
+        share: float = 1.0,
+        dry: bool = False,
         keep: bool = False,
     ) -> None:
         self._db = None if db is None else Path(db)
         self._given = describe(judge)
         if isinstance(self._given, JudgeSpec):
             self._given = replace(self._given, votes=votes, db=None if keep else self._db)
-        self._votes, self._keep = votes, keep
-        self._meter = Meter(budget)
+        self._votes, self._keep, self._dry = votes, keep, dry
+        self._meter = Meter(budget, share)
         self._meter.max_cost = JudgeSpec.of(max_cost=max_cost).max_cost
         self._kept_as: tuple[int, JudgeSpec] | None = None
         self._failures: list[Failures] = []
@@ -86,6 +91,7 @@ class Runner:
         self._judges = ExitStack()
         self._ledgers = AsyncExitStack()
         self._referees: dict[str, Referee] = {}
+        self._to_witness: list[tuple[BaseJudge, Dataset | None]] = []
 
     async def __aenter__(self) -> Self:
         return self
@@ -93,6 +99,9 @@ class Runner:
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self._judges:
             await self._ledgers.aclose()
+        if self._db and not error:
+            for judge, shown in self._to_witness:
+                await asyncio.to_thread(rescoring.keep_witnesses, self._db, judge, shown)
         # A server may come back with another model, so the next runner starts afresh.
         broken = isinstance(error, JudgeError) and not isinstance(
             error, VerdictError | BudgetSpentError
@@ -110,7 +119,7 @@ class Runner:
 
     @property
     def max_cost(self) -> float | None:
-        """The limit in force, once a referee has been made: a judge file may set one."""
+        """The limit of all shares, once a referee has been made: a judge file may set one."""
         return self._meter.max_cost
 
     def count_as_spent(self, dollars: float) -> None:
@@ -127,12 +136,25 @@ class Runner:
             self._judge = await asyncio.to_thread(self._open)
         return self._judge
 
-    async def referee(self, task: Task, prompts: Collection[str] | None = None) -> Referee:
-        """The judge for this task, with its ledger. Nothing is written until a call is made.
+    async def task_of(self, fingerprint: str, settings: Mapping[str, Any]) -> Task | None:
+        """The task on which this judge has a stored one's name and options, whatever its build."""
+        opened = await self.judge()
+        task: Task
+        for task in get_args(Task):
+            with suppress(InputError):  # The judge does not take this kind of content.
+                if has_name_of(opened.by_rubric(task, settings)[-1], fingerprint, settings):
+                    return task
+        return None
 
-        With `prompts`, only the stored verdicts on prompts with those hashes are read.
+    async def referee(
+        self, task: Task, prompts: Collection[str] | None = None, *, shown: Dataset | None = None
+    ) -> Referee:
+        """The judge for this task, under the fingerprint of its build, with its ledger.
+
+        With `prompts`, only the stored verdicts on prompts with those hashes are read. `shown`
+        are the job's outputs: a scorer that may have changed unseen scores a few of them again.
         """
-        referee, *others = await self.referees(task, prompts)
+        referee, *others = await self.referees(task, prompts, shown=shown)
         if others:
             raise InputError("Only `run` and `audit` judge by several rubrics or criteria.")
         return referee
@@ -142,6 +164,8 @@ class Runner:
         task: Task,
         prompts: Collection[str] | None = None,
         like: Mapping[str, Any] | None = None,
+        *,
+        shown: Dataset | None = None,
     ) -> list[Referee]:
         """A referee for each of `BaseJudge.by_rubric`. They share the budgets."""
         opened = await self.judge()
@@ -149,6 +173,12 @@ class Runner:
         self._limit_cost(opened.max_cost, {j.name: j.price for j in leaves(judges[-1])})
         if self._votes > 1 and judges[-1].settings.get("temperature") == 0:
             log.warning("At temperature 0 every vote is the same. Raise it, or cast one vote.")
+        if self._db is not None:
+            # A loop's batches are too small to pay for scoring other outputs than their own.
+            identities = Identities(self._db, shown, self._dry, witnessed=not self._keep)
+            judges = [await identities.settled(judge) for judge in judges]
+            if not (self._dry or self._keep):
+                self._to_witness += [(j, shown) for j in leaves(judges[-1]) if j.opaque]
         return [await self._referee(judge, prompts) for judge in judges]
 
     async def asker(self) -> "Asker":

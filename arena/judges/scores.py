@@ -5,6 +5,7 @@ from pathlib import Path
 
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError, listed
+from arena.core.findings import Finding
 from arena.core.verdicts import Verdict
 from arena.formats.ids import PromptIds
 from arena.formats.sources import read_evidence, split_reference
@@ -58,10 +59,13 @@ class ScoresJudge(PointwiseJudge):
         score = self._find(prompt, output)
         return "" if score is None else repr(score)
 
-    def notes(self, dataset: Dataset) -> tuple[str, ...]:
+    def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
+        findings = [Finding("score_table", None, len(self._scores), note) for note in self._notes]
         unused = {model for _, model in self._scores} - set(map(self._model, dataset.models))
-        note = f"Scored, but not among the outputs: {listed(sorted(unused))}."
-        return (*self._notes, *([note] if unused and "" not in dataset.models else []))
+        if unused and "" not in dataset.models:
+            message = f"Scored, but not among the outputs: {listed(sorted(unused))}."
+            findings.append(Finding("unused_scores", None, len(unused), message))
+        return tuple(findings)
 
     def _find(self, prompt: Prompt, output: Output) -> float | None:
         """By the prompt's id or text, and the model. A file without a model goes by MODEL/ID."""

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import arena
+from arena.core.findings import Finding
 from arena.core.media_files import FileIndex
 from arena.jobs.audit.benchmarks import load_pairs
 from arena.judges.panel import Panel
@@ -250,8 +251,8 @@ def test_ids_that_repeat_a_prompt_add_no_certainty(tmp_path, audit):
 
 def test_caveats_travel_with_the_result(rated, audit):
     class Noted(FakeJudge):
-        def notes(self, dataset):
-            return (f"It saw {len(dataset.prompts)} prompts.",)
+        def findings(self, dataset):
+            return (Finding("own", None, 1, f"It saw {len(dataset.prompts)} prompts."),)
 
     assert "It saw 6 prompts." in audit(rated, Noted("sound")).notes
     refusing = FakeJudge("refusing", fails=lambda prompt, *_: prompt.id in ("p0", "p1", "p2"))

@@ -13,6 +13,7 @@ from PIL import Image
 import arena
 from arena import best_of, best_of_async, best_of_batch
 from arena.core.errors import InputError, JudgeError, VerdictError
+from arena.core.findings import Finding
 from arena.judges.panel import Panel
 from tests.fake_server import FakeServer, error
 from tests.fakes import FakeJudge, FakeScorer, quality
@@ -407,8 +408,8 @@ def test_a_plain_function_judges_picks_and_rewards_with_one_call_an_image():
 
 def test_the_judges_caveats_and_a_tie_travel_with_the_result():
     class Noted(FakeJudge):
-        def notes(self, dataset):
-            return (f"It cut {dataset.prompts[0].text}.",)
+        def findings(self, dataset):
+            return (Finding("own", None, 1, f"It cut {dataset.prompts[0].text}."),)
 
     for select in (best_of, arena.best_of_stream):
         notes = select("a cat", ["1", "1.0"], judge=Noted()).to_dict()["notes"]

@@ -149,7 +149,16 @@ def test_a_missing_column_or_source_stops_before_any_call(server, rubric):
 def test_a_note_says_that_the_judge_is_shown_a_trace():
     texts = {"a": "<think>maybe five</think>4", "b": "four"}
     outputs = {("1", model, ""): Output((text,), model) for model, text in texts.items()}
-    (note,) = judges("text")[0].notes(
+    (finding,) = judges("text")[0].findings(
         Dataset((Prompt(("Two and two?",), "1"),), ("a", "b"), outputs)
     )
-    assert "reasoning trace" in note and "of a." in note
+    assert "reasoning trace" in finding.message and "of a." in finding.message
+
+
+@pytest.mark.parametrize(
+    "judge", [None, "local", "vllm:HuggingFaceTB/SmolVLM2-500M-Video-Instruct"]
+)
+def test_the_embedded_model_undermines_its_verdicts_wherever_it_runs(judge):
+    with arena.load_judge(judge) as loaded:
+        (finding,) = loaded.for_task("text").findings(Dataset((), (), {}))
+    assert (finding.kind, finding.model, finding.undermines) == ("weak_judge", None, True)

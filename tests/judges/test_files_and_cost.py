@@ -11,11 +11,12 @@ from arena.core.tasks import wait_for
 from arena.judges import keys
 from arena.judges.backends.server.address import Address
 from arena.judges.backends.server.prices import list_price
+from arena.judges.meter import BudgetSpentError
 from arena.judges.runner import Runner
 from arena.judges.spec import JudgeSpec
 from tests.fake_server import FakeServer, completion
 from tests.judges.services import changed
-from tests.judges.serving import grey, play, verdict
+from tests.judges.serving import BRIGHT, DARK, grey, play, scenes, verdict
 
 
 @pytest.fixture
@@ -156,6 +157,21 @@ def test_list_prices_are_for_hosted_models_only():
     hosted, own = Address("https://api.openai.com/v1"), Address("http://127.0.0.1:1/v1")
     assert list_price(hosted, "gpt-4o") == list_price(own, "gpt-4o") == (2.5, 10)
     assert list_price(own, "gemma3:27b") is list_price(hosted, "no-such-model") is None
+
+
+def test_a_share_of_the_limit_holds_where_a_file_sets_it(tmp_path):
+    async def spend(file):
+        async with Runner(file, share=1 / 4) as runner:
+            referee = await runner.referee("image")
+            with pytest.raises(BudgetSpentError, match=r"0.25 that this shard has"):
+                for prompt in scenes(100):
+                    await referee.battle(prompt, BRIGHT, DARK)
+        return runner
+
+    with FakeServer() as server:
+        file = write(tmp_path / "j.toml", server.url, "price = [100, 0]\nmax_cost = 1")
+        runner = wait_for(spend(str(file)))
+    assert (runner.max_cost, runner.usage.cost) == (1, pytest.approx(0.25))
 
 
 def test_failed_calls_are_counted_and_priced():

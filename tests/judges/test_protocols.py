@@ -7,6 +7,7 @@ import pytest
 
 import arena
 from arena.core.content import Dataset
+from arena.core.findings import Finding
 from arena.judges.panel import Panel
 from arena.storage.status import load_status
 from tests.fake_server import FakeServer, completion
@@ -95,13 +96,14 @@ def test_a_panel_fails_when_a_member_does():
         verdict(Panel([FakeJudge(), FakeJudge("broken", fails=lambda *_: True)]))
 
 
-def test_a_panel_counts_its_members_calls_and_passes_on_their_notes():
+def test_a_panel_counts_its_members_calls_and_passes_on_their_findings():
     members = [FakeJudge(), FakeScorer()]
-    members[0].notes = lambda dataset: ("Weak.",)
-    members[1].notes = lambda dataset: ("Weak.", "Slow.")
+    weak, slow = Finding("weak", None, 1, "Weak."), Finding("slow", None, 1, "Slow.")
+    members[0].findings = lambda dataset: (weak,)
+    members[1].findings = lambda dataset: (weak, slow)
     panel = Panel(members)
     assert panel.calls_per_verdict == 2
-    assert sorted(panel.notes(Dataset((), (), {}))) == ["Slow.", "Weak."]
+    assert panel.findings(Dataset((), (), {})) == (weak, slow)
 
 
 def test_a_panel_of_one_judge_twice_is_refused(server):

@@ -148,9 +148,12 @@ def test_bfloat16_on_a_cpu_keeps_the_margins_and_exact_logits(
 
 
 @pytest.mark.parametrize(("seconds", "chosen"), [(0.5, "bfloat16"), (0.9, "float32")])
-def test_a_cpu_uses_bfloat16_only_where_it_is_much_faster(monkeypatch, seconds, chosen):
-    monkeypatch.setattr(precision, "_seconds", {"float32": 1, "bfloat16": seconds}.get)
-    assert precision.cpu_dtype(mock.Mock(hidden_size=960)) == chosen
+def test_a_cpu_uses_bfloat16_only_where_it_is_much_faster(tmp_path, monkeypatch, seconds, chosen):
+    monkeypatch.setattr(precision, "user_cache_path", lambda name: tmp_path / name)
+    (tmp_path / "config.json").write_text('{"text_config": {"hidden_size": 960}}')
+    for timing in (seconds, 1.4 - seconds):  # A busy moment later changes nothing.
+        monkeypatch.setattr(precision, "_seconds", {"float32": 1, "bfloat16": timing}.get)
+        assert precision.VlmCheckpoint(str(tmp_path), "cpu").dtype == chosen
 
 
 @pytest.mark.parametrize("architecture", ["smolvlm", "qwen3_vl", "gemma3"])

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import arena
+from arena.core.content import Dataset
 from arena.core.errors import InputError
 from arena.judges.scorers.head import SHIPPED, TRUST_VARIABLE, load_head
 from tests.train.pictures import write_set
@@ -66,6 +67,16 @@ def test_coin_flips_are_reported_as_chance(outputs):
     assert found.pairs == 90
     assert found.accuracy_interval[0] < 0.5 < found.accuracy_interval[1]
     assert any(note.startswith("Training did not help") for note in found.notes)
+    arena.train(outputs, human=f"{outputs}/human.csv#red", out="red.json")
+    for file, expected in {"coin.json": [("unproven_judge", True)], "red.json": []}.items():
+        with arena.load_judge(f"trained:{file}") as judge:
+            findings = judge.findings(Dataset((), (), {}))
+        assert [(finding.kind, finding.undermines) for finding in findings] == expected
+
+
+def test_a_key_in_the_extra_body_stays_out_of_the_file(outputs):
+    with pytest.raises(arena.InputError, match="holds a key"):
+        arena.train(outputs, out="j.json", judge="vllm", extra_body={"api_key": "secret"})
 
 
 def test_votes_that_follow_the_generator_are_given_away_by_its_name(outputs):

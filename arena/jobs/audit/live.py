@@ -108,10 +108,11 @@ async def ask(
     for task, pairs in matches.items():
         shown = to_dataset((prompt, outputs) for prompt, *outputs in pairs.values())
         asked: list[tuple[Referee, _Judgements]] = []
-        referees = await runner.referees(task)
+        referees = await runner.referees(task, shown=shown)
         for whole in referees:
             whole.judge.check(shown.prompts)
-            notes += await asyncio.to_thread(whole.judge.notes, shown)
+            findings = await asyncio.to_thread(whole.judge.findings, shown)
+            notes += [finding.message for finding in findings]
             members = whole.members if isinstance(whole.judge, Panel) else [whole]
             own = parts.setdefault("" if whole is referees[-1] else whole.judge.name, {})
             for place, referee in enumerate(members):

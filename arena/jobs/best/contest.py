@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar, get_args
 
 from arena.core import images, video
 from arena.core.content import Output, Prompt, Task
+from arena.core.convert import to_dataset
 from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.core.hashing import digest_json
 from arena.core.verdicts import Verdict
@@ -72,11 +73,14 @@ class Batch:
 
 
 @asynccontextmanager
-async def open_batch(rules: Rules, task: Task, prompts: Sequence[Prompt]) -> AsyncIterator[Batch]:
+async def open_batch(
+    rules: Rules, task: Task, groups: Sequence[tuple[Prompt, Iterable[Output]]]
+) -> AsyncIterator[Batch]:
     """Only the judge outlives the batch, so the memory of a long loop stays flat."""
     keep = not isinstance(rules.judge, JudgeSpec)  # A command makes only this one batch.
     async with Runner(rules.judge, db=rules.db, keep=keep) as runner:
-        referee = await runner.referee(task, {prompt.digest for prompt in prompts})
+        prompts, shown = [prompt for prompt, _ in groups], to_dataset(groups)
+        referee = await runner.referee(task, {prompt.digest for prompt in prompts}, shown=shown)
         referee.judge.check(prompts)
         batch = Batch(runner, referee, rules)
         try:

@@ -166,7 +166,9 @@ class PairwiseReward:
             return found
         prompts = [rows[own[0]].prompt for own in numbers]
         rules = Rules(self.judge, self.on_failure, self.seed, self.db)
-        async with open_batch(rules, task_of(prompts, (r.output for r in rows)), prompts) as batch:
+        task = task_of(prompts, (row.output for row in rows))
+        shown = [(row.prompt, [row.output, *row.references]) for row in rows]
+        async with open_batch(rules, task, shown) as batch:
             judge, contests = batch.referee.judge, [Contest(batch, prompt) for prompt in prompts]
             if self.score and not judge.pointwise:
                 raise InputError(

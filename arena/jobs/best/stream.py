@@ -151,7 +151,7 @@ class _Stream:
         output = await asyncio.to_thread(self._read, candidate, f"Candidate {index}")
         if not self._held:
             prompt = await asyncio.to_thread(read_prompt, self.prompt)
-            opening = open_batch(self.rules, task_of([prompt], [output]), [prompt])
+            opening = open_batch(self.rules, task_of([prompt], [output]), [(prompt, [output])])
             self._contest = Contest(await self._opened.enter_async_context(opening), prompt)
         await self._settle()
         self._held[index] = candidate

@@ -53,10 +53,11 @@ async def select_each(
     """With `leave_out`, a candidate that the judge cannot score is dropped, not failed."""
     prompts = [entry.prompt for entry in entries]
     task = task or task_of(prompts, (output for entry in entries for output in entry.outputs))
-    async with open_batch(rules, task, prompts) as batch:
+    async with open_batch(rules, task, [(e.prompt, e.outputs) for e in entries]) as batch:
         entries = _covered(entries, batch.referee) if leave_out else entries
         shown = to_dataset((entry.prompt, entry.outputs) for entry in entries)
-        notes = await asyncio.to_thread(batch.referee.judge.notes, shown)
+        findings = await asyncio.to_thread(batch.referee.judge.findings, shown)
+        notes = tuple(finding.message for finding in findings)
 
         async def settle(entry: Entry) -> Selected:
             contest = Contest(batch, entry.prompt, entry.name)

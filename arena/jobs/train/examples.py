@@ -88,7 +88,8 @@ async def gather_features(
         raise JudgeError(f"No output could be encoded. {signals.failure}")
     signals.basis = await reader.basis(np.array(list(signals.features.values())))
     signals.encoder = reader.encoder.model
-    signals.notes += reader.encoder.notes(prompt.text for prompt, _ in outputs.values())
+    cut = reader.encoder.findings(prompt.text for prompt, _ in outputs.values())
+    signals.notes += [finding.message for finding in cut]
 
 
 def margins_of(opinion: Opinion, examples: Sequence[Example], *, scores: bool) -> Floats:

@@ -208,7 +208,7 @@ async def _ask_judges(
         return [], 0
     matches = {task: {each.pair.id: each.checked for each in examples}}
     async with Runner(replace(spec, panel=len(spec.judges) > 1), db=request.db) as runner:
-        whole = (await runner.referee(task)).judge
+        whole = await asyncio.to_thread((await runner.judge()).for_task, task)
         answers = await ask(runner, matches, progress)
     if answers.unasked:
         raise JudgeError(

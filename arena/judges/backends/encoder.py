@@ -1,10 +1,10 @@
 """An image-text dual encoder, such as CLIP or SigLIP. Each image and text is encoded once."""
 
 import asyncio
-import logging
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from arena.core.errors import ArenaError, JudgeError, MediaError, VerdictError
+from arena.core.findings import Finding
 from arena.core.hashing import digest_json
 from arena.core.images import load_image
 from arena.core.media import Media
@@ -21,8 +22,6 @@ from arena.judges.backends.local import weights
 from arena.judges.panel import all_or_gravest
 from arena.judges.spec import JudgeSpec
 from arena.storage.artifacts import artifact_keys, load_artifacts, save_artifacts
-
-log = logging.getLogger(__name__)
 
 Vector = NDArray[np.float32]
 
@@ -54,9 +53,10 @@ class Encoder:
         self.model = weights.model_name(model, "clip")
         self.settings = {**weights.identity(self.model), "layers": list(layers)}
         self.concurrency = 2 * _GPU_BATCH if spec.ray is None else 512
-        self._maker, self._db = digest_json({"encoder": self.settings}), spec.db
+        self.checkpoint, self._db = weights.Checkpoint(self.model), spec.db
+        self._maker = partial(_maker, self.settings, self.checkpoint)
         self._remote = spec.ray is not None
-        recipe = weights.absolute(self.model), spec.device, tuple(layers)
+        recipe = self.checkpoint, spec.device, tuple(layers)
         self._actors = actors_for(EncoderModel, recipe, spec.ray, gpus=spec.device != "cpu")
         self._store = ThreadActor(_Store, (spec.db, self._maker))
         self._memory: LRUCache[str, Vector] = LRUCache(_MEMORY_BYTES, lambda kept: kept.nbytes)
@@ -82,22 +82,25 @@ class Encoder:
     async def text(self, text: str) -> Text:
         found = _unpacked(await self._once(_key(text), lambda: self._actors.call("texts", text)))
         if found.cut:
-            if not self._cut:
-                log.warning("%s reads only the start of a long prompt: %.60r", self.model, text)
             self._cut.add(_key(text))
         return found
 
-    def notes(self, texts: Iterable[str]) -> tuple[str, ...]:
+    def findings(self, texts: Iterable[str]) -> tuple[Finding, ...]:
         """How many of these texts were cut, in this run or an earlier one. Blocking."""
         keys = set(map(_key, texts))
-        stored = load_artifacts(self._db, self._maker, keys) if self._db else {}
-        cut = {key for key, value in stored.items() if _unpacked(_vector(value)).cut}
-        if count := len(cut | (self._cut & keys)):
-            return (
-                f"{count:,} of {len(keys):,} prompts are longer than {self.model} reads, so they "
-                "were cut and their ends were not judged.",
-            )
-        return ()
+        cut = self._cut & keys
+        if self._db:
+            # Embeddings of an unknown revision are not used, but they show what was cut.
+            for maker in {self._maker(), _maker(self.settings, None)}:
+                stored = load_artifacts(self._db, maker, keys)
+                cut |= {key for key, value in stored.items() if _unpacked(_vector(value)).cut}
+        if not cut:
+            return ()
+        message = (
+            f"{len(cut):,} of {len(keys):,} prompts are longer than {self.model} reads, so they "
+            "were cut and their ends were not judged."
+        )
+        return (Finding("cut_prompts", None, len(cut), message, 2 * len(cut) > len(keys)),)
 
     def close(self) -> None:
         self._actors.close()
@@ -135,6 +138,11 @@ class Encoder:
         return vector
 
 
+def _maker(settings: dict[str, Any], checkpoint: weights.Checkpoint | None) -> str:
+    """What embeddings are stored under. Blocking."""
+    return digest_json({"encoder": settings | (checkpoint.facts() if checkpoint else {})})
+
+
 def _key(text: str) -> str:
     return digest_json(["text", text])
 
@@ -152,9 +160,9 @@ class _Store:
 
     batch = 1024
 
-    def __init__(self, db: Path, maker: str) -> None:
-        self._db, self._maker = db, maker
-        self._stored = artifact_keys(db, maker)
+    def __init__(self, db: Path, maker: Callable[[], str]) -> None:
+        self._db, self._maker = db, maker()
+        self._stored = artifact_keys(db, self._maker)
 
     def load(self, keys: list[str]) -> list[Vector | None]:
         wanted = self._stored.intersection(keys)
@@ -171,20 +179,21 @@ class _Store:
 class EncoderModel:
     """The loaded model. Blocking. It computes in float32 on every device, so that all agree."""
 
-    def __init__(self, name: str, device: str | None, layers: Sequence[int]) -> None:
+    def __init__(
+        self, checkpoint: weights.Checkpoint, device: str | None, layers: Sequence[int]
+    ) -> None:
+        name, options = checkpoint.name, checkpoint.options()
         self._name, self._layers = name, layers
         with weights.loading(name, device, "an image-text dual encoder") as (transformers, device):
-            config = transformers.AutoConfig.from_pretrained(name, **weights.NO_REMOTE_CODE)
+            config = transformers.AutoConfig.from_pretrained(name, **options)
             kind = transformers.MODEL_MAPPING.get(type(config), None)
             if not all(hasattr(kind, f"get_{side}_features") for side in ("image", "text")):
                 raise JudgeError(
                     f"{name} is a {config.model_type} model, not an image-text dual encoder such "
                     "as CLIP, SigLIP or PickScore. For a vision-language model, use local:MODEL."
                 )
-            self._processor = transformers.AutoProcessor.from_pretrained(
-                name, **weights.NO_REMOTE_CODE
-            )
-            self._model = weights.pretrained(transformers.AutoModel, name, device, "float32")
+            self._processor = transformers.AutoProcessor.from_pretrained(name, **options)
+            self._model = weights.pretrained(transformers.AutoModel, checkpoint, device, "float32")
             self._length = min(
                 config.text_config.max_position_embeddings,
                 self._processor.tokenizer.model_max_length,

@@ -1,6 +1,7 @@
 """`clip:MODEL`: the similarity of an image to its prompt."""
 
 from arena.core.content import Dataset, Output, Prompt, Task
+from arena.core.findings import Finding
 from arena.core.verdicts import Verdict
 from arena.judges.backends.encoder import Encoder
 from arena.judges.interface import BaseJudge, PointwiseJudge
@@ -27,8 +28,11 @@ class ClipJudge(PointwiseJudge):
         cosine = float(text.embedding @ embedding)
         return Verdict(text.scale * cosine, reply=f"cosine {cosine:.4f}")
 
-    def notes(self, dataset: Dataset) -> tuple[str, ...]:
-        return self._encoder.notes(prompt.text for prompt in dataset.prompts)
+    def build(self) -> dict[str, str]:
+        return self._encoder.checkpoint.facts()
+
+    def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
+        return self._encoder.findings(prompt.text for prompt in dataset.prompts)
 
     def close(self) -> None:
         self._encoder.close()

@@ -8,6 +8,7 @@ from typing import Any
 from arena.core.content import Output, Prompt, Task
 from arena.core.verdicts import Verdict
 from arena.judges.backends.local.chat import LocalChat
+from arena.judges.identity import has_name_of
 from arena.judges.interface import BaseJudge
 from arena.judges.scorers.trained import open_trained
 from arena.judges.spec import JudgeSpec
@@ -15,7 +16,7 @@ from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Question, Reply
 from arena.judges.vlm.choosing import AnyTaskJudge
 from arena.judges.vlm.rubric import task_of
-from arena.storage.artifacts import latest_of
+from arena.storage.judges import stored_judges
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +51,9 @@ class DefaultJudge(BaseJudge):
     def _for_images(self) -> BaseJudge:
         """A database that the VLM judged goes on with it, so that nothing is judged again."""
         vlm = self._vlm.for_task("image")
-        fingerprints = [self._head.fingerprint, vlm.fingerprint]
-        if self._db is None or latest_of(self._db, fingerprints) != vlm.fingerprint:
+        stored = stored_judges(self._db) if self._db else {}
+        used = (j for each in stored.items() for j in (self._head, vlm) if has_name_of(j, *each))
+        if next(used, None) is not vlm:
             return self._head
         log.warning(
             "%s was judged by SmolVLM, and goes on with it. New arenas get a faster judge that "

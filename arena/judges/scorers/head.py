@@ -52,6 +52,14 @@ class Head:
     prompts: tuple[str, ...] = ()
     weights: tuple[float, ...] = ()
 
+    @property
+    def is_unproven(self) -> bool:
+        """Whether its accuracy on the prompts that training left out may be that of chance."""
+        match self.fitted_on.get("accuracy_interval"):
+            case [int() | float() as low, _]:
+                return low <= 0.5
+        return False
+
 
 def short_hash(prompt: Prompt) -> str:
     return prompt.digest[:12]

@@ -47,6 +47,8 @@ def function_judge(function: Callable[..., Any]) -> BaseJudge:
 class FunctionJudge(PointwiseJudge):
     """The higher score wins outright, since nothing says that its scale is log-odds."""
 
+    opaque = True  # Its code may load any weights.
+
     def __init__(
         self,
         name: str,

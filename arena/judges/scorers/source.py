@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from dis import get_instructions
-from functools import cache, partial
+from functools import cached_property, partial
 from importlib import invalidate_caches
 from importlib.util import find_spec
 from pathlib import Path, PurePath
@@ -68,9 +68,14 @@ class Source:
     def identity(self) -> dict[str, str]:
         return {"name": self.name, "source": self.digest}
 
+    @cached_property
+    def _module(self) -> types.ModuleType:
+        """Run anew for each judge, since the weights that the file loads may have changed."""
+        return _run(self.path, self.package, self.root, self.code, self.digest)
+
     def load(self) -> Any:
-        """Run the file, once for each version of it, and return what the name stands for."""
-        module = _run(self.path, self.package, self.root, self.code, self.digest)
+        """What the name stands for."""
+        module = self._module
         found: Any = module
         for part in self.name.split("."):
             if (found := getattr(found, part, None)) is None:
@@ -98,7 +103,6 @@ def _search_first(folder: Path) -> None:
     invalidate_caches()
 
 
-@cache
 def _run(path: Path, package: str, root: Path, code: bytes, digest: str) -> types.ModuleType:
     """From the code that was hashed: an import could give an older version from Python's caches."""
     module = types.ModuleType(f"{package}.{path.stem}_{digest}".lstrip("."))

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import InputError, JudgeError
+from arena.core.findings import Finding
 from arena.core.hashing import digest_json
 from arena.core.verdicts import Verdict, sign
 from arena.judges.interface import BaseJudge, PointwiseJudge
@@ -57,9 +59,12 @@ class HeadJudge(PointwiseJudge):
         score = float(features @ self._weights + self._head.bias)
         return Verdict(score, reply=f"score {score:.2f}, cosine with the prompt {features[0]:.4f}")
 
-    def notes(self, dataset: Dataset) -> tuple[str, ...]:
-        cut = self._features.encoder.notes(prompt.text for prompt in dataset.prompts)
-        return (*_seen_in_training(self.name, self._head, dataset), *cut)
+    def build(self) -> dict[str, str]:
+        return self._features.encoder.checkpoint.facts()
+
+    def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
+        cut = self._features.encoder.findings(prompt.text for prompt in dataset.prompts)
+        return (*_of_training(self.name, self._head, dataset), *cut)
 
     def close(self) -> None:
         self._features.encoder.close()
@@ -69,14 +74,16 @@ class Blend(Composite):
     """A weighted sum of log-odds. It is linear, so averaging both orders debiases each member."""
 
     def __init__(self, name: str, head: Head, spec: JudgeSpec, others: list[BaseJudge]) -> None:
-        alone = replace(head, prompts=())
+        alone = replace(head, prompts=(), fitted_on={})
         own = [HeadJudge(f"the head of {name}", alone, spec)] if head.weights else []
-        super().__init__([*own, *others])
         self.name, self._head = name, head
         self._weights = [1.0] * len(own) + [member.weight for member in head.members]
+        super().__init__([*own, *others])
         self.pointwise = all(member.pointwise for member in self.members)
+
+    def _settings(self) -> dict[str, Any]:
         fingerprints = [member.fingerprint for member in self.members]
-        self.settings = {"judge": "trained", "members": fingerprints, "weights": self._weights}
+        return {"judge": "trained", "members": fingerprints, "weights": self._weights}
 
     def for_task(self, task: Task) -> BaseJudge:
         if task != self._head.task:
@@ -98,8 +105,8 @@ class Blend(Composite):
         total = math.fsum(np.multiply(said, self._weights))
         return Verdict(total, reply=json.dumps(parts, ensure_ascii=False))
 
-    def notes(self, dataset: Dataset) -> tuple[str, ...]:
-        return (*_seen_in_training(self.name, self._head, dataset), *super().notes(dataset))
+    def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
+        return (*_of_training(self.name, self._head, dataset), *super().findings(dataset))
 
 
 def _open_members(path: Path, head: Head, spec: JudgeSpec) -> list[BaseJudge]:
@@ -121,12 +128,20 @@ def _open_members(path: Path, head: Head, spec: JudgeSpec) -> list[BaseJudge]:
     return judges
 
 
-def _seen_in_training(name: str, head: Head, dataset: Dataset) -> tuple[str, ...]:
+def _of_training(name: str, head: Head, dataset: Dataset) -> list[Finding]:
+    findings = []
+    if head.is_unproven:
+        message = (
+            f"The judge {name} was not shown to be better than chance when it was trained. Do not "
+            "rely on its verdicts."
+        )
+        findings.append(Finding("unproven_judge", None, len(dataset.outputs), message, True))
     prompts = set(map(short_hash, dataset.prompts))
-    if not (seen := len(prompts.intersection(head.prompts))):
-        return ()
-    return (
-        f"The judge {name} was trained on {seen:,} of these {len(prompts):,} prompts. Its "
-        "agreement with people on them is higher than on new prompts, and so is that of a judge "
-        "trained on top of it.",
-    )
+    if seen := len(prompts.intersection(head.prompts)):
+        message = (
+            f"The judge {name} was trained on {seen:,} of these {len(prompts):,} prompts. Its "
+            "agreement with people on them is higher than on new prompts, and so is that of a "
+            "judge trained on top of it."
+        )
+        findings.append(Finding("seen_in_training", None, seen, message))
+    return findings

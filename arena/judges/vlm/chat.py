@@ -58,6 +58,10 @@ class Chat(Protocol):
 
     async def ask(self, question: Question) -> Reply: ...
 
+    def build(self) -> dict[str, str]:
+        """See `BaseJudge.build`."""
+        return {}
+
     async def count_tokens(self, question: Question) -> int | None:
         """The tokens of a question, if they can be counted without answering it."""
         return None

@@ -15,12 +15,17 @@ _SMALL = re.compile(r"smolvlm2?-(256|500)m", re.IGNORECASE)
 _PICTURE_TASKS = ("image", "edit", "anatomy", "video")
 
 
+def is_small(model: str) -> bool:
+    """Whether this is the embedded model or its smaller sibling, wherever it runs."""
+    return _SMALL.search(model) is not None
+
+
 def defaults(model: str, task: Task) -> tuple[str, str] | None:
     """The rubric and protocol for a very small model, or None where the usual ones serve.
 
     Such a model cannot follow a list of criteria, and its choice between two outputs is mostly
     position bias. docs/local-judge.md has the measurements.
     """
-    if not _SMALL.search(model):
+    if not is_small(model):
         return None
     return f"small-{task if task in _PICTURE_TASKS else 'text'}", "pointwise"

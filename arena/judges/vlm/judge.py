@@ -11,11 +11,13 @@ from dataclasses import asdict, replace
 from arena.core import images, video
 from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import InputError, VerdictError, listed
+from arena.core.findings import Finding
 from arena.core.images import Picture
 from arena.core.usage import FREE, Usage
 from arena.core.verdicts import Verdict, with_usage
 from arena.judges.interface import BaseJudge
 from arena.judges.spec import JudgeSpec
+from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Chat, Question, Reply
 from arena.judges.vlm.replies import BLIND, THOUGHT_END, is_blind, read_verdict
 from arena.judges.vlm.rubric import Rubric, column_text, missing_column
@@ -123,20 +125,31 @@ class VlmJudge(BaseJudge):
         read = json.dumps([column_text(prompt, c) for c in self._columns]) if self._columns else ""
         return f"{read}flicker" if any(map(video.flicker, output.media)) else read
 
-    def notes(self, dataset: Dataset) -> tuple[str, ...]:
-        notes = []
+    def build(self) -> dict[str, str]:
+        return self._chat.build()
+
+    def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
+        findings = []
         outputs = dataset.outputs.values()
+        if embedded.is_small(self._chat.settings.get("weights", self._chat.model)):
+            message = (
+                f"The judge, {self._chat.model}, is a very small model that agrees poorly with "
+                "people. Do not decide anything by its verdicts."
+            )
+            findings.append(Finding("weak_judge", None, len(outputs), message, undermines=True))
         if traced := Counter(o.model for o in outputs if THOUGHT_END.search(o.text)):
-            notes.append(
+            message = (
                 f"The judge is shown the reasoning trace (<think>) in {traced.total():,} outputs, "
                 f"of {listed(sorted(traced))}. Remove it from them to judge the answers alone."
             )
+            findings.append(Finding("trace_judged", None, traced.total(), message))
         if self._edits and (bare := sum(not prompt.media for prompt in dataset.prompts)):
-            notes.append(
+            message = (
                 f"{bare:,} of {len(dataset.prompts):,} prompts have no source image, but the "
                 f"rubric {self.rubric} judged them as edits. Judge them apart, or choose --rubric."
             )
-        return tuple(notes)
+            findings.append(Finding("no_source", None, bare, message))
+        return tuple(findings)
 
     def guess(self, prompt: Prompt, shown: Sequence[Output]) -> Usage:
         read = guess_tokens(self._chat.model, self._message(prompt, shown), **self._sizes)

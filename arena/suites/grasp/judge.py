@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError
+from arena.core.findings import Finding
 from arena.core.verdicts import Verdict
 from arena.judges.interface import PointwiseJudge
 from arena.suites.grasp.files import first_answer, tagged
@@ -66,7 +67,7 @@ class GraspJudge(PointwiseJudge):
         """What one reply's score is made of, and its precision and recall."""
         return means([grade(output.text, _truth_of(prompt))])
 
-    def notes(self, dataset: Dataset) -> tuple[str, ...]:
+    def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
         """Each model's terms, since a rating hides whether it earned its SGR by naming everyone."""
         truths = {prompt.id: _truth_of(prompt) for prompt in dataset.prompts}
         grades: dict[str, list[Grade]] = {}
@@ -81,7 +82,7 @@ class GraspJudge(PointwiseJudge):
             )
         if not any(truth.events for truth in truths.values()):
             notes.append("No question has gt_events, so SGR played no part in this ranking.")
-        return tuple(notes)
+        return tuple(Finding("grasp", None, len(dataset.outputs), note) for note in notes)
 
 
 def people(text: str) -> frozenset[int]:

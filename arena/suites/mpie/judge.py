@@ -4,6 +4,7 @@ import json
 
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError
+from arena.core.findings import Finding
 from arena.core.verdicts import Verdict
 from arena.judges.interface import PointwiseJudge
 from arena.judges.spec import JudgeSpec
@@ -49,8 +50,9 @@ class MeshJudge(PointwiseJudge):
         expected = expectation(prompt)
         return json.dumps([expected.people, expected.intent])
 
-    def notes(self, dataset: Dataset) -> tuple[str, ...]:
-        return (OPEN.caution, *uncounted_note(dataset.prompts))
+    def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
+        notes = OPEN.caution, *uncounted_note(dataset.prompts)
+        return tuple(Finding("mesh", None, len(dataset.outputs), note) for note in notes)
 
     def close(self) -> None:
         self._measurer.close()

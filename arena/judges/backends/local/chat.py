@@ -3,6 +3,7 @@
 from arena.judges.backends.actors import actors_for
 from arena.judges.backends.local import weights
 from arena.judges.backends.local.model import GPU_BATCH, LocalModel
+from arena.judges.backends.local.precision import VlmCheckpoint
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Chat, Question, Reply
@@ -24,8 +25,11 @@ class LocalChat(Chat):
         }
         # On Ray a prompt keeps to one actor, so it takes many prompts to keep all of them busy.
         self.concurrency = 2 * GPU_BATCH if ray is None else 512
-        name = self.model if ray is None else weights.absolute(self.model)
-        self._actors = actors_for(LocalModel, (name, device), ray, gpus=device != "cpu")
+        self._checkpoint = VlmCheckpoint(self.model, device, remote=ray is not None)
+        self._actors = actors_for(LocalModel, (self._checkpoint, device), ray, gpus=device != "cpu")
+
+    def build(self) -> dict[str, str]:
+        return self._checkpoint.facts()
 
     async def ask(self, question: Question) -> Reply:
         reply: Reply = await self._actors.call("answers", question, affinity=question.affinity)

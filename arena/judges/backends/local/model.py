@@ -8,7 +8,7 @@ from arena.core.errors import ArenaError, JudgeError, VerdictError
 from arena.core.images import Picture
 from arena.core.usage import Usage
 from arena.judges.backends.local import caches, weights
-from arena.judges.backends.local.precision import cpu_dtype, keep_logits_exact
+from arena.judges.backends.local.precision import VlmCheckpoint, keep_logits_exact
 from arena.judges.vlm.chat import Question, Reply, spellings
 
 # These tile every image by default, which costs twenty times as much.
@@ -17,25 +17,28 @@ GPU_BATCH = 8
 _MEMORY_ADVICE = "Lower --max-side or --frames, or spread the model with --device auto."
 
 
-def load(name: str, device: str | None) -> tuple[Any, Any]:
+def load(model: str | VlmCheckpoint, device: str | None) -> tuple[Any, Any]:
     """The model, ready on its device, and its processor."""
+    checkpoint = VlmCheckpoint(model, device) if isinstance(model, str) else model
+    name = checkpoint.name
     with weights.loading(name, device, "an image-text-to-text model") as (transformers, device):
-        config = transformers.AutoConfig.from_pretrained(name, **weights.NO_REMOTE_CODE)
+        config = transformers.AutoConfig.from_pretrained(name, **checkpoint.options())
         if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
             raise JudgeError(
                 f"{name} is a {config.model_type} model, which does not read images and text. "
                 "Choose an image-text-to-text model."
             )
         options = {"do_image_splitting": False} if config.model_type in _UNSPLIT else {}
-        options |= weights.NO_REMOTE_CODE
-        processor = transformers.AutoProcessor.from_pretrained(name, **options)
+        processor = transformers.AutoProcessor.from_pretrained(
+            name, **options, **checkpoint.options()
+        )
         if not getattr(processor, "chat_template", None):
             raise JudgeError(f"{name} has no chat template. Choose its instruction-tuned version.")
-        dtype = cpu_dtype(config.get_text_config()) if device == "cpu" else "auto"
-        model = weights.pretrained(transformers.AutoModelForImageTextToText, name, device, dtype)
-        if dtype == "bfloat16":
-            keep_logits_exact(model)
-        return model, processor
+        kind = transformers.AutoModelForImageTextToText
+        loaded = weights.pretrained(kind, checkpoint, device, checkpoint.dtype)
+        if device == "cpu" and checkpoint.dtype == "bfloat16":
+            keep_logits_exact(loaded)
+        return loaded, processor
 
 
 class LocalModel:
@@ -44,9 +47,11 @@ class LocalModel:
     With `reuse` off, every question is one plain pass through the whole model.
     """
 
-    def __init__(self, name: str, device: str | None = None, *, reuse: bool = True) -> None:
-        self._name = name
-        self._model, self._processor = load(name, device)
+    def __init__(
+        self, model: str | VlmCheckpoint, device: str | None = None, *, reuse: bool = True
+    ) -> None:
+        self._name = model if isinstance(model, str) else model.name
+        self._model, self._processor = load(model, device)
         self._tokenizer = self._processor.tokenizer
         self._prefixes = self._tiles = None
         if reuse and caches.can_cache_prefixes(self._model):

@@ -1,12 +1,14 @@
 """Loading a model and its processor with transformers, quietly and with clear errors."""
 
 import gc
+import json
 import logging
 import os
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +21,14 @@ from arena.core.errors import (
     listed,
     require,
 )
-from arena.core.hashing import digest_json
+from arena.core.hashing import digest_bytes, digest_json
 from arena.judges.backends.actors.thread import stop_if_cancelled
 
 log = logging.getLogger(__name__)
 
-# Left unset, transformers asks on the terminal whether to run a repository's own code.
-NO_REMOTE_CODE = {"trust_remote_code": False}
 _DEVICE = re.compile(r"auto|cpu|mps|cuda(:\d+)?")
 _MODEL_FILES = frozenset({".safetensors", ".bin", ".json", ".jinja"})
+_PIECES, _PIECE_BYTES = 256, 4096
 # A panel's members load in threads of their own, and loading changes PyTorch's global state.
 _one_at_a_time = threading.Lock()
 
@@ -48,15 +49,73 @@ def identity(model: str) -> dict[str, str]:
     """The model's part of a fingerprint."""
     if not Path(model).is_dir():
         return {"model": model}
-    # Training writes new weights to the same folder, and hashing them would take minutes.
-    files = [f for f in Path(model).iterdir() if f.suffix in _MODEL_FILES and f.is_file()]
-    stamps = {file.name: (file.stat().st_size, file.stat().st_mtime_ns) for file in files}
+    stamps = {f.name: (f.stat().st_size, f.stat().st_mtime_ns) for f in _model_files(model)}
     return {"model": model, "files": digest_json(stamps)}
 
 
-def absolute(model: str) -> str:
-    """The name by which a process with another working directory finds this model."""
-    return str(Path(model).resolve()) if Path(model).is_dir() else model
+class Checkpoint:
+    """The weights behind a name. They are looked up once, so what loads is what was recorded.
+
+    name: one by which a process with another working directory finds them.
+    """
+
+    def __init__(self, model: str) -> None:
+        self._is_folder = Path(model).is_dir()
+        self.name = str(Path(model).resolve()) if self._is_folder else model
+
+    @property
+    def commit(self) -> str | None:
+        """A hub model's."""
+        return None if self._is_folder or self._folder is None else self._folder.name
+
+    def facts(self) -> dict[str, str]:
+        """Its part of a judge's build. Empty if the model is not to be had."""
+        if self._is_folder:
+            return {"revision": self._sampled}
+        return {"revision": self.commit} if self.commit else {}
+
+    def options(self) -> dict[str, Any]:
+        """For transformers' `from_pretrained`."""
+        # Left unset, transformers asks on the terminal whether to run a repository's own code.
+        return {"revision": self.commit or "main", "trust_remote_code": False}
+
+    def config(self) -> dict[str, Any]:
+        """Empty if it cannot be read, which loading then reports."""
+        with suppress(OSError, ValueError, TypeError):
+            if self._folder is not None:
+                return dict(json.loads((self._folder / "config.json").read_bytes()))
+        return {}
+
+    @cached_property
+    def _folder(self) -> Path | None:
+        """Of a hub model, the revision in the cache. The hub is asked only if there is none."""
+        if self._is_folder:
+            return Path(self.name)
+        with suppress(Exception):  # The hub's errors share no base class, and loading reports them.
+            from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+            config = try_to_load_from_cache(self.name, "config.json")
+            found = config if isinstance(config, str) else hf_hub_download(self.name, "config.json")
+            return Path(found).parent
+        return None
+
+    @cached_property
+    def _sampled(self) -> str:
+        """A hash of pieces from all over the model's files: hashing them whole takes minutes."""
+        digests = {}
+        for file in _model_files(self.name):
+            size = file.stat().st_size
+            with file.open("rb") as stream:
+                pieces = []
+                for start in range(0, size, max(_PIECE_BYTES, size // _PIECES)):
+                    stream.seek(start)
+                    pieces.append(stream.read(_PIECE_BYTES))
+            digests[file.name] = size, digest_bytes(b"".join(pieces))
+        return digest_json(digests)
+
+
+def _model_files(folder: str) -> list[Path]:
+    return [f for f in Path(folder).iterdir() if f.suffix in _MODEL_FILES and f.is_file()]
 
 
 @contextmanager
@@ -65,7 +124,7 @@ def loading(name: str, device: str | None, wanted: str) -> Iterator[tuple[Any, s
     with _one_at_a_time:
         torch = require("torch", "local")
         transformers = require("transformers", "local")
-    device = _usable_device(torch, device)
+    device = usable_device(torch, device)
     if name.startswith((".", "/")) and not Path(name).is_dir():
         raise JudgeError(f"There is no folder {name}. Give a model's folder, or its OWNER/NAME.")
     log.info("Loading %s (%s). A model from the hub is downloaded on first use.", name, device)
@@ -91,17 +150,18 @@ def loading(name: str, device: str | None, wanted: str) -> Iterator[tuple[Any, s
         ) from error
 
 
-def pretrained(auto_class: Any, name: str, device: str, dtype: str) -> Any:
+def pretrained(auto_class: Any, checkpoint: Checkpoint, device: str, dtype: str) -> Any:
     """The model, ready on its device. In a thread actor it stops when its call is cancelled."""
     import torch
 
+    name = checkpoint.name
     model, report = auto_class.from_pretrained(
         name,
         dtype=dtype,
         device_map=device,
         output_loading_info=True,
         use_kernels=False,  # Left unset, a GPU fetches compiled code from the hub and runs it.
-        **NO_REMOTE_CODE,
+        **checkpoint.options(),
     )
     # transformers would fill these with random numbers, and the judge would answer all the same.
     if missing := sorted(report["missing_keys"]):
@@ -136,7 +196,7 @@ def release_memory() -> None:
     torch.cuda.empty_cache()
 
 
-def _usable_device(torch: Any, device: str | None) -> str:
+def usable_device(torch: Any, device: str | None) -> str:
     gpus, mps = torch.cuda.device_count(), torch.backends.mps.is_available()
     if device is None or (device == "auto" and not gpus):
         return "cuda" if gpus else "mps" if mps else "cpu"

@@ -111,6 +111,15 @@ class ServerChat(Chat):
             raise JudgeError("This judge was loaded before a fork. Load it in each process.")
         return await asyncio.wrap_future(_submit(self._ask(question)))
 
+    def build(self) -> dict[str, str]:
+        revisions = sorted(filter(None, {each.revision(self._served) for each in self._replicas}))
+        if len(revisions) > 1:
+            raise InputError(
+                f"The replicas serve different revisions of {self.model}: {', '.join(revisions)}. "
+                "Serve the same one on each."
+            )
+        return {"revision": revisions[0]} if revisions else {}
+
     async def count_tokens(self, question: Question) -> int | None:
         for replica in self._replicas:
             if replica.asking.is_vllm:

@@ -20,6 +20,7 @@ from pathlib import Path
 from arena.core.errors import InputError, JudgeError, printable
 from arena.core.hashing import digest_bytes
 from arena.core.usage import FREE
+from arena.judges.backends.local.weights import Checkpoint
 from arena.judges.backends.server import keeper
 from arena.judges.backends.server.address import Address
 from arena.judges.backends.server.client import CALLS_PER_REPLICA, ServerChat
@@ -67,6 +68,16 @@ class VllmChat(ServerChat):
         self._starting: asyncio.Task[None] | None = None
         self._process: VllmProcess | None = None
         self._lock = threading.Lock()
+        self._checkpoint = Checkpoint(self.model)
+        self._pinned: list[list[str]] = []
+
+    def build(self) -> dict[str, str]:
+        """The server is then started on that revision, unless the user names one."""
+        if any(name == "--revision" for name, *_ in self._flags):
+            return {}
+        if commit := self._checkpoint.commit:
+            self._pinned = [["--revision", commit]]
+        return self._checkpoint.facts()
 
     def close(self) -> None:
         with self._lock:
@@ -100,7 +111,7 @@ class VllmChat(ServerChat):
         values = {name: values for name, *values in self._flags}
         key = values.get("--api-key") or os.environ.get("VLLM_API_KEY", "").split()
         command = [_find(self._executable), "serve", self.model]
-        command += [word for flag in flags for word in flag]
+        command += [word for flag in (*flags, *self._pinned) for word in flag]
         command += ["--host", "127.0.0.1", "--port", str(port)]
         with self._lock:
             if not self._release.alive:

@@ -4,11 +4,14 @@ import asyncio
 import contextlib
 import logging
 import math
+import os
+import re
 import time
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 
 from arena.core.errors import InputError, JudgeError, listed, printable
+from arena.judges.backends.local.weights import Checkpoint
 from arena.judges.backends.server import wire
 from arena.judges.backends.server.address import Address
 from arena.judges.backends.server.asking import LOOKUP_SECONDS, Asking, Call
@@ -45,6 +48,7 @@ class Replica:
         self.link = Link(address)
         self.asking = Asking(address, self.link, spec)
         self.listed: dict[str, str] = {}
+        self._roots: dict[str, str] = {}
         self.load = 0
         self.resting_until = 0.0
         self._pace = Pace()
@@ -75,6 +79,7 @@ class Replica:
         if not cards and not model:
             raise JudgeError(f"No list of models was found. {error}")
         self.listed = {card["id"]: _weights(card) for card in cards}
+        self._roots = {_weights(card): str(card.get("root")) for card in cards}
         self.asking.is_vllm = any(card.get("owned_by") == "vllm" for card in cards)
         if self.asking.is_vllm:
             await self._check_name(model)
@@ -83,6 +88,16 @@ class Replica:
             self.asking.dialect.supported -= wire.VLLM_ONLY | (set() if tokenizes else wire.AS_VLLM)
         self._served = _pick(self.listed, model, self.address)
         return self._served
+
+    def revision(self, served: Served) -> str | None:
+        """Known where the server names a snapshot of the hub, or a folder here. Blocking."""
+        root = self._roots.get(served.weights, "")
+        if snapshot := re.search(r"/snapshots/([0-9a-f]{40})", root):
+            return snapshot[1]
+        with contextlib.suppress(OSError):
+            if self.address.is_local and os.path.isabs(root) and os.path.isdir(root):
+                return Checkpoint(root).facts()["revision"]
+        return None
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
