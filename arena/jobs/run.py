@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from arena.core.errors import InputError, JudgeError, listed
+from arena.core.findings import Finding
 from arena.core.tasks import wait_for
 from arena.core.usage import NO_USAGE
 from arena.formats.choices import Columns
@@ -79,11 +80,10 @@ class Plan:
 
 
 class _Ending(NamedTuple):
-    """Why a run ended, the models that it dealt with, and what each judge has to say."""
+    """Why a run ended, and the models that it dealt with."""
 
     stop: Stop
     models: list[str] | None
-    notes: list[tuple[str, ...]]
 
 
 @contextmanager
@@ -201,7 +201,6 @@ async def execute_run(request: RunRequest, progress: Progress | None = None) -> 
             ending = _Ending(
                 stop or Stop("complete", lineup.idle or ""),
                 tournament.models if tournament else None,
-                [referee.judge.notes(lineup.roster.dataset) for referee in lineup.referees],
             )
         await asyncio.to_thread(_finish, request, target, lineup, runs, ending)
         if ending.stop.reason == "blind":
@@ -244,8 +243,9 @@ async def plan_run(request: RunRequest) -> Plan:
             calls = most * referee.judge.calls_per_verdict // each
             part, note = await referee.estimate(given, calls)
             usage += part
-    if runner.max_cost is not None and (usage.cost or 0) > runner.max_cost:
-        note = f"{note} --max-cost would stop it at ${runner.max_cost:g}.".strip()
+    limit = runner.max_cost and runner.max_cost / request.rules.part[1]
+    if limit is not None and (usage.cost or 0) > limit:
+        note = f"{note} --max-cost would stop it at ${limit:g}.".strip()
     if request.rules.shard:
         plan = replace(plan, prompts=len(np.unique(lineup.roster.prompt[lineup.assigned])))
     return replace(
@@ -296,7 +296,12 @@ async def _begun(
         rules = replace(rules, votes=max(rules.votes, continued[0].votes))
     request = replace(request, rules=rules)
     async with Runner(
-        request.judge, db=request.db, votes=rules.votes, budget=rules.budget
+        request.judge,
+        db=request.db,
+        votes=rules.votes,
+        budget=rules.budget,
+        share=1 / rules.part[1],
+        dry=not keep,
     ) as runner:
         lineup = await line_up(request, target, runner, continued)
         log.info(
@@ -323,6 +328,7 @@ def _start(
         peers = True
     criteria = {judge.rubric: judge.fingerprint for judge in (judges if peers else judges[:-1])}
     folders = target.given.folders if target.given else {}
+    stated = _about_judges(lineup)  # Now too, for a run that is interrupted.
     with writing(request.db, keep=keep) as connection:
         edition = store_edition(
             connection,
@@ -334,6 +340,8 @@ def _start(
             kept=target.kept,
             folders={model: str(folder) for model, folder in folders.items()},
         )
+        for fingerprint, findings in stated.items():
+            store_findings(connection, findings, edition, fingerprint)
         return [
             start_run(
                 connection,
@@ -343,9 +351,15 @@ def _start(
                 source=request.source,
                 settings=settings,
                 adding=request.continues,
+                assigned=lineup.assigned,
             )
             for judge in judges
         ]
+
+
+def _about_judges(lineup: Lineup) -> dict[str, list[Finding]]:
+    judges = (referee.judge for referee in lineup.referees)
+    return {judge.fingerprint: list(judge.findings(lineup.roster.dataset)) for judge in judges}
 
 
 def _finish(
@@ -353,14 +367,19 @@ def _finish(
 ) -> None:
     """The outputs are checked last, when the judge has decoded most of them anyway."""
     findings, edition = check_outputs(target.dataset, request.db), runs[-1].ranking.edition
+    stated = _about_judges(lineup)
     prompts: set[str] | None = None
     if ending.stop.reason == "blind":
         prompts = set()
+        blind = Finding("blind_judge", None, len(lineup.roster.names), ending.stop.message, True)
+        stated[runs[-1].ranking.fingerprint].append(blind)
     elif request.rules.shard:
         prompts = {lineup.roster.names[place][0] for place in np.flatnonzero(lineup.assigned)}
     with writing(request.db) as connection:
         store_findings(connection, findings, edition)
-        for each, notes in zip(runs, ending.notes, strict=True):
+        notes = (_AFTER_TOP,) if request.rules.top else ()
+        for each in runs:
+            judge = each.ranking.fingerprint
+            store_findings(connection, stated[judge], edition, judge)
             stop, models = (ending.stop, ending.models) if each is runs[-1] else (_FOLLOWED, None)
-            notes += (_AFTER_TOP,) if request.rules.top else ()
             finish_run(connection, each, asdict(stop), notes, prompts=prompts, models=models)

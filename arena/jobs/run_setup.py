@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,8 @@ from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import InputError, listed
 from arena.jobs.run_board import Target, outputs_in_common
 from arena.jobs.run_request import RunRequest
-from arena.judges.interface import BaseJudge
+from arena.judges.identity import has_name_of
+from arena.judges.interface import BaseJudge, Precedent
 from arena.judges.referee import Referee
 from arena.judges.runner import Runner
 from arena.judges.vlm.rubric import task_of
@@ -24,6 +24,7 @@ from arena.ranking.cells import column_named, text_codes
 from arena.ranking.design import Ints
 from arena.storage.boards import Ranking
 from arena.storage.files import load_stored_dataset
+from arena.storage.judges import stored_judges
 from arena.storage.runs import Roster
 
 log = logging.getLogger(__name__)
@@ -65,9 +66,9 @@ async def ranking_to_continue(request: RunRequest, target: Target) -> tuple[Rank
     async with Runner(request.judge, db=request.db, votes=request.rules.votes) as runner:
         judge = await runner.judge()
         for ranking in leading:
-            for task, fingerprint in _fingerprints(judge, ranking.judge_settings):
-                if fingerprint == ranking.fingerprint:
-                    return ranking, task
+            like = await asyncio.to_thread(_precedent, request, ranking)
+            if task := await runner.task_of(ranking.fingerprint, ranking.judge_settings, like):
+                return ranking, task
     if request.names_a_judge and not request.add:
         return None
     raise InputError(
@@ -82,14 +83,7 @@ async def line_up(
     request: RunRequest, target: Target, runner: Runner, continued: tuple[Ranking, Task] | None
 ) -> Lineup:
     dataset, rules = target.dataset, request.rules
-    if continued:
-        ranking, task = continued
-        referees = await runner.referees(task, like=ranking.judge_settings)
-    else:
-        task = _task_of(dataset)
-        referees = await runner.referees(task)
-        judges = await runner.judge(), referees[-1].judge
-        await asyncio.to_thread(_refuse_a_change_of_task, request, target, *judges, task)
+    referees = await _referees(request, target, runner, continued)
     empty = sorted(set(dataset.models) - {model for _, model, _ in dataset.outputs})
     for referee in referees:
         dataset = _scorable(dataset, referee)
@@ -99,7 +93,10 @@ async def line_up(
     playable = np.ones(len(roster.names), dtype=bool)
     if request.continues:
         known = {ranking.fingerprint for ranking in target.rankings}
-        playable = _playable(roster, referees, is_new=referees[-1].judge.fingerprint not in known)
+        is_new = referees[-1].judge.fingerprint not in known
+        playable = _playable(roster, referees, is_new=is_new)
+        if continued and is_new:  # Its weights have changed.
+            own = (*own, *dataset.models)
     idle = None
     if rules.baseline not in empty and _has_opponents(roster, playable, own):
         check_goal(rules.schedule, rules.goal(dataset.models), len(dataset.models))
@@ -115,29 +112,66 @@ async def line_up(
     return Lineup(roster, referees, own, idle, playable, assigned, content, cluster)
 
 
+async def _referees(
+    request: RunRequest, target: Target, runner: Runner, continued: tuple[Ranking, Task] | None
+) -> list[Referee]:
+    """Unless the request names others, they judge by the board's rubrics and criteria."""
+    dataset = target.dataset
+    last, task = continued or (next(iter(target.rankings), None), _task_of(dataset))
+    like = None
+    if last and (continued or await asyncio.to_thread(_suits, request, last, task)):
+        like = await asyncio.to_thread(_precedent, request, last)
+    referees = await runner.referees(task, like=like, shown=dataset)
+    if not continued:
+        await _refuse_a_change_of_task(request, target, runner, referees[-1].judge, task)
+    if last and (lapsed := last.criteria.keys() - {each.judge.rubric for each in referees}):
+        log.warning(
+            "These leave the board, and stay in %s: %s.", last.edition.label, listed(sorted(lapsed))
+        )
+    return referees
+
+
+def _suits(request: RunRequest, ranking: Ranking, task: Task) -> bool:
+    """Whether its rubric was meant for content of this kind."""
+    if ranking.rubric.removeprefix("small-") in ("", task):
+        return True
+    return _task_of(load_stored_dataset(request.db, ranking.edition)) == task
+
+
+def _precedent(request: RunRequest, ranking: Ranking) -> Precedent | None:
+    """None if no rubric was asked, or if a panel's members each had their own."""
+    stored = stored_judges(request.db)
+
+    def askers(fingerprint: str) -> list[dict[str, Any]]:
+        members = stored.get(fingerprint, {}).get("panel", [fingerprint])
+        return [stored[member] for member in members if "rubric" in stored.get(member, {})]
+
+    whole = askers(ranking.fingerprint)
+    criteria = {
+        name: found[0]
+        for name, fingerprint in ranking.criteria.items()
+        if fingerprint != ranking.fingerprint and (found := askers(fingerprint))
+    }
+    if not (whole and (criteria or all(each["rubric"] == whole[0]["rubric"] for each in whole))):
+        return None
+    return Precedent(ranking.rubric or "stored", whole[0], criteria, exact=request.continues)
+
+
 def _task_of(dataset: Dataset) -> Task:
     return dataset.task or task_of(dataset.prompts, dataset.outputs.values())
 
 
-def _fingerprints(
-    judge: BaseJudge, like: Mapping[str, Any] | None = None
-) -> Iterator[tuple[Task, str]]:
-    for task in get_args(Task):
-        with suppress(InputError):  # The judge does not take this kind of content.
-            yield task, judge.by_rubric(task, like)[-1].fingerprint
-
-
-def _refuse_a_change_of_task(
-    request: RunRequest, target: Target, judge: BaseJudge, narrowed: BaseJudge, task: Task
+async def _refuse_a_change_of_task(
+    request: RunRequest, target: Target, runner: Runner, judge: BaseJudge, task: Task
 ) -> None:
     """One odd prompt or output can change the rubric that is picked, and with it every verdict."""
-    found = {ranking.fingerprint: ranking for ranking in target.rankings}
-    if not found or narrowed.fingerprint in found:
+    if any(has_name_of(judge, each.fingerprint, each.judge_settings) for each in target.rankings):
         return
-    for earlier, fingerprint in _fingerprints(judge):
-        if (ranking := found.get(fingerprint)) is None:
+    for ranking in target.rankings:
+        earlier = await runner.task_of(ranking.fingerprint, ranking.judge_settings)
+        if earlier in (None, task):
             continue
-        stored = load_stored_dataset(request.db, ranking.edition)
+        stored = await asyncio.to_thread(load_stored_dataset, request.db, ranking.edition)
         if _task_of(stored) == earlier and outputs_in_common(stored, target.dataset):
             same = f"--rubric {ranking.rubric}" if ranking.rubric else "that --judge by its name"
             raise InputError(

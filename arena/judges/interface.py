@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -26,6 +27,20 @@ class Judge(Protocol):
     def fingerprint(self) -> str: ...
 
     async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict: ...
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """What a board was judged by: a stored judge's rubric, by name, and its settings.
+
+    criteria: by name, the settings of the criteria and other rubrics that judged beside it.
+    exact: the run builds on the stored verdicts, so the same model also keeps its options.
+    """
+
+    rubric: str
+    settings: Mapping[str, Any]
+    criteria: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    exact: bool = True
 
 
 class BaseJudge:
@@ -82,10 +97,10 @@ class BaseJudge:
         """The judge with its rubric and fingerprint fixed. It shares this one's server or model."""
         return self
 
-    def by_rubric(self, task: Task, like: Mapping[str, Any] | None = None) -> list["BaseJudge"]:
+    def by_rubric(self, task: Task, like: Precedent | None = None) -> list["BaseJudge"]:
         """A judge for each rubric and criterion that was asked for. The last is `for_task`'s.
 
-        A VLM that was given no rubric takes the one in `like`, a stored judge's settings.
+        A VLM that was given none takes those of `like`.
         """
         return [self.for_task(task)]
 
@@ -112,9 +127,6 @@ class BaseJudge:
     def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
         """What a reader of this judge's verdicts on these outputs must know. Blocking."""
         return ()
-
-    def notes(self, dataset: Dataset) -> tuple[str, ...]:
-        return tuple(finding.message for finding in self.findings(dataset))
 
     def guess(self, prompt: Prompt, shown: Sequence[Output]) -> Usage:
         """The tokens and cost of one verdict on these outputs, from their sizes alone."""

@@ -4,7 +4,8 @@ import asyncio
 import copy
 import json
 import math
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from arena.core.content import Dataset, Output, Prompt, Task
@@ -12,7 +13,7 @@ from arena.core.errors import InputError, VerdictError
 from arena.core.findings import Finding
 from arena.core.usage import NO_USAGE
 from arena.core.verdicts import Verdict, usage_of, with_usage
-from arena.judges.interface import BaseJudge, adapt
+from arena.judges.interface import BaseJudge, Precedent, adapt
 
 T = TypeVar("T")
 
@@ -89,9 +90,12 @@ class Panel(Composite):
     def for_task(self, task: Task) -> BaseJudge:
         return Panel(member.for_task(task) for member in self.members)
 
-    def by_rubric(self, task: Task, like: Mapping[str, Any] | None = None) -> list[BaseJudge]:
+    def by_rubric(self, task: Task, like: Precedent | None = None) -> list[BaseJudge]:
         """A panel for each rubric. A member without rubrics would say the same in every one."""
-        each = [member.by_rubric(task) for member in self.members]
+        like = like and replace(like, exact=False)  # Each member has options of its own.
+        each = [member.by_rubric(task, like) for member in self.members]
+        if like and like.criteria and len(set(map(len, each))) > 1:
+            return self.by_rubric(task, replace(like, criteria={}))
         if len({tuple(j.rubric for j in judges[:-1]) for judges in each}) > 1:
             raise InputError(
                 "A panel can judge by several rubrics or criteria only if every member is a VLM "

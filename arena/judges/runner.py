@@ -20,7 +20,7 @@ from arena.core.usage import FREE, Price, Usage
 from arena.judges import registry, rescoring
 from arena.judges.estimates import leaves
 from arena.judges.identity import Identities, has_name_of
-from arena.judges.interface import BaseJudge, Judge, adapt
+from arena.judges.interface import BaseJudge, Judge, Precedent, adapt
 from arena.judges.loading import checked, open_chat, open_judge
 from arena.judges.meter import BudgetSpentError, Failures, Meter
 from arena.judges.referee import Ledger, MemoryLedger, Referee
@@ -136,13 +136,15 @@ class Runner:
             self._judge = await asyncio.to_thread(self._open)
         return self._judge
 
-    async def task_of(self, fingerprint: str, settings: Mapping[str, Any]) -> Task | None:
+    async def task_of(
+        self, fingerprint: str, settings: Mapping[str, Any], like: Precedent | None = None
+    ) -> Task | None:
         """The task on which this judge has a stored one's name and options, whatever its build."""
         opened = await self.judge()
         task: Task
         for task in get_args(Task):
             with suppress(InputError):  # The judge does not take this kind of content.
-                if has_name_of(opened.by_rubric(task, settings)[-1], fingerprint, settings):
+                if has_name_of(opened.by_rubric(task, like)[-1], fingerprint, settings):
                     return task
         return None
 
@@ -163,7 +165,7 @@ class Runner:
         self,
         task: Task,
         prompts: Collection[str] | None = None,
-        like: Mapping[str, Any] | None = None,
+        like: Precedent | None = None,
         *,
         shown: Dataset | None = None,
     ) -> list[Referee]:

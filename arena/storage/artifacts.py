@@ -1,6 +1,6 @@
 """Costly results other than verdicts, keyed by who made them and from what."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from arena.storage.database import exists, reading, writing
@@ -42,18 +42,3 @@ def save_artifacts(path: Path, maker: str, values: Mapping[str, bytes]) -> None:
             "INSERT INTO artifacts BY NAME SELECT ? AS maker, key, value, ? AS created FROM batch",
             [maker, now()],
         )
-
-
-def latest_of(path: Path, judges: Sequence[str]) -> str | None:
-    """Which of these fingerprints had the latest run or, if none had one, the latest verdict."""
-    if not exists(path):
-        return None
-    with reading(path) as connection:
-        for table, order in (("runs", "run"), ("verdicts", "created")):
-            ((judge,),) = connection.execute(
-                f"SELECT arg_max(judge, {order}) FROM {table} WHERE list_contains(?, judge)",
-                [list(judges)],
-            ).fetchall()
-            if judge is not None:
-                return str(judge)
-    return None

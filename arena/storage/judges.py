@@ -14,9 +14,9 @@ def stored_judges(path: Path) -> dict[str, dict[str, Any]]:
         return {}
     with reading(path) as connection:
         rows = connection.execute(
-            """SELECT judge, settings FROM judges
+            """SELECT judge, settings FROM (SELECT *, row_number() OVER () AS place FROM judges)
             LEFT JOIN (SELECT judge, max(run) AS run FROM runs GROUP BY judge) USING (judge)
-            ORDER BY run DESC NULLS LAST, judges.rowid DESC"""
+            ORDER BY run DESC NULLS LAST, place DESC"""
         ).fetchall()
     return {judge: json.loads(settings) for judge, settings in rows}
 

@@ -1,9 +1,11 @@
 """Bringing a file of an earlier format to today's: for good, or for one connection that reads."""
 
+import json
 from collections import defaultdict
 from pathlib import Path
 
 from arena.core.errors import InputError
+from arena.core.secrets import HIDDEN, hidden_texts, without_secrets
 from arena.storage.old_runs import make_boards
 from arena.storage.schema import FORMATS, LATEST
 from arena.storage.sql import Connection
@@ -41,6 +43,8 @@ def migrate(connection: Connection, path: Path, to: int = LATEST) -> bool:
         connection.execute(f"{step.tables} INSERT INTO arena_format VALUES ({number})")
         if number in _FILLS:
             _FILLS[number](connection)
+    if 3 in missing:
+        _hide_secrets(connection, in_copies=False)
     return bool(missing)
 
 
@@ -67,3 +71,27 @@ def show_as_latest(connection: Connection, path: Path) -> None:
         connection.execute(step.tables.replace("CREATE TABLE", "CREATE TEMP TABLE"))
         if number in _FILLS:
             _FILLS[number](connection)
+    if found < 3:
+        _hide_secrets(connection, in_copies=True)
+
+
+def _hide_secrets(connection: Connection, *, in_copies: bool) -> None:
+    """Formats 1 and 2 stored `--extra-body` whole, and whatever a server's errors echoed of it."""
+    rows = connection.execute("FROM judges SELECT judge, settings").fetchall()
+    stored = {judge: json.loads(settings) for judge, settings in rows}
+    leaking = {judge: each for judge, each in stored.items() if without_secrets(each) != each}
+    for table in ("judges", "failures") if leaking and in_copies else ():
+        connection.execute(f"CREATE TEMP TABLE clean_{table} AS FROM {table}")
+        connection.execute(f"CREATE OR REPLACE TEMP VIEW {table} AS FROM clean_{table}")
+    prefix = "clean_" if in_copies else ""
+    for judge, settings in leaking.items():
+        connection.execute(
+            f"UPDATE {prefix}judges SET settings = ? WHERE judge = ?",
+            [json.dumps(without_secrets(settings)), judge],
+        )
+        for _, text in hidden_texts(settings["extra_body"]):
+            connection.execute(
+                f"""UPDATE {prefix}failures SET cause = replace(cause, $1, $2),
+                reply = replace(reply, $1, $2) WHERE judge = $3 AND length($1) >= 4""",
+                [text, HIDDEN, judge],
+            )

@@ -81,12 +81,14 @@ def start_run(
     source: str,
     settings: Mapping[str, Any],
     adding: bool = False,
+    assigned: NDArray[np.bool_] | None = None,
 ) -> Run:
     """Begin to judge `roster`, which has the edition's outputs that the judge can score.
 
     `settings` is everything that decides which matches are played. Unless the run is `adding` to
     the board, the outputs that remain after others have gone are no longer settled: they have lost
-    matches, and play again until they have what a fresh run would give them.
+    matches, and play again until they have what a fresh run would give them. A shard is
+    `assigned` some of the outputs, and only what those have cost counts as spent.
     """
     fingerprint, wanted = judge.fingerprint, json.dumps(dict(settings), sort_keys=True)
     register_judge(connection, judge)
@@ -112,7 +114,7 @@ def start_run(
     )
     ranking = _last_ranking(connection, edition, fingerprint)
     assert ranking
-    return _inherited(connection, ranking, wanted, repeats)
+    return _inherited(connection, ranking, wanted, repeats, assigned)
 
 
 def finish_run(
@@ -273,7 +275,11 @@ def _find_renamed(connection: Connection) -> None:
 
 
 def _inherited(
-    connection: Connection, ranking: Ranking, settings: str, repeats: dict[str, Any] | None
+    connection: Connection,
+    ranking: Ranking,
+    settings: str,
+    repeats: dict[str, Any] | None,
+    assigned: NDArray[np.bool_] | None,
 ) -> Run:
     matches = standing_matches(connection, ranking)
     connection.execute(
@@ -285,10 +291,13 @@ def _inherited(
         [settings],
     )
     states = connection.execute("FROM states").df()
+    others = [] if assigned is None else np.flatnonzero(~assigned).tolist()
     (spent,) = connection.execute(
-        """WITH fresh AS (SELECT content FROM states WHERE NOT settled)
+        """WITH fresh AS (SELECT content FROM states
+            WHERE NOT settled AND place NOT IN (SELECT unnest(?::BIGINT[])))
         SELECT ifnull(sum(cost), 0) FROM calls
-        WHERE first IN (FROM fresh) AND second IN (FROM fresh)"""
+        WHERE first IN (FROM fresh) AND second IN (FROM fresh)""",
+        [others],
     ).fetchall()[0]
     pairs = states["place"].to_numpy(np.int64)[matches[["a", "b"]]]
     share = np.where(pairs[:, 0] < pairs[:, 1], matches["share"], 1 - matches["share"])

@@ -9,6 +9,7 @@ import pytest
 import arena
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.tasks import wait_for
+from arena.judges.interface import Precedent
 from arena.judges.runner import Runner
 from arena.judges.spec import PROTOCOLS, JudgeSpec
 from arena.judges.vlm.rubric import load_rubric
@@ -112,7 +113,7 @@ def test_criteria_that_cannot_be_told_apart_are_refused(rubric, texts, criteria,
 
 def test_a_stored_judges_settings_give_the_same_judge(rubric):
     (host,) = judges(rubric=rubric("red", 'criteria = "Red."'), protocol="reasoned", max_side=99)
-    (guest,) = judges(like=json.loads(json.dumps(host.settings)))
+    (guest,) = judges(like=Precedent("red", json.loads(json.dumps(host.settings))))
     assert guest.fingerprint == host.fingerprint != judges()[0].fingerprint
 
 

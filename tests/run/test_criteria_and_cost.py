@@ -96,3 +96,70 @@ def test_a_dry_run_estimates_tokens_and_dollars(run, server):
     plain, priced = run(arena.dry_run), run(arena.dry_run, price=(2, 2)).to_dict()
     assert (plain.cost, plain.tokens, server.count) == (None, priced["tokens"], 0)
     assert priced["cost"] == pytest.approx(2e-6 * plain.tokens) and plain.tokens > 36 * 100
+
+
+@pytest.mark.parametrize("one_database", [False, True])
+def test_shards_share_the_limit_on_the_cost(tmp_path, server, one_database):
+    folder = write_outputs(tmp_path / "set", prompts=12)
+    options = {"judge": server.url, "schedule": "ring", "price": PRICE, "max_cost": 16}
+    for number in range(1, 5):
+        db = tmp_path / f"{one_database or number}.duckdb"
+        assert arena.run(folder, shard=f"{number}/4", db=db, **options).calls == 4
+
+
+@pytest.mark.parametrize("panel", [False, True])
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"criteria": True},
+        {"rubric": "anatomy", "criteria": True},
+        {"rubric": "own.toml", "criteria": True},
+        {"rubric": ["own.toml", "image"]},
+    ],
+)
+def test_a_board_keeps_its_rubrics_and_criteria(tmp_path, db, server, monkeypatch, asked, panel):
+    def run(outputs, urls, **options):
+        own = {name: options.pop(name) for name in asked if name in options}
+        with arena.load_judge(urls, panel=len(urls) > 1, **own) as judge:
+            return arena.run(outputs, judge=judge, db=db, board="team", schedule="ring", **options)
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.toml").write_text('criteria = ["Red: it is.", "Big: it is."]\nmax_side = 9')
+    folder = write_outputs(tmp_path / "set", prompts=2)
+    new = write_outputs(tmp_path / "new", ("best", "worst"), prompts=2) / "outputs/worst"
+    with FakeServer("second") as second, FakeServer("third") as third:
+        urls = [server.url, second.url] if panel else [server.url]
+        first = run(folder, urls, **asked)
+        (tmp_path / "own.toml").unlink()
+        again = run(folder, urls)
+        added = run({"good": new}, urls, add=True)
+        replaced = run(None, [third.url])
+    assert (again.calls, again.edition) == (0, first.edition)
+    assert list(again.criteria) == list(added.criteria) == list(replaced.criteria) != []
+    assert added.settings["fingerprint"] == first.settings["fingerprint"]
+    for board in (added, replaced):
+        assert all(list(ratings(part))[-1] == "good" for part in board.criteria.values())
+    assert {call.text for call in third.calls} == {call.text for call in server.calls}
+
+
+def test_a_named_rubric_replaces_the_boards_but_adding_keeps_its_criteria(
+    run, tmp_path, db, server
+):
+    first = run(rubric="anatomy", criteria=True)
+    new = write_outputs(tmp_path / "new", ("best", "worst")) / "outputs/best"
+    added = arena.run({"best": new}, judge=server.url, rubric="anatomy", add=True, db=db)
+    assert list(added.criteria) == list(first.criteria) != []
+    assert not run(rubric="image").criteria
+
+
+def test_a_small_models_rubric_and_finding_do_not_pass_to_the_next_judge(tmp_path, db, server):
+    folder = write_outputs(tmp_path / "set", prompts=2)
+    with FakeServer("SmolVLM2-500M") as small:
+        first = arena.run(folder, judge=small.url, criteria=True, db=db, board="team")
+    assert [(f.kind, f.undermines) for f in arena.leaderboard(db).findings if not f.model] == [
+        ("weak_judge", True)
+    ]
+    second = arena.run(judge=server.url, db=db, board="team")
+    assert second.settings["judge"] == "fake-vlm (image, pairwise)"
+    assert list(second.criteria) == list(first.criteria) != []
+    assert "weak_judge" not in [finding.kind for finding in second.findings]

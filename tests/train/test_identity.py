@@ -1,9 +1,11 @@
 """A judge whose weights, revision or precision changed is another judge, and no other is."""
 
+import gzip
 import json
 import os
 import random
 import shutil
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -13,6 +15,7 @@ from arena.core.tasks import wait_for
 from arena.judges.backends.local import precision
 from arena.judges.runner import Runner, describe
 from arena.judges.vlm.judge import VlmJudge
+from arena.storage.database import writing
 from arena.storage.judges import stored_judges
 from tests.fake_server import FakeServer
 from tests.tiny_models import write_rubric
@@ -199,3 +202,27 @@ def test_a_key_in_the_extra_body_can_change(outputs, monkeypatch, judges):
         assert calls(api_key="new-secret", grammar="x") == 0
         assert calls(api_key="new-secret", grammar="y") == 24
     assert "secret" not in json.dumps(judges())
+
+
+def test_adding_with_new_weights_judges_the_whole_board_again(outputs, weigh, tmp_path):
+    new = write_set(tmp_path / "new", 4, seed=1) / "outputs/x"
+    weigh(1)
+    run(outputs, "python:scorer.py:score")
+    weigh(-1)
+    added = run({"w": new}, "python:scorer.py:score", add=True)
+    shutil.copytree(new, outputs / "outputs/w")
+    assert ratings(added) == pytest.approx(ratings(run(outputs, "python:scorer.py:score", db=None)))
+
+
+def test_a_key_that_an_earlier_release_stored_is_not_shown(tmp_path, command):
+    packed = Path(__file__).parents[1] / "storage/format-1.duckdb.gz"
+    (tmp_path / "arena.duckdb").write_bytes(gzip.decompress(packed.read_bytes()))
+    with duckdb.connect("arena.duckdb") as connection:
+        patch = json.dumps({"extra_body": {"api_key": "top-secret", "seed": 4242}})
+        connection.execute("UPDATE judges SET settings = json_merge_patch(settings, ?)", [patch])
+        connection.execute("UPDATE failures SET cause = 'Bad: top-secret', reply = 'top-secret'")
+    for _ in ("as it is", "migrated"):
+        shown = command("status", "--json").stdout + command("leaderboard", "--json").stdout
+        assert "4242" in shown and "Bad: ***" in shown and "top-secret" not in shown
+        with writing(tmp_path / "arena.duckdb"):
+            pass

@@ -1,15 +1,13 @@
 """The judge where none is named: the shipped head for text-to-image, else the embedded VLM."""
 
 import logging
-from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 from arena.core.content import Output, Prompt, Task
 from arena.core.verdicts import Verdict
 from arena.judges.backends.local.chat import LocalChat
 from arena.judges.identity import has_name_of
-from arena.judges.interface import BaseJudge
+from arena.judges.interface import BaseJudge, Precedent
 from arena.judges.scorers.trained import open_trained
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm import embedded
@@ -36,7 +34,7 @@ class DefaultJudge(BaseJudge):
     def for_task(self, task: Task) -> BaseJudge:
         return self._for_images if task == "image" else self._vlm.for_task(task)
 
-    def by_rubric(self, task: Task, like: Mapping[str, Any] | None = None) -> list[BaseJudge]:
+    def by_rubric(self, task: Task, like: Precedent | None = None) -> list[BaseJudge]:
         return [self._for_images] if task == "image" else self._vlm.by_rubric(task, like)
 
     async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:

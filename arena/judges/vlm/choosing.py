@@ -1,19 +1,19 @@
 """Which rubrics a VLM judges by: those that were named or the task's own, and their criteria."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import get_args
 
 from arena.core.content import Output, Prompt, Task
 from arena.core.errors import InputError
 from arena.core.verdicts import Verdict
-from arena.judges.interface import BaseJudge
-from arena.judges.spec import JudgeSpec, read_options
+from arena.judges.interface import BaseJudge, Precedent
+from arena.judges.spec import JudgeSpec
 from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Chat
-from arena.judges.vlm.judge import VlmJudge, vlm_judge
-from arena.judges.vlm.rubric import Rubric, load_rubric, stored_rubric, task_of
+from arena.judges.vlm.judge import VlmJudge, judges_as_stored, vlm_judge
+from arena.judges.vlm.rubric import Rubric, as_built_in, load_rubric, stored_rubric, task_of
 
 
 def judge_of(chat: Chat, rubrics: Sequence[Rubric], spec: JudgeSpec) -> BaseJudge:
@@ -35,14 +35,15 @@ class AnyTaskJudge(BaseJudge):
     def for_task(self, task: Task) -> BaseJudge:
         return self._judges[task][-1]
 
-    def by_rubric(self, task: Task, like: Mapping[str, Any] | None = None) -> list[BaseJudge]:
-        if like and (rubric := stored_rubric(like)) and not (self._rubrics or self._spec.criteria):
-            stored = {name: like.get(name) for name in ("temperature", "max_side", "frames")}
-            options = read_options(stored, "The stored judge's {}".format) | self._spec.given()
-            judge = vlm_judge(self._chat, rubric, None, replace(self._spec, **options))
-            if judge.fingerprint != self.for_task(task).fingerprint:
-                return [judge]
-        return list(self._judges[task])
+    def by_rubric(self, task: Task, like: Precedent | None = None) -> list[BaseJudge]:
+        if like is None or self._rubrics or self._spec.criteria:
+            return list(self._judges[task])
+        same_protocol = self._spec.protocol in (None, like.settings.get("protocol"))
+        if like.exact and same_protocol and like.settings.get("model") == self._chat.model:
+            return judges_as_stored(self._chat, like, self._spec)
+        rubrics, criteria = _as_options(like, task)
+        spec = replace(self._spec, criteria=criteria)
+        return list(AnyTaskJudge(self._chat, rubrics, spec)._judges[task])
 
     async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
         judge = self.for_task(task_of([prompt], [first, second]))
@@ -72,6 +73,23 @@ class AnyTaskJudge(BaseJudge):
         if measured := embedded.defaults(self._chat.model, task):
             return load_rubric(measured[0]), self._spec.protocol or measured[1]
         return load_rubric(task), self._spec.protocol
+
+
+def _as_options(like: Precedent, task: Task) -> tuple[list[Rubric], bool]:
+    """The `--rubric`s and `--criteria` that ask any model what a board's judge was asked."""
+    stored = [
+        stored_rubric(*each) for each in (*like.criteria.items(), (like.rubric, like.settings))
+    ]
+    rubrics = [as_built_in(rubric) or rubric for rubric in stored]
+    *parts, whole = rubrics
+    if whole is stored[-1]:
+        return rubrics, False
+    measured = embedded.defaults(str(like.settings.get("model")), task)
+    was_default = whole.name == (measured[0] if measured else task)
+    own_criteria = (load_rubric(task) if was_default else whole).by_name
+    if parts and like.criteria.keys() != own_criteria.keys():
+        return rubrics, False
+    return [] if was_default else [whole], bool(parts)
 
 
 def _check_distinct(judges: Sequence[VlmJudge]) -> None:

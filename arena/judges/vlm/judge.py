@@ -5,22 +5,23 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 from arena.core import images, video
-from arena.core.content import Dataset, Output, Part, Prompt
+from arena.core.content import Dataset, Output, Part, Prompt, Task
 from arena.core.errors import InputError, VerdictError, listed
 from arena.core.findings import Finding
 from arena.core.images import Picture
 from arena.core.usage import FREE, Usage
 from arena.core.verdicts import Verdict, with_usage
-from arena.judges.interface import BaseJudge
-from arena.judges.spec import JudgeSpec
+from arena.judges.interface import BaseJudge, Precedent
+from arena.judges.spec import JudgeSpec, read_options
 from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Chat, Question, Reply
 from arena.judges.vlm.replies import BLIND, THOUGHT_END, is_blind, read_verdict
-from arena.judges.vlm.rubric import Rubric, column_text, missing_column
+from arena.judges.vlm.rubric import Rubric, column_text, missing_column, stored_rubric
 from arena.judges.vlm.tokens import guess_tokens
 
 log = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ class VlmJudge(BaseJudge):
     """One rubric, asked by one protocol."""
 
     def __init__(self, chat: Chat, rubric: Rubric, protocol: str, spec: JudgeSpec) -> None:
-        self._chat = chat
+        self._chat, self._spec = chat, spec
         self._form = rubric.form(protocol)
         self._columns = self._form.columns
         self._sizes = {
@@ -103,6 +104,13 @@ class VlmJudge(BaseJudge):
 
     async def score(self, prompt: Prompt, output: Output) -> Verdict:
         return self._read(await self._chat.ask(await self._question(prompt, (output,))))
+
+    def by_rubric(self, task: Task, like: Precedent | None = None) -> list[BaseJudge]:
+        """Naming the board's own rubric, to build on its verdicts, keeps its criteria."""
+        if not (like and like.exact and like.criteria):
+            return [self]
+        *criteria, whole = judges_as_stored(self._chat, like, self._spec)
+        return [*criteria, self] if whole.fingerprint == self.fingerprint else [self]
 
     def check(self, prompts: Sequence[Prompt]) -> None:
         for name in self._columns:
@@ -215,12 +223,23 @@ class VlmJudge(BaseJudge):
         return with_usage(Verdict(log_odds, soft, before + reply.text), reply.usage)
 
 
+def judges_as_stored(chat: Chat, like: Precedent, spec: JudgeSpec) -> list[BaseJudge]:
+    """Each with its stored words and options, but for the options that `spec` sets."""
+
+    def judge(name: str, settings: Mapping[str, Any]) -> BaseJudge:
+        stored = {option: settings.get(option) for option in ("temperature", "max_tokens")}
+        options = read_options(stored, "The stored judge's {}".format) | spec.given()
+        return vlm_judge(chat, stored_rubric(name, settings), None, replace(spec, **options))
+
+    return [judge(*each) for each in (*like.criteria.items(), (like.rubric, like.settings))]
+
+
 def vlm_judge(chat: Chat, rubric: Rubric, protocol: str | None, spec: JudgeSpec) -> VlmJudge:
     """The judge for one rubric. Without a protocol, the first that the rubric has is used."""
     protocol = protocol or next(iter(rubric.forms))
     if protocol not in rubric.forms:
         raise InputError(
-            f"Rubric {rubric.name} has no [{protocol}] table. Add one, or use --protocol "
-            f"{' or '.join(rubric.forms)}."
+            f"Rubric {rubric.name} has no [{protocol}] table. Give --rubric a file with one, or "
+            f"use --protocol {' or '.join(rubric.forms)}."
         )
     return VlmJudge(chat, rubric, protocol, spec)

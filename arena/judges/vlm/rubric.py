@@ -11,7 +11,7 @@ from typing import Any
 from arena.core.content import Output, Part, Prompt, Task
 from arena.core.errors import InputError, listed
 from arena.judges.files import read_toml
-from arena.judges.spec import PROTOCOLS
+from arena.judges.spec import PROTOCOLS, read_options
 from arena.judges.vlm.criteria import focused, read_criteria
 
 _FOLDER = Path(__file__).parent / "rubrics"
@@ -128,16 +128,22 @@ def load_rubric(name: str | Path) -> Rubric:
     return rubric
 
 
-def stored_rubric(settings: Mapping[str, Any]) -> Rubric | None:
+def stored_rubric(name: str, settings: Mapping[str, Any]) -> Rubric:
     """The rubric in a stored VLM judge's settings, which may come from someone else's file."""
     protocol, stored, where = settings.get("protocol"), settings.get("rubric"), "The stored rubric"
     if protocol not in PROTOCOLS or not isinstance(stored, Mapping):
-        return None
+        raise InputError(f"The board's rubric {name} cannot be read. Name one with --rubric.")
     keys = _REASONED_KEYS if protocol == "reasoned" else _FORM_KEYS
     form = _form(protocol, {key: stored[key] for key in keys if key in stored}, where)
     _check_template(form.template, protocol, where)
-    built_in = (r for r in map(load_rubric, rubric_names()) if r.form(protocol) == form)
-    return Rubric(next((rubric.name for rubric in built_in), "stored"), {protocol: form})
+    sizes = {key: settings.get(key) for key in ("max_side", "frames")}
+    return Rubric(name, {protocol: form}, **read_options(sizes, "The stored judge's {}".format))
+
+
+def as_built_in(stored: Rubric) -> Rubric | None:
+    """The built-in rubric that a stored one came from, with all of its protocols and criteria."""
+    ((protocol, form),) = stored.forms.items()
+    return next((r for r in map(load_rubric, rubric_names()) if r.form(protocol) == form), None)
 
 
 def column_text(prompt: Prompt, name: str) -> str | None:
