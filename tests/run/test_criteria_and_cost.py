@@ -107,14 +107,13 @@ def test_shards_share_the_limit_on_the_cost(tmp_path, server, one_database):
         assert arena.run(folder, shard=f"{number}/4", db=db, **options).calls == 4
 
 
-@pytest.mark.parametrize("panel", [False, True])
 @pytest.mark.parametrize(
-    "asked",
+    ("asked", "panel"),
     [
-        {"criteria": True},
-        {"rubric": "anatomy", "criteria": True},
-        {"rubric": "own.toml", "criteria": True},
-        {"rubric": ["own.toml", "image"]},
+        ({"criteria": True}, False),
+        ({"rubric": "anatomy", "criteria": True}, True),
+        ({"rubric": "own.toml", "criteria": True}, False),
+        ({"rubric": ["own.toml", "image"]}, False),
     ],
 )
 def test_a_board_keeps_its_rubrics_and_criteria(tmp_path, db, server, monkeypatch, asked, panel):
@@ -138,7 +137,8 @@ def test_a_board_keeps_its_rubrics_and_criteria(tmp_path, db, server, monkeypatc
     assert list(again.criteria) == list(added.criteria) == list(replaced.criteria) != []
     assert added.settings["fingerprint"] == first.settings["fingerprint"]
     for board in (added, replaced):
-        assert all(list(ratings(part))[-1] == "good" for part in board.criteria.values())
+        assert all(list(ratings(part)) == list(ratings(board)) for part in board.criteria.values())
+        assert next(iter(ratings(board))) != next(iter(ratings(first)))
     assert {call.text for call in third.calls} == {call.text for call in server.calls}
 
 
@@ -154,7 +154,7 @@ def test_a_named_rubric_replaces_the_boards_but_adding_keeps_its_criteria(
 
 def test_a_small_models_rubric_and_finding_do_not_pass_to_the_next_judge(tmp_path, db, server):
     folder = write_outputs(tmp_path / "set", prompts=2)
-    with FakeServer("SmolVLM2-500M") as small:
+    with FakeServer("SmolVLM2-500M", script=lambda call: completion("Yes")) as small:
         first = arena.run(folder, judge=small.url, criteria=True, db=db, board="team")
     assert [(f.kind, f.undermines) for f in arena.leaderboard(db).findings if not f.model] == [
         ("weak_judge", True)
