@@ -89,7 +89,7 @@ def test_failures_and_misread_choices(root, tree):
         (result,) = import_genarena(root, root / "a.duckdb")
         assert (result.battles, result.failed, result.new) == (3, 2, new)
         assert shares(root / "a.duckdb") == {"0": 1, "2": 0, "4": 0.5}
-        assert counts(root / "a.duckdb") == [8, 2, 5, 10]
+        assert counts(root / "a.duckdb") == [8, 2, 5, 5]
 
 
 def test_logs_alone_and_logs_that_grow(root, tree):
@@ -105,6 +105,18 @@ def test_logs_alone_and_logs_that_grow(root, tree):
     (result,) = import_genarena(root / "arena", root / "a.duckdb")
     assert (result.failed, result.new) == (0, 1)
     assert shares(root / "a.duckdb") == {"0": 0, "1": 0.5, "2": 1, "3": 1}
+
+
+def test_what_the_logs_cannot_tell_is_a_finding_until_they_can(root, tree):
+    def doubts():
+        import_genarena(root, root / "a.duckdb")
+        return {(f.kind, f.undermines) for f in sources.load(root / "a.duckdb").findings}
+
+    history = '[{"judge_model": "k"}]'
+    tree({f"{LOGS}/x_vs_y.jsonl": line(0, "tie"), f"{LOGS}/config_history.json": history})
+    assert doubts() == {("doubtful_ties", True), ("mixed_judges", True)}
+    tree({f"{LOGS}/raw_outputs/x_vs_y.jsonl": line(0, "tie", ("A", "A"))})
+    assert doubts() == {("mixed_judges", True)}
 
 
 def test_judges_and_subsets_are_not_pooled(root, tree):

@@ -9,6 +9,7 @@ from pathlib import Path
 from arena.core.adding import added_to
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError, listed
+from arena.core.findings import Finding
 from arena.core.hashing import digest_json
 from arena.core.media_files import FileIndex
 from arena.core.tasks import wait_for
@@ -21,6 +22,7 @@ from arena.storage.board_merge import free_name
 from arena.storage.catalogue import load_boards, load_editions
 from arena.storage.database import sole_run, writing
 from arena.storage.files import file_index, load_stored_dataset
+from arena.storage.findings import store_findings
 from arena.storage.ledger import PlayedMatch, StoredLedger
 from arena.storage.merge import Imported
 from arena.storage.runs import Roster, Run, finish_run, start_run
@@ -34,9 +36,13 @@ Battles = dict[LoggedMatch, list[LoggedBattle]]
 
 
 class _PastJudge(BaseJudge):
-    """The judge of the logs. It is never called, and no live judge shares its fingerprint."""
+    """The judge of the logs. It is never called, and no live judge shares its fingerprint.
 
-    def __init__(self, subset: str, logged: LoggedJudge) -> None:
+    mixed: its experiments that hold another judge's battles too.
+    """
+
+    def __init__(self, subset: str, logged: LoggedJudge, mixed: list[str]) -> None:
+        self.mixed = mixed
         self.name = f"genarena:{subset}:{logged.model}"
         self.settings = {"judge": "genarena", "subset": subset, **logged._asdict()}
 
@@ -73,7 +79,7 @@ def import_genarena(
             contents = {subset: _contents(subset, prompts, files) for subset in found}
         for subset, logs in found.items():
             for logged, battles in logs.battles.items():
-                judge = _PastJudge(subset.resolve().name, logged)
+                judge = _PastJudge(subset.resolve().name, logged, logs.mixed.get(logged, []))
                 notes = logs.notes.copy()
                 if len(logs.battles) > 1:
                     notes.append(
@@ -193,8 +199,9 @@ async def _store(
             )
     notes += _remarks(counts)
     stop = Stop("complete", "These battles were imported from GenArena.")
-    edition = run.ranking.edition
+    edition, doubts = run.ranking.edition, _doubts(judge, counts["doubtful"])
     with writing(db) as connection:
+        store_findings(connection, doubts, edition, judge.fingerprint)
         finish_run(connection, run, asdict(stop), tuple(notes))
     return Imported(
         judge=judge.name,
@@ -202,7 +209,7 @@ async def _store(
         battles=len(battles) - counts["failed"],
         failed=counts["failed"],
         new=counts["new"],
-        notes=tuple(notes),
+        notes=(*notes, *(doubt.message for doubt in doubts)),
         new_verdicts=counts["verdicts"],
         board=board,
         edition=edition.number,
@@ -224,13 +231,24 @@ def _verdict(call: Call) -> Verdict | VerdictError:
         return VerdictError(f"The judge's choice is {call.choice!r}: neither A nor B.", call.reply)
 
 
+def _doubts(judge: _PastJudge, ties: int) -> list[Finding]:
+    """What the logs cannot tell, and could change the ranking."""
+    found = []
+    if ties:
+        message = f"{ties:,} of GenArena's ties have no reply on record, and may hide failed calls."
+        found.append(Finding("doubtful_ties", None, ties, message, undermines=True))
+    if judge.mixed:
+        message = (
+            f"GenArena also ran {listed(judge.mixed)} with other judge settings. Its logs do not "
+            "say which battles those made, so they are mixed in."
+        )
+        found.append(Finding("mixed_judges", None, len(judge.mixed), message, undermines=True))
+    return found
+
+
 def _remarks(counts: Counter[str]) -> list[str]:
     remarks = {
         "failed": "Matches with a failed call, which GenArena scored and arena leaves out: {:,}.",
-        "doubtful": (
-            "Ties that have no line in raw_outputs/: {:,}. They may hide failed calls, and the "
-            "judge's order consistency counts them as consistent."
-        ),
         "repeated": "Log lines that repeat a match, and are not counted again: {:,}.",
     }
     return [remark.format(counts[name]) for name, remark in remarks.items() if counts[name]]

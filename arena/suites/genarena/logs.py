@@ -46,9 +46,13 @@ class LoggedJudge(NamedTuple):
 
 @dataclass
 class Logs:
-    """A subset's battles by judge, with every line that was logged for each, oldest first."""
+    """A subset's battles by judge, with every line that was logged for each, oldest first.
+
+    mixed: for each judge, its experiments that were also run with other judge settings.
+    """
 
     battles: dict[LoggedJudge, dict[LoggedMatch, list[LoggedBattle]]] = field(default_factory=dict)
+    mixed: dict[LoggedJudge, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -57,12 +61,8 @@ def read_logs(subset: Path) -> Logs:
     skipped: Counter[Path] = Counter()
     for experiment in experiments(subset / "pk_logs"):
         judge = _judge(config_of(experiment))
-        if earlier := _earlier_judges(experiment) - {judge}:
-            logs.notes.append(
-                f"{experiment.name} was also run with other judge settings "
-                f"({', '.join(sorted({other.model for other in earlier}))}). Its log does not say "
-                "which battles those made, so they are mixed in."
-            )
+        if _earlier_judges(experiment) - {judge}:
+            logs.mixed.setdefault(judge, []).append(experiment.name)
         audits: dict[LoggedMatch, list[LoggedBattle]] = {}
         for match, record in _records(experiment / "raw_outputs", skipped):
             if audited := _audited(match, record):
