@@ -119,8 +119,9 @@ async def _referees(
     dataset = target.dataset
     last, task = continued or (next(iter(target.rankings), None), _task_of(dataset))
     like = None
-    if last and (continued or await asyncio.to_thread(_suits, request, last, task)):
-        like = await asyncio.to_thread(_precedent, request, last)
+    if last:
+        suits = bool(continued) or await asyncio.to_thread(lambda: _suits(request, last, task))
+        like = await asyncio.to_thread(_precedent, request, last) if suits else None
     referees = await runner.referees(task, like=like, shown=dataset)
     if not continued:
         await _refuse_a_change_of_task(request, target, runner, referees[-1].judge, task)

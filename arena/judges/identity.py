@@ -48,7 +48,7 @@ class Identities:
     """The judges of one database.
 
     shown: the job's outputs, of which a few may be scored again.
-    dry: write nothing.
+    dry: write nothing, and call no judge.
     witnessed: where no output of the job can be scored again, use those that were kept for this.
     """
 
@@ -94,7 +94,7 @@ class Identities:
     ) -> bool:
         if any(known.get(fact, value) != value for fact, value in build.items()):
             return False
-        if not judge.opaque:
+        if self.dry or not judge.opaque:
             return True
         samples = await asyncio.to_thread(rescoring.stored, self.db, fingerprint, judge, self.shown)
         if not samples and self.witnessed:

@@ -141,8 +141,8 @@ class Runner:
     ) -> Task | None:
         """The task on which this judge has a stored one's name and options, whatever its build."""
         opened = await self.judge()
-        task: Task
-        for task in get_args(Task):
+        tasks: tuple[Task, ...] = get_args(Task)
+        for task in tasks:
             with suppress(InputError):  # The judge does not take this kind of content.
                 if has_name_of(opened.by_rubric(task, like)[-1], fingerprint, settings):
                     return task

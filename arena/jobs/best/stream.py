@@ -173,7 +173,8 @@ class _Stream:
         best = [self._held[self._champion]]
         warn_of_failures(self._contest.errors)
         shown = to_dataset([(self._contest.prompt, self._contest.outputs.values())])
-        notes = await asyncio.to_thread(self._contest.referee.judge.notes, shown)
+        findings = await asyncio.to_thread(self._contest.referee.judge.findings, shown)
+        notes = [finding.message for finding in findings]
         return self._contest.selection(
             best, order, by_index, notes, method="stream", stopped=stopped
         )
