@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+# The kind of what a judge has to say that is no fault. A run keeps it among its notes.
+NOTE = "note"
+
 
 @dataclass(frozen=True)
 class Finding:

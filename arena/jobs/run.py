@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from arena.core.errors import InputError, JudgeError, listed
-from arena.core.findings import Finding
+from arena.core.findings import NOTE, Finding
 from arena.core.tasks import wait_for
 from arena.core.usage import NO_USAGE
 from arena.formats.choices import Columns
@@ -341,7 +341,7 @@ def _start(
             folders={model: str(folder) for model, folder in folders.items()},
         )
         for fingerprint, findings in stated.items():
-            store_findings(connection, findings, edition, fingerprint)
+            store_findings(connection, _faults(findings), edition, fingerprint)
         return [
             start_run(
                 connection,
@@ -362,6 +362,10 @@ def _about_judges(lineup: Lineup) -> dict[str, list[Finding]]:
     return {judge.fingerprint: list(judge.findings(lineup.roster.dataset)) for judge in judges}
 
 
+def _faults(stated: list[Finding]) -> list[Finding]:
+    return [finding for finding in stated if finding.kind != NOTE]
+
+
 def _finish(
     request: RunRequest, target: Target, lineup: Lineup, runs: list[Run], ending: _Ending
 ) -> None:
@@ -377,9 +381,10 @@ def _finish(
         prompts = {lineup.roster.names[place][0] for place in np.flatnonzero(lineup.assigned)}
     with writing(request.db) as connection:
         store_findings(connection, findings, edition)
-        notes = (_AFTER_TOP,) if request.rules.top else ()
         for each in runs:
             judge = each.ranking.fingerprint
-            store_findings(connection, stated[judge], edition, judge)
+            store_findings(connection, _faults(stated[judge]), edition, judge)
+            notes = tuple(said.message for said in stated[judge] if said.kind == NOTE)
+            notes += (_AFTER_TOP,) if request.rules.top else ()
             stop, models = (ending.stop, ending.models) if each is runs[-1] else (_FOLLOWED, None)
             finish_run(connection, each, asdict(stop), notes, prompts=prompts, models=models)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError, listed
-from arena.core.findings import Finding
+from arena.core.findings import NOTE, Finding
 from arena.core.verdicts import Verdict
 from arena.formats.ids import PromptIds
 from arena.formats.sources import read_evidence, split_reference
@@ -60,11 +60,11 @@ class ScoresJudge(PointwiseJudge):
         return "" if score is None else repr(score)
 
     def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
-        findings = [Finding("score_table", None, len(self._scores), note) for note in self._notes]
+        findings = [Finding(NOTE, None, len(self._scores), note) for note in self._notes]
         unused = {model for _, model in self._scores} - set(map(self._model, dataset.models))
         if unused and "" not in dataset.models:
             message = f"Scored, but not among the outputs: {listed(sorted(unused))}."
-            findings.append(Finding("unused_scores", None, len(unused), message))
+            findings.append(Finding(NOTE, None, len(unused), message))
         return tuple(findings)
 
     def _find(self, prompt: Prompt, output: Output) -> float | None:

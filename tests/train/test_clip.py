@@ -54,9 +54,9 @@ def test_a_cut_prompt_is_noted_also_when_no_call_is_made(tiny, tmp_path):
     for calls in (9, 0):
         board = arena.run(outputs, judge=f"clip:{tiny('clip')}")
         assert board.calls == calls
-        assert any("3 of 3 prompts are longer" in note for note in board.notes)
+        assert any("3 of 3 prompts are longer" in each.message for each in board.findings)
     fitting = write_set(tmp_path / "fits", 3, text="{}" + "w" * (ENCODER_TOKENS - 1))
-    assert "longer" not in str(arena.run(fitting, judge=f"clip:{tiny('clip')}").notes)
+    assert "longer" not in str(arena.run(fitting, judge=f"clip:{tiny('clip')}").findings)
 
 
 def test_a_changed_file_fails_alone_in_its_batch(tiny, tmp_path):

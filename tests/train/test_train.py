@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,7 @@ def test_a_head_learns_a_taste_and_keeps_it_on_new_prompts(outputs, tmp_path, en
     board = arena.run(outputs, judge="trained:red.json")
     assert again.accuracy > 0.8
     assert sum(map(len, encoded["images"])) == 90, "the refit and the run encode nothing"
-    assert any("trained on 30 of these 30 prompts" in note for note in board.notes)
+    assert any("trained on 30 of these 30 prompts" in each.message for each in board.findings)
 
     new = write_set(tmp_path / "new", 15, seed=1, text="another picture {}")
     audit = arena.audit(new, human=f"{new}/human.csv#red", judge="trained:red.json")
@@ -190,3 +191,16 @@ def test_a_damaged_file_is_named(tmp_path, damage):
     (tmp_path / "head.json").write_text(damage(SHIPPED.read_text()))
     with pytest.raises(InputError, match=r"head\.json (is not a trained judge|has the format)"):
         load_head(tmp_path / "head.json")
+
+
+def test_a_judge_that_did_not_beat_chance_cannot_pass_the_gate(outputs, command):
+    arena.train(outputs, human=f"{outputs}/human.csv#red", out="j.json")
+    gate = "leaderboard", "--baseline", "x", "--tolerance", "1000"
+    codes = []
+    for low in (0.9, 0.4):
+        record = json.loads(Path("j.json").read_text())
+        record["fitted_on"]["accuracy_interval"] = [low, 1.0]
+        Path("j.json").write_text(json.dumps(record))
+        arena.run(outputs, judge="trained:j.json")
+        codes.append(command(*gate).returncode)
+    assert codes == [0, 3]

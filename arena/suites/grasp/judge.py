@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError
-from arena.core.findings import Finding
+from arena.core.findings import NOTE, Finding
 from arena.core.verdicts import Verdict
 from arena.judges.interface import PointwiseJudge
 from arena.suites.grasp.files import first_answer, tagged
@@ -82,7 +82,7 @@ class GraspJudge(PointwiseJudge):
             )
         if not any(truth.events for truth in truths.values()):
             notes.append("No question has gt_events, so SGR played no part in this ranking.")
-        return tuple(Finding("grasp", None, len(dataset.outputs), note) for note in notes)
+        return tuple(Finding(NOTE, None, len(dataset.outputs), note) for note in notes)
 
 
 def people(text: str) -> frozenset[int]:

@@ -4,7 +4,7 @@ import json
 
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError
-from arena.core.findings import Finding
+from arena.core.findings import NOTE, Finding
 from arena.core.verdicts import Verdict
 from arena.judges.interface import PointwiseJudge
 from arena.judges.spec import JudgeSpec
@@ -52,7 +52,7 @@ class MeshJudge(PointwiseJudge):
 
     def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
         notes = OPEN.caution, *uncounted_note(dataset.prompts)
-        return tuple(Finding("mesh", None, len(dataset.outputs), note) for note in notes)
+        return tuple(Finding(NOTE, None, len(dataset.outputs), note) for note in notes)
 
     def close(self) -> None:
         self._measurer.close()
