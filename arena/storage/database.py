@@ -6,6 +6,7 @@ writes opens it, works and closes it, and whoever finds it busy waits. That is w
 """
 
 import os
+import re
 import secrets
 import tempfile
 import threading
@@ -19,9 +20,10 @@ import duckdb
 from filelock import FileLock, Timeout
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
-from arena.core.errors import InputError
+from arena.core.errors import InputError, listed
 from arena.storage import migration
 from arena.storage.locks import file_lock, is_database
+from arena.storage.schema import FORMATS
 from arena.storage.sql import Connection
 
 BUSY_SECONDS = 60
@@ -39,11 +41,13 @@ def exists(path: Path) -> bool:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[Connection]:
+def reading(path: Path, *, trusted: bool = True) -> Iterator[Connection]:
     """A short-lived connection that never changes the file. Do not nest it in another."""
     if not exists(path):
         raise InputError(f"There is no database at {path}. Make one with `arena run`.")
     with _connected(path, read_only=True) as connection:
+        if not trusted:
+            _refuse_foreign_sql(connection, path)
         if migration.version(connection, path):
             migration.show_as_latest(connection, path)
             yield connection
@@ -173,6 +177,19 @@ def _engine(pid: int) -> Connection:
             "temp_directory": os.path.join(tempfile.gettempdir(), f"arena-{secrets.token_hex(8)}"),
         }
     )
+
+
+def _refuse_foreign_sql(connection: Connection, path: Path) -> None:
+    """A macro, or a view in place of a table, would be someone else's SQL, run with our rights."""
+    rows = connection.execute(
+        """SELECT view_name FROM system.main.duckdb_views()
+        WHERE NOT internal AND lower(view_name) IN (SELECT unnest(?))
+        UNION SELECT function_name FROM system.main.duckdb_functions() WHERE NOT internal""",
+        [re.findall(r"CREATE TABLE (\w+)", "".join(step.tables for step in FORMATS.values()))],
+    ).fetchall()
+    if rows:
+        names = listed(sorted(name for (name,) in rows))
+        raise InputError(f"{path} defines SQL of its own: {names}. Drop that first.")
 
 
 def _is_busy(error: BaseException) -> bool:

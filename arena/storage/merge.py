@@ -11,7 +11,7 @@ from pathlib import Path
 
 import duckdb
 
-from arena.core.errors import InputError, listed
+from arena.core.errors import InputError
 from arena.storage.board_merge import ARRIVING, BOARD_TABLES, receive_boards
 from arena.storage.database import reading, writing
 from arena.storage.migration import migrate
@@ -83,20 +83,7 @@ class Added:
 
 def unload(source: Path, folder: Path) -> None:
     """Copy every table of `source`, in today's format, without changing the file."""
-    with reading(source) as connection:
-        # A view or macro in place of a table would be someone else's SQL, run with our rights.
-        (foreign,) = connection.execute(
-            """SELECT list(name) FROM (
-                SELECT view_name AS name FROM system.main.duckdb_views()
-                WHERE NOT internal AND NOT temporary AND lower(view_name) IN (SELECT unnest(?))
-                UNION SELECT function_name FROM system.main.duckdb_functions()
-                WHERE NOT internal)""",
-            [list(TABLES)],
-        ).fetchall()[0]
-        if foreign:
-            raise InputError(
-                f"{source} defines SQL of its own: {listed(foreign)}. Drop that first."
-            )
+    with reading(source, trusted=False) as connection:
         try:
             write_tables(connection, folder, {table: table for table in TABLES})
         except duckdb.CatalogException as error:
