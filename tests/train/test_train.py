@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import arena
 from arena.core.content import Dataset
@@ -195,6 +196,9 @@ def test_a_damaged_file_is_named(tmp_path, damage):
 
 def test_a_judge_that_did_not_beat_chance_cannot_pass_the_gate(outputs, command):
     arena.train(outputs, human=f"{outputs}/human.csv#red", out="j.json")
+    rng = np.random.default_rng(0)
+    for file in outputs.glob("outputs/*/*.png"):  # The gate would refuse them as blank.
+        Image.fromarray(rng.integers(256, size=(32, 32, 3), dtype=np.uint8)).save(file)
     gate = "leaderboard", "--baseline", "x", "--tolerance", "1000"
     codes = []
     for low in (0.9, 0.4):
