@@ -41,12 +41,39 @@ HELD_OUT = (
     "pnp-edit-unrated",
     "tifa-t2i",
 )
-WITHOUT_CHECKS = """
+# Two whole runs differ by more than a tenth on a busy machine, so one run times its own checks.
+# It also makes the smallest decode of each JPEG, by which a run without checks finds damage. So the
+# run less its checks is a run without them, and the run less those decodes is an ordinary one.
+TIMED_RUN = """
+import atexit, io, runpy, time
+from PIL import Image
+from arena.core import images
 from arena.jobs import checks
-import contextlib
-checks.sharing_decodes, checks.check_outputs = contextlib.nullcontext, lambda *_: []
+
+checking, inspecting = [], []
+
+def timed(function, clock, spent=checking):
+    def call(*arguments):
+        started, result = clock(), function(*arguments)
+        spent.append(clock() - started)
+        return result
+    return call
+
+def inspect(copy):
+    copy.draft(None, (1, 1))
+    copy.load()
+
+def drafted(image, larger=timed(images._drafted, time.thread_time)):
+    if image.format == "JPEG":
+        timed(inspect, time.thread_time, inspecting)(Image.open(io.BytesIO(image.fp.getvalue())))
+    return larger(image)
+
+images._drafted = drafted
+images._show_watchers = timed(images._show_watchers, time.thread_time)
+checks.check_outputs = timed(checks.check_outputs, time.process_time)
+atexit.register(lambda: print(sum(checking), sum(inspecting)))
+runpy.run_module("arena", run_name="__main__")
 """
-ARENA = "import runpy, arena.jobs.checks; runpy.run_module('arena', run_name='__main__')"
 
 
 def real_sets(data):
@@ -148,19 +175,21 @@ def planted(data, _):
 
 
 def cost(data, scratch):
-    """First runs with and without the checks, by turns. The least of each is the truest."""
+    """A first run's CPU time with the checks, over that without them."""
     files = write_images(scratch / "images", 15)
     peer.lay_out(scratch, [f"Scene {number}" for number in range(15)], files)
-    for name, folder in {"1024 px PNG": scratch / "ours", "tifa-t2i": data / "tifa-t2i"}.items():
-        cpu = {"": [], WITHOUT_CHECKS: []}
-        for code in [*cpu] * 3:
-            with peer.fake_server() as url, tempfile.TemporaryDirectory() as home:
-                flags = ["--judge", url, "--json", "--db", Path(home, "arena.duckdb")]
-                done = peer.timed([sys.executable, "-c", code + ARENA, "run", folder, *flags])
-            cpu[code].append(done.cpu)
-        checked, bare = min(cpu[""]), min(cpu[WITHOUT_CHECKS])
-        calls = json.loads(done.stdout)["calls"]
-        print(f"{name}, {calls:,} calls: {checked:.2f} / {bare:.2f} CPU s = {checked / bare:.3f}")
+    sets = {"1024 px PNG": scratch / "ours", "TIFA": data / "tifa-t2i", "AGIQA": data / "agiqa-t2i"}
+    for name, folder in sets.items():
+        with peer.fake_server() as url:
+            flags = ["--judge", url, "--json", "--db", scratch / f"{name}.duckdb"]
+            done = peer.timed([sys.executable, "-c", TIMED_RUN, "run", folder, *flags])
+        board, spent = done.stdout.rstrip().rsplit("\n", 1)
+        bare, checked = (done.cpu - float(seconds) for seconds in spent.split())
+        calls = json.loads(board)["calls"]
+        print(
+            f"{name}, {calls:,} calls: {checked:.2f} / {bare:.2f} CPU s = {checked / bare:.3f}",
+            flush=True,
+        )
 
 
 def scale(_, scratch, models=250, prompts=2000):
