@@ -10,6 +10,7 @@ from arena.core.findings import Finding
 from arena.report import papers
 from arena.report.board import tables_of
 from arena.storage.findings import save_findings
+from tests.fake_server import FakeServer
 from tests.fakes import FakeJudge, write_model, write_outputs
 from tests.report.arenas import eventually, faulty_arena, judged, words
 from tests.report.test_boards import drawn, terminal
@@ -110,7 +111,7 @@ def test_a_prompt_shows_what_is_damaged_missing_and_not_asked(faulty, serve, tmp
     assert {"Damaged nightly", "Missing step-100"} <= set(shown)
     assert {"Damaged nightly", "Missing step-100"} <= set(captions(report(faulty, tmp_path)))
     db = judged(write_outputs(tmp_path / "first", ("x", "y"), 2, text=True), FakeJudge())
-    judged(write_outputs(tmp_path / "more", ("y", "z"), 3, text=True), FakeJudge(), add=True)
+    judged(write_outputs(tmp_path / "more", ("w", "z"), 3, text=True), FakeJudge(), add=True)
     assert "Not asked x" in captions(serve(db).get("/prompt", id="p2").tree)
 
 
@@ -133,6 +134,29 @@ def test_the_viewer_stays_on_its_board_and_can_show_every_other_edition(serve, t
     assert "Board quick, edition 1. x is first" in client.get("/", board="quick").text
     assert client.send("/?board=team:3").status == client.send("/?board=none").status == 404
     assert "Board team, edition 1." in serve(db, board="team:1").get("/").text
+
+
+def test_a_replaced_models_page_has_its_new_outputs_and_their_weakness(serve, tmp_path):
+    def prefers_dark(call):
+        if "Is it dark?" in call.text:
+            call.images.reverse()
+
+    (tmp_path / "dark.toml").write_text('criteria = "Is it dark?"')
+    folder = write_outputs(tmp_path / "set", prompts=12)
+    with FakeServer(script=prefers_dark) as server:
+        db = judged(folder, server.url, rubric=[tmp_path / "dark.toml", "image"])
+        write_model(tmp_path / "again", "poor", 250, prompts=12)
+        again = {"poor": tmp_path / "again" / "outputs" / "poor"}
+        board = arena.run(again, add=True, judge=server.url, db=db, schedule="round-robin")
+    client, dark = serve(db), board.criteria["dark"].settings["fingerprint"]
+    page = client.get("/model", name="poor")
+    assert "Worse than its rating predicts on criterion dark." in page.text
+    by_dark = client.get("/model", name="poor", judge=dark)
+    new = {path.read_bytes() for path in again["poor"].iterdir()}
+    for tree in (page.tree, by_dark.tree):
+        assert words(tree.find_class("edition")[0]) == "set edition 2"
+        shown = tree.xpath("//figure[figcaption/b='poor']//@data-zoom")
+        assert shown and all(client.get(address).body in new for address in shown)
 
 
 def test_a_report_is_of_the_board_that_was_run_last_or_is_named(command, tmp_path):

@@ -15,6 +15,7 @@ from arena.core.errors import InputError
 from arena.report import page, papers, registry
 from arena.report.board import headline, tables_of
 from arena.storage.battles import load_evidence
+from arena.storage.catalogue import load_ranking
 from tests.fakes import FakeJudge, FakeScorer, write_outputs
 from tests.report.arenas import MARKUP, judged, markup_arena, quirky_arena, words
 
@@ -176,7 +177,7 @@ def test_the_headline_claims_only_what_the_rank_ranges_hold():
 
 
 def test_every_entry_of_the_registry_loads(quirky_db):
-    assert registry.stored_scores(quirky_db) == {}
+    assert registry.stored_scores(quirky_db, load_ranking(quirky_db)) == {}
     assert registry.stored_overlay(quirky_db, []) is None
 
 
