@@ -185,7 +185,7 @@ def test_a_models_page_finds_a_planted_weakness_and_gives_an_even_model_none(ser
     client = serve(db)
     weak = client.get(client.get("/").tree.xpath("//a[.='uneven']/@href")[0])
     assert "Worse than its rating predicts on kind c." in weak.text
-    assert "No criterion or category is surely" in client.get("/model", name="even").text
+    assert "No category is surely" in client.get("/model", name="even").text
     gaps = {
         (levels[n, "uneven", ""] - quality): (n, model)
         for (n, model, _), quality in levels.items()

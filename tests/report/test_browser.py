@@ -267,7 +267,7 @@ def test_markup_is_shown_and_never_runs(tab, serve, tmp_path):
     db = markup_arena(tmp_path)
     page = tab(serve(db).url)
     page.get_by_role("link", name=ODD_MODEL, exact=True).click()
-    page.locator("article a").first.click()
+    page.locator("section:not(.finding) article a").first.click()
     expect(page.locator(".verdict .words")).to_have_text([MARKUP] * 2)
     page.goto(report_of(db, tmp_path))
     expect(page.locator(".prompt-text").first).to_have_text(f"{MARKUP} 0")
@@ -275,10 +275,11 @@ def test_markup_is_shown_and_never_runs(tab, serve, tmp_path):
 
 def test_videos_play_beside_their_source_image(tab, serve, tmp_path):
     def plays(count):
-        expect(page.locator("section video")).to_have_count(count)
-        assert all_drawn(page, "section .inputs img") == 1
-        page.get_by_role("button", name="Play together").click()
-        for video in page.locator("section video").all():
+        outside_findings = "section:not(.finding)"
+        expect(page.locator(f"{outside_findings} video")).to_have_count(count)
+        assert all_drawn(page, f"{outside_findings} .inputs img") == 1
+        page.locator("[data-play]:visible:not(.finding *)").click()
+        for video in page.locator(f"{outside_findings} video").all():
             expect(video).to_have_js_property("videoWidth", 64)
             expect(video).not_to_have_js_property("currentTime", 0)
 
