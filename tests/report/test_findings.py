@@ -143,10 +143,11 @@ def test_a_replaced_models_page_has_its_new_outputs_and_their_weakness(serve, tm
 
     (tmp_path / "dark.toml").write_text('criteria = "Is it dark?"')
     folder = write_outputs(tmp_path / "set", prompts=12)
-    with FakeServer(script=prefers_dark) as server:
+    with FakeServer() as server:
         db = judged(folder, server.url, rubric=[tmp_path / "dark.toml", "image"])
         write_model(tmp_path / "again", "poor", 250, prompts=12)
         again = {"poor": tmp_path / "again" / "outputs" / "poor"}
+        server.script = prefers_dark  # Every call from here on is about the new outputs.
         board = arena.run(again, add=True, judge=server.url, db=db, schedule="round-robin")
     client, dark = serve(db), board.criteria["dark"].settings["fingerprint"]
     page = client.get("/model", name="poor")
