@@ -13,7 +13,7 @@ import pandas as pd
 from PIL import Image
 
 from arena.core.media_files import FileIndex
-from arena.formats.layouts.registry import load_dataset
+from arena.inputs.layouts.registry import load_dataset
 from arena.jobs import sources
 
 

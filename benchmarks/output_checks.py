@@ -26,7 +26,7 @@ from arena.core.images import miniature
 from arena.core.media import Media
 from arena.core.media_files import FileIndex, media_from_bytes, signature_of
 from arena.core.signatures import SIGNATURES, group_equal, of_image
-from arena.formats.layouts.registry import load_dataset
+from arena.inputs.layouts.registry import load_dataset
 from arena.jobs.checks import check_outputs
 from arena.storage.artifacts import save_artifacts
 from benchmarks import genarena_peer as peer

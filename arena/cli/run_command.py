@@ -74,7 +74,7 @@ def command(
 ) -> None:
     """Judge models' outputs against each other and rank the models."""
     from arena.core.tasks import wait_for
-    from arena.formats.layouts.registry import parse_outputs
+    from arena.inputs.layouts.registry import parse_outputs
     from arena.jobs.run import execute_run, plan_run
     from arena.jobs.run_request import RunRequest, RunSettings
     from arena.ranking.caveats import why_unusable

@@ -58,8 +58,8 @@ def command(
     import webbrowser
     from threading import Thread
 
-    from arena.formats.aliases import read_aliases
-    from arena.formats.choices import shared
+    from arena.inputs.aliases import read_aliases
+    from arena.inputs.choices import shared
     from arena.report.analysis import ReportOptions
     from arena.report.references import read_references
     from arena.viewer.server import Viewer

@@ -12,9 +12,9 @@ from arena.agreement.compare import CompareOptions, compare_sources
 from arena.agreement.results import Comparison, Comparisons
 from arena.agreement.sources import RatedSource
 from arena.core.errors import InputError, listed
-from arena.formats.aliases import read_aliases
-from arena.formats.choices import Columns, shared
-from arena.formats.sources import split_reference
+from arena.inputs.aliases import read_aliases
+from arena.inputs.choices import Columns, shared
+from arena.inputs.sources import split_reference
 from arena.jobs.sources import expand, load
 from arena.jobs.votes import on_board
 from arena.ranking.results import Leaderboard

@@ -8,7 +8,7 @@ import pandas as pd
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.formats.choices import Columns, shared
+from arena.inputs.choices import Columns, shared
 from arena.jobs import sources
 from arena.jobs.votes import human_votes
 from arena.ranking.battles import Battles

@@ -18,8 +18,8 @@ from arena.core.errors import InputError, JudgeError, listed
 from arena.core.findings import NOTE, Finding
 from arena.core.tasks import wait_for
 from arena.core.usage import NO_USAGE
-from arena.formats.choices import Columns
-from arena.formats.layouts.listing import preview
+from arena.inputs.choices import Columns
+from arena.inputs.layouts.listing import preview
 from arena.jobs.blind_judge import BlindJudgeError
 from arena.jobs.checks import check_outputs, prepare_videos, sharing_decodes
 from arena.jobs.leaderboard import rank

@@ -10,7 +10,7 @@ from arena.core.board_names import TABLE, names_for
 from arena.core.content import Dataset
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
-from arena.formats.layouts.registry import load_dataset
+from arena.inputs.layouts.registry import load_dataset
 from arena.jobs.run_request import RunRequest
 from arena.storage.boards import Edition, Ranking
 from arena.storage.catalogue import load_boards, load_editions, load_rankings

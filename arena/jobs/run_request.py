@@ -13,7 +13,7 @@ import pandas as pd
 
 from arena.core.board_names import TABLE
 from arena.core.errors import InputError, listed
-from arena.formats.choices import Columns
+from arena.inputs.choices import Columns
 from arena.judges.runner import JudgeLike
 from arena.judges.spec import JudgeSpec
 from arena.matchmaking.interface import Goal

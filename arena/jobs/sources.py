@@ -10,9 +10,9 @@ import pandas as pd
 
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
-from arena.formats.choices import Columns, shared
-from arena.formats.sources import evidence_from, read_evidence, split_reference
-from arena.formats.tables import as_table
+from arena.inputs.choices import Columns, shared
+from arena.inputs.sources import evidence_from, read_evidence, split_reference
+from arena.inputs.tables import as_table
 from arena.storage.locks import is_database
 
 # Suites that keep scores of their own. Each module has `load(path, selector, board)`, which gives

@@ -8,8 +8,8 @@ import pandas as pd
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.formats.choices import Columns
-from arena.formats.sources import split_reference
+from arena.inputs.choices import Columns
+from arena.inputs.sources import split_reference
 from arena.jobs import sources
 from arena.ranking.naming import Aliases
 from arena.ranking.seen import Shown, votes_on

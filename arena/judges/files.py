@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from arena.core.errors import InputError
-from arena.formats.files import read_text
+from arena.inputs.files import read_text
 from arena.judges.spec import OPTIONS, JudgeSpec, names_in, read_options
 
 _MAX_BYTES = 1 << 20

@@ -7,8 +7,8 @@ from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, VerdictError, listed
 from arena.core.findings import NOTE, Finding
 from arena.core.verdicts import Verdict
-from arena.formats.ids import PromptIds
-from arena.formats.sources import read_evidence, split_reference
+from arena.inputs.ids import PromptIds
+from arena.inputs.sources import read_evidence, split_reference
 from arena.judges.interface import PointwiseJudge
 from arena.judges.spec import JudgeSpec
 from arena.ranking.naming import spelling

@@ -14,9 +14,9 @@ from arena.agreement.results import Comparison, Interval
 from arena.agreement.sources import RatedSource
 from arena.core.errors import listed
 from arena.core.evidence import Evidence
-from arena.formats import aliases as alias_files
-from arena.formats.choices import Columns
-from arena.formats.sources import split_reference
+from arena.inputs import aliases as alias_files
+from arena.inputs.choices import Columns
+from arena.inputs.sources import split_reference
 from arena.jobs import sources
 from arena.jobs.votes import on_board
 from arena.ranking.battles import NO_SAMPLES

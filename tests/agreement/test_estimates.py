@@ -10,7 +10,7 @@ from scipy import stats
 
 from arena import InputError
 from arena.agreement.estimates import kendall, mean_estimate, pair_accuracy, spearman
-from arena.formats.aliases import read_aliases
+from arena.inputs.aliases import read_aliases
 from arena.ranking.naming import match_models, match_prompts, suggest
 from benchmarks.intervals import accuracy_coverage, correlation_coverage
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from arena.core.errors import InputError
-from arena.formats.layouts.registry import load_dataset, parse_outputs
+from arena.inputs.layouts.registry import load_dataset, parse_outputs
 
 IDS = ("0", "1", "2")
 # A layout, where it keeps an output, and the samples that such a file stands for.

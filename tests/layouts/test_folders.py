@@ -10,8 +10,8 @@ import pytest
 
 from arena.core.errors import InputError
 from arena.core.media_files import FileIndex
-from arena.formats.layouts import listing
-from arena.formats.layouts.registry import load_dataset
+from arena.inputs.layouts import listing
+from arena.inputs.layouts.registry import load_dataset
 
 PROMPTS = "id,prompt\n7,a cat\n8,a dog\n"
 IMAGES = {"x/7.png": 1, "x/8.png": 2, "y/7.png": 3, "y/8.png": 4}

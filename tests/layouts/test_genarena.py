@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from arena.core.errors import InputError
-from arena.formats.layouts.registry import load_dataset
+from arena.inputs.layouts.registry import load_dataset
 from arena.jobs import sources
 from arena.storage.database import reading
 from arena.suites.genarena.importing import import_genarena

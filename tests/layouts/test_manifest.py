@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from arena.core.errors import InputError
-from arena.formats.layouts.registry import load_dataset
+from arena.inputs.layouts.registry import load_dataset
 
 IMAGES = {"x/7.png": 1, "x/8.png": 2, "y/7.png": 3, "y/8.png": 4}
 ROWS = [("a cat", "x", 1), ("a dog", "x", 2), ("a cat", "y", 3), ("a dog", "y", 4)]

@@ -11,9 +11,9 @@ from PIL import Image
 
 from arena.core.errors import InputError
 from arena.core.media_files import FileIndex
-from arena.formats.layouts.listing import preview
-from arena.formats.layouts.patterns import Pattern
-from arena.formats.layouts.registry import load_dataset, parse_outputs
+from arena.inputs.layouts.listing import preview
+from arena.inputs.layouts.patterns import Pattern
+from arena.inputs.layouts.registry import load_dataset, parse_outputs
 
 TEXTS = {"p_1": "a red cat", "p_2": "a close-up of a dog", "p_3": "an owl"}
 PROMPTS = "id,prompt\n" + "".join(f"{id_},{text}\n" for id_, text in TEXTS.items())

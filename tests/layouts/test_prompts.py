@@ -5,8 +5,8 @@ import json
 import pytest
 
 from arena.core.errors import InputError
-from arena.formats.layouts.registry import load_dataset
-from arena.formats.prompts import load_prompts
+from arena.inputs.layouts.registry import load_dataset
+from arena.inputs.prompts import load_prompts
 
 
 def outputs(*names):

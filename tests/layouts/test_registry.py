@@ -3,8 +3,8 @@ from pkgutil import resolve_name
 import pytest
 
 from arena.core.media_files import FileIndex
-from arena.formats.layouts import registry
-from arena.formats.prompts import PROMPT_FILES
+from arena.inputs.layouts import registry
+from arena.inputs.prompts import PROMPT_FILES
 
 
 @pytest.mark.parametrize("entry", registry.LAYOUTS)

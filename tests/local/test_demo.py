@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from arena.cli import app
 from arena.core.errors import InputError
-from arena.formats.layouts.registry import load_dataset
+from arena.inputs.layouts.registry import load_dataset
 from arena.jobs.demo import synthetic
 from tests.fake_server import FakeServer
 

@@ -8,7 +8,7 @@ import pytest
 
 import arena
 from arena.core.errors import InputError
-from arena.formats.layouts.registry import load_dataset
+from arena.inputs.layouts.registry import load_dataset
 from arena.jobs import sources
 from arena.suites.mpie import source
 from arena.suites.mpie.means import scene_mean

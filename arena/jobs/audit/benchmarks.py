@@ -16,13 +16,13 @@ from arena.core.errors import InputError, MediaError, listed
 from arena.core.evidence import Evidence
 from arena.core.media_files import FileIndex
 from arena.core.preferences import Choice, Pair, Side
-from arena.formats import pairs
-from arena.formats.choices import Columns, shared
-from arena.formats.columns import texts
-from arena.formats.files import suffix_of
-from arena.formats.ids import PromptIds
-from arena.formats.layouts.registry import load_dataset
-from arena.formats.tables import SUFFIXES, read_table
+from arena.inputs import pairs
+from arena.inputs.choices import Columns, shared
+from arena.inputs.columns import texts
+from arena.inputs.files import suffix_of
+from arena.inputs.ids import PromptIds
+from arena.inputs.layouts.registry import load_dataset
+from arena.inputs.tables import SUFFIXES, read_table
 from arena.jobs.audit import PAIR_READERS
 from arena.jobs.audit.live import parts_of
 from arena.jobs.votes import on_outputs, read_people

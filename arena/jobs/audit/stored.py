@@ -10,10 +10,10 @@ from arena.core.errors import InputError, VerdictError, listed
 from arena.core.media_files import FileIndex
 from arena.core.preferences import Judgement, Opinion, Pair
 from arena.core.verdicts import Verdict
-from arena.formats import pairs
-from arena.formats.choices import Columns
-from arena.formats.sources import split_reference
-from arena.formats.tables import read_table
+from arena.inputs import pairs
+from arena.inputs.choices import Columns
+from arena.inputs.sources import split_reference
+from arena.inputs.tables import read_table
 from arena.jobs.audit import VERDICT_READERS
 from arena.jobs.audit.benchmarks import has_changed
 from arena.judges.vlm.replies import read_text

@@ -10,7 +10,7 @@ from arena.core.convert import is_picture, to_media, to_output, to_prompt
 from arena.core.errors import InputError, MediaError
 from arena.core.media_files import FileIndex
 from arena.core.pixels import is_array, to_bytes_array
-from arena.formats import names
+from arena.inputs import names
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def read_candidate(value: object, name: str, paths: bool | None, guess: bool = F
         return to_output(value, name, paths=paths is not False)
     try:
         if str(value).lower().endswith(_TEXT_FILES):
-            from arena.formats.layouts.listing import read_part
+            from arena.inputs.layouts.listing import read_part
 
             return Output((read_part(os.path.expanduser(value), FileIndex()),))
         return Output((to_media(value, name),))

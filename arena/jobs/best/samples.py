@@ -14,14 +14,14 @@ from typing import NamedTuple
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
-from arena.formats.cells import MEDIA_SUFFIXES, names_media
-from arena.formats.choices import Columns
-from arena.formats.ids import PromptIds
-from arena.formats.layouts import folders, pairing
-from arena.formats.layouts.listing import TEXT_SUFFIXES, read_part
-from arena.formats.layouts.named import Layout
-from arena.formats.layouts.registry import load_dataset
-from arena.formats.prompts import find_prompt_file, load_prompts
+from arena.inputs.cells import MEDIA_SUFFIXES, names_media
+from arena.inputs.choices import Columns
+from arena.inputs.ids import PromptIds
+from arena.inputs.layouts import folders, pairing
+from arena.inputs.layouts.listing import TEXT_SUFFIXES, read_part
+from arena.inputs.layouts.named import Layout
+from arena.inputs.layouts.registry import load_dataset
+from arena.inputs.prompts import find_prompt_file, load_prompts
 from arena.jobs.best.candidates import Entry
 from arena.storage.files import file_index
 

@@ -14,7 +14,7 @@ from arena.core.hashing import digest_json
 from arena.core.media_files import FileIndex
 from arena.core.tasks import wait_for
 from arena.core.verdicts import Verdict, VerdictKey
-from arena.formats.prompts import FaultsError
+from arena.inputs.prompts import FaultsError
 from arena.judges.interface import BaseJudge
 from arena.judges.vlm.replies import read_text
 from arena.matchmaking.interface import Stop

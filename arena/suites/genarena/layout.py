@@ -13,13 +13,13 @@ from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media import IMAGE_SUFFIXES
 from arena.core.media_files import FileIndex
-from arena.formats.choices import choose
-from arena.formats.columns import find_column, texts
-from arena.formats.files import read_json
-from arena.formats.ids import PromptIds
-from arena.formats.layouts.folders import scan, subfolders
-from arena.formats.layouts.listing import Key, assemble
-from arena.formats.prompts import FaultsError, Request, prompt_table, prompts_from
+from arena.inputs.choices import choose
+from arena.inputs.columns import find_column, texts
+from arena.inputs.files import read_json
+from arena.inputs.ids import PromptIds
+from arena.inputs.layouts.folders import scan, subfolders
+from arena.inputs.layouts.listing import Key, assemble
+from arena.inputs.prompts import FaultsError, Request, prompt_table, prompts_from
 
 
 def subsets(path: Path) -> list[Path]:

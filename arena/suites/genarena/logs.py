@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from arena.formats.columns import text_of
-from arena.formats.files import read_json, read_text
+from arena.inputs.columns import text_of
+from arena.inputs.files import read_json, read_text
 from arena.suites.genarena.layout import config_of, experiments
 
 

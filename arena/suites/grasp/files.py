@@ -16,7 +16,7 @@ from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import InputError, MediaError, listed
 from arena.core.hashing import digest_json
 from arena.core.media_files import FileIndex
-from arena.formats.files import parse_json, read_head, read_json, read_text
+from arena.inputs.files import parse_json, read_head, read_json, read_text
 
 logger = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from arena.core.errors import InputError, listed
-from arena.formats.choices import choose, has_column
-from arena.formats.columns import chosen, find_column, need_column, numbers, source_of, texts, where
-from arena.formats.tables import read_table
+from arena.inputs.choices import choose, has_column
+from arena.inputs.columns import chosen, find_column, need_column, numbers, source_of, texts, where
+from arena.inputs.tables import read_table
 
 BEAT = 0.5  # The published rules look at two frames a second.
 BOX, GAZE = ["x0", "y0", "x1", "y1"], ["gaze_x", "gaze_y"]

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from arena.core.content import Prompt
 from arena.core.errors import InputError, listed
-from arena.formats.names import key
+from arena.inputs.names import key
 from arena.suites.mpie.formulas import Intent
 from arena.suites.mpie.pack import PORTRAIT
 

@@ -11,8 +11,8 @@ import pandas as pd
 from scipy import special
 
 from arena.core.errors import InputError, listed
-from arena.formats.columns import text_of
-from arena.formats.names import key
+from arena.inputs.columns import text_of
+from arena.inputs.names import key
 from arena.suites.mpie import formulas
 from arena.suites.mpie.records import AXES, read_summary
 from arena.suites.mpie.sheet import Row, Sheet

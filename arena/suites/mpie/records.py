@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from arena.core.errors import InputError
-from arena.formats.columns import text_of
-from arena.formats.files import read_head, read_json, suffix_of
+from arena.inputs.columns import text_of
+from arena.inputs.files import read_head, read_json, suffix_of
 from arena.suites.mpie.pack import (
     KINDS,
     entries,

@@ -1,0 +1,153 @@
+"""The last step of every layout: check the outputs that it listed, and report coverage."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from arena.core.content import Dataset, Output, Part, Prompt
+from arena.core.errors import InputError, MediaError, listed
+from arena.core.media_files import FileIndex
+from arena.inputs.cells import media_of, prose_of
+from arena.inputs.files import read_text
+from arena.inputs.prompts import FaultsError
+
+TEXT_SUFFIXES = frozenset({".txt", ".md"})
+MAX_TEXT_BYTES = 4 << 20
+
+_PREVIEWED_MODELS = 4
+
+
+class Blank(NamedTuple):
+    """A part that a table lists and leaves empty."""
+
+    cause: str
+
+
+class Text(NamedTuple):
+    """A part that is given as text, where a bare string would be a file."""
+
+    text: str
+
+
+Key = tuple[str, str, str]  # Prompt id, model, sample.
+# Each output's parts, unread: paths, Text, Blank, or media in memory.
+Listing = Mapping[Key, Sequence[Any]]
+
+
+def assemble(
+    prompts: Sequence[Prompt],
+    listing: Listing,
+    files: FileIndex,
+    faults: Sequence[str] = (),
+    problems: Sequence[str] = (),
+    *,
+    models: Collection[str] = (),
+    adding: bool = False,
+) -> Dataset:
+    """Check every listed output. What cannot be shown is `damaged`, and named in `problems`.
+
+    `models` stay although they list nothing. With `adding`, the opponents are elsewhere, so it is
+    no fault if no output at all is sound.
+    """
+    outputs: dict[Key, Output] = {}
+    damaged: dict[Key, str] = {}
+    for key, result in _checked(listing, files):
+        if isinstance(result, Output):
+            outputs[key] = result
+        else:
+            damaged[key] = result
+    covered = {(id_, model) for id_, model, _ in outputs}
+    answered = {id_ for id_, _, _ in listing}
+    kept = tuple(prompt for prompt in prompts if prompt.id in answered)
+    # Coverage comes first, since only the first few problems may be printed.
+    notes = []
+    if unanswered := [prompt.id for prompt in prompts if prompt.id not in answered]:
+        notes.append(
+            f"No model has an output for {len(unanswered):,} of {len(prompts):,} prompts: "
+            f"{listed(unanswered, 5)}."
+        )
+    everyone = tuple(sorted({*models, *(model for _, model, _ in listing)}))
+    for model in everyone:
+        if lacking := [prompt.id for prompt in kept if (prompt.id, model) not in covered]:
+            notes.append(
+                f"{model} covers {len(kept) - len(lacking):,} of {len(kept):,} prompts. It lacks "
+                f"{listed(lacking, 5)}."
+            )
+    if faults or not (outputs or adding):
+        raise FaultsError([*faults, *problems, *damaged.values()])
+    said = (*notes, *problems, *damaged.values())
+    return Dataset(kept, everyone, outputs, said, damaged=damaged)
+
+
+def preview(dataset: Dataset) -> list[str]:
+    """The first, middle and last prompt with their files, for a person to check the pairing."""
+
+    def shown(parts: Sequence[Part]) -> str:
+        return ", ".join(
+            repr(_short(part)) if isinstance(part, str) else part.path or f"({part.kind})"
+            for part in parts
+        )
+
+    lines, count = [], len(dataset.prompts)
+    for prompt in (dataset.prompts[row] for row in sorted({0, count // 2, count - 1})):
+        lines.append(f"{_short(prompt.id)}: {_short(prompt.text)}")
+        lines += [f"  input: {shown([media])}" for media in prompt.media]
+        by_model: dict[str, list[Output]] = {}
+        for (id_, model, _), output in dataset.outputs.items():
+            if id_ == prompt.id:
+                by_model.setdefault(model, []).append(output)
+        for model, outputs in sorted(by_model.items())[:_PREVIEWED_MODELS]:
+            lines.append(f"  {model}: {listed([shown(output.parts) for output in outputs], 2)}")
+        if len(by_model) > _PREVIEWED_MODELS:
+            lines.append(f"  and {len(by_model) - _PREVIEWED_MODELS:,} more models")
+    return lines
+
+
+def _short(text: str) -> str:
+    line = " ".join(text[:200].split())
+    return line if len(line) <= 70 else f"{line[:67]}..."
+
+
+def read_part(path: str | Path, files: FileIndex) -> Part:
+    """A text file's text, or a checked image or video. Raises MediaError if it is unusable."""
+    if os.path.splitext(path)[1].lower() not in TEXT_SUFFIXES:
+        return files.media(path)
+    if os.path.isfile(path) and os.path.getsize(path) > MAX_TEXT_BYTES:
+        raise MediaError(f"{path} has more than {MAX_TEXT_BYTES:,} bytes of text. Shorten it.")
+    try:
+        text = prose_of(read_text(path))
+    except InputError as error:
+        raise MediaError(str(error)) from None
+    if not text:
+        raise MediaError(f"{path} is empty. Generate it again, or remove it.")
+    return text
+
+
+def _checked(listing: Listing, files: FileIndex) -> Iterator[tuple[Key, Output | str]]:
+    """Each output, or why it is unusable. Hashing and decoding run on several cores."""
+
+    def part(item: Any, name: str) -> Part:
+        if isinstance(item, Text):
+            return item.text
+        if isinstance(item, Blank):
+            raise MediaError(item.cause)
+        is_file = isinstance(item, str) and not item.startswith("data:") and "://" not in item
+        return read_part(item, files) if is_file else media_of(item, files, name)
+
+    def check(key: Key) -> tuple[Key, Output | str]:
+        try:
+            name = f"The output of {key[1]} for {key[0]}"
+            return key, Output(tuple(part(item, name) for item in listing[key]), *key[1:])
+        except InputError as error:
+            return key, str(error)
+
+    keys, workers = iter(listing), min(8, os.cpu_count() or 1)
+    with ThreadPoolExecutor(workers) as pool:
+        read = 0
+        while batch := list(islice(keys, 256)):
+            # Files that the index knows cost a `stat`, which threads only slow down.
+            busy, read = len(files.fresh) - read > len(batch) // 2, len(files.fresh)
+            yield from pool.map(check, batch) if busy else map(check, batch)

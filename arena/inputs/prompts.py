@@ -1,0 +1,281 @@
+"""Prompt files: which column is the text, which the id, and which the input media."""
+
+import logging
+import os
+import re
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from pkgutil import resolve_name
+
+import pandas as pd
+
+from arena.core.content import Part, Prompt
+from arena.core.errors import InputError, listed
+from arena.core.media_files import FileIndex
+from arena.inputs.cells import Places, json_of, media_of, names_media, prose_of, turns_of
+from arena.inputs.choices import Columns, choose, shared
+from arena.inputs.columns import (
+    chosen,
+    find_column,
+    find_columns,
+    need_column,
+    source_of,
+    text_of,
+    texts,
+    where,
+)
+from arena.inputs.files import read_text, suffix_of
+from arena.inputs.ids import choose_ids
+from arena.inputs.names import INPUTS, ITEM, PROMPT_TEXT, VALUE, key
+from arena.inputs.tables import SUFFIXES, as_table, read_table
+
+log = logging.getLogger(__name__)
+
+# Prompt files that are no table. Each is `read(path, files, names)`, which returns the prompts, or
+# None for a file that is not its own.
+PROMPT_FILES = ("arena.suites.grasp.files:read_prompt_file",)
+
+TEXT = (*PROMPT_TEXT, "text", "description", "turns", "messages", VALUE, ITEM)
+_INSTRUCTIONS = (
+    "instruction", "edit_instruction", "editing_instruction", "edit_prompt", "editing_prompt",
+    "edit", "edit_text", "edited_prompt", "target_prompt",
+)  # fmt: skip
+# Words in the name of a column of images that were edited, and of one that shows a result.
+SOURCE_WORDS = re.compile(r"source|src|orig|input|before")
+_RESULT_WORDS = re.compile(r"target|output|edited|result|after|mask|thumb|truth|^gt|gt$")
+_MAYBE_INPUTS = ("input", "inputs", "source", "sources")
+_NUMBERED_INPUT = re.compile(rf"(?:{'|'.join(INPUTS)})\d+")
+
+# The prompts, and what is wrong with them.
+Prompts = tuple[tuple[Prompt, ...], list[str]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to read the prompts.
+
+    stored: a database's prompts, which stand in for a prompt file.
+    without_sources: the user has said that no picture near the prompts is an image to edit.
+    sourceless: collects the tables of edit instructions that list no image to edit.
+    """
+
+    prompts: Path | pd.DataFrame | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    files: FileIndex = field(default_factory=FileIndex)
+    stored: Sequence[Prompt] = ()
+    without_sources: bool = False
+    sourceless: list[pd.DataFrame] = field(default_factory=list)
+
+    @property
+    def homes(self) -> list[Path]:
+        """The prompt file's folder, if there is one."""
+        source = self.prompts
+        return [source if source.is_dir() else source.parent] if isinstance(source, Path) else []
+
+
+@contextmanager
+def requested(
+    prompts: Path | pd.DataFrame | None,
+    columns: Columns,
+    files: FileIndex | None,
+    stored: Sequence[Prompt] = (),
+) -> Iterator[Request]:
+    """A request whose every choice of a column must fit some table that is read inside."""
+    with shared(columns) as choices:
+        if without_sources := choices.get("inputs", "").lower() == "none":
+            del choices["inputs"]
+        yield Request(prompts, choices, files or FileIndex(), stored, without_sources)
+
+
+class FaultsError(InputError):
+    """Everything that is wrong with the input, so that one round of repairs is enough."""
+
+    def __init__(self, faults: Sequence[str]) -> None:
+        self.faults = list(faults)
+        shown = listed(faults, 50, "\n  ")
+        super().__init__(shown if len(faults) == 1 else f"{len(faults):,} problems:\n  {shown}")
+
+
+def find_prompt_file(folder: Path) -> Path | None:
+    """`prompts.jsonl` or the like in `folder`, or beside it if it is called `outputs`."""
+    for home in (folder, folder.resolve().parent)[: 1 + (folder.resolve().name == "outputs")]:
+        named = (path for path in home.glob("[pP][rR][oO][mM][pP][tT][sS].*") if path.is_file())
+        found = sorted(path for path in named if suffix_of(path) in SUFFIXES)
+        if len(found) > 1:
+            raise InputError(f"There are several prompt files: {listed(found)}. Give --prompts.")
+        if found:
+            return found[0]
+    return None
+
+
+def load_prompts(
+    source: Path | pd.DataFrame,
+    files: FileIndex | None = None,
+    names: Collection[str] = (),
+    *,
+    columns: Columns = None,
+) -> tuple[Prompt, ...]:
+    """Checked prompts. `names` are the outputs' file names, which decide the column of ids."""
+    with requested(source, columns, files) as request:
+        prompts, faults = read_prompts(request, names)
+    if faults:
+        raise FaultsError(faults)
+    return prompts
+
+
+def read_prompts(request: Request, names: Collection[str], *homes: Path) -> Prompts:
+    """The request's prompts. Paths may start from `homes` as well as from the file's folder."""
+    source = request.prompts
+    if source is None:
+        return tuple(request.stored), []
+    if isinstance(source, Path) and not source.is_fifo():  # A pipe can be read only once.
+        for entry in PROMPT_FILES:
+            if (prompts := resolve_name(entry)(source, request.files, names)) is not None:
+                return prompts, []
+    table = prompt_table(source, request.columns)
+    ids, column = choose_ids(table, text_column(table), names)
+    return prompts_from(table, ids, request, [*request.homes, *homes], id_column=column)
+
+
+def prompt_table(source: Path | pd.DataFrame, columns: Columns = None) -> pd.DataFrame:
+    """A file, a DataFrame, a folder of Parquet shards in name order, or a folder of ID.txt."""
+    if isinstance(source, pd.DataFrame):
+        return as_table(source, columns=columns)
+    if not source.is_dir():
+        return _with_own_ids(read_table(source, embedded="spill", columns=columns))
+    shards = sorted(source.glob("data-*.parquet")) or sorted(source.glob("[!.]*.parquet"))
+    if shards:
+        table = pd.concat([read_table(shard, embedded="spill") for shard in shards])
+        table.index = pd.RangeIndex(1, len(table) + 1)
+        table.attrs = {"source": str(source)}
+    elif paths := sorted(source.glob("[!.]*.txt")):
+        rows = [{"id": text_of(path.stem), "prompt": read_text(path)} for path in paths]
+        table = pd.DataFrame(rows, index=[path.name for path in paths])
+        table.attrs = {"source": str(source), "unit": "file"}
+    else:
+        raise InputError(f"{source} holds no Parquet or .txt files. Name the prompt file.")
+    return choose(table, columns)
+
+
+def _with_own_ids(table: pd.DataFrame) -> pd.DataFrame:
+    """Split off the ids if every line starts with an id and a tab, or is numbered as in a list."""
+    for pattern in (r"([^\t]+)\t(.+)", r"(\d+)(?:[.):] +|[,;] *)(.+)") if ITEM in table else ():
+        found = [re.fullmatch(pattern, line) for line in texts(table, ITEM)]
+        pairs = {match[1]: match[2] for match in found if match}
+        if len(pairs) == len(table):
+            return table.drop(columns=ITEM).assign(id=list(pairs), prompt=list(pairs.values()))
+    return table
+
+
+def text_column(table: pd.DataFrame) -> str:
+    return need_column(table, TEXT, "the prompt's text")
+
+
+def input_columns(table: pd.DataFrame) -> list[str]:
+    """The first usual name that the table has, or else `input_image_1`, `input_image_2`, ..."""
+    plain = [  # A name such as `source` counts only if the column holds images.
+        column
+        for column in find_columns(table, (*INPUTS, *_MAYBE_INPUTS))
+        if column == chosen(table, "inputs")
+        or re.search("image|img|video", key(column))
+        or any(map(names_media, table[column].head(1000)))
+    ]
+    numbered = [column for column in table.columns if _NUMBERED_INPUT.fullmatch(key(column))]
+    return list(dict.fromkeys(plain[:1] + sorted(numbered, key=lambda c: (len(key(c)), key(c)))))
+
+
+def prompts_from(
+    table: pd.DataFrame,
+    ids: Sequence[str],
+    request: Request,
+    homes: Sequence[Path],
+    id_column: str | None = None,
+    used: Collection[str | None] = (),
+) -> Prompts:
+    """A prompt per row. The columns in `used` are not carried along."""
+    text, inputs = text_column(table), [] if request.without_sources else input_columns(table)
+    # In Alpaca's layout, `input` is what the instruction is about.
+    about = key(text) == "instruction" and find_column(table, ["input"])
+    words = [text, about] if about and about not in input_columns(table) else [text]
+    others = [c for c in table.columns if c not in {*words, *inputs, id_column, *used}]
+    if not chosen(table, "prompt"):
+        _check_one_text(table, text, others)
+    if not inputs and not request.without_sources:
+        _check_no_source(table, others, id_column, homes)
+        if key(text).startswith("edit"):
+            request.sourceless.append(table)
+    cells = {column: table[column].tolist() for column in (*words, *inputs, *others)}
+    places = Places(homes, (cell for column in inputs for cell in cells[column]))
+    prose = turns_of if key(text.rpartition(".")[2]) == "turns" else prose_of
+    prompts: dict[str, tuple[int, Prompt]] = {}
+    faults = []
+    for row, id_ in enumerate(ids):
+        parts: list[Part] = ["\n\n".join(prose(cells[column][row]) for column in words).strip()]
+        if not parts[0]:
+            faults.append(f"{where(table, row)}: the prompt is empty. Fill it in, or remove it.")
+        for item in (item for column in inputs for item in places.items(cells[column][row])):
+            try:
+                parts.append(media_of(item, request.files, "Its input"))
+            except InputError as error:
+                faults.append(f"{where(table, row)}: {error}")
+        prompt = Prompt(tuple(parts), id_, {name: json_of(cells[name][row]) for name in others})
+        if not id_:
+            faults.append(f"{where(table, row)}: the id is missing. Add it.")
+        elif (first := prompts.setdefault(id_, (row, prompt)))[1] != prompt:
+            faults.append(
+                f"{where(table, row)}: the id {id_!r} is also that of another prompt "
+                f"({table.attrs.get('unit', 'row')} {table.index[first[0]]}). Give each its own."
+            )
+    return tuple(prompt for _, prompt in prompts.values()), faults
+
+
+def is_about_editing(table: pd.DataFrame) -> bool:
+    return any(re.search("edit|instruction", key(column)) for column in table.columns)
+
+
+def unseen_source(table: pd.DataFrame, column: str, fate: str) -> InputError:
+    return InputError(
+        f"{source_of(table)}: the column {column} holds images, which {fate}. If they are what the "
+        f"models edited, give --columns {shlex.quote(f'inputs={column}')} and if not, "
+        "--columns inputs=none"
+    )
+
+
+def _check_one_text(table: pd.DataFrame, text: str, others: list[str]) -> None:
+    """Beside an instruction, `prompt` is often only a caption of the image to edit."""
+    instructions = find_columns(table, _INSTRUCTIONS)
+    for column in instructions if text not in instructions else ():
+        pairs = list(zip(texts(table, column), texts(table, text), strict=True))
+        is_system_prompt = key(column) == "instruction" and len(dict(pairs)) == 1 < len(pairs)
+        if column in others and not is_system_prompt and any(a not in b for a, b in pairs):
+            raise InputError(
+                f"{source_of(table)} has two columns that may be what the models were asked. "
+                f"Choose one: --columns {shlex.quote(f'prompt={column}')} or "
+                f"--columns {shlex.quote(f'prompt={text}')}"
+            )
+
+
+def _check_no_source(
+    table: pd.DataFrame, others: list[str], id_column: str | None, homes: Sequence[Path]
+) -> None:
+    """Stop if a column may hold the images to edit: without them, an edit cannot be judged."""
+    editing = is_about_editing(table)
+    for column in filter(None, [*others, id_column]):
+        name = key(column)
+        linked = re.search("image|img", name)
+        head = table[column].head(1000)
+        cells = [c for c in head if names_media(c) or (linked and "://" in str(c))][:20]
+        if column == id_column:  # Bare names are those of the outputs.
+            cells = [cell for cell in cells if re.search(r"[/\\]", str(cell))]
+        named_so = name == "id" or SOURCE_WORDS.search(name)
+        is_result = _RESULT_WORDS.search(name) or ("real" in name and not editing)
+        if not cells or (is_result and not named_so):
+            continue
+        items = Places(homes, cells).items(cells)
+        if named_so or editing or any(not isinstance(i, str) or os.path.isfile(i) for i in items):
+            raise unseen_source(table, column, "the judge would not see")
+        if column != id_column:
+            log.warning("%s: the judge does not see the column %s.", source_of(table), column)
