@@ -6,10 +6,6 @@
 In process: from a DataFrame of names to ratings, the best of three calls after a first. As a whole
 command: a fresh interpreter reads a CSV and prints the ratings, the best of three. arena-rank has
 no command, so a script of four lines stands in. evalica gives no intervals here.
-
-    python -m benchmarks.leaderboard_cost --earlier CHECKOUT
-
-times the whole command on 1M votes and 3,000 models instead, beside an earlier version of arena.
 """
 
 import argparse
@@ -18,7 +14,6 @@ import resource
 import subprocess
 import sys
 import tempfile
-from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -107,31 +102,10 @@ def beside_peers(peers):
         )
 
 
-def many_models(earlier):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "votes.csv")
-        make_votes(models=3000).to_csv(path, index=False)
-        command = sys.executable, "-m", "arena", "leaderboard", "--json", path
-        ours, seconds = run(*command)
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
-        with chdir(earlier):
-            theirs, before = run(*command)
-    now, then = (pd.DataFrame(x["models"]).set_index("model")["rating"] for x in (ours, theirs))
-    print(
-        f"{seconds:.1f} CPU s and {peak:.1f} GB, against {before:.1f} s ({before / seconds:.1f}x); "
-        f"ratings differ by {(now - then).abs().max():.4f} points at most"
-    )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", help="A Python that has arena-rank and evalica.")
-    parser.add_argument("--earlier", help="A checkout of an earlier arena.")
-    args = parser.parse_args()
-    if args.earlier:
-        many_models(args.earlier)
-    else:
-        beside_peers(args.peers)
+    beside_peers(parser.parse_args().peers)
 
 
 if __name__ == "__main__":

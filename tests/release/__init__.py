@@ -1,6 +1,6 @@
-"""What the first release (commit db2182c) promised, seen only as a user sees it.
+"""What users have stored with a release: a database, fingerprints and content hashes.
 
-Each test describes something of today's code and holds it against a JSON file that the release
-wrote. An addition passes and a removal fails. Never edit those files: to pin more, put this folder
-beside the release's `arena` package and run it with ARENA_RECORD_PINS=1.
+Each test holds today's code against a JSON file that the first release (commit db2182c) wrote.
+Never edit those files: to pin more, put this folder beside the release's `arena` package and run
+it with ARENA_RECORD_PINS=1.
 """
