@@ -95,6 +95,14 @@ _KNOWN = frozenset(
 ).union(RANK, LOW, HIGH, INTERVAL, *SIDES, *DECIDED, _keys("name text share category win_rate"))
 
 
+def role_called(name: str) -> str | None:
+    """A role goes by its own name, or by any that its column usually has."""
+    spelled = {"text": "prompt", "input": "inputs", "source": "inputs", "verdict": "forward"}
+    spelled |= {key(role): role for role in ROLES}
+    usual = (role for role, names in ROLES.items() if key(name) in names)
+    return spelled.get(key(name)) or next(usual, None)
+
+
 def is_known(name: object) -> bool:
     """Whether some reader looks for a column of this name, which marks its row as a header."""
     return isinstance(name, str) and len(name) < 40 and key(name) in _KNOWN

@@ -7,6 +7,7 @@ Cells of text formats stay text, and a blank one is empty. The index holds row n
 import logging
 import re
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -20,6 +21,8 @@ from arena.inputs.grids import distinct_names, table_from_rows
 from arena.inputs.json_tables import numbered, tables_in
 from arena.inputs.names import ITEM, MODEL, PROMPT_TEXT, is_known, key
 from arena.inputs.parquet import Embedded, read_parquet
+from arena.inputs.reading import Reading
+from arena.inputs.table import Table
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +36,36 @@ SUFFIXES = (*_JSON, ".csv", ".tsv", ".xlsx", ".xlsm", *_PARQUET, ".txt", *_MARKD
 
 
 def read_table(
+    source: Any,
+    reading: Reading | None = None,
+    kind: str = "source",
+    *,
+    table: str | None = None,
+    embedded: Embedded = "keep",
+    columns: Columns = None,
+) -> Any:
+    if reading is None:
+        return _read_frame(source, embedded=embedded, columns=columns)
+    if isinstance(source, pd.DataFrame):
+        frame = as_table(source, columns=reading.columns)
+    elif table:
+        frame = read_tables(source, embedded=embedded)[table]
+    else:
+        frame = _read_frame(source, embedded=embedded)
+    frame = choose(frame, reading.columns) if reading.fits is None else frame
+    said, frame.attrs = frame.attrs, {}
+    for option in reading.options:
+        reading.note(option)
+    return Table(
+        frame,
+        said["source"],
+        said.get("unit", "row"),
+        said.get("caption", ""),
+        said.get("roles", {}),
+    )
+
+
+def _read_frame(
     path: str | Path, *, embedded: Embedded = "keep", columns: Columns = None
 ) -> pd.DataFrame:
     """The file's table; of several, the first with the most columns that we know.
