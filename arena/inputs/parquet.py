@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from arena.core.errors import InputError
 from arena.core.hashing import digest_bytes, digest_json
+from arena.core.writing import drafting
 from arena.inputs.files import check_shape
-from arena.inputs.writing import drafting
 
 Embedded = Literal["keep", "spill", "skip"]
 

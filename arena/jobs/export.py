@@ -12,7 +12,7 @@ import pandas as pd
 from arena.core.content import Output, Prompt
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
-from arena.inputs.writing import check_replaceable, write_table
+from arena.core.writing import check_replaceable, write_table
 from arena.jobs.bundles import write_bundle
 from arena.ranking.seen import SAMPLES, seen_hash
 from arena.storage.battles import load_evidence

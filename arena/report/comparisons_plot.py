@@ -14,7 +14,7 @@ from matplotlib.transforms import Bbox
 
 from arena.agreement.results import Comparison, Interval, Placing
 from arena.core.errors import InputError, printable
-from arena.inputs.writing import replacing
+from arena.core.writing import replacing
 from arena.ranking.design import Floats
 from arena.report.comparisons import correlation_text
 from arena.report.figures import BLUE, GREY, footnote, render

@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from arena.core.errors import InputError, listed
+from arena.core.writing import check_replaceable, replacing
 from arena.inputs.aliases import read_aliases
 from arena.inputs.choices import Columns, shared
 from arena.inputs.sources import split_reference
-from arena.inputs.writing import check_replaceable, replacing
 from arena.jobs import sources
 from arena.jobs.votes import human_votes
 from arena.ranking.results import Leaderboard

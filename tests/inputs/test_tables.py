@@ -13,11 +13,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from arena.core.errors import InputError
+from arena.core.writing import replacing, write_table
 from arena.inputs import files
 from arena.inputs.columns import numbers, text_of, texts
 from arena.inputs.prompts import load_prompts
 from arena.inputs.tables import as_table, read_table
-from arena.inputs.writing import replacing, write_table
 from arena.jobs import sources
 
 CLEAN = "id,model,score\n007,NA,1.5\n007,Café,-2\n8,NA,1200.25\n"

@@ -3,7 +3,7 @@
 import pytest
 
 import arena
-from arena.inputs.writing import replacing
+from arena.core.writing import replacing
 from arena.suites.grasp.mine import mine
 from tests.grasp.planted import tracks
 

@@ -11,7 +11,7 @@ from arena.core.images import load_image
 from arena.core.media import Media
 from arena.core.media_files import FileIndex
 from arena.core.pixels import media_from_pixels
-from arena.inputs.writing import drafting
+from arena.core.writing import drafting
 
 
 def cut_grids(dataset: Dataset, side: int, files: FileIndex) -> Dataset:

@@ -18,8 +18,8 @@ from arena.core.preferences import Judgement, Opinion, Pair
 from arena.core.tasks import wait_for
 from arena.core.usage import NO_USAGE, Usage
 from arena.core.verdicts import Verdict
+from arena.core.writing import check_replaceable
 from arena.inputs.choices import Columns, shared
-from arena.inputs.writing import check_replaceable
 from arena.jobs.audit import PAIR_WRITER, VERDICT_WRITER
 from arena.jobs.audit.benchmarks import load_pairs, sampled
 from arena.jobs.audit.live import Matches, ask, checked_matches

@@ -115,7 +115,7 @@ def check_tables(winners: Path | None, pairs: Path | None) -> None:
     """Find a mistyped or taken name before the calls are paid for."""
     if not (winners or pairs):
         return
-    from arena.inputs.writing import check_replaceable
+    from arena.core.writing import check_replaceable
 
     if winners and pairs and winners.resolve() == pairs.resolve():
         raise InputError(f"--out and --pairs both name {pairs}. Give each its own file.")
@@ -133,7 +133,7 @@ def write_tables(picks: Sequence[Pick], winners: Path | None, pairs: Path | None
             continue
         import pandas as pd
 
-        from arena.inputs.writing import check_replaceable, write_table
+        from arena.core.writing import check_replaceable, write_table
 
         if not (rows := rows_of(made)):
             logger.warning("%s is not written: the judge preferred no sample to another.", path)

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from arena.core.errors import InputError
-from arena.inputs.writing import drafting
+from arena.core.writing import drafting
 from arena.jobs.demo.scenes import SCENES
 
 # Best first.

@@ -10,7 +10,7 @@ from typing import Any
 from arena.core.content import Task
 from arena.core.errors import InputError
 from arena.core.images import Picture
-from arena.inputs.writing import drafting
+from arena.core.writing import drafting
 from arena.jobs.audit import PAIR_WRITER
 from arena.jobs.train.examples import Example
 from arena.judges.spec import JudgeSpec

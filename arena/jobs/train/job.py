@@ -14,9 +14,9 @@ from arena.core.content import Task
 from arena.core.errors import InputError, JudgeError, listed
 from arena.core.secrets import unsigned
 from arena.core.tasks import wait_for
+from arena.core.writing import check_replaceable
 from arena.inputs.choices import Columns
 from arena.inputs.sources import split_reference
-from arena.inputs.writing import check_replaceable
 from arena.jobs.audit.benchmarks import load_pairs
 from arena.jobs.audit.live import ask, checked_matches
 from arena.jobs.train import dataset as datasets

@@ -13,8 +13,8 @@ from platformdirs import user_state_path
 from arena.core.content import Prompt, Task
 from arena.core.errors import InputError, listed
 from arena.core.hashing import digest_json
+from arena.core.writing import replacing
 from arena.inputs.files import read_text
-from arena.inputs.writing import replacing
 from arena.judges import registry
 
 FORMAT = "arena-trained-1"

@@ -19,7 +19,7 @@ from PIL import Image, ImageDraw, ImageFont
 from arena.core.errors import InputError, listed, require
 from arena.core.media import VIDEO_SUFFIXES
 from arena.core.video import play
-from arena.inputs.writing import check_replaceable, replacing
+from arena.core.writing import check_replaceable, replacing
 from arena.suites.grasp.events import detect
 from arena.suites.grasp.questions import LETTERS, Clip, Draft, deal_letters, draft_clips, statement
 from arena.suites.grasp.tracks import (

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 from arena.core.hashing import digest_json
 from arena.core.images import load_image
 from arena.core.media import Media
-from arena.inputs.writing import replacing
+from arena.core.writing import replacing
 from arena.suites.mpie.bodies import Bodies, Floats
 from arena.suites.mpie.cache import Cache, Sighting
 from arena.suites.mpie.masks import BONES, Mask, find_leftovers

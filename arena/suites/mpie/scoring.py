@@ -13,8 +13,8 @@ from arena.core.content import Dataset
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
 from arena.core.tasks import wait_for
+from arena.core.writing import check_replaceable
 from arena.inputs.layouts.registry import load_dataset
-from arena.inputs.writing import check_replaceable
 from arena.judges.loading import kinds_of, unread_options
 from arena.judges.runner import Runner
 from arena.judges.spec import JudgeSpec, flag_of

@@ -18,7 +18,7 @@ from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.core.media import Media
 from arena.core.pixels import media_from_pixels
 from arena.core.tasks import map_concurrently
-from arena.inputs.writing import check_replaceable, drafting, replacing
+from arena.core.writing import check_replaceable, drafting, replacing
 from arena.judges.runner import Asker, Runner
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm.chat import Reply

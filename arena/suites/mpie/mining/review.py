@@ -11,7 +11,7 @@ from PIL import Image
 
 from arena.core import video
 from arena.core.errors import printable
-from arena.inputs.writing import replacing
+from arena.core.writing import replacing
 from arena.suites.mpie.mining.frames import Person
 from arena.suites.mpie.mining.targets import Footage, Target
 

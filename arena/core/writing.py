@@ -16,10 +16,11 @@ from platformdirs import user_state_path
 
 from arena.core.errors import InputError
 from arena.core.hashing import digest_json
-from arena.inputs.delimited import FORMULA
 
 Batch: TypeAlias = pd.DataFrame | pa.RecordBatch | pa.Table
 
+# A spreadsheet runs a cell that starts so. We put an apostrophe first, and take it off on reading.
+FORMULA = "'*[-=+@\t\r]"
 _FORMULA = re.compile(FORMULA)
 
 
