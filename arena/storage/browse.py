@@ -4,13 +4,12 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from arena.core.content import Part
@@ -19,6 +18,7 @@ from arena.core.media import Media
 from arena.core.media_files import FileEntry
 from arena.storage.boards import Edition, Ranking, editions, find_ranking, rankings, show_ranking
 from arena.storage.database import reading
+from arena.storage.sql import read_frame
 
 _FAILED = """
 WITH unanswered AS (
@@ -225,11 +225,7 @@ def load_choice(path: Path, board: str | None, judge: str | None) -> tuple[Ranki
 def load_catalog(path: Path, ranking: Ranking) -> Catalog:
     with reading(path) as connection:
         show_ranking(connection, ranking)
-
-        def read(query: str) -> pd.DataFrame:
-            # Through Arrow, no Python string is made for each cell.
-            return pa.table(connection.sql(query)).to_pandas()
-
+        read = partial(read_frame, connection)
         prompts = read("SELECT prompt_id, prompt, text, parts, columns FROM live_prompts")
         outputs = read(
             """SELECT prompt_id, model, sample, key, digest, parts,

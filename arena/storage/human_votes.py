@@ -13,7 +13,7 @@ from arena.storage.database import reading, writing
 from arena.storage.sql import Connection
 
 _STANDING = """
-    SELECT rowid AS cast_at, * FROM human_votes
+    FROM (SELECT row_number() OVER () AS cast_at, * FROM human_votes)
     WHERE id NOT IN (SELECT id FROM human_votes WHERE undone)
 """
 

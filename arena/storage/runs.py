@@ -91,6 +91,7 @@ def start_run(
     `assigned` some of the outputs, and only what those have cost counts as spent.
     """
     fingerprint, wanted = judge.fingerprint, json.dumps(dict(settings), sort_keys=True)
+    votes = settings.get("votes", 1)
     register_judge(connection, judge)
     digest = _register_roster(connection, roster, judge.key)
     last = _last_ranking(connection, edition, fingerprint)
@@ -107,10 +108,7 @@ def start_run(
     connection.execute(
         """INSERT INTO runs (run, board, edition, judge, source, settings, roster, votes, started)
         SELECT ifnull(max(run), 0) + 1, ?, ?, ?, ?, ?, ?, ?, ? FROM runs""",
-        [
-            *(edition.board, edition.number, fingerprint, source),
-            *(wanted, digest, settings.get("votes", 1), now()),
-        ],
+        [edition.board, edition.number, fingerprint, source, wanted, digest, votes, now()],
     )
     ranking = _last_ranking(connection, edition, fingerprint)
     assert ranking

@@ -60,9 +60,10 @@ _PACKED = {
         WHERE judge IN (SELECT judge FROM chosen UNION SELECT judge FROM packed_verdicts)""",
     # A voter's new name is made from the random id of their first vote, so it hides the old one.
     "human_votes": """SELECT * EXCLUDE (cast_at) FROM (
-        SELECT rowid AS cast_at, * REPLACE (
+        SELECT * REPLACE (
             'voter-' || md5(first(id) OVER (PARTITION BY voter ORDER BY created, id))[:6] AS voter)
-        FROM human_votes) WHERE prompt IN (SELECT prompt FROM packed_prompts)
+        FROM (SELECT row_number() OVER () AS cast_at, * FROM human_votes))
+        WHERE prompt IN (SELECT prompt FROM packed_prompts)
         AND a_digest IN (SELECT digest FROM packed_outputs)
         AND b_digest IN (SELECT digest FROM packed_outputs) ORDER BY cast_at""",
     "artifacts": f"FROM artifacts WHERE maker = '{SIGNATURES}' AND key IN (FROM media)",

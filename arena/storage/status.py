@@ -126,6 +126,19 @@ def _judges(connection: Connection) -> tuple[JudgeStatus, ...]:
 
 
 def _judge_status(row: tuple[Any, ...], failures: list[Failure]) -> JudgeStatus:
-    name, judge, settings, source, stop, *counts = row
-    counts += [sum(failure.calls for failure in failures), tuple(failures[:_CAUSES_SHOWN])]
-    return JudgeStatus(name, judge, json.loads(settings), source, json.loads(stop), *counts)
+    name, judge, settings, source, stop, models, prompts, calls, tokens_in, tokens_out, cost = row
+    return JudgeStatus(
+        judge=name,
+        fingerprint=judge,
+        settings=json.loads(settings),
+        source=source,
+        stop=json.loads(stop),
+        models=models,
+        prompts=prompts,
+        verdicts=calls,
+        prompt_tokens=tokens_in,
+        completion_tokens=tokens_out,
+        cost=cost,
+        failed_calls=sum(failure.calls for failure in failures),
+        failures=tuple(failures[:_CAUSES_SHOWN]),
+    )
