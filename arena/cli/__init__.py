@@ -16,23 +16,21 @@ from typing import Annotated
 import typer
 
 import arena
+from arena.cli.application import app
 from arena.cli.output import BAD_INPUT, INTERRUPTED, JUDGE_FAILED, Warnings, warn
 from arena.core.errors import ArenaError, InputError
+
+__all__ = ["app", "main"]
 
 COMMANDS = (
     "demo", "run", "leaderboard", "compare", "best", "audit", "train", "mesh", "probe", "report",
     "view", "status", "import", "export",
 )  # fmt: skip
 
-app = typer.Typer(
-    help="Rank generative models with a pairwise judge, and say how sure the ranking is.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
 for _name in COMMANDS:
-    app.command(_name)(import_module(f"arena.cli.{_name}_command").command)
+    _module = import_module(f"arena.cli.{_name}_command")
+    if not any(each.name == _name for each in app.registered_commands):
+        app.command(_name)(_module.command)
 
 _mine = typer.Typer(help="Make a benchmark from video.", no_args_is_help=True)
 for _name in ("mpie", "grasp"):

@@ -3,8 +3,9 @@
 import json
 import logging
 import math
+from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arena.core.errors import printable
 
@@ -35,6 +36,14 @@ def warn(message: str, style: str | None = "yellow") -> None:
 def print_json(value: object) -> None:
     """Strict JSON: NaN and infinity become null."""
     print(json.dumps(_finite(value), indent=2, allow_nan=False))
+
+
+def show(result: Any, json: bool, printer: "Callable[[Any, Console], None]") -> None:
+    """A command's result: its `to_dict()` under `--json`, and else what `printer` makes of it."""
+    if json:
+        print_json(result.to_dict())
+    else:
+        printer(result, console())
 
 
 class Warnings(logging.Handler):
