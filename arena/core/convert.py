@@ -16,12 +16,14 @@ from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import InputError
 from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Media
 from arena.core.media_files import media_from_bytes, media_from_file
-from arena.core.pixels import is_array, media_from_frames, media_from_pixels
+from arena.core.pixels import ValueRange, is_array, media_from_frames, media_from_pixels
 
 _MEDIA_SUFFIXES = tuple(IMAGE_SUFFIXES | VIDEO_SUFFIXES)
 
 
-def to_output(value: object, name: str = "The output", *, paths: bool = True) -> Output:
+def to_output(
+    value: object, name: str = "The output", *, paths: bool = True, value_range: ValueRange = None
+) -> Output:
     """An output from text, media, chat messages, or a list or tuple of those.
 
     A list (not a tuple) of images in memory is one video. A str that looks like the path of an
@@ -30,23 +32,23 @@ def to_output(value: object, name: str = "The output", *, paths: bool = True) ->
     if isinstance(value, Output):
         return value
     if isinstance(value, list) and len(value) > 1 and all(map(_is_pixels, value)):
-        return Output((media_from_frames(value, name),))
-    return Output(tuple(_parts(value, name, paths)))
+        return Output((media_from_frames(value, name, value_range),))
+    return Output(tuple(_parts(value, name, value_range, paths)))
 
 
-def to_prompt(value: object, name: str = "The prompt") -> Prompt:
+def to_prompt(value: object, name: str = "The prompt", value_range: ValueRange = None) -> Prompt:
     """A prompt from text, chat messages, or a list of text and media. A lone str is text."""
     if isinstance(value, Prompt):
         return value
-    return Prompt(tuple(_parts(value, name, paths=not isinstance(value, str))))
+    return Prompt(tuple(_parts(value, name, value_range, paths=not isinstance(value, str))))
 
 
-def to_media(value: object, name: str) -> Media:
+def to_media(value: object, name: str, value_range: ValueRange = None) -> Media:
     """An image or video from a path, bytes, a data URL, a PIL image, an array or frames."""
     if isinstance(value, Media):
         return value
     if _is_pixels(value):
-        return media_from_pixels(value, name)
+        return media_from_pixels(value, name, value_range)
     if isinstance(value, bytes | bytearray | memoryview):
         return media_from_bytes(bytes(value), name)
     if isinstance(value, str) and value.startswith("data:"):
@@ -59,9 +61,11 @@ def to_media(value: object, name: str) -> Media:
     if isinstance(value, str | os.PathLike):
         return media_from_file(Path(value).expanduser())
     if isinstance(value, Mapping):  # An undecoded `datasets` image, or OpenAI's `image_url`.
-        return to_media(value.get("bytes") or value.get("path") or value.get("url"), name)
+        return to_media(
+            value.get("bytes") or value.get("path") or value.get("url"), name, value_range
+        )
     if isinstance(value, list) and value and all(map(_is_pixels, value)):
-        return media_from_frames(value, name)
+        return media_from_frames(value, name, value_range)
     raise InputError(
         f"{name} is of type {type(value).__name__}. Give text, a path, bytes, a PIL image, "
         "an array, a tensor or chat messages."
@@ -80,7 +84,8 @@ def is_picture(value: object) -> bool:
     if "\n" in value or not value.lower().endswith(_MEDIA_SUFFIXES):
         return False
     first, *rest = re.split(r"[/\\]", value)
-    return first.count(" ") <= bool(rest) or os.path.isfile(value)
+    most_spaces = 1 if rest else 0  # "my samples/1.png" is a path, and "See cat.png" is not.
+    return first.count(" ") <= most_spaces or os.path.isfile(value)
 
 
 def batch_rows(columns: Mapping[str, Any], length: int) -> list[dict[str, Any]]:
@@ -105,37 +110,42 @@ def to_dataset(groups: Iterable[tuple[Prompt, Iterable[Output]]]) -> Dataset:
     return Dataset(tuple(prompts.values()), models, outputs)
 
 
-def _parts(value: Any, name: str, paths: bool) -> list[Part]:
+def _parts(value: Any, name: str, value_range: ValueRange, paths: bool) -> list[Part]:
     if isinstance(value, str):
-        return [to_media(value, name) if paths and is_picture(value) else value]
+        return [to_media(value, name, value_range) if paths and is_picture(value) else value]
     if isinstance(value, list | tuple):
         if len(value) > 1 and all(isinstance(item, Mapping) and "role" in item for item in value):
-            return _conversation(value, name)
-        return [part for item in value for part in _parts(item, name, paths)]
+            return _conversation(value, name, value_range)
+        return [part for item in value for part in _parts(item, name, value_range, paths)]
     if isinstance(value, Mapping) and not ({"bytes", "path"} >= value.keys()):
-        return _block(value, name)
-    return [to_media(value, name)]
+        return _block(value, name, value_range)
+    return [to_media(value, name, value_range)]
 
 
-def _conversation(messages: Sequence[Mapping[str, Any]], name: str) -> list[Part]:
-    return [part for turn in messages for part in (f"{turn['role']}:", *_block(turn, name))]
+def _conversation(
+    messages: Sequence[Mapping[str, Any]], name: str, value_range: ValueRange
+) -> list[Part]:
+    parts: list[Part] = []
+    for turn in messages:
+        parts += [f"{turn['role']}:", *_block(turn, name, value_range)]
+    return parts
 
 
-def _block(block: Mapping[str, Any], name: str) -> list[Part]:
+def _block(block: Mapping[str, Any], name: str, value_range: ValueRange) -> list[Part]:
     """A chat message, one block of its content, or a result of a transformers pipeline."""
     if "role" in block:
         calls = [json.dumps(block["tool_calls"], default=str)] if block.get("tool_calls") else []
-        return [*_parts(block.get("content") or [], name, paths=False), *calls]
+        return [*_parts(block.get("content") or [], name, value_range, paths=False), *calls]
     if "generated_text" in block:
         made = block["generated_text"]  # For a chat, the whole conversation with the reply last.
-        return _parts(made if isinstance(made, str) else made[-1], name, paths=False)
+        return _parts(made if isinstance(made, str) else made[-1], name, value_range, paths=False)
     kind = block.get("type")
     if kind == "text" and isinstance(block.get("text"), str):
         return [block["text"]]
     if kind in ("image", "video", "image_url", "video_url"):
         for key in (kind, "path", "url"):
             if block.get(key) is not None:
-                return [to_media(block[key], name)]
+                return [to_media(block[key], name, value_range)]
         raise InputError(
             f"{name} has an empty {kind} block. Put the {kind} under its '{kind}' key."
         )

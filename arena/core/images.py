@@ -1,8 +1,10 @@
 """Checking images, and encoding them for a judge."""
 
 import io
+import struct
 import threading
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -23,6 +25,8 @@ JPEG_QUALITY = 95
 ENCODING = f"srgb-on-white-jpeg{JPEG_QUALITY}"
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_ANIMATED = ("GIF", "WEBP", "PNG", "AVIF")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _LOSSLESS = ("PNG", "BMP", "TIFF")
 _CACHE_BYTES = 256 << 20
 _STRIP_ROWS = 256
@@ -65,8 +69,7 @@ def inspect_image(data: bytes, name: str, digest: str) -> tuple[int, int, bool]:
     """Displayed width and height, and whether it is animated. Raises MediaError if damaged."""
     with _opened(data, name) as image:
         width, height = _displayed_size(image)
-        # A phone's JPEG may hold a second picture (MPO), and a TIFF several pages: still images.
-        animated = image.format in ("GIF", "WEBP", "PNG") and getattr(image, "is_animated", False)
+        animated = is_animated(image)
         if image.format == "PNG" and not animated:
             image.verify()  # Checksums find damage at a fraction of the cost of decoding.
         elif _watchers and not animated:
@@ -74,7 +77,12 @@ def inspect_image(data: bytes, name: str, digest: str) -> tuple[int, int, bool]:
         else:
             image.draft(None, (1, 1))
             image.load()
-    return width, height, bool(animated)
+    return width, height, animated
+
+
+def is_animated(image: Image.Image) -> bool:
+    """A phone's JPEG may hold a second picture (MPO), and a TIFF several pages: still images."""
+    return image.format in _ANIMATED and getattr(image, "is_animated", False)
 
 
 def load_image(media: Media, max_side: int | None = None) -> Image.Image:
@@ -104,7 +112,7 @@ def normalise(image: Image.Image) -> Image.Image:
     if _orientation(image) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I") or image.mode == "F":
-        image = _to_8_bits(image)
+        image = _to_8_bits(image, image.mode)
     if image.has_transparency_data:
         image = _on_white(image if image.mode == "RGBA" else image.convert("RGBA"))
     if profile and image.mode in ("RGB", "CMYK"):
@@ -166,8 +174,7 @@ def _displayed_size(image: Image.Image) -> tuple[int, int]:
 def _opened(data: bytes, name: str) -> Iterator[Image.Image]:
     too_large = MediaError(f"{name} has more than {MAX_PIXELS:,} pixels. Shrink it.")
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(data), formats=_supported_formats())
+        image = _open(data)
         if image.width * image.height > MAX_PIXELS:
             raise too_large
         with room_for_pixels(image.width * image.height):
@@ -182,6 +189,41 @@ def _opened(data: bytes, name: str) -> Iterator[Image.Image]:
         ) from None
     except (OSError, SyntaxError, ValueError, EOFError, IndexError) as error:
         raise MediaError(f"{name} is damaged ({error}). Replace or remove it.") from None
+
+
+def _open(data: bytes) -> Image.Image:
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            return Image.open(io.BytesIO(data), formats=_supported_formats())
+    except UnidentifiedImageError:
+        if not data.startswith(_TIFF_STARTS):
+            raise
+        return _open_float_tiff(data)
+
+
+def _open_float_tiff(data: bytes) -> Image.Image:
+    """Pillow reads floats only where they are 32 bits of grey."""
+    import numpy as np
+    from tifffile import TiffFile
+
+    try:
+        with TiffFile(io.BytesIO(data)) as file:
+            page = file.pages.first
+            if page.imagewidth * page.imagelength > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            floats = page.dtype is not None and page.dtype.kind == "f"
+            if not floats or page.samplesperpixel > 4 or page.axes not in ("YX", "YXS", "SYX"):
+                raise UnidentifiedImageError
+            with room_for_pixels(4 * page.imagewidth * page.imagelength):
+                pixels = (
+                    np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+                )
+                image = _to_8_bits(pixels.astype(np.float32, copy=False), "F")
+            image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
+    except (ImportError, RuntimeError, TypeError, KeyError, struct.error, zlib.error) as error:
+        raise ValueError(error) from None
+    image.format = "TIFF"
+    return image
 
 
 def _shrunk(image: Image.Image, max_side: int) -> Image.Image:
@@ -211,7 +253,7 @@ def _on_white(layer: Image.Image) -> Image.Image:
     return image
 
 
-def _to_8_bits(image: Image.Image) -> Image.Image:
+def _to_8_bits(image: Any, mode: str) -> Image.Image:
     """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
     import numpy as np
 
@@ -219,7 +261,7 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     strips = [pixels[row : row + _STRIP_ROWS] for row in range(0, len(pixels), _STRIP_ROWS)]
     finite = (np.nan_to_num(strip, posinf=0, neginf=0) for strip in strips)
     extremes = [float(value) for strip in finite for value in (strip.min(), strip.max())]
-    black, white = _black_and_white(image.mode, min(extremes), max(extremes))
+    black, white = _black_and_white(mode, min(extremes), max(extremes))
     levels = (np.clip((np.nan_to_num(strip) - black) / (white - black), 0, 1) for strip in strips)
     return Image.fromarray(np.vstack([np.rint(part * 255).astype(np.uint8) for part in levels]))
 

@@ -1,13 +1,14 @@
 """Checking that a file can be shown, and the index that saves checking it again."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from arena.core.errors import MediaError
 from arena.core.hashing import digest_bytes
 from arena.core.images import inspect_image, load_miniature
-from arena.core.media import Kind, Media, file_status, read_file
+from arena.core.media import Media, file_status, read_file
 from arena.core.memory import room_for_file
 from arena.core.signatures import Signature, of_image
 from arena.core.video import inspect_video, video_signature
@@ -15,14 +16,14 @@ from arena.core.video import inspect_video, video_signature
 
 def media_from_bytes(data: bytes, name: str = "the given bytes") -> Media:
     """Check `data` and keep it in memory. `name` is for error messages."""
-    return Media(*_inspect(data, name), data=data)
+    return replace(_inspect(data, name), data=data)
 
 
 def media_from_file(path: str | Path) -> Media:
     """Check a file and keep its path, not its bytes. Raises MediaError if it cannot be shown."""
     path = os.path.abspath(path)
     with room_for_file(path):
-        return Media(*_inspect(read_file(path), path), path=path)
+        return replace(_inspect(read_file(path), path), path=path)
 
 
 def signature_of(media: Media) -> Signature:
@@ -55,16 +56,16 @@ class FileIndex:
         return entry.media
 
 
-def _inspect(data: bytes, name: str) -> tuple[Kind, str, int, int]:
-    """Its kind, digest, width and height."""
+def _inspect(data: bytes, name: str) -> Media:
     if not data:
         raise MediaError(f"{name} is empty. Generate it again, or remove it.")
     digest = digest_bytes(data)
     if not _is_video_container(data):
         width, height, animated = inspect_image(data, name, digest)
         if not animated:
-            return "image", digest, width, height
-    return "video", digest, *inspect_video(data, name)
+            return Media("image", digest, width, height)
+    width, height = inspect_video(data, name)
+    return Media("video", digest, width, height)
 
 
 def _is_video_container(data: bytes) -> bool:

@@ -1,6 +1,6 @@
 """Checking videos, and sampling their frames for a judge.
 
-Pillow reads GIF, animated WebP and APNG. MP4 and WebM need PyAV, from the `video` extra.
+Pillow reads GIF, APNG, and animated WebP and AVIF. MP4 and WebM need PyAV, from the `video` extra.
 """
 
 import io
@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, cycle, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
@@ -30,7 +30,6 @@ MAX_FRAME_PIXELS = 8192 * 4320
 MAX_ANIMATION_PIXELS = 1_000_000_000  # Over all frames: an animation cannot be skipped through.
 
 _CACHE_BYTES = 256 << 20
-_ANIMATIONS = (b"GIF8", b"RIFF", b"\x89PNG")
 _PILLOW_ERRORS = (
     OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error,
     Image.DecompressionBombError,
@@ -61,7 +60,7 @@ def inspect_video(data: bytes, name: str) -> tuple[int, int]:
 def duration(media: Media) -> float:
     """How many seconds it plays for."""
     data, name = media.read(), media.path or "A video"
-    if data.startswith(_ANIMATIONS):
+    if _is_animation(data):
         return _animation_times(data, name)[-1] / 1000
     with _opened(data, name) as stream:
         timeline = _timeline(stream, name)
@@ -142,12 +141,17 @@ def play(path: Path, seconds: Iterable[float] | None = None) -> Iterator[tuple[f
             second = next(wanted, None)
 
 
+def _is_animation(head: bytes) -> bool:
+    """Whether Pillow reads a video that starts so."""
+    return head.startswith((b"GIF8", b"\x89PNG")) or head[8:12] in (b"WEBP", b"avis", b"avif")
+
+
 def _played(path: Path) -> Iterator[tuple[float, float, Callable[[], Image.Image]]]:
     """When each frame starts and ends, and a function that converts it."""
     name, start = str(path), 0.0
     with _damage_named(name, _PILLOW_ERRORS), path.open("rb") as file:
         head = file.peek(12)[:12]
-        if head.startswith(_ANIMATIONS) and head[8:] != b"AVI ":
+        if _is_animation(head):
             with Image.open(file) as animation:
                 _check_size(name, 1, animation.width * animation.height)
                 for image in ImageSequence.Iterator(animation):
@@ -171,7 +175,7 @@ def _sample(
     data: bytes, name: str, count: int, keep: Callable[[Image.Image], T], chosen: Sequence[int] = ()
 ) -> list[T]:
     """What `keep` makes of each of `count` frames, so that only one is held at full size."""
-    if data.startswith(_ANIMATIONS):
+    if _is_animation(data):
         *starts, end = _animation_times(data, name)
         with _animation(data, name) as animation:
             kept = []
@@ -205,8 +209,8 @@ def _extremes(brightness: bytes, count: int) -> list[int]:
         return []
     spans = pairwise(len(brightness) * k // count for k in range(count + 1))
     return [
-        (max if k % 2 else min)(range(*span), key=brightness.__getitem__)
-        for k, span in enumerate(spans)
+        extreme(range(start, stop), key=brightness.__getitem__)
+        for (start, stop), extreme in zip(spans, cycle([min, max]))
     ]
 
 

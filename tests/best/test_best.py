@@ -213,12 +213,6 @@ def test_candidates_of_every_kind_meet_and_the_winner_comes_back_as_given(tmp_pa
     assert result.order == (1, 4, 3, 2, 0)
 
 
-def test_a_stack_is_scaled_as_one():
-    stack = np.stack([np.full((3, 8, 8), level) for level in (0.1, -0.3, -0.9)])
-    judge = FakeScorer()
-    assert best_of("p", stack, judge=judge).scores == pytest.approx((3.5, 2.225, 0.325), abs=0.03)
-
-
 def test_text_files_are_read(tmp_path):
     (tmp_path / "a.txt").write_text("1\n")
     (tmp_path / "b.txt").write_text("4\r\n", encoding="utf-16")

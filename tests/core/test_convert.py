@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from arena.core import video
@@ -15,8 +16,8 @@ IMAGE = Image.fromarray(PIXELS)
 CLIP = np.random.default_rng(1).integers(0, 256, (6, 10, 14, 3), np.uint8)
 
 
-def pixels(value):
-    [media] = to_output(value).media
+def pixels(value, **options):
+    [media] = to_output(value, **options).media
     return np.asarray(load_image(media))
 
 
@@ -30,8 +31,6 @@ def pixels(value):
         PIXELS[None],
         PIXELS.transpose(2, 0, 1),
         PIXELS.transpose(2, 0, 1)[None] / 255,
-        PIXELS / 127.5 - 1,
-        PIXELS.astype(np.float32),
         PIXELS.astype(np.int64),
         PIXELS.astype(np.uint16) * 257,
     ],
@@ -39,6 +38,74 @@ def pixels(value):
 def test_every_layout_and_range_gives_the_same_image(value):
     assert np.array_equal(pixels(value), PIXELS)
     assert to_output(value).digest == to_output(IMAGE).digest
+
+
+@pytest.mark.parametrize(("black", "white"), [(-1, 1), (0, 255), (0, 1), (-0.5, 0.5)])
+def test_a_stated_range_reaches_every_array_but_one_of_bytes(black, white):
+    array, told = PIXELS / 255 * (white - black) + black, {"value_range": (black, white)}
+    block = [{"role": "user", "content": [{"type": "image", "image": array}]}]
+    for value in (array, (array,), block, PIXELS):
+        assert to_output(value, **told).digest == to_output(IMAGE).digest
+    assert to_output([array] * 2, **told).digest == to_output([IMAGE] * 2).digest
+    assert to_prompt(["x", array], **told).media == to_output(IMAGE).media
+
+
+@pytest.mark.parametrize(
+    "array",
+    [PIXELS / 127.5 - 1, PIXELS * 1.0, PIXELS / 255 * 1.2 - 0.2, np.full((8, 8, 3), -0.1)],
+    ids=["-1 to 1", "0 to 255", "bright in -1 to 1", "grey in -1 to 1"],
+)
+def test_another_range_is_refused(array):
+    with pytest.raises(InputError, match=r"read as 0 to 1.*value_range=\(-1, 1\)"):
+        to_output(array)
+
+
+def test_a_wrongly_stated_range_is_refused():
+    with pytest.raises(InputError, match="read as 0 to 255"):
+        to_output(PIXELS / 255, value_range=(0, 255))
+
+
+@pytest.mark.parametrize(
+    "shape", [(3, 1, 8, 8), (1, 3, 1, 8, 8), (3, 3, 8, 8), (3, 4, 8, 8), (3, 8, 3)]
+)
+def test_an_order_that_could_mean_two_things_is_refused(shape):
+    with pytest.raises(InputError, match=r"could be \w+ or \w+"):
+        to_output(np.zeros(shape))
+
+
+@pytest.mark.parametrize("length", [3, 4])
+def test_a_clip_as_long_as_a_pixel_has_channels(length):
+    clip = CLIP[:length]
+    wanted = to_output([Image.fromarray(frame) for frame in clip]).digest
+    assert to_output(clip).digest == to_output(list(clip.transpose(0, 3, 1, 2))).digest == wanted
+    assert to_output(list(clip[..., 0])).media[0].kind == "video"
+    if length == 4:
+        assert to_output(clip.transpose(0, 3, 1, 2)).digest == wanted
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.float64])
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.parametrize("planes", [False, True])
+def test_an_rgb_tiff_of_floats_is_read(tmp_path, kind, planes):
+    array = (PIXELS.transpose(2, 0, 1) if planes else PIXELS) / 255
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", array.astype(kind), photometric="rgb", compression="zlib"
+    )
+    assert np.array_equal(pixels(path), PIXELS)
+    for length in (6, 40, -20):
+        with pytest.raises(InputError, match="Replace or remove it"):
+            to_output(path.read_bytes()[:length])
+
+
+def test_an_animated_avif_is_a_video(tmp_path):
+    first, *rest = (Image.new("RGB", (32, 32), (level,) * 3) for level in (0, 120, 240))
+    first.save(tmp_path / "a.avif", save_all=True, append_images=rest, duration=200)
+    first.save(tmp_path / "still.avif")
+    [clip] = to_output(tmp_path / "a.avif").media
+    levels = [frame.decode().getpixel((9, 9))[0] for frame in video.frames(clip, 8, 64)]
+    assert (clip.kind, video.duration(clip)) == ("video", 0.6)
+    assert levels == pytest.approx([0, 120, 240], abs=3)
+    assert to_output(tmp_path / "still.avif").media[0].kind == "image"
 
 
 def test_tensors_may_need_gradients_and_have_low_precision():

@@ -9,7 +9,7 @@ from arena.core.content import Output, Prompt
 from arena.core.convert import is_picture, to_media, to_output, to_prompt
 from arena.core.errors import InputError, MediaError
 from arena.core.media_files import FileIndex
-from arena.core.pixels import is_array, to_bytes_array
+from arena.core.pixels import is_array
 from arena.inputs import names
 
 logger = logging.getLogger(__name__)
@@ -105,16 +105,13 @@ def read_candidate(value: object, name: str, paths: bool | None, guess: bool = F
 
 
 def unstacked(values: Any, name: str) -> list[Any]:
-    """The items. Those of one stacked array are scaled together, so that their ranges agree."""
-    if not is_array(values) or values.ndim < 2:
-        return list(values)
-    pixels = to_bytes_array(values, name)
-    if pixels.ndim < 4:
+    """The items of a list, or of one stacked array."""
+    if is_array(values) and 2 <= values.ndim < 4:
         raise InputError(
-            f"{name} are one array of shape {pixels.shape}, which may be a single image. "
-            "Give a list, or stack them as NHWC or NCHW."
+            f"{name} are one array of shape {tuple(values.shape)}, which may be a single image. "
+            "Give a list, or stack them as NHWC or NCHW. Decode token ids to text first."
         )
-    return list(pixels)
+    return list(values)
 
 
 def _entry(prompt: object, given: Any, where: str, paths: bool | None) -> Entry:
