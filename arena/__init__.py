@@ -6,6 +6,9 @@ The names in `__all__` are the whole public API. Every module of this package is
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from arena.judges import registry as _judges
+from arena.suites import SUITES as _SUITES
+
 if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getattr__`.
     from arena.agreement.results import Comparison as Comparison, Comparisons as Comparisons
     from arena.core.content import Output as Output, Prompt as Prompt
@@ -78,6 +81,9 @@ _HOMES = {
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)
+
+for _suite in _SUITES:
+    _judges.offer(_suite.judges)
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pandas as pd
 
@@ -30,13 +29,10 @@ from arena.inputs.columns import (
 from arena.inputs.files import read_text, suffix_of
 from arena.inputs.ids import choose_ids
 from arena.inputs.names import INPUTS, ITEM, PROMPT_TEXT, VALUE, key
+from arena.inputs.published import Published
 from arena.inputs.tables import SUFFIXES, as_table, read_table
 
 log = logging.getLogger(__name__)
-
-# Prompt files that are no table. Each is `read(path, files, names)`, which returns the prompts, or
-# None for a file that is not its own.
-PROMPT_FILES = ("arena.suites.grasp.files:read_prompt_file",)
 
 TEXT = (*PROMPT_TEXT, "text", "description", "turns", "messages", VALUE, ITEM)
 _INSTRUCTIONS = (
@@ -68,6 +64,7 @@ class Request:
     stored: Sequence[Prompt] = ()
     without_sources: bool = False
     sourceless: list[pd.DataFrame] = field(default_factory=list)
+    suites: Sequence[Published] = ()
 
     @property
     def homes(self) -> list[Path]:
@@ -82,12 +79,15 @@ def requested(
     columns: Columns,
     files: FileIndex | None,
     stored: Sequence[Prompt] = (),
+    suites: Sequence[Published] = (),
 ) -> Iterator[Request]:
     """A request whose every choice of a column must fit some table that is read inside."""
     with shared(columns) as choices:
         if without_sources := choices.get("inputs", "").lower() == "none":
             del choices["inputs"]
-        yield Request(prompts, choices, files or FileIndex(), stored, without_sources)
+        yield Request(
+            prompts, choices, files or FileIndex(), stored, without_sources, suites=suites
+        )
 
 
 class FaultsError(InputError):
@@ -117,9 +117,10 @@ def load_prompts(
     names: Collection[str] = (),
     *,
     columns: Columns = None,
+    suites: Sequence[Published] = (),
 ) -> tuple[Prompt, ...]:
     """Checked prompts. `names` are the outputs' file names, which decide the column of ids."""
-    with requested(source, columns, files) as request:
+    with requested(source, columns, files, suites=suites) as request:
         prompts, faults = read_prompts(request, names)
     if faults:
         raise FaultsError(faults)
@@ -132,8 +133,8 @@ def read_prompts(request: Request, names: Collection[str], *homes: Path) -> Prom
     if source is None:
         return tuple(request.stored), []
     if isinstance(source, Path) and not source.is_fifo():  # A pipe can be read only once.
-        for entry in PROMPT_FILES:
-            if (prompts := resolve_name(entry)(source, request.files, names)) is not None:
+        for suite in request.suites:
+            if (prompts := suite.read_prompts(source, request.files, names)) is not None:
                 return prompts, []
     table = prompt_table(source, request.columns)
     ids, column = choose_ids(table, text_column(table), names)

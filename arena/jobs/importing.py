@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 from zipfile import is_zipfile
 
@@ -21,8 +20,7 @@ from arena.storage.files import load_file_index, load_stored_dataset
 from arena.storage.findings import save_findings
 from arena.storage.locks import is_database
 from arena.storage.merge import Added, Imported, merge, unload
-
-_FOLDER_IMPORTER = "arena.suites.genarena.importing:import_genarena"
+from arena.suites import SUITES
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ def import_(
             raise InputError(f"There is no file or folder {path}. Check the path.")
     before = load_boards(db)
     if len(sources) == 1 and sources[0].is_dir():
-        done = Import(tuple(resolve_name(_FOLDER_IMPORTER)(sources[0], db, prompts, board)))
+        done = _import_folder(sources[0], db, prompts, board)
     else:
         _check_files(sources, db, prompts)
         with sole_run(db):
@@ -71,6 +69,17 @@ def import_(
             dataset = load_stored_dataset(db, edition, load_file_index(db))
             save_findings(db, check_outputs(dataset, db), edition=edition, kinds=KINDS)
     return done
+
+
+def _import_folder(folder: Path, db: Path, prompts: Path | None, board: str | None) -> Import:
+    for suite in SUITES:
+        if (imported := suite.import_folder(folder, db, prompts, board)) is not None:
+            return Import(tuple(imported))
+    raise InputError(
+        f"{folder} holds no GenArena battle log (SUBSET/pk_logs/EXPERIMENT/*.jsonl). Name the "
+        "arena's folder, and unpack any zip files. Votes and scores need no import: "
+        "`arena leaderboard FILE` reads them."
+    )
 
 
 def _check_files(sources: Sequence[Path], db: Path, prompts: Path | None) -> None:

@@ -16,6 +16,7 @@ from arena.storage.boards import Edition, Ranking
 from arena.storage.catalogue import load_boards, load_editions, load_rankings
 from arena.storage.files import load_file_index, load_stored_dataset, save_file_index
 from arena.storage.old_runs import LOST_PROMPT
+from arena.suites import SUITES
 
 log = logging.getLogger(__name__)
 
@@ -126,6 +127,7 @@ def _read(request: RunRequest, files: FileIndex, stored: Dataset | None = None) 
         columns=request.columns,
         files=files,
         stored=stored.prompts if stored else (),
+        suites=SUITES,
     )
     if given.problems:
         log.warning("Missing or damaged:\n  %s", listed(given.problems, 50, "\n  "))

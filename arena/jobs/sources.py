@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 import pandas as pd
 
@@ -14,10 +12,8 @@ from arena.inputs.choices import Columns, shared
 from arena.inputs.sources import evidence_from, read_evidence, split_reference
 from arena.inputs.tables import as_table
 from arena.storage.locks import is_database
-
-# Suites that keep scores of their own. Each module has `load(path, selector, board)`, which gives
-# None for a source that is not its own, and `selectors(path, selector)` for a name of several.
-SUITES = ("arena.suites.mpie.source",)
+from arena.suites import SUITES
+from arena.suites.suite import Suite
 
 
 def load(
@@ -54,7 +50,7 @@ def _load(
         step = "Make it with `arena run`." if path.suffix == ".duckdb" else "Check the path."
         raise InputError(f"There is no file {path}. {step}")
     for suite in _suites(path):
-        scores: Evidence | None = suite.load(path, selector, board)
+        scores = suite.read_source(path, selector, board)
         if scores is not None:
             _refuse_options(str(source), None if is_database(path) else board, judge, ties)
             return scores
@@ -81,9 +77,9 @@ def expand(source: str | Path) -> Sequence[str | Path]:
     return [f"{path}#{part}" for part in parts] or [source]
 
 
-def _suites(path: Path) -> list[ModuleType]:
+def _suites(path: Path) -> Sequence[Suite]:
     """A pipe can be read only once, so no suite may look into it."""
-    return list(map(import_module, SUITES)) if path.exists() and not path.is_fifo() else []
+    return SUITES if path.exists() and not path.is_fifo() else ()
 
 
 def _refuse_options(name: str, board: str | None, judge: str | None, ties: str) -> None:

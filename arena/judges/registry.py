@@ -1,6 +1,6 @@
 """The kinds of judge. Each is imported only when it is used."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -14,13 +14,13 @@ class Kind(NamedTuple):
     """One kind of judge.
 
     usage: how `--judge` names it. Brackets mark an argument that may be left out.
-    opener: `module:function` under `arena`, called with the text after the colon and the spec. It
-        returns a judge, or a `Chat` if the kind reads the group `vlm`.
+    opener: a function, or `module:function` under `arena`, of the text after the colon and the
+        spec. It returns a judge, or a `Chat` if the kind reads the group `vlm`.
     groups: the groups of options that it reads.
     """
 
     usage: str
-    opener: str
+    opener: str | Callable[[str, JudgeSpec], Any]
     groups: str = ""
 
     @property
@@ -31,6 +31,8 @@ class Kind(NamedTuple):
         return not group or group in self.groups.split()
 
     def load(self) -> Callable[[str, JudgeSpec], Any]:
+        if callable(self.opener):
+            return self.opener
         opener: Callable[[str, JudgeSpec], Any] = resolve_name(f"arena.{self.opener}")
         return opener
 
@@ -39,7 +41,7 @@ SERVER = Kind("URL", "judges.backends.server.client:ServerChat.connect", "vlm ht
 # Its opener gives a spec, which then takes the file's place.
 FILE = Kind("FILE.toml", "judges.files:read_judge_file")
 DEFAULT = Kind("default", "judges.scorers.default:DefaultJudge", "device ray")
-KINDS = (
+KINDS = [
     SERVER,
     FILE,
     Kind("vllm[:MODEL]", "judges.backends.server.launch:VllmChat", "vlm http launch"),
@@ -48,10 +50,13 @@ KINDS = (
     Kind("trained[:FILE]", "judges.scorers.trained:open_trained", "device ray"),
     Kind("python:FILE:NAME", "judges.scorers.python:python_judge", "ray"),
     Kind("scores:FILE#COLUMN", "judges.scores:ScoresJudge"),
-    Kind("mesh:anatomy|interaction", "suites.mpie.judge:MeshJudge", "ray"),
-    Kind("grasp", "suites.grasp.judge:GraspJudge"),
     DEFAULT,
-)
+]
+
+
+def offer(kinds: Iterable[Kind]) -> None:
+    """Add the suites' judges. Suites are a room above this one, so `import arena` hands them in."""
+    KINDS.extend(kinds)
 
 
 def usage() -> str:

@@ -16,8 +16,8 @@ from arena.core import video
 from arena.core.errors import MediaError, require
 from arena.core.images import load_image
 from arena.core.media import Media
-from arena.report.registry import Overlay
 from arena.storage.browse import Catalog
+from arena.suites.suite import Overlay
 
 _FRAMES_A_SECOND = 30
 _CACHE_BYTES = 128 << 20

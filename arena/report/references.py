@@ -21,9 +21,9 @@ from arena.jobs import sources
 from arena.jobs.votes import on_board
 from arena.ranking.battles import NO_SAMPLES
 from arena.ranking.naming import Aliases, match_models, match_prompts
-from arena.report.registry import stored_scores
 from arena.storage.boards import Ranking
 from arena.storage.browse import load_other_scores
+from arena.suites import SUITES
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,8 @@ def stored_references(db: Path, ranking: Ranking) -> list[Reference]:
         name.removeprefix("scores:"): Evidence(name, scores=scores)
         for name, scores in load_other_scores(db, ranking).items()
     }
-    found |= stored_scores(db, ranking)
+    for suite in SUITES:
+        found |= suite.stored_scores(db, ranking)
     return [Reference(name, evidence) for name, evidence in found.items()]
 
 

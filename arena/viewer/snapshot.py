@@ -11,7 +11,6 @@ import pandas as pd
 from cachetools import LRUCache
 
 from arena.report.analysis import Analysis, ReportOptions
-from arena.report.registry import Overlay, stored_overlay
 from arena.storage.battles import load_evidence
 from arena.storage.boards import Edition, Ranking
 from arena.storage.browse import (
@@ -24,6 +23,8 @@ from arena.storage.browse import (
     search_replies,
 )
 from arena.storage.database import exists
+from arena.suites import SUITES
+from arena.suites.suite import Overlay
 from arena.viewer.match_list import Filter, Mask, MatchList, Opinion
 
 # Up to this many battles, a page waits for a search of the replies.
@@ -66,7 +67,10 @@ class Snapshot:
 
     @cached_property
     def overlay(self) -> Overlay | None:
-        return stored_overlay(self.db, self.catalog.digests()) if self.revision.artifacts else None
+        for suite in SUITES if self.revision.artifacts else ():
+            if found := suite.stored_overlay(self.db, self.catalog.digests()):
+                return found
+        return None
 
     @cached_property
     def opinions(self) -> list[Opinion]:

@@ -6,10 +6,12 @@ import shutil
 import pandas as pd
 import pytest
 
+import arena
 from arena.core.errors import InputError
 from arena.inputs.layouts.registry import load_dataset
 from arena.jobs import sources
 from arena.storage.database import reading
+from arena.suites import SUITES
 from arena.suites.genarena.importing import import_genarena
 from tests.fake_server import FakeServer
 
@@ -52,7 +54,7 @@ def test_the_layout_loads_from_any_level(root, tree, png):
     (root / MODELS / "x/000004.png").rename(root / MODELS / "x/4_seed2.PNG")
     tree({f"{MODELS}/x/4.jpg": png(9, "JPEG"), "arena/basic/models/new_20260102/z/4.png": 7})
     for outputs, prompts in (("", None), ("arena", "data"), ("arena/basic", "data/basic")):
-        dataset = load_dataset(root / outputs, prompts and root / prompts)
+        dataset = load_dataset(root / outputs, prompts and root / prompts, suites=SUITES)
         last = dataset.prompts[4]
         assert (last.id, last.text, last.media[0].width) == ("4", "edit 4", 24)
         assert [dataset.outputs["4", model, ""].media[0].width for model in "xyz"] == [8, 8, 7]
@@ -68,12 +70,14 @@ def test_the_layout_loads_from_any_level(root, tree, png):
 )
 def test_refusals(root, tree, extra, message):
     with pytest.raises(InputError, match=message):
-        load_dataset(tree({extra: 8}))
+        load_dataset(tree({extra: 8}), suites=SUITES)
 
 
 def test_several_seeds_are_samples(root, tree):
     tree({f"{MODELS}/x/000001_seed2.png": 9})
-    assert [key[2] for key in load_dataset(root).outputs if key[:2] == ("1", "x")] == ["", "seed2"]
+    assert [
+        key[2] for key in load_dataset(root, suites=SUITES).outputs if key[:2] == ("1", "x")
+    ] == ["", "seed2"]
 
 
 def test_failures_and_misread_choices(root, tree):
@@ -160,7 +164,7 @@ def test_a_moved_arena_continues_its_board(root, tree):
 
 def test_a_folder_without_logs_is_refused(root):
     with pytest.raises(InputError, match="no GenArena battle log"):
-        import_genarena(root, root / "a.duckdb")
+        arena.import_(root, db=root / "a.duckdb")
     assert not (root / "a.duckdb").exists()
 
 

@@ -10,6 +10,7 @@ import arena
 from arena.core.errors import InputError
 from arena.inputs.layouts.registry import load_dataset
 from arena.jobs import sources
+from arena.suites import SUITES
 from arena.suites.mpie import source
 from arena.suites.mpie.means import scene_mean
 from tests.fakes import FakeJudge, ratings
@@ -135,7 +136,7 @@ def test_a_run_reads_a_pack_and_shows_the_named_portraits(tmp_path):
     (pack / "outputs" / "m" / "_meta").mkdir()
     (pack / "outputs" / "m" / "_meta" / "hug__s1__T1.json").write_text("{}")
     (pack / "images" / "lift" / "s2" / "R3_x.png").unlink()
-    dataset = load_dataset(pack)
+    dataset = load_dataset(pack, suites=SUITES)
     prompt = dataset.prompts[0]
     assert [media.path[-8:] for media in prompt.media] == ["R1_x.png", "R3_x.png"]
     assert prompt.text == "R1 hugs R3, take 0.\nThe portraits, in order: R1, R3."

@@ -12,10 +12,9 @@ from typer.testing import CliRunner
 import arena
 from arena.cli import app
 from arena.core.errors import InputError
-from arena.report import page, papers, registry
+from arena.report import page, papers
 from arena.report.board import headline, tables_of
 from arena.storage.battles import load_evidence
-from arena.storage.catalogue import load_ranking
 from tests.fakes import FakeJudge, FakeScorer, write_outputs
 from tests.report.arenas import MARKUP, judged, markup_arena, quirky_arena, words
 
@@ -174,11 +173,6 @@ def test_the_headline_claims_only_what_the_rank_ranges_hold():
 
     assert lead(11, 9) == "First place is not settled between a and b."
     assert lead(600, 400) == "a is first, clear of every other model."
-
-
-def test_every_entry_of_the_registry_loads(quirky_db):
-    assert registry.stored_scores(quirky_db, load_ranking(quirky_db)) == {}
-    assert registry.stored_overlay(quirky_db, []) is None
 
 
 def test_real_outputs_and_ratings(report, data, tmp_path):

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pandas as pd
 
@@ -20,17 +19,9 @@ from arena.inputs.layouts.named import NAMED, Layout
 from arena.inputs.layouts.pairing import Outputs
 from arena.inputs.layouts.patterns import Pattern
 from arena.inputs.prompts import Request, find_prompt_file, read_prompts, requested
+from arena.inputs.published import Published
 
 log = logging.getLogger(__name__)
-
-# Layouts that are recognised without `--layout`. Each is `read(path, prompts, files)`, which
-# returns a Dataset, or None for a path that is not its own. Those that a pattern can describe are
-# rows of `named.NAMED` instead.
-LAYOUTS = (
-    "arena.suites.mpie.pack:read_layout",
-    "arena.suites.grasp.files:read_layout",
-    "arena.suites.genarena.layout:read_layout",
-)
 
 # Where a folder without images may keep a table of answers for each model, in order.
 _ANSWERS = (
@@ -65,6 +56,7 @@ def load_dataset(
     files: FileIndex | None = None,
     stored: Sequence[Prompt] = (),
     ranked: bool = True,
+    suites: Sequence[Published] = (),
 ) -> Dataset:
     """Read and check every prompt and output.
 
@@ -84,7 +76,7 @@ def load_dataset(
         if isinstance(path, Path) and not path.exists():
             raise InputError(f"There is no file or folder {path}. Check the path.")
     layout = _layout(layout) if isinstance(layout, str) else layout
-    with requested(prompts, columns, files, stored) as request:
+    with requested(prompts, columns, files, stored, suites) as request:
         dataset = _read(outputs, layout, request, ranked)
         sources.check_sources(dataset, request)
     return _under_stored_ids(dataset, stored)
@@ -93,10 +85,10 @@ def load_dataset(
 def _read(
     outputs: Outputs | pd.DataFrame, layout: Layout | None, request: Request, ranked: bool
 ) -> Dataset:
-    for entry in LAYOUTS if isinstance(outputs, Path) and layout is None else ():
-        dataset: Dataset | None = resolve_name(entry)(outputs, request.prompts, request.files)
-        if dataset is not None:
-            return dataset
+    if isinstance(outputs, Path) and layout is None:
+        for suite in request.suites:
+            if (dataset := suite.read_outputs(outputs, request.prompts, request.files)) is not None:
+                return dataset
     if isinstance(outputs, pd.DataFrame) or (isinstance(outputs, Path) and not outputs.is_dir()):
         if layout is not None:
             raise InputError("--layout describes a folder. For a table's columns, give --columns.")

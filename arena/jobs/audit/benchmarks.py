@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cache
 from itertools import combinations
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pandas as pd
 
@@ -23,12 +22,12 @@ from arena.inputs.files import suffix_of
 from arena.inputs.ids import PromptIds
 from arena.inputs.layouts.registry import load_dataset
 from arena.inputs.tables import SUFFIXES, read_table
-from arena.jobs.audit import PAIR_READERS
 from arena.jobs.audit.live import parts_of
 from arena.jobs.votes import on_outputs, read_people
 from arena.ranking.seen import HASHES, Shown, is_of_output, seen_hash
 from arena.storage.catalogue import load_editions
 from arena.storage.human_votes import load_shown
+from arena.suites import SUITES
 
 
 def load_pairs(
@@ -55,7 +54,13 @@ def load_pairs(
         if found is None:
             evidence = read_people(_ratings_in(path) if human is None else human, columns)
             dataset = load_dataset(
-                path, prompts, layout=layout, columns=columns, files=files, ranked=False
+                path,
+                prompts,
+                layout=layout,
+                columns=columns,
+                files=files,
+                ranked=False,
+                suites=SUITES,
             )
             if evidence.edition is None:
                 shown = Shown(str(path), _seen(dataset), _history(path, db, board))
@@ -81,9 +86,8 @@ def sampled(found: list[Pair], limit: int, seed: int) -> list[Pair]:
 def _from_files(
     path: Path, columns: Columns, files: FileIndex, notes: list[str]
 ) -> list[Pair] | None:
-    for entry in () if columns else PAIR_READERS:
-        found: list[Pair] | None = resolve_name(entry)(path)
-        if found is not None:
+    for suite in () if columns else SUITES:
+        if (found := suite.read_pairs(path)) is not None:
             return found
     if path.is_dir():
         return None

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import compress, zip_longest
 from os import PathLike
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -20,7 +19,6 @@ from arena.core.usage import NO_USAGE, Usage
 from arena.core.verdicts import Verdict
 from arena.core.writing import check_replaceable
 from arena.inputs.choices import Columns, shared
-from arena.jobs.audit import PAIR_WRITER, VERDICT_WRITER
 from arena.jobs.audit.benchmarks import load_pairs, sampled
 from arena.jobs.audit.live import Matches, ask, checked_matches
 from arena.jobs.audit.results import Audit, JudgeAudit
@@ -32,6 +30,7 @@ from arena.judges.runner import JudgeLike, Runner, describe
 from arena.judges.spec import JudgeSpec
 from arena.storage.database import sole_run
 from arena.storage.files import file_index
+from arena.suites.mmrb2.files import write_judgements, write_pairs
 
 _File = str | PathLike[str]
 
@@ -107,7 +106,7 @@ def audit(
             asked = wait_for(_ask(_judges(judge, pointwise), matches, kept, votes, notes, progress))
     opinions = [each for own in asked.groups for each in ([_panel(own), *own] if own[1:] else own)]
     if out:
-        resolve_name(VERDICT_WRITER)(opinions[0], Path(out))
+        write_judgements(opinions[0], Path(out))
     scored = [pair for pair in pairs if pair.chosen in ("a", "b")]
     judges = tuple(_examine(scored, opinion, opinions[0]) for opinion in opinions if scored)
     return Audit(
@@ -226,7 +225,7 @@ def _examine(pairs: list[Pair], opinion: Opinion, first: Opinion) -> JudgeAudit:
 
 def _keep_hard(pairs: list[Pair], members: list[Opinion], path: Path, notes: list[str]) -> int:
     found = [is_hard(pair, members) for pair in pairs]
-    resolve_name(PAIR_WRITER)(list(compress(pairs, found)), path)
+    write_pairs(list(compress(pairs, found)), path)
     notes.append(
         f"Wrote the {found.count(True):,} hard pairs to {path}; {found.count(False):,} were easy"
         + (f" and {found.count(None):,} had no verdict." if None in found else ".")

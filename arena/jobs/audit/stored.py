@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
 
 from arena.core.errors import InputError, VerdictError, listed
 from arena.core.media_files import FileIndex
@@ -14,12 +13,12 @@ from arena.inputs import pairs
 from arena.inputs.choices import Columns
 from arena.inputs.sources import split_reference
 from arena.inputs.tables import read_table
-from arena.jobs.audit import VERDICT_READERS
 from arena.jobs.audit.benchmarks import has_changed
 from arena.judges.vlm.replies import read_text
 from arena.storage.battles import load_evidence
 from arena.storage.human_votes import load_shown
 from arena.storage.locks import is_database
+from arena.suites import SUITES
 
 
 def load_opinions(
@@ -51,9 +50,8 @@ def _load(
     path, selector = split_reference(reference)
     if is_database(path):
         return _from_database(path, board, selector, benchmark)
-    for entry in VERDICT_READERS:
-        opinion: Opinion | None = resolve_name(entry)(path, _read)
-        if opinion is not None:
+    for suite in SUITES:
+        if (opinion := suite.read_verdicts(path, _read)) is not None:
             return opinion
     name = f"{path.name}#{selector}" if selector else path.name
     return pairs.read_judgements(

@@ -24,6 +24,7 @@ from arena.inputs.layouts.registry import load_dataset
 from arena.inputs.prompts import find_prompt_file, load_prompts
 from arena.jobs.best.candidates import Entry
 from arena.storage.files import file_index
+from arena.suites import SUITES
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ def read_prompt(
             raise InputError("--prompt is empty. Give the text that the candidates were made for.")
         prompt = Prompt((text,))
     else:
-        known = {p.id: p for p in load_prompts(prompts, files, columns=columns)}
+        known = {p.id: p for p in load_prompts(prompts, files, columns=columns, suites=SUITES)}
         found = next(iter(known)) if id_ is None and len(known) == 1 else None
         if (found := found or PromptIds(known).find(id_ or "")) is None:
             raise InputError(f"Give --id, one of the ids in {prompts}: {listed(list(known), 5)}.")
@@ -101,7 +102,9 @@ def read_folder(
     """An entry per prompt, or per value of the column `by`."""
     home, named = path / "outputs" if (path / "outputs").is_dir() else path, (layout or "").upper()
     with file_index(db) if db else nullcontext(FileIndex()) as files:
-        load = partial(load_dataset, path, prompts, columns=columns, files=files, ranked=False)
+        load = partial(
+            load_dataset, path, prompts, columns=columns, files=files, ranked=False, suites=SUITES
+        )
         source = prompts or (find_prompt_file(path) if path.is_dir() else None)
         homes = folders.scan(home) if home.is_dir() and named in ("", _BY_PROMPT) else {}
         geneval = _as_geneval(*homes.values())
@@ -187,7 +190,7 @@ def _glance(
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        return load_prompts(source, files, names, columns=columns)
+        return load_prompts(source, files, names, columns=columns, suites=SUITES)
     except InputError:
         return ()
     finally:

@@ -4,18 +4,17 @@ import json
 import random
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from arena.core.content import Task
 from arena.core.errors import InputError
 from arena.core.images import Picture
 from arena.core.writing import drafting
-from arena.jobs.audit import PAIR_WRITER
 from arena.jobs.train.examples import Example
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm.judge import show
 from arena.judges.vlm.rubric import Rubric, load_rubric
+from arena.suites.mmrb2.files import write_pairs
 
 OPTIONS = ("rubric", "max_side", "frames")
 _ONE_PROMPT_IN = 5  # Is held out.
@@ -47,7 +46,7 @@ def write(
                 names = [_saved(picture, table.parent) for picture in pictures]
                 print(json.dumps(row | ({"file_names": names} if with_pictures else {})), file=file)
     tested = [each.pair for each in decided if each.prompt.digest in held_out]
-    resolve_name(PAIR_WRITER)(tested, folder / "held-out.json")
+    write_pairs(tested, folder / "held-out.json")
     return (
         f"Wrote {len(kept):,} pairs in both orders to {table.parent}, under the rubric "
         f"{rubric.name}. The {len(tested):,} pairs of other prompts are for `arena audit "

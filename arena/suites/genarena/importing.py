@@ -53,16 +53,12 @@ class _PastJudge(BaseJudge):
 
 def import_genarena(
     source: Path, db: Path, prompts: Path | None = None, board: str | None = None
-) -> list[Imported]:
-    """Import every subset under `source`. Each subset and judge gets a board of its own."""
+) -> list[Imported] | None:
+    """Each subset and judge gets a board of its own. None if `source` holds no log."""
     found = {subset: read_logs(subset) for subset in layout.subsets(source)}
     found = {subset: logs for subset, logs in found.items() if logs.battles}
     if not found:
-        raise InputError(
-            f"{source} holds no GenArena battle log (SUBSET/pk_logs/EXPERIMENT/*.jsonl). Name the "
-            "arena's folder, and unpack any zip files. Votes and scores need no import: "
-            "`arena leaderboard FILE` reads them."
-        )
+        return None
     if prompts and len(found) > 1 and not all((prompts / s.name).is_dir() for s in found):
         raise InputError(
             f"--prompts must hold a folder for each subset: {listed([s.name for s in found])}. "

@@ -51,7 +51,7 @@ def first_answer(text: str) -> str | None:
     return None
 
 
-def read_layout(path: Path, prompts: object, files: FileIndex) -> Dataset | None:
+def read_predictions(path: Path, files: FileIndex) -> Dataset | None:
     """The predictions in a folder with a file per model. None for any other layout."""
     heads = map(read_head, _json_files(path)[:3])
     ours = any('"raw_output"' in head and '"video_path"' in head for head in heads)

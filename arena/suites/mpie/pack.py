@@ -70,11 +70,6 @@ def manifest_of(path: Path) -> Path:
     return path / "manifest.jsonl" if path.is_dir() else path
 
 
-def read_layout(path: Path, prompts: object, files: FileIndex) -> Dataset | None:
-    """The registry's entry. A pack brings its own prompts."""
-    return load_pack(path, files) if prompts is None and is_pack(path) else None
-
-
 def load_pack(path: Path, files: FileIndex, *, references: bool = True) -> Dataset:
     """The pack's prompts and outputs. With `references` off, the portraits need not be there."""
     home = pack_folder(path)

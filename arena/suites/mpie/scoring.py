@@ -20,6 +20,7 @@ from arena.judges.runner import Runner
 from arena.judges.spec import JudgeSpec, flag_of
 from arena.storage.database import sole_run
 from arena.storage.files import file_index
+from arena.suites import genarena
 from arena.suites.mpie import formulas, front_ends, pack, records
 from arena.suites.mpie.axes import Axes, Item, Likenesses, Progress
 from arena.suites.mpie.cache import Cache
@@ -263,6 +264,7 @@ def _load(options: MeshOptions) -> tuple[Dataset, dict[str, Likenesses]]:
                 layout=options.layout,
                 columns=options.columns,
                 files=files,
+                suites=[genarena.SUITE],
             )
         likenesses = _likenesses(options.path, dataset, files) if options.faces else {}
     others = [ImageKey(*key) for key, output in dataset.outputs.items() if not image_of(output)]
