@@ -1,0 +1,54 @@
+"""The made-up files that the manual's commands work on. The fake server likes bright pictures."""
+
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+MODELS = {"alder": 150, "birch": 132, "cedar": 126, "dogwood": 105}
+CHECKPOINTS = {"base": 115, "step-1000": 125, "step-2000": 145, "step-3000": 95}
+PROMPTS = [f"p{number}" for number in range(1, 25)]
+
+
+def write_sample(folder):
+    rng = np.random.default_rng(0)
+    prompts = [
+        {"id": id, "prompt": f"A picture of thing {id}", "category": category}
+        for id, category in zip(PROMPTS, itertools.cycle(["people", "objects"]))
+    ]
+    for name in ("my-set", "samples"):
+        (folder / name).mkdir()
+        (folder / name / "prompts.jsonl").write_text("\n".join(map(json.dumps, prompts)))
+
+    liked = {}
+    for model, id in itertools.product(MODELS, PROMPTS):
+        light = paint(folder / f"my-set/outputs/{model}/{id}.png", MODELS[model], rng)
+        liked[id, model] = round(light / 40 + rng.normal(0, 0.4), 1)
+    for checkpoint, id in itertools.product(CHECKPOINTS, PROMPTS):
+        paint(folder / f"runs/{checkpoint}/{id}.png", CHECKPOINTS[checkpoint], rng)
+    for id, seed in itertools.product(PROMPTS, range(3)):
+        paint(folder / f"samples/outputs/mine/{id}/{seed}.png", 128, rng)
+    for name, light in {"a": 80, "b": 180, "c": 130}.items():
+        paint(folder / f"{name}.png", light, rng)
+
+    ratings = [(id, model, rating) for (id, model), rating in liked.items()]
+    pd.DataFrame(ratings, columns=["id", "model", "rating"]).to_csv(
+        folder / "ratings.csv", index=False
+    )
+    votes = []
+    for id, (a, b) in itertools.product(PROMPTS, itertools.combinations(MODELS, 2)):
+        lead = liked[id, a] - liked[id, b] + rng.normal(0, 0.3)
+        votes.append({"prompt_id": id, "model_a": a, "model_b": b, "winner": a if lead > 0 else b})
+    pd.DataFrame(votes).sample(80, random_state=0).to_csv(folder / "votes.csv", index=False)
+
+
+def paint(path, light, rng):
+    """Write a speckled picture about as bright as `light`, and return how bright it is."""
+    light += rng.normal(0, 18)
+    pixels = np.clip(light + rng.normal(0, 25, (8, 8, 3)), 0, 255).astype(np.uint8)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Uncompressed, so that its hash, and so the schedule, does not depend on the zlib in use.
+    Image.fromarray(pixels).resize((64, 64), Image.NEAREST).save(path, compress_level=0)
+    return light
