@@ -64,7 +64,7 @@ class Contrast:
 
 @dataclass(frozen=True)
 class Findings:
-    """Everything that is measured of one judge on one set of pairs. See docs/audit.md."""
+    """Everything that is measured of one judge on one set of pairs."""
 
     accuracy: Accuracy
     position: Position | None

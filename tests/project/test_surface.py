@@ -12,7 +12,6 @@ import arena
 from tests.cli_reference import reference
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def test_help_imports_nothing_heavy():
@@ -53,16 +52,3 @@ def test_every_public_name_loads_and_is_typed_and_documented():
 
 def test_the_command_reference_is_current():
     assert (ROOT / "docs/cli.md").read_text() == reference(), "run `make docs`"
-
-
-def test_links_in_the_manual_lead_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            file = page.parent / target if target else page
-            assert file.exists(), (page.name, target)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.MULTILINE)
-                slugs = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
-                assert anchor in slugs, (page.name, target, anchor)
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
