@@ -34,11 +34,12 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
         best_of_stream as best_of_stream,
         best_of_stream_async as best_of_stream_async,
     )
-    from arena.jobs.compare import compare as compare
+    from arena.jobs.demo.job import demo as demo
     from arena.jobs.export import export as export
     from arena.jobs.importing import import_ as import_
     from arena.jobs.leaderboard import leaderboard as leaderboard
     from arena.jobs.run import dry_run as dry_run, run as run, run_async as run_async
+    from arena.jobs.status import status as status
     from arena.jobs.train.job import train as train
     from arena.judges.interface import Judge as Judge
     from arena.judges.loading import load_judge as load_judge
@@ -47,16 +48,21 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
         Leaderboard as Leaderboard,
         Standing as Standing,
     )
+    from arena.report.compare import compare as compare
     from arena.report.document import write_report as write_report
     from arena.suites.grasp.reward import GraspReward as GraspReward
     from arena.suites.mpie.scoring import mesh as mesh
+    from arena.viewer.job import view as view
 
 __version__ = "0.3.0"
 
 # Loaded on first use, so that `import arena` and `arena --help` stay instant.
 _HOMES = {
     "arena.jobs.leaderboard": ["leaderboard"],
-    "arena.jobs.compare": ["compare"],
+    "arena.report.compare": ["compare"],
+    "arena.jobs.demo.job": ["demo"],
+    "arena.jobs.status": ["status"],
+    "arena.viewer.job": ["view"],
     "arena.core.content": ["Output", "Prompt"],
     "arena.core.errors": ["ArenaError", "InputError", "JudgeError", "VerdictError"],
     "arena.core.media": ["Media"],

@@ -13,6 +13,7 @@ from scipy.special import expit
 from arena.agreement import estimates
 from arena.core.evidence import Evidence
 from arena.jobs.leaderboard import rank
+from arena.jobs.options import RATING
 from arena.ranking.design import design_of
 from arena.ranking.fit import POINTS, fit
 from arena.ranking.intervals import half_widths, t_quantile
@@ -27,7 +28,9 @@ def rating_coverage(prompts, seeds, *, clustered=True, **options):
     truth, covered, ranges = world.human_ratings(), [], []
     for seed in range(seeds):
         votes = world.play(np.random.default_rng(seed), ring=False)[1]
-        board = rank(evidence(votes if clustered else votes.drop(columns="prompt")), **options)
+        board = rank(
+            evidence(votes if clustered else votes.drop(columns="prompt")), RATING.build(**options)
+        )
         covered.append(errors(board, truth)[1])
         place = {model: number for number, model in enumerate(truth.index, 1)}
         ranges.append(all(r.rank_low <= place[r.model] <= r.rank_high for r in board.models))

@@ -25,9 +25,10 @@ from arena.agreement.learning import learn
 from arena.core.content import Output, Prompt
 from arena.core.media_files import media_from_file
 from arena.core.tasks import map_concurrently, wait_for
+from arena.jobs.options import TrainOptions
 from arena.jobs.train.examples import Signals, gather_features
 from arena.jobs.train.fit import design_of
-from arena.jobs.train.job import TrainRequest, load_examples
+from arena.jobs.train.job import load_examples
 from arena.judges.runner import Runner
 from arena.judges.scorers.features import ENCODER, Features
 from arena.judges.spec import JudgeSpec
@@ -65,7 +66,7 @@ def left_out(rows, db, generators):
     """Scores from fits without their prompt. Then pairs' margins without their generator too."""
     with tempfile.TemporaryDirectory() as scratch:
         outputs, human = write_tables(rows, Path(scratch))
-        request = TrainRequest(outputs, str(human), None, None, JudgeSpec(), *[None] * 3, 0, db)
+        request = TrainOptions(outputs=outputs, human=str(human), db=db)
         task, examples, _ = load_examples(request)
     signals, reader = Signals(), Features(ENCODER, JudgeSpec(db=db))
     with closing(reader.encoder):

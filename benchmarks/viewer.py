@@ -27,7 +27,7 @@ from PIL import Image
 
 from arena.core.evidence import Evidence
 from arena.core.media_files import FileIndex
-from arena.report.analysis import ReportOptions
+from arena.report.analysis import AnalysisPlan
 from arena.report.references import Reference
 from arena.storage.database import writing
 from arena.storage.files import save_file_index
@@ -161,7 +161,7 @@ def browse(db: Path, prompts: int) -> None:
     scores = outputs.assign(prompt="p" + outputs["p"].astype(str), score=score)
     reference = Reference("scores", Evidence("scores", scores=scores[["prompt", "model", "score"]]))
     started = time.perf_counter(), time.process_time()
-    viewer = Viewer(db, ReportOptions([reference]), port=0)
+    viewer = Viewer(db, AnalysisPlan(against=[reference]), port=0)
     threading.Thread(target=viewer.serve, daemon=True).start()
     client = Client(viewer.url)
     client.get("/")

@@ -21,7 +21,7 @@ _MOST_DISPUTES = 100
 
 
 @dataclass(frozen=True)
-class CompareOptions:
+class AgreementOptions:
     """See `arena.compare`."""
 
     by: str | None = None
@@ -29,7 +29,7 @@ class CompareOptions:
     aliases: Aliases = ()
 
 
-def compare_sources(a: RatedSource, b: RatedSource, options: CompareOptions) -> list[Comparison]:
+def compare_sources(a: RatedSource, b: RatedSource, options: AgreementOptions) -> list[Comparison]:
     """One comparison, or where battles leave the models in unlinked sets, one for each set."""
     partners = match_models(a.standings, b.standings, options.aliases)
     only_a = tuple(name for name in a.standings if name not in partners)
@@ -76,7 +76,7 @@ def _linked_sets(a: RatedSource, b: RatedSource, partners: dict[str, str]) -> li
 
 
 def _measure(
-    a: RatedSource, b: RatedSource, shared: dict[str, str], options: CompareOptions
+    a: RatedSource, b: RatedSource, shared: dict[str, str], options: AgreementOptions
 ) -> Comparison:
     rows = [(a.standings[x], b.standings[y]) for x, y in shared.items()]
     ratings = pd.DataFrame([(x.rating, y.rating) for x, y in rows], columns=["a", "b"], dtype=float)
@@ -132,7 +132,7 @@ def _disagreements(paired: SharedMatches, a: Opinions, b: Opinions) -> dict[str,
 
 
 def _categories(
-    a: RatedSource, b: RatedSource, shared: dict[str, str], options: CompareOptions, column: str
+    a: RatedSource, b: RatedSource, shared: dict[str, str], options: AgreementOptions, column: str
 ) -> tuple[dict[str, Comparison], list[str]]:
     left, right = (side.split(column) if side.has(column) else None for side in (a, b))
     if left is None and right is None:

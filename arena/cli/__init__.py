@@ -22,12 +22,8 @@ from arena.core.errors import ArenaError, InputError
 
 __all__ = ["app", "main"]
 
-COMMANDS = (
-    "demo", "run", "leaderboard", "compare", "best", "audit", "train", "mesh", "probe", "report",
-    "view", "status", "import", "export",
-)  # fmt: skip
-
-for _name in COMMANDS:
+import_module("arena.cli.commands")
+for _name in ("best", "mesh", "probe"):
     _module = import_module(f"arena.cli.{_name}_command")
     if not any(each.name == _name for each in app.registered_commands):
         app.command(_name)(_module.command)

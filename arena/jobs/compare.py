@@ -1,6 +1,6 @@
 """Agreement between rankings from any sources."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 from pathlib import Path
@@ -8,13 +8,15 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from arena.agreement.compare import CompareOptions, compare_sources
+from arena.agreement.compare import AgreementOptions, compare_sources
 from arena.agreement.results import Comparison, Comparisons
 from arena.agreement.sources import RatedSource
 from arena.core.errors import InputError, listed
 from arena.inputs.aliases import read_aliases
-from arena.inputs.choices import Columns, shared
+from arena.inputs.choices import shared
+from arena.inputs.reading import Reading
 from arena.inputs.sources import split_reference
+from arena.jobs.options import CompareOptions
 from arena.jobs.sources import expand, load
 from arena.jobs.votes import on_board
 from arena.ranking.results import Leaderboard
@@ -23,31 +25,15 @@ from arena.storage.locks import is_database
 Source: TypeAlias = str | Path | pd.DataFrame | Leaderboard
 
 
-def compare(
-    *sources: Source,
-    board: str | None = None,
-    by: str | None = None,
-    cluster: str | None = None,
-    aliases: str | Path | Mapping[str, str | Sequence[str]] | None = None,
-    columns: Columns = None,
-) -> Comparisons:
-    """Compare each source with each later one, which is its reference.
-
-    A source is a database, a vote log, per-output scores or a leaderboard. A pack of mesh scores,
-    or "DATABASE#mesh", stands for each of its axes.
-
-    board: NAME or NAME:EDITION, for each source that is a database.
-    by: a column of either side; each of its values gets a comparison in `categories`.
-    cluster: a column whose values, not the prompts, are the units of the pair accuracy's interval.
-    aliases: names of one model that differ by more than spelling, as a file or a map.
-    columns: which column plays which role. Each table takes the choices that it has.
-    """
-    if len(sources) < 2:
-        raise InputError("A comparison needs two sources or more. Name another.")
-    options = CompareOptions(by, cluster, () if aliases is None else read_aliases(aliases))
+def compare_all(asked: CompareOptions) -> Comparisons:
+    """Each source against each later one."""
+    aliases = () if asked.aliases is None else read_aliases(asked.aliases)
+    options = AgreementOptions(asked.by, asked.cluster, aliases)
     notes: list[str] = []
-    with shared(columns) as columns:
-        read = [list(_read(each, n, board, columns, notes)) for n, each in enumerate(sources, 1)]
+    with shared(asked.reading.columns) as columns:
+        reading = Reading(columns)
+        numbered = enumerate(asked.sources, 1)
+        read = [list(_read(each, n, asked.board, reading, notes)) for n, each in numbered]
     _check_columns([side for sides in read for side in sides], options)
     found = []
     for first, second in combinations(read, 2):
@@ -56,11 +42,11 @@ def compare(
                 sides = _beside(a, b, options, notes), _beside(b, a, options, notes)
                 found += compare_sources(*sides, options)
     _check_shared(found)
-    return Comparisons(tuple(found), by, tuple(dict.fromkeys(notes)))
+    return Comparisons(tuple(found), asked.by, tuple(dict.fromkeys(notes)))
 
 
 def _beside(
-    side: RatedSource, other: RatedSource, options: CompareOptions, notes: list[str]
+    side: RatedSource, other: RatedSource, options: AgreementOptions, notes: list[str]
 ) -> RatedSource:
     """Beside a stored board, only the votes on its outputs count."""
     if side.battles is None or other.battles is None:
@@ -72,7 +58,7 @@ def _beside(
 
 
 def _read(
-    source: Source, number: int, board: str | None, columns: Columns, notes: list[str]
+    source: Source, number: int, board: str | None, reading: Reading, notes: list[str]
 ) -> Iterator[RatedSource]:
     if isinstance(source, Leaderboard):
         own = [finding.message for finding in source.findings]
@@ -87,7 +73,7 @@ def _read(
         )
     for each in [source] if isinstance(source, pd.DataFrame) else expand(source):
         stored = not isinstance(each, pd.DataFrame) and is_database(split_reference(each)[0])
-        evidence = load(each, board=board if stored else None, columns=columns)
+        evidence = load(each, board=board if stored else None, columns=reading.columns)
         if isinstance(source, pd.DataFrame):
             evidence = replace(evidence, name=f"DataFrame {number}")
         side = RatedSource.of(evidence)
@@ -106,7 +92,7 @@ def _read(
         yield side
 
 
-def _check_columns(sides: Sequence[RatedSource], options: CompareOptions) -> None:
+def _check_columns(sides: Sequence[RatedSource], options: AgreementOptions) -> None:
     for column in (options.by, options.cluster):
         if column is not None and not any(side.has(column) for side in sides):
             offered = [c for side in sides if side.battles for c in side.battles.columns]
@@ -121,11 +107,12 @@ def _check_shared(found: Sequence[Comparison]) -> None:
         return
     first = found[0]
     alike = [f"\n  {name},{others[0]}" for name, others in first.suggestions.items()]
-    lines = [
-        f"{first.a} and {first.b} rank no two models in common.",
-        f"Only the first has: {listed(first.only_a)}." * bool(first.only_a),
-        f"Only the second has: {listed(first.only_b)}." * bool(first.only_b),
-        "Write the names of each model on one row of a file, and give it as --aliases."
-        + f" These look alike; check them:{listed(alike, 30, '')}" * bool(alike),
-    ]
-    raise InputError("\n".join(filter(None, lines)))
+    lines = [f"{first.a} and {first.b} rank no two models in common."]
+    if first.only_a:
+        lines.append(f"Only the first has: {listed(first.only_a)}.")
+    if first.only_b:
+        lines.append(f"Only the second has: {listed(first.only_b)}.")
+    lines.append("Write the names of each model on one row of a file, and give it as --aliases.")
+    if alike:
+        lines[-1] += f" These look alike; check them:{listed(alike, 30, '')}"
+    raise InputError("\n".join(lines))

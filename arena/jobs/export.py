@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +11,16 @@ import pandas as pd
 from arena.core.content import Output, Prompt
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
+from arena.core.options import public
 from arena.core.writing import check_replaceable, write_table
 from arena.jobs.bundles import write_bundle
+from arena.jobs.options import ExportOptions
 from arena.ranking.seen import SAMPLES, seen_hash
 from arena.storage.battles import load_evidence
 from arena.storage.catalogue import load_ranking
 from arena.storage.dump import dump
 from arena.storage.files import load_file_index, load_stored_dataset
 from arena.storage.human_votes import load_all_votes, load_human_votes
-
-TABLES = ("battles", "verdicts", "failures", "votes")
 
 
 @dataclass(frozen=True)
@@ -36,40 +35,22 @@ class Export:
         return {"path": self.path, "rows": self.rows, "notes": list(self.notes)}
 
 
-def export(
-    db: str | PathLike[str] = "arena.duckdb",
-    out: str | PathLike[str] = "arena.zip",
-    *,
-    table: str = "battles",
-    sample: int | None = None,
-    board: str | None = None,
-    judge: str | None = None,
-    seed: int = 0,
-) -> Export:
-    """Write a database's battles, verdicts, failures or votes to `out`, as `arena export` does.
-
-    `sample` draws a sheet of matches for people to vote on. A `.zip` file gets the whole arena,
-    for others to import. `board` is NAME or NAME:EDITION; without it, every vote is written.
-    """
-    db, out = Path(db), Path(out)
-    if table not in TABLES:
-        raise InputError(f"There is no table {table!r}. Use one of: {', '.join(TABLES)}.")
+@public(ExportOptions, "db", "out")
+def export(options: ExportOptions) -> Export:
+    """Write a database's battles, verdicts, failures or votes to `out`, as `arena export` does."""
+    db, out, board, judge = options.db, options.out, options.board, options.judge
     check_replaceable(out)
-    if out.suffix.lower() == ".zip":
-        if table != "battles" or sample is not None:
-            raise InputError(f"{out} gets the whole arena. Leave --table and --sample out.")
+    if options.is_bundle:
         return Export(str(out), *write_bundle(db, out, judge, board))
     rows: pd.DataFrame | Iterable[pd.DataFrame]
-    if sample is not None:
-        if table != "battles" or sample < 1:
-            raise InputError("--sample draws one or more battles. Leave --table out.")
-        rows = _voting_sheet(db, board, judge, sample, seed)
-    elif table == "battles":
+    if options.sample:
+        rows = _voting_sheet(db, board, judge, options.sample, options.seed)
+    elif options.table == "battles":
         rows = _battles(load_evidence(db, board=board, judge=judge))
-    elif table == "votes":
+    elif options.table == "votes":
         rows = _votes(db, board, judge)
     else:
-        rows = dump(db, table, judge, board)
+        rows = dump(db, options.table, judge, board)
     return Export(str(out), write_table(rows, out))
 
 

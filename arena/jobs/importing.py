@@ -4,15 +4,16 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
 from arena.core.checks import KINDS
 from arena.core.errors import InputError
+from arena.core.options import public
 from arena.jobs.bundles import unpacked
 from arena.jobs.checks import check_outputs
+from arena.jobs.options import ImportOptions
 from arena.storage.battles import load_evidence
 from arena.storage.catalogue import load_boards, load_rankings
 from arena.storage.database import exists, sole_run
@@ -36,23 +37,14 @@ class Import:
         return asdict(self) | {"imported": imported}
 
 
-def import_(
-    source: str | PathLike[str] | Sequence[str | PathLike[str]],
-    *,
-    db: str | PathLike[str] = "arena.duckdb",
-    prompts: str | PathLike[str] | None = None,
-    board: str | None = None,
-) -> Import:
+@public(ImportOptions, "source")
+def import_(options: ImportOptions) -> Import:
     """Add other databases, bundles or a GenArena folder to `db`, as `arena import` does.
 
     Databases and bundles are added all or not at all, and are not changed. Importing again adds
-    only what is new. `prompts` is GenArena's data folder. `board` names the board that receives;
-    by default that is the one with the same past, or else a new one.
+    only what is new.
     """
-    sources = [Path(path) for path in ([source] if isinstance(source, str | PathLike) else source)]
-    db, prompts = Path(db), None if prompts is None else Path(prompts)
-    if board is not None and (not board.strip() or ":" in board):
-        raise InputError(f"--board is {board!r}. Give a name, with no colon or edition.")
+    sources, db, prompts, board = options.source, options.db, options.prompts, options.board
     for path in (*sources, prompts):
         if path and not path.exists():
             raise InputError(f"There is no file or folder {path}. Check the path.")

@@ -1,16 +1,18 @@
 """Leaderboards from any source."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.inputs.choices import Columns, shared
+from arena.core.options import public
+from arena.inputs.choices import shared
+from arena.inputs.reading import Reading
 from arena.jobs import sources
-from arena.jobs.votes import human_votes
+from arena.jobs.options import LeaderboardOptions, RatingRules
+from arena.jobs.votes import human_votes, read_people
+from arena.ranking.baseline import check_baseline
 from arena.ranking.battles import Battles
 from arena.ranking.caveats import UNFINISHED, earned_stop
 from arena.ranking.indexing import battles_of
@@ -18,101 +20,76 @@ from arena.ranking.rating import RatingOptions, rate
 from arena.ranking.results import Leaderboard
 from arena.ranking.standings import parse_anchor, published_standings
 
-FEWEST_ROUNDS = 50
+_PLAIN = RatingRules()
 
 
-def leaderboard(
-    source: str | Path | pd.DataFrame = "arena.duckdb",
-    *,
-    board: str | None = None,
-    by: str | None = None,
-    anchor: str | None = None,
-    cluster: str | None = None,
-    control: str | Sequence[str] = (),
-    bootstrap: int | None = None,
-    human: str | Path | pd.DataFrame | None = None,
-    judge: str | None = None,
-    ties: str = "margin",
-    seed: int = 0,
-    weight: str | None = None,
-    missing: str = "ignore",
-    columns: Columns = None,
-) -> Leaderboard:
-    """Rate the models in a database, a vote log, per-output scores or a published leaderboard.
+@public(LeaderboardOptions, "source")
+def leaderboard(options: LeaderboardOptions) -> Leaderboard:
+    """Rate the models of a database, a file or a DataFrame, as `arena leaderboard` does.
 
-    board: in a database, "NAME" or "NAME:EDITION". By default it is the board that was run last.
-    by: a column; each of its values gets a leaderboard in `categories`.
-    anchor: "MODEL" or "MODEL=RATING". Intervals are then those of the gap to that model.
-    cluster: a column whose values are the independent units, in place of the prompts.
-    control: covariates to hold equal, such as "length".
-    bootstrap: the rounds of a bootstrap, seeded by `seed`, in place of the sandwich.
-    human: votes on a random sample of the judged matches, or a database that holds some. The
-        ratings are then estimates of what people would give.
-    judge: in a database of several judges, a name or the start of a fingerprint.
-    ties: "both-orders" counts a stored battle as a tie unless one model won in both orders.
-    weight: a column of a vote log that says how many votes each row stands for.
-    missing: "lose" counts missing outputs and failed calls as losses.
-    columns: which column of a table plays which role, as in {"model_a": "left_system"}.
+    With `baseline`, the result's `gate` says whether the candidates passed.
     """
-    with shared(columns) as columns:
-        evidence = sources.load(source, board=board, judge=judge, ties=ties, columns=columns)
-        votes = None if human is None else human_votes(human, evidence, columns)
-    ranked = rank(
-        evidence,
-        by=by,
-        anchor=anchor,
-        cluster=cluster,
-        control=control,
-        bootstrap=bootstrap,
-        human=votes,
-        seed=seed,
-        weight=weight,
-        missing=missing,
-    )
-    if not (ranked.models or ranked.empty or evidence.scheduled):
+    rules = options.rating
+    with shared(options.reading.columns) as columns:
+        reading = Reading(columns)
+        evidence = load_rated(options.source, rules, reading)
+        people = None if rules.human is None else read_people(rules.human, reading.columns)
+    board = rank(evidence, rules, human_votes(people, evidence) if people else None)
+    if not (board.models or board.empty or evidence.scheduled):
         raise InputError(
             f"{evidence.name} has no battle between two different models, so there is nothing to "
             "rank. Votes need two models; scores need two models on one prompt."
         )
-    return ranked
+    if options.matrix:
+        board = replace(board, matrix=board.win_probabilities())
+    if options.head_to_head:
+        board = replace(board, versus=board.head_to_head(*options.head_to_head))
+    if options.baseline is not None:
+        gate = check_baseline(board, options.baseline, options.candidate, options.tolerance)
+        board = replace(board, gate=gate)
+    return board
+
+
+def load_rated(source: str | pd.DataFrame, rules: RatingRules, reading: Reading) -> Evidence:
+    return sources.load(
+        source, board=rules.board, judge=rules.judge, ties=rules.ties, columns=reading.columns
+    )
 
 
 def rank(
-    evidence: Evidence,
-    *,
-    by: str | None = None,
-    anchor: str | None = None,
-    cluster: str | None = None,
-    control: str | Sequence[str] = (),
-    bootstrap: int | None = None,
-    human: pd.DataFrame | None = None,
-    seed: int = 0,
-    weight: str | None = None,
-    missing: str = "ignore",
+    evidence: Evidence, rules: RatingRules = _PLAIN, human: pd.DataFrame | None = None
 ) -> Leaderboard:
-    """`leaderboard`, for evidence and human votes (prompt, a, b, share) that are already read."""
-    control = [control] if isinstance(control, str) else list(control)
-    votes = None if human is None else battles_of(Evidence("the human votes", battles=human))
-    options = RatingOptions(None, cluster, control, bootstrap, votes, missing, seed)
-    _check(options)
+    """The board of evidence and of human votes (prompt, a, b, share) that are already read."""
+    if rules.control and human is not None:
+        raise InputError(
+            "Human votes already set what the ratings mean. Use a control or human votes, not both."
+        )
+    options = RatingOptions(
+        cluster=rules.cluster,
+        control=list(rules.control),
+        bootstrap=rules.bootstrap,
+        human=None if human is None else battles_of(Evidence("the human votes", battles=human)),
+        missing=rules.missing,
+        seed=rules.seed,
+    )
     if evidence.battles is None and evidence.scores is None and evidence.board is not None:
-        if any((by, anchor, cluster, control, bootstrap, weight, votes, missing == "lose")):
+        if human is not None or replace(rules, human=None, seed=0) != _PLAIN:
             raise InputError(
                 f"{evidence.name} is a finished leaderboard, with no battles to fit again. "
                 "Show it without options, or give the votes behind it."
             )
         board = Leaderboard(published_standings(evidence.board), 0, method={"fit": "published"})
     else:
-        board = _rank_battles(battles_of(evidence, seed, weight), options, by, anchor)
+        battles = battles_of(evidence, rules.seed, rules.weight)
+        board = _rank_battles(battles, options, rules.by, rules.anchor)
     board = _with_origin(board, evidence)
     criteria, notes = {}, list(board.notes)
     # People voted on the whole, not on a criterion.
     options = replace(options, human=None)
     for name, part in evidence.criteria.items():
         try:
-            criteria[name] = _with_origin(
-                _rank_battles(battles_of(part), options, None, anchor), part
-            )
+            own = _rank_battles(battles_of(part), options, None, rules.anchor)
+            criteria[name] = _with_origin(own, part)
         except InputError as error:
             notes.append(f"No leaderboard for {name}: {error}")
     return replace(board, criteria=criteria, notes=tuple(notes))
@@ -122,29 +99,15 @@ def _with_origin(board: Leaderboard, evidence: Evidence) -> Leaderboard:
     """The board, with what only its evidence knows."""
     name, edition = evidence.edition or (None, None)
     board = replace(board, board=name, edition=edition, findings=evidence.findings)
+    if evidence.unfinished:
+        board = replace(board, doubts=(*board.doubts, UNFINISHED))
     return replace(
         board,
         failed=evidence.failed,
         health=evidence.health,
         settings=earned_stop(board, evidence.settings),
         notes=(*evidence.notes, *board.notes),
-        doubts=(*board.doubts, *[UNFINISHED] * evidence.unfinished),
     )
-
-
-def _check(options: RatingOptions) -> None:
-    if options.bootstrap is not None and options.bootstrap < FEWEST_ROUNDS:
-        raise InputError(
-            f"A bootstrap of {options.bootstrap} rounds is too rough. Give {FEWEST_ROUNDS} or more."
-        )
-    if options.missing not in ("ignore", "lose"):
-        raise InputError(f"missing is {options.missing!r}. Use ignore or lose.")
-    if options.seed < 0:
-        raise InputError(f"The seed is {options.seed}. Give 0 or more.")
-    if options.control and options.human is not None:
-        raise InputError(
-            "Human votes already set what the ratings mean. Use a control or human votes, not both."
-        )
 
 
 def _rank_battles(
@@ -159,7 +122,9 @@ def _rank_battles(
             categories[name] = _rate(part, options)
         except InputError as error:
             skipped.append(f"No leaderboard for {by} {name}: {error}")
-    notes = [*battles.notes, *board.notes, *([listed(skipped, 5, " ")] if skipped else [])]
+    notes = [*battles.notes, *board.notes]
+    if skipped:
+        notes.append(listed(skipped, 5, " "))
     if board.correction and (stray := len(options.human or ()) - board.correction.votes):
         notes.append(f"Left out: {stray:,} human votes on matches that the judge did not judge.")
     if options.missing == "lose" and battles.present is None:

@@ -11,7 +11,7 @@ from arena.core.content import Dataset
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
 from arena.inputs.layouts.registry import load_dataset
-from arena.jobs.run_request import RunRequest
+from arena.jobs.run_options import RunOptions
 from arena.storage.boards import Edition, Ranking
 from arena.storage.catalogue import load_boards, load_editions, load_rankings
 from arena.storage.files import load_file_index, load_stored_dataset, save_file_index
@@ -30,6 +30,7 @@ class Target:
     given: what the run was pointed at. The rest of `dataset` is kept as it is stored.
     """
 
+    db: Path
     board: str
     origin: str
     last: Edition | None
@@ -43,33 +44,31 @@ class Target:
         return [model for model in self.dataset.models if model not in given]
 
 
-def aim(request: RunRequest, *, keep: bool) -> Target:
+def aim(options: RunOptions, db: Path, *, keep: bool) -> Target:
     """Read the outputs. With `keep` off, nothing is written. Blocking."""
-    files, boards = load_file_index(request.db), load_boards(request.db)
+    files, boards = load_file_index(db), load_boards(db)
     last: Edition | None
-    if request.continues:
-        last = _board_to_continue(request, boards)
-        board, origin, dataset = last.board, last.origin, _stored(request.db, last, files)
-        given = _read(request, files, dataset) if request.outputs is not None else None
+    if options.continues:
+        last = _board_to_continue(options, db, boards)
+        board, origin, dataset = last.board, last.origin, _stored(db, last, files)
+        given = _read(options, files, dataset) if options.outputs is not None else None
         if given:
             _refuse_a_taken_name(last, given)
             dataset = added_to(dataset, given)
     else:
-        given = dataset = _read(request, files)
-        origin = request.origin
-        board = request.board or _name_for(origin, given, boards, request.db)
+        given = dataset = _read(options, files)
+        origin = options.origin
+        board = options.board or _name_for(origin, given, boards, db)
         last = next((edition for edition in boards if edition.board == board), None)
-    _check_dropped(request, board, dataset)
-    dataset, given = (
-        without_models(dataset, request.drop),
-        given and without_models(given, request.drop),
-    )
+    _check_dropped(options, db, board, dataset)
+    dataset = without_models(dataset, options.drop)
+    given = given and without_models(given, options.drop)
     if last and (gone := [model for model in last.models if model not in dataset.models]):
         log.warning("These models leave the board, and stay in %s: %s.", last.label, listed(gone))
     if keep:
-        save_file_index(request.db, files)
-    rankings = load_rankings(request.db, last.label) if last else []
-    return Target(board, origin, last, rankings, dataset, given)
+        save_file_index(db, files)
+    rankings = load_rankings(db, last.label) if last else []
+    return Target(db, board, origin, last, rankings, dataset, given)
 
 
 def outputs_in_common(one: Dataset, other: Dataset) -> bool:
@@ -82,16 +81,16 @@ def outputs_in_common(one: Dataset, other: Dataset) -> bool:
     return not contents(one).isdisjoint(contents(other))
 
 
-def _board_to_continue(request: RunRequest, boards: list[Edition]) -> Edition:
+def _board_to_continue(options: RunOptions, db: Path, boards: list[Edition]) -> Edition:
     names = [edition.board for edition in boards]
     if not boards:
-        step = "drop --add" if request.add else "name the OUTPUTS to judge"
-        raise InputError(f"{request.db} has no board yet. Check --db, or {step}.")
-    if request.board is None and len(boards) > 1:
-        raise InputError(f"{request.db} has several boards: {listed(names)}. Give --board NAME.")
-    if request.board not in (None, *names):
-        raise InputError(f"There is no board {request.board!r}. The boards are: {listed(names)}.")
-    return next(edition for edition in boards if request.board in (None, edition.board))
+        step = "drop --add" if options.add else "name the OUTPUTS to judge"
+        raise InputError(f"{db} has no board yet. Check --db, or {step}.")
+    if options.board is None and len(boards) > 1:
+        raise InputError(f"{db} has several boards: {listed(names)}. Give --board NAME.")
+    if options.board not in (None, *names):
+        raise InputError(f"There is no board {options.board!r}. The boards are: {listed(names)}.")
+    return next(edition for edition in boards if options.board in (None, edition.board))
 
 
 def _name_for(origin: str, given: Dataset, boards: list[Edition], db: Path) -> str:
@@ -118,13 +117,13 @@ def _stored(db: Path, edition: Edition, files: FileIndex) -> Dataset:
     return dataset
 
 
-def _read(request: RunRequest, files: FileIndex, stored: Dataset | None = None) -> Dataset:
-    assert request.outputs is not None
+def _read(options: RunOptions, files: FileIndex, stored: Dataset | None = None) -> Dataset:
+    assert options.outputs is not None
     given = load_dataset(
-        request.outputs,
-        request.prompts,
-        layout=request.layout,
-        columns=request.columns,
+        options.outputs,
+        options.prompts,
+        layout=options.layout,
+        columns=options.reading.columns,
         files=files,
         stored=stored.prompts if stored else (),
         suites=SUITES,
@@ -145,14 +144,14 @@ def _refuse_a_taken_name(last: Edition, given: Dataset) -> None:
             )
 
 
-def _check_dropped(request: RunRequest, board: str, dataset: Dataset) -> None:
+def _check_dropped(options: RunOptions, db: Path, board: str, dataset: Dataset) -> None:
     """A model that was dropped before may be named again, so that a command can be repeated."""
-    if not request.drop:
+    if not options.drop:
         return
-    earlier = {model for edition in load_editions(request.db, board) for model in edition.models}
-    if unknown := sorted(set(request.drop) - earlier - set(dataset.models)):
+    earlier = {model for edition in load_editions(db, board) for model in edition.models}
+    if unknown := sorted(set(options.drop) - earlier - set(dataset.models)):
         raise InputError(
             f"--drop names {listed(unknown)}. The models: {listed(dataset.models, 30)}."
         )
-    if len(set(dataset.models) - set(request.drop)) < 2:
+    if len(set(dataset.models) - set(options.drop)) < 2:
         raise InputError(f"--drop would leave {board} with fewer than two models. Drop fewer.")

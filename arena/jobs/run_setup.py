@@ -12,13 +12,13 @@ import pandas as pd
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import InputError, listed
 from arena.jobs.run_board import Target, outputs_in_common
-from arena.jobs.run_request import RunRequest
+from arena.jobs.run_options import RunOptions
 from arena.judges.identity import has_name_of
 from arena.judges.interface import BaseJudge, Precedent
 from arena.judges.referee import Referee
 from arena.judges.runner import Runner
 from arena.judges.vlm.rubric import task_of
-from arena.matchmaking.interface import Mask
+from arena.matchmaking.interface import Goal, Mask
 from arena.matchmaking.schedules import check_goal
 from arena.ranking.cells import column_named, text_codes
 from arena.ranking.design import Ints
@@ -48,6 +48,7 @@ class Lineup:
     idle: why there is nothing to play, if models with no output left are the cause.
     """
 
+    options: RunOptions
     roster: Roster
     referees: list[Referee]
     own: Collection[str]
@@ -58,32 +59,32 @@ class Lineup:
     cluster: Ints
 
 
-async def ranking_to_continue(request: RunRequest, target: Target) -> tuple[Ranking, Task] | None:
+async def ranking_to_continue(options: RunOptions, target: Target) -> tuple[Ranking, Task] | None:
     """If the run builds on the board: its last ranking by this run's judge, and the task."""
-    if not (request.continues and target.rankings):
+    if not (options.continues and target.rankings):
         return None
     leading = [each for each in target.rankings if each.fingerprint == each.edition.judge]
-    async with Runner(request.judge, db=request.db, votes=request.rules.votes) as runner:
+    async with Runner(options.judge, db=target.db, votes=options.votes) as runner:
         judge = await runner.judge()
         for ranking in leading:
-            like = await asyncio.to_thread(_precedent, request, ranking)
+            like = await asyncio.to_thread(_precedent, options, target, ranking)
             if task := await runner.task_of(ranking.fingerprint, ranking.judge_settings, like):
                 return ranking, task
-    if request.names_a_judge and not request.add:
+    if options.names_a_judge and not options.add:
         return None
     raise InputError(
         f"This needs the board's own judge, {listed([each.label for each in leading], 3, ' or ')}"
         f", and this is {judge.name} or has other options. Give that --judge; `arena status "
-        f"{request.db} --json` shows its settings. To replace it: arena run --board {target.board} "
+        f"{target.db} --json` shows its settings. To replace it: arena run --board {target.board} "
         "--judge NEW"
     )
 
 
 async def line_up(
-    request: RunRequest, target: Target, runner: Runner, continued: tuple[Ranking, Task] | None
+    options: RunOptions, target: Target, runner: Runner, continued: tuple[Ranking, Task] | None
 ) -> Lineup:
-    dataset, rules = target.dataset, request.rules
-    referees = await _referees(request, target, runner, continued)
+    dataset = target.dataset
+    referees = await _referees(options, target, runner, continued)
     empty = sorted(set(dataset.models) - {model for _, model, _ in dataset.outputs})
     for referee in referees:
         dataset = _scorable(dataset, referee)
@@ -91,40 +92,47 @@ async def line_up(
     dataset = replace(dataset, models=tuple(model for model in dataset.models if model in scored))
     roster, own = Roster(dataset), (target.given or dataset).models
     playable = np.ones(len(roster.names), dtype=bool)
-    if request.continues:
+    if options.continues:
         known = {ranking.fingerprint for ranking in target.rankings}
         is_new = referees[-1].judge.fingerprint not in known
         playable = _playable(roster, referees, is_new=is_new)
         if continued and is_new:  # Its weights have changed.
             own = (*own, *dataset.models)
     idle = None
-    if rules.baseline not in empty and _has_opponents(roster, playable, own):
-        check_goal(rules.schedule, rules.goal(dataset.models), len(dataset.models))
-    elif set(empty).intersection([*own, rules.baseline]):
+    if options.baseline not in empty and _has_opponents(roster, playable, own):
+        check_goal(options.schedule, goal_of(options, dataset.models), len(dataset.models))
+    elif set(empty).intersection([*own, options.baseline]):
         idle = f"No match was played, since nothing is left of {listed(empty)}."
     else:
-        raise InputError(_NO_OPPONENT if request.continues else _NO_PAIR)
+        raise InputError(_NO_OPPONENT if options.continues else _NO_PAIR)
     content = np.asarray(pd.factorize(pd.Series([prompt.digest for prompt in dataset.prompts]))[0])
-    cluster = _clusters(dataset.prompts, rules.cluster, content)
-    number, count = rules.part
+    cluster = _clusters(dataset.prompts, options.cluster, content)
+    number, count = options.part
     # Ids that repeat one prompt share a shard, since they may share verdicts.
     assigned = content[roster.prompt] % count == number - 1
-    return Lineup(roster, referees, own, idle, playable, assigned, content, cluster)
+    return Lineup(options, roster, referees, own, idle, playable, assigned, content, cluster)
+
+
+def goal_of(options: RunOptions, models: tuple[str, ...], matches: int | None = None) -> Goal:
+    if options.baseline is not None and options.baseline not in models:
+        raise InputError(f"The baseline {options.baseline!r} is none of: {listed(models, 30)}.")
+    baseline = None if options.baseline is None else models.index(options.baseline)
+    return Goal(matches, options.precision, options.top, baseline, options.seed)
 
 
 async def _referees(
-    request: RunRequest, target: Target, runner: Runner, continued: tuple[Ranking, Task] | None
+    options: RunOptions, target: Target, runner: Runner, continued: tuple[Ranking, Task] | None
 ) -> list[Referee]:
-    """Unless the request names others, they judge by the board's rubrics and criteria."""
+    """Unless the options name others, they judge by the board's rubrics and criteria."""
     dataset = target.dataset
     last, task = continued or (next(iter(target.rankings), None), _task_of(dataset))
     like = None
     if last:
-        suits = bool(continued) or await asyncio.to_thread(lambda: _suits(request, last, task))
-        like = await asyncio.to_thread(_precedent, request, last) if suits else None
+        suits = bool(continued) or await asyncio.to_thread(lambda: _suits(target, last, task))
+        like = await asyncio.to_thread(_precedent, options, target, last) if suits else None
     referees = await runner.referees(task, like=like, shown=dataset)
     if not continued:
-        await _refuse_a_change_of_task(request, target, runner, referees[-1].judge, task)
+        await _refuse_a_change_of_task(target, runner, referees[-1].judge, task)
     if last and (lapsed := last.criteria.keys() - {each.judge.rubric for each in referees}):
         log.warning(
             "These leave the board, and stay in %s: %s.", last.edition.label, listed(sorted(lapsed))
@@ -132,16 +140,16 @@ async def _referees(
     return referees
 
 
-def _suits(request: RunRequest, ranking: Ranking, task: Task) -> bool:
+def _suits(target: Target, ranking: Ranking, task: Task) -> bool:
     """Whether its rubric was meant for content of this kind."""
     if ranking.rubric.removeprefix("small-") in ("", task):
         return True
-    return _task_of(load_stored_dataset(request.db, ranking.edition)) == task
+    return _task_of(load_stored_dataset(target.db, ranking.edition)) == task
 
 
-def _precedent(request: RunRequest, ranking: Ranking) -> Precedent | None:
+def _precedent(options: RunOptions, target: Target, ranking: Ranking) -> Precedent | None:
     """None if no rubric was asked, or if a panel's members each had their own."""
-    stored = stored_judges(request.db)
+    stored = stored_judges(target.db)
 
     def askers(fingerprint: str) -> list[dict[str, Any]]:
         members = stored.get(fingerprint, {}).get("panel", [fingerprint])
@@ -155,7 +163,7 @@ def _precedent(request: RunRequest, ranking: Ranking) -> Precedent | None:
     }
     if not (whole and (criteria or all(each["rubric"] == whole[0]["rubric"] for each in whole))):
         return None
-    return Precedent(ranking.rubric or "stored", whole[0], criteria, exact=request.continues)
+    return Precedent(ranking.rubric or "stored", whole[0], criteria, exact=options.continues)
 
 
 def _task_of(dataset: Dataset) -> Task:
@@ -163,7 +171,7 @@ def _task_of(dataset: Dataset) -> Task:
 
 
 async def _refuse_a_change_of_task(
-    request: RunRequest, target: Target, runner: Runner, judge: BaseJudge, task: Task
+    target: Target, runner: Runner, judge: BaseJudge, task: Task
 ) -> None:
     """One odd prompt or output can change the rubric that is picked, and with it every verdict."""
     if any(has_name_of(judge, each.fingerprint, each.judge_settings) for each in target.rankings):
@@ -172,7 +180,7 @@ async def _refuse_a_change_of_task(
         earlier = await runner.task_of(ranking.fingerprint, ranking.judge_settings)
         if earlier in (None, task):
             continue
-        stored = await asyncio.to_thread(load_stored_dataset, request.db, ranking.edition)
+        stored = await asyncio.to_thread(load_stored_dataset, target.db, ranking.edition)
         if _task_of(stored) == earlier and outputs_in_common(stored, target.dataset):
             same = f"--rubric {ranking.rubric}" if ranking.rubric else "that --judge by its name"
             raise InputError(
@@ -210,7 +218,8 @@ def _playable(roster: Roster, referees: list[Referee], *, is_new: bool) -> Mask:
             )
         log.info(
             "The files of %s outputs or their prompts are gone, so they play no new match: %s.",
-            *(f"{np.count_nonzero(~playable):,}", listed(gone)),
+            f"{np.count_nonzero(~playable):,}",
+            listed(gone),
         )
     return playable
 

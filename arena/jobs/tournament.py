@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,8 +11,7 @@ import numpy as np
 from arena.core.errors import VerdictError
 from arena.core.tasks import together
 from arena.jobs.blind_judge import BlindnessWatch
-from arena.jobs.run_request import RunSettings
-from arena.jobs.run_setup import Lineup
+from arena.jobs.run_setup import Lineup, goal_of
 from arena.judges.meter import BudgetSpentError
 from arena.judges.referee import Referee, Unpaid
 from arena.matchmaking.fixed import Fixed
@@ -30,8 +29,6 @@ from arena.matchmaking.schedules import make_schedule
 from arena.ranking.design import Ints
 from arena.storage.ledger import PlayedMatch
 from arena.storage.runs import Run
-
-Progress = Callable[[int, int], None]
 
 
 class _Repairs(Fixed):
@@ -52,16 +49,17 @@ class Tournament:
     for all criteria.
     """
 
-    def __init__(self, lineup: Lineup, runs: Sequence[Run], rules: RunSettings) -> None:
+    def __init__(self, lineup: Lineup, runs: Sequence[Run]) -> None:
         self._lineup, self._roster, self._referees = lineup, lineup.roster, lineup.referees
-        self._runs, self._rules = runs, rules
+        self._runs, self._options = runs, lineup.options
         own = np.array([model in lineup.own for model in self._roster.dataset.models])
         # A model that joined under another of the board's judges is new to this one.
         own |= ~np.isin(np.arange(len(own)), self._roster.model[runs[-1].seen])
         self.models = [self._roster.dataset.models[place] for place in np.flatnonzero(own)]
         self._own: Mask = own[self._roster.model] & lineup.playable
         self._fresh: Mask = self._own & ~runs[-1].settled
-        self._verdict_cost = rules.votes * sum(r.judge.calls_per_verdict for r in self._referees)
+        calls = sum(referee.judge.calls_per_verdict for referee in self._referees)
+        self._verdict_cost = self._options.votes * calls
         self._paid_by_output = all(referee.judge.paid_by_output for referee in self._referees)
         self._repairs = _Repairs(self._unfinished_matches())
         self._watch = BlindnessWatch(lineup, runs[-1])
@@ -69,20 +67,20 @@ class Tournament:
         self._held_back = False
         self._done = 0
 
-    async def play(self, progress: Progress | None = None) -> Stop:
+    async def play(self) -> Stop:
         """Returns why the run ended."""
-        await self._work(self._repairs, progress)
+        await self._work(self._repairs)
         if self._repairs_reopen() and any(map(math.isfinite, self._repairs.shares.values())):
             self._fresh = self._own
         schedule = await asyncio.to_thread(self._schedule, self._fresh)
-        await self._work(schedule, progress)
+        await self._work(schedule)
         await self._watch.check(final=True)
 
         repeats = self._runs[-1].repeats
         if self._spent or self._held_back:
             return Stop("budget", self._spent or "The budget is spent.")
-        if self._rules.shard:
-            return Stop("complete", f"Shard {self._rules.shard} is judged.")
+        if self._options.shard:
+            return Stop("complete", f"Shard {self._options.shard_name} is judged.")
         if repeats and not self._fresh.any():
             return Stop(**repeats)
         assert schedule.stop, "the schedule is waiting for a match that it never handed out"
@@ -111,14 +109,14 @@ class Tournament:
         if self._paid_by_output:
             most = min(most, len(self._roster.names) * self._verdict_cost)
         elif undecided:  # Any stored verdict may turn out to serve a match that is certain to come.
-            certain = 2 * (schedule.least - handed_out) * self._rules.votes
+            certain = 2 * (schedule.least - handed_out) * self._options.votes
             for referee in self._referees:
                 if not referee.judge.paid_by_output:
                     least += max(0, certain - referee.ledger.size) * referee.judge.calls_per_verdict
-        budget = most if self._rules.budget is None else self._rules.budget
+        budget = most if self._options.budget is None else self._options.budget
         return min(least, budget), min(most, budget)
 
-    async def _work(self, schedule: Schedule, progress: Progress | None) -> None:
+    async def _work(self, schedule: Schedule) -> None:
         """Keep the judge's slots full until the schedule has nothing more."""
         # Twice the slots, so that the next call is ready the moment that one returns.
         room = 2 * self._referees[-1].judge.concurrency
@@ -153,8 +151,8 @@ class Tournament:
                     task.result()
                     if ended.empty():
                         break
-                if progress:
-                    progress(self._done, before + schedule.most)
+                if self._options.progress:
+                    self._options.progress(self._done, before + schedule.most)
         finally:
             for task in running:
                 task.cancel()
@@ -217,15 +215,19 @@ class Tournament:
     def _repairs_reopen(self) -> bool:
         """Whether the last run chose to stop on results that the repairs may complete."""
         run = self._runs[-1]
-        if self._rules.schedule != "adaptive" or not run.repeats:
+        if self._options.schedule != "adaptive" or not run.repeats:
             return False
         return run.repeats["reason"] != "budget" and bool(np.isnan(run.shares).any())
 
     def _schedule(self, fresh: Mask) -> Schedule:
-        lineup, rules, run, repairs = self._lineup, self._rules, self._runs[-1], self._repairs
+        lineup, options, run, repairs = self._lineup, self._options, self._runs[-1], self._repairs
         others = ~np.isin(self._codes(run.history), self._codes(repairs.pairs))
         field = Field(
-            *(self._roster.prompt, self._roster.model, fresh, lineup.playable, lineup.assigned),
+            self._roster.prompt,
+            self._roster.model,
+            fresh,
+            lineup.playable,
+            lineup.assigned,
             content=lineup.content,
             cluster=lineup.cluster,
             n_models=len(self._roster.dataset.models),
@@ -233,19 +235,19 @@ class Tournament:
             shares=np.concatenate([run.shares[others], list(repairs.shares.values())]),
         )
         matches = None
-        if rules.budget is not None and self._paid_by_output:
-            field = self._affordable(field, rules.budget)
-        elif rules.budget is not None:
+        if options.budget is not None and self._paid_by_output:
+            field = self._affordable(field, options.budget)
+        elif options.budget is not None:
             # Matches made under other settings count as spent, so a budget raised from 100 to 300
             # buys 200 more calls. New outputs in a finished arena get the whole budget.
             spent = int(fresh[run.history[others]].all(axis=1).sum()) + len(repairs.pairs)
-            matches = max(0, rules.budget // (2 * self._verdict_cost) - spent)
-        goal = rules.goal(self._roster.dataset.models, matches)
-        return make_schedule(rules.schedule, field, goal, free=self._paid_by_output)
+            matches = max(0, options.budget // (2 * self._verdict_cost) - spent)
+        goal = goal_of(options, self._roster.dataset.models, matches)
+        return make_schedule(options.schedule, field, goal, free=self._paid_by_output)
 
     def _affordable(self, field: Field, budget: int) -> Field:
         """Where the judge is paid by the output, a budget buys whole layers of random prompts."""
-        layers = Layers(field, self._rules.seed)
+        layers = Layers(field, self._options.seed)
         cost = np.cumsum(layers.fresh[layers.order].sum(axis=1)) * self._verdict_cost
         rows = layers.order[cost > budget]
         paid = np.ones_like(field.fresh)

@@ -27,11 +27,8 @@ def read_people(source: str | Path | pd.DataFrame, columns: Columns = None) -> E
     return Evidence(str(source), battles=load_all_votes(Path(source)))
 
 
-def human_votes(
-    source: str | Path | pd.DataFrame, evidence: Evidence, columns: Columns = None
-) -> pd.DataFrame:
+def human_votes(read: Evidence, evidence: Evidence) -> pd.DataFrame:
     """The votes that `--human` names, as far as they are on the outputs of `evidence`."""
-    read = read_people(source, columns)
     votes = on_board(replace(read, notes=()), evidence)
     if read.battles is None or votes.battles is None:
         raise InputError(

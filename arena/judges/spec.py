@@ -123,7 +123,7 @@ class JudgeSpec:
         "vlm", "N", "The longest reply, thought included. Default: what it needs.", _COUNT
     )
     extra_body: str | None = _option("http", "JSON", "More fields for each request.", _BODY)
-    price: Price | None = _option(  # noqa: RUF009
+    price: Price | None = _option(
         "http", "IN,OUT", "Dollars for a million tokens. Default: the list price.", _PRICE
     )
     max_cost: float | None = _option("", "DOLLARS", "Stop before spending more.", _DOLLARS)

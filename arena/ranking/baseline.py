@@ -1,32 +1,10 @@
 """The check of candidates against a baseline."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
-from arena.core.errors import InputError
 from arena.core.findings import Finding
 from arena.ranking.caveats import UNFINISHED, why_unusable
-from arena.ranking.results import HeadToHead, Leaderboard, unknown_model
-
-
-@dataclass(frozen=True)
-class BaselineCheck:
-    """The check passes if all three are empty.
-
-    worse: candidates that are surely below the baseline, by more than the tolerance if any.
-    unproven: the others that are not shown to be within the tolerance.
-    doubts: why the evidence cannot support a pass, as sentences.
-    """
-
-    worse: tuple[HeadToHead, ...] = ()
-    unproven: tuple[HeadToHead, ...] = ()
-    doubts: tuple[str, ...] = ()
-
-
-def check_tolerance(tolerance: float | None) -> None:
-    if tolerance is not None and not 0 <= tolerance < math.inf:
-        raise InputError(f"The tolerance is {tolerance:g}. Give a number of points, 0 or more.")
+from arena.ranking.results import BaselineCheck, HeadToHead, Leaderboard, unknown_model
 
 
 def check_baseline(
@@ -60,7 +38,7 @@ def check_baseline(
                 unproven.append(found)
         elif (turned or bound.high < 0) if tolerance is None else bound.low < allowed:
             doubts.append(_turns_on_missing(f"{name} passes", bound))
-    return BaselineCheck(tuple(worse), tuple(unproven), tuple(doubts))
+    return BaselineCheck(baseline, tolerance, tuple(worse), tuple(unproven), tuple(doubts))
 
 
 def _doubts(board: Leaderboard, baseline: str, named: Sequence[str]) -> Iterator[str]:

@@ -71,6 +71,26 @@ class HeadToHead:
 
 
 @dataclass(frozen=True)
+class BaselineCheck:
+    """How candidates fared against a baseline.
+
+    worse: those that are surely below it, by more than the tolerance if any.
+    unproven: the others that are not shown to be within the tolerance.
+    doubts: why the evidence cannot support a pass, as sentences.
+    """
+
+    baseline: str
+    tolerance: float | None
+    worse: tuple[HeadToHead, ...] = ()
+    unproven: tuple[HeadToHead, ...] = ()
+    doubts: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return not (self.worse or self.unproven or self.doubts)
+
+
+@dataclass(frozen=True)
 class Effect:
     """What an output gains, in points, by having twice the other's amount of a control."""
 
@@ -128,6 +148,7 @@ class Leaderboard:
         judge tells nothing apart).
     board, edition: the stored board and which state of it this is; None for any other source.
     findings: what is known to be wrong with a model's outputs or with the judge.
+    matrix, versus, gate: what the options `matrix`, `head_to_head` and `baseline` asked for.
     """
 
     models: tuple[Standing, ...]
@@ -149,10 +170,13 @@ class Leaderboard:
     edition: int | None = None
     findings: tuple[Finding, ...] = ()
     empty: tuple[str, ...] = ()
+    matrix: pd.DataFrame | None = field(default=None, repr=False, compare=False)
+    versus: HeadToHead | None = None
+    gate: BaselineCheck | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        return {
+        result: dict[str, Any] = {
             "board": self.board,
             "edition": self.edition,
             "models": [asdict(standing) for standing in self.models],
@@ -172,6 +196,16 @@ class Leaderboard:
             "findings": [finding.to_dict() for finding in self.findings],
             "notes": list(self.notes),
         }
+        if self.matrix is not None:
+            chances = self.matrix.astype(object).where(self.matrix.notna(), None)
+            result["win_probabilities"] = chances.to_dict("index")
+        if self.versus:
+            result["head_to_head"] = asdict(self.versus)
+        if self.gate:
+            result["worse_than_baseline"] = [asdict(each) for each in self.gate.worse]
+            result["too_close_to_tell"] = [asdict(each) for each in self.gate.unproven]
+            result["gate"] = {"passed": self.gate.passed, "doubts": list(self.gate.doubts)}
+        return result
 
     def metrics(self) -> dict[str, float]:
         """Flat numbers for `wandb.log`, TensorBoard or MLflow, such as `rating/MODEL`.

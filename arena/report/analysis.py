@@ -3,29 +3,34 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import Any, NamedTuple, Self
 
 from arena.agreement.sources import RatedSource
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
 from arena.core.findings import Finding
+from arena.inputs.aliases import read_aliases
+from arena.inputs.choices import shared
+from arena.inputs.reading import Reading
 from arena.jobs.leaderboard import rank
+from arena.jobs.options import RatingRules
+from arena.jobs.votes import human_votes, read_people
 from arena.ranking.naming import Aliases
 from arena.ranking.profiles import Deviation, profiles
 from arena.ranking.results import Leaderboard
 from arena.report.board import tables_of
 from arena.report.charts import Matrix, matrix_of
 from arena.report.curve import Curve, evident_curve
+from arena.report.options import PageOptions
 from arena.report.references import (
     Agreement,
     Reference,
     agreement,
     agreement_on_matches,
+    read_references,
     short_name,
     stored_references,
 )
@@ -38,33 +43,22 @@ _MOST_CATEGORIES = 30
 
 
 @dataclass(frozen=True, eq=False)
-class ReportOptions:
-    """What was asked for. See `arena.leaderboard` for the options that it has too."""
+class AnalysisPlan:
+    """A page's options, with the files that they name read. `human` is `rating.human`."""
 
+    rating: RatingRules = field(default_factory=RatingRules)
     against: Sequence[Reference] = ()
     aliases: Aliases = ()
-    by: str | None = None
-    judge: str | None = None
-    ties: str = "margin"
-    cluster: str | None = None
-    anchor: str | None = None
-    control: str | Sequence[str] = ()
-    human: pd.DataFrame | None = None
-    weight: str | None = None
-    missing: str = "ignore"
-    board: str | None = None
+    human: Evidence | None = None
 
-    def rank(self, evidence: Evidence, by: str | None) -> Leaderboard:
-        return rank(
-            evidence,
-            by=by,
-            anchor=self.anchor,
-            cluster=self.cluster,
-            control=self.control,
-            human=self.human,
-            weight=self.weight,
-            missing=self.missing,
-        )
+    @classmethod
+    def read(cls, options: PageOptions, reading: Reading) -> Self:
+        rating = options.rating
+        with shared(reading.columns) as columns:
+            reading = Reading(columns)
+            against = read_references(options.against, reading.columns)
+            human = None if rating.human is None else read_people(rating.human, reading.columns)
+        return cls(rating, against, read_aliases(options.aliases or {}), human)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +87,11 @@ class Analysis:
     With `db`, the database that the evidence is from, its scores and votes are used too.
     """
 
-    def __init__(self, evidence: Evidence, options: ReportOptions, db: Path | None) -> None:
-        self.evidence, self.db, self._options = evidence, db, options
-        self.board = options.rank(evidence, options.by)
-        self.columns = [options.by] if options.by else _category_columns(evidence)
+    def __init__(self, evidence: Evidence, plan: AnalysisPlan, db: Path | None) -> None:
+        self.evidence, self.db, self._plan, self._rules = evidence, db, plan, plan.rating
+        self._human = human_votes(plan.human, evidence) if plan.human else None
+        self.board = rank(evidence, self._rules, self._human)
+        self.columns = [self._rules.by] if self._rules.by else _category_columns(evidence)
 
     def with_new_votes(self) -> "Analysis":
         fresh = copy(self)
@@ -144,10 +139,13 @@ class Analysis:
     def categories(self) -> dict[str, Mapping[str, Leaderboard]]:
         """By column, then by value."""
         overall = replace(self.evidence, criteria={})
-        boards = {
-            column: self.board if self._options.by else self._options.rank(overall, column)
-            for column in self.columns
-        }
+        if self._rules.by:
+            boards = {self._rules.by: self.board}
+        else:
+            boards = {
+                column: rank(overall, replace(self._rules, by=column), self._human)
+                for column in self.columns
+            }
         return {column: board.categories for column, board in boards.items() if board.categories}
 
     @cached_property
@@ -158,15 +156,15 @@ class Analysis:
         return profiles(
             self.evidence,
             by=self.columns,
-            cluster=self._options.cluster,
-            weight=self._options.weight,
+            cluster=self._rules.cluster,
+            weight=self._rules.weight,
         )
 
     @cached_property
     def others(self) -> list[Agreement]:
         if not self.board.models:
             return []
-        references = list(self._options.against)
+        references = list(self._plan.against)
         if self.db is not None:
             taken = {self.evidence.settings["judge"], *(each.name for each in references)}
             stored = stored_references(self.db, self.ranking)
@@ -174,7 +172,7 @@ class Analysis:
         return [self._agreement(each) for each in references]
 
     def _agreement(self, reference: Reference) -> Agreement:
-        aliases = self._options.aliases
+        aliases = self._plan.aliases
         try:
             reference = reference.on(self.evidence, aliases)
         except InputError as error:  # A board can change while the viewer shows it.
@@ -192,7 +190,7 @@ class Analysis:
             return None
         overall = replace(self.evidence, criteria={})
         try:
-            board = replace(self._options, human=votes, control=()).rank(overall, None)
+            board = rank(overall, replace(self._rules, by=None, control=()), votes)
             problem = ""
         except InputError as lacking:
             board, problem = None, str(lacking)

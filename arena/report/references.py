@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from arena.agreement.compare import CompareOptions, compare_sources
+from arena.agreement.compare import AgreementOptions, compare_sources
 from arena.agreement.estimates import Estimate
 from arena.agreement.matches import shared_matches
 from arena.agreement.results import Comparison, Interval
@@ -98,7 +98,7 @@ def stored_references(db: Path, ranking: Ranking) -> list[Reference]:
 def agreement(rated: RatedSource, reference: Reference, aliases: Aliases = ()) -> Agreement:
     """The figures of `arena compare`."""
     theirs = RatedSource.of(replace(reference.evidence, name=reference.name))
-    found = compare_sources(rated, theirs, CompareOptions(aliases=aliases))[0]
+    found = compare_sources(rated, theirs, AgreementOptions(aliases=aliases))[0]
     places = sorted(
         ((row.model, row.rank_a, row.rank_b) for row in found.models), key=itemgetter(1)
     )

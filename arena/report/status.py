@@ -1,18 +1,21 @@
-"""A database's status, and a dry run's plan, as text."""
+"""A database's status, a dry run's plan and an import's counts, as text."""
 
 from collections.abc import Iterator
 from textwrap import shorten
 from typing import TYPE_CHECKING
+
+from rich.console import Console
 
 from arena.core.errors import listed, printable
 from arena.report.board import dollars
 from arena.storage.status import JudgeStatus, Status
 
 if TYPE_CHECKING:
+    from arena.jobs.importing import Import
     from arena.jobs.run import Plan
 
 
-def status_text(status: Status) -> str:
+def print_status(status: Status, console: Console) -> None:
     state = "a run is in progress" if status.running else "idle"
     lines = [f"{status.database}: format {status.format}, {state}."]
     if status.human_votes:
@@ -25,10 +28,10 @@ def status_text(status: Status) -> str:
     for place, judge in enumerate(status.judges):
         lines += ["", f"Judge {judge.judge} ({judge.fingerprint[:8]})"]
         lines += [f"  {line}" for line in _lines(judge, status.running and place == 0)]
-    return printable("\n".join(lines))
+    console.print(printable("\n".join(lines)), soft_wrap=True)
 
 
-def plan_text(plan: "Plan") -> str:
+def print_plan(plan: "Plan", console: Console) -> None:
     calls, most = f"{plan.most_calls:,} judge calls", plan.least_calls != plan.most_calls
     if most:
         calls = f"from {plan.least_calls:,} to {calls}, depending on the verdicts"
@@ -37,7 +40,19 @@ def plan_text(plan: "Plan") -> str:
         cost = "" if plan.cost is None else f" and {dollars(plan.cost)}"
         bound = " at most" if most else ""
         lines.append(f"That is about {plan.tokens:,} tokens{cost}{bound}. {plan.note}".strip())
-    return printable("\n".join(lines))
+    console.print(printable("\n".join(lines)), soft_wrap=True)
+
+
+def print_import(done: "Import", console: Console) -> None:
+    for each in done.imported:
+        place = f"{each.board}:{each.edition}, " if each.board else ""
+        line = (
+            f"{place}{each.judge}: {each.battles:,} battles of {each.models:,} models, "
+            f"{each.failed:,} failed, {each.new:,} matches and {each.new_verdicts:,} verdicts new."
+        )
+        console.print(printable(line), soft_wrap=True)
+    if done.new_votes or done.withdrawn_votes:
+        console.print(f"{done.new_votes:,} votes new, and {done.withdrawn_votes:,} withdrawn.")
 
 
 def _lines(judge: JudgeStatus, running: bool) -> Iterator[str]:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from arena.core.errors import printable
-from arena.ranking.results import HeadToHead, Leaderboard
+from arena.ranking.results import BaselineCheck, HeadToHead, Leaderboard
 from arena.report.board import (
     MODEL,
     RANK,
@@ -32,6 +32,31 @@ def print_leaderboard(board: Leaderboard, console: Console) -> None:
         console.print()
         say(console, part.title, "bold")
         _print_table(part, console)
+    if board.matrix is not None:
+        print_matrix(board, console)
+    if board.versus:
+        print_head_to_head(board.versus, console)
+
+
+def print_gate(gate: BaselineCheck, console: Console) -> None:
+    def line(text: str, style: str | None = None) -> None:
+        console.print(printable(text), style=style, soft_wrap=True)
+
+    baseline, tolerance = gate.baseline, gate.tolerance
+    for each in gate.worse:
+        line(f"{each.a} is worse than the baseline {baseline}: {gap_text(each)}.", "red")
+    for each in gate.unproven:
+        line(
+            f"{each.a} is not shown to be within {tolerance:g} points of the baseline {baseline}: "
+            f"{gap_text(each)}. More prompts or battles would narrow the interval.",
+            "red",
+        )
+    for doubt in gate.doubts:
+        line(doubt, "yellow")
+    if gate.passed and tolerance is None:
+        line(f"No model checked is surely worse than the baseline {baseline}.")
+    elif gate.passed:
+        line(f"Every model checked is at most {tolerance:g} points below {baseline}.")
 
 
 def print_matrix(board: Leaderboard, console: Console) -> None:

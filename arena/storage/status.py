@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +72,10 @@ class Status:
     human_votes: int
     boards: tuple[BoardStatus, ...]
     judges: tuple[JudgeStatus, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints: through JSON, so that each tuple is a list."""
+        return dict(json.loads(json.dumps(asdict(self))))
 
 
 def load_status(path: Path) -> Status:

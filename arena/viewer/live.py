@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from arena.report.analysis import ReportOptions
+from arena.jobs.options import RatingRules
+from arena.report.analysis import AnalysisPlan
 from arena.storage.database import is_running
 from arena.viewer.snapshot import Snapshot, take_snapshot
 
@@ -37,10 +38,10 @@ _HOME = View()
 class Live:
     """Snapshots by view. Only a view's first page waits for the database to be read."""
 
-    def __init__(self, db: Path, options: ReportOptions) -> None:
+    def __init__(self, db: Path, plan: AnalysisPlan) -> None:
         self.db = db
         self.problem: str | None = None
-        self._options = options
+        self._plan = plan
         self._held: dict[View, tuple[_Stamp, Snapshot | None]] = {}
         self._reading = threading.Lock()
         self._rested_at = 0.0
@@ -67,22 +68,24 @@ class Live:
 
     def _home_board(self) -> str | None:
         _, home = self._held.get(_HOME, ((), None))
-        return self._options.board or (home.latest.board if home else None)
+        return self._plan.rating.board or (home.latest.board if home else None)
 
-    def _options_for(self, view: View) -> ReportOptions:
+    def _plan_for(self, view: View) -> AnalysisPlan:
         """An anchor, a column or a file of ratings says nothing of another board or edition."""
+        rules = self._plan.rating
         if view.board:
-            return ReportOptions(
-                board=view.board, judge=view.judge or None, ties=self._options.ties
+            judge, ties, missing = view.judge or None, rules.ties, rules.missing
+            return AnalysisPlan(
+                RatingRules(board=view.board, judge=judge, ties=ties, missing=missing)
             )
         if view.judge:
-            return replace(self._options, board=self._home_board(), judge=view.judge)
-        return self._options
+            rules = replace(rules, board=self._home_board(), judge=view.judge)
+        return replace(self._plan, rating=rules)
 
     def _read(self, view: View) -> Snapshot | None:
         stamp = self._stamp()  # Taken first, so that a write during the read is noticed later.
         _, last = self._held.get(view, ((), None))
-        snapshot = take_snapshot(self.db, self._options_for(view), last)
+        snapshot = take_snapshot(self.db, self._plan_for(view), last)
         self._held[view] = stamp, snapshot
         if len(self._held) > _MOST_HELD:
             del self._held[next(each for each in self._held if each != _HOME)]

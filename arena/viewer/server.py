@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 import uvicorn
 
 from arena.core.errors import InputError
-from arena.report.analysis import ReportOptions
+from arena.report.analysis import AnalysisPlan
 from arena.storage.database import exists, is_running
 from arena.storage.locks import is_database
 from arena.viewer.app import make_app
@@ -28,7 +28,7 @@ class Viewer:
     def __init__(
         self,
         db: Path,
-        options: ReportOptions,
+        plan: AnalysisPlan,
         *,
         host: str = "127.0.0.1",
         port: int | None = None,
@@ -37,7 +37,7 @@ class Viewer:
     ) -> None:
         _check_database(db)
         access = access_for(host, names, token)
-        live = Live(db, options)
+        live = Live(db, plan)
         live.snapshot()  # A wrong setting is an error at the start, not on a page.
         self._socket = _listen(host, port)
         address, port = self._socket.getsockname()[:2]

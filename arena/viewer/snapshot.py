@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache
 
-from arena.report.analysis import Analysis, ReportOptions
+from arena.report.analysis import Analysis, AnalysisPlan
 from arena.storage.battles import load_evidence
 from arena.storage.boards import Edition, Ranking
 from arena.storage.browse import (
@@ -106,10 +106,10 @@ class Snapshot:
         return self.matches.among(search_replies(self.db, self.ranking, phrase))
 
 
-def take_snapshot(db: Path, options: ReportOptions, last: Snapshot | None) -> Snapshot | None:
+def take_snapshot(db: Path, plan: AnalysisPlan, last: Snapshot | None) -> Snapshot | None:
     """None until there is a run. What the `last` snapshot holds that is still true is reused.
 
-    Where the options name no board, it is the one of the last snapshot, whatever has run since.
+    Where the plan names no board, it is the one of the last snapshot, whatever has run since.
     """
     revision, editions = load_revision(db) if exists(db) else (None, [])
     if revision is None or not any(edition.judge for edition in editions):
@@ -123,14 +123,14 @@ def take_snapshot(db: Path, options: ReportOptions, last: Snapshot | None) -> Sn
         boards: dict[str, list[Edition]] = {}
         for edition in editions:
             boards.setdefault(edition.board, []).append(edition)
-        board = options.board
+        board = plan.rating.board
         if board is None and last and last.latest.board in boards:
             board = last.latest.board
-        ranking, rankings = load_choice(db, board, options.judge)
+        ranking, rankings = load_choice(db, board, plan.rating.judge)
         shown = ranking.edition.label
-        evidence = load_evidence(db, board=shown, judge=ranking.fingerprint, ties=options.ties)
+        evidence = load_evidence(db, board=shown, judge=ranking.fingerprint, ties=plan.rating.ties)
         boards.setdefault(ranking.edition.board, [ranking.edition])  # If made since the revision.
-        fresh = Snapshot(db, revision, boards, rankings, ranking, Analysis(evidence, options, db))
+        fresh = Snapshot(db, revision, boards, rankings, ranking, Analysis(evidence, plan, db))
         is_same = last and (last.revision.content, last.ranking) == (revision.content, ranking)
         kept = ["catalog"] if is_same else []
     if last:

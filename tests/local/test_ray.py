@@ -11,7 +11,6 @@ import pytest
 from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.core.tasks import wait_for
 from arena.jobs import run as engine
-from arena.jobs.run_request import RunRequest, RunSettings
 from arena.judges.backends.actors import ActorPool
 from arena.judges.backends.actors.cluster import _slots
 from arena.judges.loading import load_judge
@@ -133,8 +132,8 @@ def test_ratings_equal_one_process_although_a_node_dies(cluster, tiny, tmp_path,
 
     def run(db, progress=None, **options):
         spec = JudgeSpec((f"local:{tiny()}",), rubric=rubric, **options)
-        job = RunRequest(outputs, None, spec, RunSettings("round-robin"), tmp_path / db)
-        return wait_for(engine.execute_run(job, progress))
+        rules = {"schedule": "round-robin", "db": tmp_path / db, "progress": progress}
+        return engine.run(outputs, judge=spec, **rules)
 
     def kill_midway(done, total):
         if done >= 12 and not killed:

@@ -7,11 +7,11 @@ import pytest
 import arena
 from arena import InputError
 from arena.jobs.export import export
-from arena.jobs.leaderboard import rank
 from benchmarks.human_votes import measure
 from benchmarks.voters import World, evidence
 from tests.fakes import FakeJudge, ratings, write_outputs
 from tests.ranking.logs import noted
+from tests.rating import rank
 
 WORLD = World(models=4, prompts=200, people=3.0, favour=1.5)
 

@@ -12,10 +12,10 @@ import pytest
 import arena
 from arena.core.evidence import Evidence
 from arena.core.findings import Finding
-from arena.jobs.leaderboard import rank
-from arena.ranking.baseline import BaselineCheck, check_baseline
+from arena.ranking.baseline import check_baseline
 from tests.fakes import FakeJudge, quality, ratings, write_outputs
 from tests.ranking.logs import noted, rows
+from tests.rating import rank
 
 TURNS = "The order turns on"
 
@@ -291,7 +291,7 @@ def test_the_gate_heeds_the_findings_that_bear_on_it(model, undermines, passes):
     board = rank(Evidence("scores", scores=scores(qualities()), findings=(finding,)))
     for tolerance in (None, 30):
         check = check_baseline(board, "fair", ["good"], tolerance)
-        assert (check == BaselineCheck()) == passes
+        assert check.passed == passes
 
 
 def test_a_footer_under_the_scores_is_no_model():

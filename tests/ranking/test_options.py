@@ -8,9 +8,9 @@ from scipy.special import expit
 import arena
 from arena import InputError
 from arena.core.evidence import Evidence
-from arena.jobs.leaderboard import rank
 from benchmarks.voters import World, evidence
 from tests.ranking.logs import noted, record, rows, votes
+from tests.rating import rank
 
 
 def width(board):

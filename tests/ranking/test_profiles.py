@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 from arena.core.evidence import Evidence
-from arena.jobs.leaderboard import rank
 from arena.ranking.caveats import why_unusable
 from arena.ranking.profiles import profiles
 from benchmarks.intervals import weakness_rates
 from benchmarks.voters import World, evidence
 from tests.ranking.logs import noted
+from tests.rating import rank
 
 pytestmark = pytest.mark.filterwarnings("error")
 

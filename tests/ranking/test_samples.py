@@ -8,14 +8,14 @@ import pytest
 
 import arena
 from arena import InputError
-from arena.agreement.compare import CompareOptions, compare_sources
+from arena.agreement.compare import AgreementOptions, compare_sources
 from arena.agreement.sources import RatedSource
 from arena.core.evidence import Evidence
-from arena.jobs.leaderboard import rank
 from benchmarks.intervals import sample_coverage
 from benchmarks.voters import World, errors
 from tests.fakes import ratings
 from tests.ranking.logs import noted, record, votes
+from tests.rating import rank
 
 
 def scored(*rows):
@@ -37,7 +37,7 @@ def played(scores):
 
 
 def compared(a, b):
-    return compare_sources(RatedSource.of(a), RatedSource.of(b), CompareOptions())[0]
+    return compare_sources(RatedSource.of(a), RatedSource.of(b), AgreementOptions())[0]
 
 
 @pytest.mark.parametrize("source", ["scores", "votes", "run"])

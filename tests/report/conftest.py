@@ -4,7 +4,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from arena.report.analysis import ReportOptions
+from arena.jobs.options import RATING
+from arena.report.analysis import AnalysisPlan
 from arena.report.references import read_references
 from arena.viewer.server import Viewer
 from tests.report.arenas import Client, quirky_arena, write_ratings
@@ -45,7 +46,7 @@ def viewers():
     started = []
 
     def start(db, *, against=(), token=None, names=(), **asked):
-        options = ReportOptions(read_references(list(map(str, against))), **asked)
+        options = AnalysisPlan(RATING.build(**asked), read_references(list(map(str, against))))
         viewer = Viewer(db, options, port=0, token=token, names=names)
         thread = threading.Thread(target=viewer.serve, daemon=True)
         thread.start()

@@ -14,9 +14,8 @@ from rich.console import Console
 import arena
 from arena.core.errors import InputError
 from arena.core.verdicts import Verdict
-from arena.jobs.leaderboard import rank
 from arena.report import figures, papers
-from arena.report.analysis import Analysis, ReportOptions
+from arena.report.analysis import Analysis, AnalysisPlan
 from arena.report.board import dollars, tables_of, told_apart
 from arena.report.charts import short_labels
 from arena.report.curve import curve_of, evident_curve
@@ -24,6 +23,7 @@ from arena.report.page import page
 from arena.report.terminal import print_leaderboard
 from arena.storage.battles import load_evidence
 from tests.fakes import FakeJudge
+from tests.rating import rank
 from tests.report.arenas import text_arena, words
 
 
@@ -39,7 +39,7 @@ def drawn(board, figure):
 
 
 def in_page(evidence):
-    html = page(Analysis(evidence, ReportOptions(), None), "title", 0, 0)
+    html = page(Analysis(evidence, AnalysisPlan(), None), "title", 0, 0)
     return words(lxml.html.fromstring(html).body)
 
 

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from arena.core.errors import InputError
-from arena.report.analysis import ReportOptions
+from arena.report.analysis import AnalysisPlan
 from arena.storage.human_votes import load_human_votes
 from arena.viewer.guards import access_for
 from arena.viewer.server import Viewer
@@ -70,7 +70,7 @@ def test_with_a_host_name_nothing_is_served_without_the_token(serve, quirky_db):
 def test_a_taken_port_and_a_wrong_setting_are_errors_at_the_start(serve, quirky_db, ratings_file):
     port = urlsplit(serve(quirky_db).url).port
     with pytest.raises(InputError, match="another --port"):
-        Viewer(quirky_db, ReportOptions(), port=port)
+        Viewer(quirky_db, AnalysisPlan(), port=port)
     with pytest.raises(InputError, match="no column 'size'"):
         serve(quirky_db, by="size")
     with pytest.raises(InputError, match="arena report"):

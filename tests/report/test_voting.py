@@ -9,7 +9,7 @@ from scipy.stats import binomtest, chisquare
 
 import arena
 from arena.core.hashing import digest_bytes
-from arena.report.analysis import ReportOptions
+from arena.report.analysis import AnalysisPlan
 from arena.storage.human_votes import load_human_votes, load_votes_by
 from arena.viewer.ballots import Ballots
 from arena.viewer.live import Live
@@ -63,7 +63,7 @@ def test_videos_on_a_ballot_lose_their_format_and_title(serve, tmp_path):
 
 
 def test_the_draw_is_uniform_over_judged_matches_and_sides(quirky_db, monkeypatch):
-    live, none = Live(quirky_db, ReportOptions()), load_votes_by(quirky_db, "Ada")
+    live, none = Live(quirky_db, AnalysisPlan()), load_votes_by(quirky_db, "Ada")
     monkeypatch.setattr("arena.viewer.ballots.load_votes_by", lambda *_: none)
     ballots, snapshot = Ballots(live, seed=0), live.snapshot()
     voters = [ballots.voter(f"voter {n}", snapshot) for n in range(255)]

@@ -23,6 +23,7 @@ from arena.inputs.ids import PromptIds
 from arena.inputs.layouts.registry import load_dataset
 from arena.inputs.tables import SUFFIXES, read_table
 from arena.jobs.audit.live import parts_of
+from arena.jobs.options import PairOptions
 from arena.jobs.votes import on_outputs, read_people
 from arena.ranking.seen import HASHES, Shown, is_of_output, seen_hash
 from arena.storage.catalogue import load_editions
@@ -30,17 +31,7 @@ from arena.storage.human_votes import load_shown
 from arena.suites import SUITES
 
 
-def load_pairs(
-    path: Path,
-    *,
-    human: str | Path | pd.DataFrame | None,
-    prompts: Path | None,
-    files: FileIndex,
-    layout: str | None = None,
-    columns: Columns = None,
-    db: Path | None = None,
-    board: str | None = None,
-) -> tuple[list[Pair], list[str]]:
+def load_pairs(path: Path, options: PairOptions, files: FileIndex) -> tuple[list[Pair], list[str]]:
     """The pairs of a benchmark, and notes on how it was read.
 
     `board` in `db`, by default the one made of `path`, knows what the models' names have meant.
@@ -48,8 +39,9 @@ def load_pairs(
     if not path.exists():
         raise InputError(f"There is no file or folder {path}. Check the path.")
     notes: list[str] = []
-    with shared(columns) as columns:
-        of_outputs = human is not None or prompts or layout
+    human, prompts, layout = options.human, options.prompts, options.layout
+    with shared(options.reading.columns) as columns:
+        of_outputs = human is not None or prompts is not None or layout
         found = None if of_outputs else _from_files(path, columns, files, notes)
         if found is None:
             evidence = read_people(_ratings_in(path) if human is None else human, columns)
@@ -63,7 +55,7 @@ def load_pairs(
                 suites=SUITES,
             )
             if evidence.edition is None:
-                shown = Shown(str(path), _seen(dataset), _history(path, db, board))
+                shown = Shown(str(path), _seen(dataset), _history(path, options.db, options.board))
                 evidence = on_outputs(evidence, shown)
             notes += [*evidence.notes, *(f"Left out: {problem}" for problem in dataset.problems)]
             found = _from_outputs(dataset, evidence, notes)

@@ -1,38 +1,35 @@
 """One audit: from a benchmark and its judges to the findings."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import compress, zip_longest
-from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import NamedTuple
 
 from arena.agreement.audit import advantage, examine, is_hard
 from arena.core.errors import InputError, JudgeError, listed
 from arena.core.media_files import FileIndex
+from arena.core.options import public
 from arena.core.preferences import Judgement, Opinion, Pair
 from arena.core.tasks import wait_for
 from arena.core.usage import NO_USAGE, Usage
 from arena.core.verdicts import Verdict
 from arena.core.writing import check_replaceable
-from arena.inputs.choices import Columns, shared
+from arena.inputs.choices import shared
+from arena.inputs.reading import Reading
 from arena.jobs.audit.benchmarks import load_pairs, sampled
 from arena.jobs.audit.live import Matches, ask, checked_matches
 from arena.jobs.audit.results import Audit, JudgeAudit
 from arena.jobs.audit.stored import load_opinions
-from arena.jobs.best.contest import check_count
+from arena.jobs.options import AuditOptions
 from arena.judges.interface import Judge
 from arena.judges.panel import pooled
-from arena.judges.runner import JudgeLike, Runner, describe
+from arena.judges.runner import Runner
 from arena.judges.spec import JudgeSpec
 from arena.storage.database import sole_run
 from arena.storage.files import file_index
 from arena.suites.mmrb2.files import write_judgements, write_pairs
-
-_File = str | PathLike[str]
 
 
 class _Asked(NamedTuple):
@@ -44,69 +41,35 @@ class _Asked(NamedTuple):
     failed: int = 0
 
 
-def audit(
-    benchmark: _File,
-    *,
-    judge: JudgeLike = None,
-    verdicts: _File | Sequence[_File] = (),
-    human: _File | pd.DataFrame | None = None,
-    prompts: _File | None = None,
-    layout: str | None = None,
-    columns: Columns = None,
-    votes: int = 1,
-    pointwise: bool = False,
-    limit: int | None = None,
-    out: _File | None = None,
-    hard: _File | None = None,
-    seed: int = 0,
-    db: _File | None = "arena.duckdb",
-    board: str | None = None,
-    progress: Callable[[int, int], None] | None = None,
-    **options: Any,
-) -> Audit:
+@public(AuditOptions, "benchmark")
+def audit(options: AuditOptions) -> Audit:
     """Measure a judge, or stored `verdicts`, against people's choices, as `arena audit` does.
 
-    `benchmark` is a table of pairs, a folder of rated outputs or a published benchmark's files.
-    `options` are the judge's, such as `model`, `max_cost`, or a list for `rubric` to compare
-    several. Verdicts are kept in `db`, unless it is None. Failed calls do not raise: they are
-    counted in the result's `failed`. `board` names the board of `verdicts` in a database.
+    With `db=None` no verdict is kept. Failed calls do not raise: they are counted in the result's
+    `failed`.
     """
-    check_count("votes", votes)
-    check_count("limit", limit, optional=True)
-    judge, path = describe(judge, **options), Path(benchmark)
-    stored = list(map(str, [verdicts] if isinstance(verdicts, str | PathLike) else verdicts))
-    if stored and (judge != JudgeSpec() or votes > 1 or pointwise):
-        raise InputError("Stored verdicts take no judge or judge's options. Give one or the other.")
-    inputs = benchmark, db, prompts, None if isinstance(human, pd.DataFrame) else human, *stored
-    _check_unused([out, hard], inputs)
-    kept = None if stored or db is None else Path(db)
+    _check_unused(options)
+    path, stored, out, hard = options.benchmark, options.verdicts, options.out, options.hard
+    kept = None if stored else options.db
     with (
         file_index(kept) if kept else nullcontext(FileIndex()) as files,
-        shared(columns) as columns,
+        shared(options.reading.columns) as columns,
     ):
-        every, notes = load_pairs(
-            path, human=Path(human) if isinstance(human, PathLike) else human,
-            prompts=Path(prompts) if prompts else None, files=files, layout=layout, columns=columns,
-            db=None if db is None else Path(db), board=board,
-        )  # fmt: skip
-        # People's ties cannot be scored, so they are worth calls only to the filter.
-        wanted = ("a", "b", "tie", None) if hard else ("a", "b", None) if out else ("a", "b")
-        if not (pairs := [pair for pair in every if pair.chosen in wanted]):
-            raise InputError(f"No pair of {path} has a winner. Fill in people's choices.")
-        pairs = sampled(pairs, limit, int(seed)) if limit else pairs
+        reading = Reading(columns)
+        every, notes = load_pairs(path, replace(options, reading=reading), files)
+        pairs = _to_judge(every, options)
         if stored:
-            asked = _Asked([load_opinions(stored, every, columns, board)])
+            asked = _Asked([load_opinions(stored, every, reading.columns, options.board)])
         else:
             matches, problems = checked_matches(pairs, files, path)
-            notes += [f"Left out, and counted as missing: {listed(problems, 5, ' ')}"] * bool(
-                problems
-            )
+            if problems:
+                notes.append(f"Left out, and counted as missing: {listed(problems, 5, ' ')}")
     if not stored:
         with sole_run(kept) if kept else nullcontext():
-            asked = wait_for(_ask(_judges(judge, pointwise), matches, kept, votes, notes, progress))
+            asked = wait_for(_ask(options, matches, notes))
     opinions = [each for own in asked.groups for each in ([_panel(own), *own] if own[1:] else own)]
     if out:
-        write_judgements(opinions[0], Path(out))
+        write_judgements(opinions[0], out)
     scored = [pair for pair in pairs if pair.chosen in ("a", "b")]
     judges = tuple(_examine(scored, opinion, opinions[0]) for opinion in opinions if scored)
     return Audit(
@@ -115,7 +78,7 @@ def audit(
         ties=sum(pair.chosen == "tie" for pair in every),
         unlabelled=sum(pair.chosen is None for pair in every),
         judges=judges,
-        hard=_keep_hard(pairs, asked.groups[0], Path(hard), notes) if hard else None,
+        hard=_keep_hard(pairs, asked.groups[0], hard, notes) if hard else None,
         calls=asked.calls,
         failed=asked.failed,
         cost=asked.usage.cost,
@@ -123,9 +86,22 @@ def audit(
     )
 
 
-def _check_unused(outputs: Sequence[_File | None], inputs: Sequence[_File | None]) -> None:
-    used = {Path(path).resolve() for path in inputs if path}
-    for path in map(Path, filter(None, outputs)):
+def _to_judge(every: list[Pair], options: AuditOptions) -> list[Pair]:
+    """Only a pair with a winner can be scored. The others are worth calls to the files alone."""
+    wanted: list[str | None] = ["a", "b"]
+    if options.out or options.hard:
+        wanted.append(None)
+    if options.hard:
+        wanted.append("tie")
+    if not (pairs := [pair for pair in every if pair.chosen in wanted]):
+        raise InputError(f"No pair of {options.benchmark} has a winner. Fill in people's choices.")
+    return sampled(pairs, options.limit, options.seed) if options.limit else pairs
+
+
+def _check_unused(options: AuditOptions) -> None:
+    inputs = options.benchmark, options.db, options.prompts, options.human, *options.verdicts
+    used = {Path(path).resolve() for path in inputs if isinstance(path, str | Path)}
+    for path in filter(None, (options.out, options.hard)):
         if path.suffix.lower() != ".json" or path.resolve() in used:
             raise InputError(f"{path} will not be written. Name a .json file that is not in use.")
         check_replaceable(path)
@@ -140,29 +116,20 @@ def _judges(judge: Judge | JudgeSpec, pointwise: bool) -> list[Judge | JudgeSpec
     return [judge, replace(judge, protocol="pointwise")]
 
 
-async def _ask(
-    judges: Sequence[Judge | JudgeSpec],
-    matches: Matches,
-    db: Path | None,
-    votes: int,
-    notes: list[str],
-    progress: Callable[[int, int], None] | None,
-) -> _Asked:
+async def _ask(options: AuditOptions, matches: Matches, notes: list[str]) -> _Asked:
     """The judges are opened one after another, since the next may need the GPU."""
     groups, calls, usage, unfinished, failure = [], 0, NO_USAGE, set[str](), None
-    for judge in judges:
-        async with Runner(judge, db=db, votes=votes) as runner:
+    for judge in _judges(options.judge, options.pointwise):
+        async with Runner(judge, db=options.db, votes=options.votes) as runner:
             runner.count_as_spent(usage.cost or 0)
-            answers = await ask(runner, matches, progress)
+            answers = await ask(runner, matches, options.progress)
         criteria = isinstance(judge, JudgeSpec) and judge.criteria
         # Criteria are compared with the overall verdict, so that comes first.
         groups += answers.opinions[-1:] + answers.opinions[:-1] if criteria else answers.opinions
         notes += [note for note in answers.notes if note not in notes]
-        calls, usage, failure = (
-            calls + runner.calls,
-            usage + runner.usage,
-            runner.last_failure or failure,
-        )
+        calls += runner.calls
+        usage += runner.usage
+        failure = runner.last_failure or failure
         unfinished |= answers.unasked
     said = [item for own in groups for opinion in own for item in opinion.judgements.items()]
     if not any(any(judgement.forward + judgement.reverse) for _, judgement in said):

@@ -2,147 +2,92 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from os import PathLike
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from arena.core.content import Task
 from arena.core.errors import InputError, JudgeError, listed
+from arena.core.options import Progress, public
 from arena.core.secrets import unsigned
 from arena.core.tasks import wait_for
 from arena.core.writing import check_replaceable
-from arena.inputs.choices import Columns
 from arena.inputs.sources import split_reference
 from arena.jobs.audit.benchmarks import load_pairs
 from arena.jobs.audit.live import ask, checked_matches
+from arena.jobs.options import TrainOptions
 from arena.jobs.train import dataset as datasets
 from arena.jobs.train.examples import Example, Signals, gather_features, margins_of
 from arena.jobs.train.fit import LEAST_PROMPTS, Training, fit
 from arena.judges.runner import Runner
 from arena.judges.scorers import features
 from arena.judges.scorers.head import Member, save_head
-from arena.judges.spec import JudgeSpec, flag_of, names_in
+from arena.judges.spec import flag_of
 from arena.storage.database import sole_run
 from arena.storage.files import load_file_index, save_file_index
-
-Progress = Callable[[int, int], None]
-StrPath = str | PathLike[str]
 
 _IMAGE_TASKS = ("image", "edit", "anatomy")
 # These say where a judge runs or what it may cost, which is for each user of the file to choose.
 _UNRECORDED = ("device", "ray", "price", "max_cost")
 
 
-@dataclass(frozen=True)
-class TrainRequest:
-    """The options of `arena train`. Each of `spec.judges` is a feature."""
-
-    outputs: Path
-    human: str | None
-    out: Path | None
-    dataset: Path | None
-    spec: JudgeSpec
-    prompts: Path | None
-    layout: str | None
-    columns: Columns
-    seed: int
-    db: Path
-    board: str | None = None
-
-
-def train(
-    outputs: StrPath,
-    *,
-    human: StrPath | None = None,
-    out: StrPath | None = None,
-    judge: str | Sequence[str] | None = None,
-    dataset: StrPath | None = None,
-    prompts: StrPath | None = None,
-    layout: str | None = None,
-    columns: Columns = None,
-    seed: int = 0,
-    db: StrPath = "arena.duckdb",
-    board: str | None = None,
-    **options: Any,
-) -> Training:
+@public(TrainOptions, "outputs")
+def train(options: TrainOptions) -> Training:
     """Fit a judge to people's ratings or votes and write it to `out`, as `arena train` does.
 
-    Each `judge` adds its margins as a feature, and `options` are those of `load_judge`. `dataset`
-    is a folder for the same pairs as a TRL data set. Raises InputError for bad input, and
-    JudgeError if a judge or the encoder cannot go on.
+    Each `judge` adds its margins as a feature. Raises InputError for bad input, and JudgeError if
+    a judge or the encoder cannot go on.
     """
-    if names_in(judge) is None:
-        raise InputError(
-            "A trained judge records its judges by name, so give names, not objects. A function "
-            "is python:FILE:NAME."
-        )
-    request = TrainRequest(
-        Path(outputs),
-        None if human is None else str(human),
-        None if out is None else Path(out),
-        None if dataset is None else Path(dataset),
-        JudgeSpec.of(judge, **options),
-        None if prompts is None else Path(prompts),
-        layout,
-        columns,
-        seed,
-        Path(db),
-        board,
-    )
-    return wait_for(execute(request))
+    return wait_for(_train(options))
 
 
-async def execute(request: TrainRequest, progress: Progress = lambda *_: None) -> Training:
-    _check(request)
-    task, examples, notes = await asyncio.to_thread(load_examples, request)
+async def _train(options: TrainOptions) -> Training:
+    progress = options.progress or (lambda done, total: None)
+    _check(options)
+    task, examples, notes = await asyncio.to_thread(load_examples, options)
     written: tuple[str, ...] = ()
-    if request.dataset:
+    if options.dataset:
         written = await asyncio.to_thread(
-            datasets.write, examples, task, request.spec, request.dataset, request.seed
+            datasets.write, examples, task, options.spec, options.dataset, options.seed
         )
-    if request.out is None:
+    if options.out is None:
         return Training.of(examples, notes=(*notes, *written))
-    if task not in _IMAGE_TASKS and not request.spec.judges:
+    if task not in _IMAGE_TASKS and not options.spec.judges:
         raise InputError(
             f"A head reads still images, and these outputs are {task}. Name the judges to weigh "
             "with --judge, or write a data set for a VLM with --dataset."
         )
     signals = Signals()
-    with sole_run(request.db):
+    with sole_run(options.db):
         if task in _IMAGE_TASKS:
-            spec = replace(request.spec, db=request.db)
+            spec = replace(options.spec, db=options.db)
             reader = features.Features(features.ENCODER, spec)
             with closing(reader.encoder):
                 await gather_features(reader, examples, task, signals, progress)
-        members, calls = await _ask_judges(request, task, examples, signals, progress)
-    head, result = await asyncio.to_thread(fit, examples, signals, task, members, request.seed)
-    spec, human = request.spec, request.human and Path(request.human).name
+        members, calls = await _ask_judges(options, task, examples, signals, progress)
+    head, result = await asyncio.to_thread(fit, examples, signals, task, members, options.seed)
+    spec, human = options.spec, Path(options.human).name if isinstance(options.human, str) else None
     recorded = [name for name in spec.given() if members and name not in _UNRECORDED]
     head = replace(
         head,
         options={name: getattr(spec, name) for name in recorded},
-        fitted_on={"outputs": request.outputs.resolve().name, "human": human, **head.fitted_on},
+        fitted_on={"outputs": options.outputs.resolve().name, "human": human, **head.fitted_on},
     )
-    await asyncio.to_thread(save_head, head, request.out)
+    await asyncio.to_thread(save_head, head, options.out)
     notes = [*result.notes, *signals.notes, *notes, *written]
-    return replace(result, out=str(request.out), calls=calls, notes=tuple(dict.fromkeys(notes)))
+    return replace(result, out=str(options.out), calls=calls, notes=tuple(dict.fromkeys(notes)))
 
 
-def _check(request: TrainRequest) -> None:
-    spec, out = request.spec, request.out
-    if out is None and (request.dataset is None or spec.judges):
+def _check(options: TrainOptions) -> None:
+    spec, out = options.spec, options.out
+    if out is None and (options.dataset is None or spec.judges):
         raise InputError("Name the file to write the trained judge to, with --out.")
-    if spec.criteria or len(spec.rubrics) > 1:
+    if len(spec.rubrics) > 1:
         raise InputError(
             "Training takes one --rubric. To weigh several, make a judge file of each."
         )
-    if spec.panel:
-        raise InputError("Training gives each --judge a weight of its own. Drop --panel.")
-    usable = {"device", "ray", *(datasets.OPTIONS if request.dataset else ())}
+    usable = {"device", "ray", *(datasets.OPTIONS if options.dataset else ())}
     if not spec.judges and (unread := [name for name in spec.given() if name not in usable]):
         raise InputError(f"{flag_of(unread[0])} is a judge's option. Add its --judge.")
     for name in spec.judges:
@@ -157,33 +102,26 @@ def _check(request: TrainRequest) -> None:
             "--extra-body is written into the trained file, and this one holds a key. Put it in "
             "a judge file, and name that."
         )
-    read = [request.outputs, request.db, request.prompts, request.human]
+    read = [options.outputs, options.db, options.prompts, options.human]
     read += [name.partition(":")[2] or name for name in spec.judges]
-    paths = {split_reference(str(path))[0].resolve() for path in read if path}
+    paths = {
+        split_reference(str(path))[0].resolve() for path in read if isinstance(path, str | Path)
+    }
     if out is not None and out.resolve() in paths:
         raise InputError(f"{out} is one of the inputs. Name another file with --out.")
     check_replaceable(out)
 
 
-def load_examples(request: TrainRequest) -> tuple[Task, list[Example], list[str]]:
+def load_examples(options: TrainOptions) -> tuple[Task, list[Example], list[str]]:
     """The task, the pairs on which people chose, and notes on how they were read."""
-    files = load_file_index(request.db)
-    pairs, notes = load_pairs(
-        request.outputs,
-        human=request.human,
-        prompts=request.prompts,
-        files=files,
-        layout=request.layout,
-        columns=request.columns,
-        db=request.db,
-        board=request.board,
-    )
+    files = load_file_index(options.db)
+    pairs, notes = load_pairs(options.outputs, options, files)
     if not (pairs := [pair for pair in pairs if pair.chosen is not None]):
-        raise InputError(f"No pair of {request.outputs} has a winner. Fill in people's choices.")
-    matches, problems = checked_matches(pairs, files, request.outputs)
+        raise InputError(f"No pair of {options.outputs} has a winner. Fill in people's choices.")
+    matches, problems = checked_matches(pairs, files, options.outputs)
     if len(matches) > 1:
         raise InputError(
-            f"{request.outputs} mixes the tasks {listed(list(matches))}. Train on one at a time."
+            f"{options.outputs} mixes the tasks {listed(list(matches))}. Train on one at a time."
         )
     if problems:
         notes.append(f"Left out: {listed(problems, 5, ' ')}")
@@ -194,20 +132,20 @@ def load_examples(request: TrainRequest) -> tuple[Task, list[Example], list[str]
             f"People chose a winner on only {found} different prompt(s). Training needs "
             f"{LEAST_PROMPTS} or more, since it is tested on prompts that it has not seen."
         )
-    if request.out:
-        save_file_index(request.db, files)
+    if options.out:
+        save_file_index(options.db, files)
     return task, examples, notes
 
 
 async def _ask_judges(
-    request: TrainRequest, task: Task, examples: list[Example], signals: Signals, progress: Progress
+    options: TrainOptions, task: Task, examples: list[Example], signals: Signals, progress: Progress
 ) -> tuple[list[Member], int]:
     """Adds each judge's margins to `signals`. Returns the judges, and the calls that it took."""
-    spec = request.spec
+    spec = options.spec
     if not spec.judges:
         return [], 0
     matches = {task: {each.pair.id: each.checked for each in examples}}
-    async with Runner(replace(spec, panel=len(spec.judges) > 1), db=request.db) as runner:
+    async with Runner(replace(spec, panel=len(spec.judges) > 1), db=options.db) as runner:
         whole = await asyncio.to_thread((await runner.judge()).for_task, task)
         answers = await ask(runner, matches, progress)
     if answers.unasked:

@@ -1,0 +1,164 @@
+"""The commands. Each calls its public function and prints; what prints is imported when needed."""
+
+import shlex
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+import arena
+from arena.cli.application import Json, command
+from arena.cli.output import JUDGE_FAILED, WORSE_THAN_BASELINE, console, show, warn
+from arena.cli.progress import progress_bar
+from arena.jobs import options
+from arena.jobs.run_options import RunOptions
+from arena.report.options import ReportOptions, ViewOptions
+
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Check the input and estimate calls and cost; make none.")
+]
+
+
+@command("demo", options.DemoOptions)
+def demo(json: Json = False, **given: Any) -> None:
+    """Rank a small synthetic set whose true order is known.
+
+    The embedded model judges it unless --judge names another, whatever OPENAI_BASE_URL says.
+    """
+    from arena.report.demo import print_demo
+
+    with progress_bar("matches", resumable=True) as progress:
+        done = arena.demo(**given, progress=progress)
+    show(done, json, print_demo)
+    warn(f"\nSee the pictures and verdicts: arena view {shlex.quote(str(done.db))}", style=None)
+    warn("Rank your own outputs:         arena run FOLDER", style=None)
+    if done.board.failed:
+        raise Exit(JUDGE_FAILED)
+
+
+@command("run", RunOptions)
+def run(dry_run: DryRun = False, json: Json = False, **given: Any) -> None:
+    """Judge models' outputs against each other and rank the models."""
+    from arena.report.status import print_plan
+    from arena.report.terminal import print_leaderboard
+
+    if dry_run:
+        show(arena.dry_run(**given), json, print_plan)
+        return
+    with progress_bar("matches", resumable=True) as progress:
+        board = arena.run(**given, progress=progress)
+    show(board, json, print_leaderboard)
+    if board.models or board.empty:  # A shard may have no prompt.
+        _exit_if_unusable(board)
+
+
+@command("leaderboard", options.LeaderboardOptions)
+def leaderboard(json: Json = False, **given: Any) -> None:
+    """Rate the models of a stored run, a vote log or a table of scores. No judge is called."""
+    from arena.report.terminal import print_gate, print_leaderboard
+
+    board = arena.leaderboard(**given)
+    show(board, json, print_leaderboard)
+    if json:
+        for note in board.notes:
+            warn(note)
+    if board.gate is None:
+        _exit_if_unusable(board)
+        return
+    print_gate(board.gate, console(stderr=True))
+    # A sure loss fails whatever the doubts. Otherwise they come first: more evidence may pass.
+    if board.gate.doubts and not board.gate.worse:
+        raise Exit(JUDGE_FAILED)
+    if not board.gate.passed:
+        raise Exit(WORSE_THAN_BASELINE)
+
+
+@command("compare", options.CompareOptions)
+def compare(json: Json = False, **given: Any) -> None:
+    """Measure how far rankings agree: a judge's with people's, a metric's or another judge's."""
+    from arena.report.comparisons import print_comparisons
+
+    sources = given.pop("sources") or ()
+    found = arena.compare(*sources, **given)
+    show(found, json, print_comparisons)
+    if json:
+        for note in found.all_notes:
+            warn(note)
+
+
+@command("audit", options.AuditOptions)
+def audit(json: Json = False, **given: Any) -> None:
+    """Measure a judge against people's choices: accuracy, bias and calibration."""
+    from arena.report.audits import print_audit
+
+    with progress_bar("pairs", resumable=not given["verdicts"]) as progress:
+        result = arena.audit(**given, progress=progress)
+    show(result, json, print_audit)
+    if result.failed:
+        raise Exit(JUDGE_FAILED)
+
+
+@command("train", options.TrainOptions)
+def train(json: Json = False, **given: Any) -> None:
+    """Fit a judge to people's ratings or votes. Each --judge adds its margins as a feature."""
+    from arena.report.training import print_training
+
+    with progress_bar("steps", resumable=True) as progress:
+        result = arena.train(**given, progress=progress)
+    show(result, json, print_training)
+    if result.failed:
+        raise Exit(JUDGE_FAILED)
+
+
+@command("report", ReportOptions)
+def report(**given: Any) -> None:
+    """Write a self-contained page to share, or a table or figure for a paper."""
+    _exit_if_unusable(arena.write_report(**given))
+
+
+@command("view", ViewOptions)
+def view(**given: Any) -> None:
+    """Browse the leaderboard, battles and outputs in a local web app, and vote blind."""
+    viewer = arena.view(**given)
+    warn(f"Showing {given['db']}. Ctrl-C stops the viewer; votes are saved as they are cast.", None)
+    print(viewer.url, flush=True)
+    viewer.serve()
+
+
+@command("status", options.StatusOptions)
+def status(json: Json = False, **given: Any) -> None:
+    """Show what a database holds: boards, judges, verdicts, failures and their causes."""
+    from arena.report.status import print_status
+
+    show(arena.status(**given), json, print_status)
+
+
+@command("import", options.ImportOptions)
+def import_(json: Json = False, **given: Any) -> None:
+    """Add another database, a bundle or a GenArena arena to a database."""
+    from arena.report.status import print_import
+
+    done = arena.import_(**given)
+    show(done, json, print_import)
+    for each in done.imported:
+        for note in each.notes:
+            warn(note)
+    for board in dict.fromkeys(each.board for each in done.imported if each.board):
+        step = ["arena", "leaderboard", str(given["db"]), "--board", board]
+        warn(f"Next: {shlex.join(step)}", style=None)
+
+
+@command("export", options.ExportOptions)
+def export(**given: Any) -> None:
+    """Write a database's battles, verdicts, failures or votes, or a bundle for others."""
+    made = arena.export(**given)
+    for note in made.notes:
+        warn(note)
+    warn(f"Wrote {made.path}.", style=None)
+
+
+def _exit_if_unusable(board: "arena.Leaderboard") -> None:
+    from arena.ranking.caveats import why_unusable
+
+    if fault := why_unusable(board):
+        warn(fault)
+        raise Exit(JUDGE_FAILED)

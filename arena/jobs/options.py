@@ -1,0 +1,276 @@
+"""The options of every job but `run` and `best`. `core.options` says how they are declared."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from arena.core.errors import InputError
+from arena.core.options import (
+    DEFAULT_DB,
+    PATH,
+    SOURCE,
+    TEXT,
+    Progress,
+    Values,
+    argument,
+    db_option,
+    group,
+    group_of,
+    number,
+    one_of,
+    only,
+    option,
+    progress_option,
+    seed_option,
+    several,
+    switch,
+    whole,
+)
+from arena.inputs.options import TABLES, layout_option, prompts_option
+from arena.inputs.reading import Reading
+from arena.judges.options import JUDGE
+from arena.judges.spec import JudgeSpec
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from arena.judges.interface import Judge
+
+Source: TypeAlias = "str | pd.DataFrame"
+
+MOST_ROWS = 10**9
+
+_TWO_NAMES = Values(
+    tuple[str, str], only(several(TEXT).read, lambda names: len(names) == 2), "two models' names"
+)
+# Whoever reads these says what is wrong with one.
+_SOURCES = Values(list[str], tuple, "sources")
+_ALIASES = Values(Path, lambda aliases: aliases, "a file or a map")
+
+
+def source_argument() -> Any:
+    text = "A database, vote log, table of scores or leaderboard. FILE#COLUMN picks a column."
+    return argument("SOURCE", text, SOURCE, default=str(DEFAULT_DB))
+
+
+def database_argument() -> Any:
+    return argument("DATABASE", "A database made by `arena run`.", PATH, default=DEFAULT_DB)
+
+
+def board_option() -> Any:
+    return option("NAME[:EDITION]", "Which of a database's boards. Default: the one run last.")
+
+
+def cluster_option() -> Any:
+    return option("COLUMN", "The independent units, such as scene. Default: prompts.")
+
+
+def votes_option() -> Any:
+    return option("K", "Sample K verdicts per order.", whole(1, 1_000), default=1)
+
+
+def aliases_option() -> Any:
+    return option("FILE", "Names that mean one model: a row each, or a JSON map.", _ALIASES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RatingRules:
+    """Which evidence is rated, and how."""
+
+    board: str | None = board_option()
+    judge: str | None = option("NAME", "Which of a database's judges. Default: the board's.")
+    ties: str = option(
+        "RULE",
+        "margin, or both-orders: a win needs both orders, else a tie.",
+        one_of("margin", "both-orders"),
+        default="margin",
+    )
+    missing: str = option(
+        "RULE",
+        "ignore, or lose: missing outputs and failed calls are losses.",
+        one_of("ignore", "lose"),
+        default="ignore",
+    )
+    by: str | None = option("COLUMN", "Also rank within each value of this column.")
+    anchor: str | None = option("MODEL[=RATING]", "Pin this model's rating, by default at 1000.")
+    cluster: str | None = cluster_option()
+    weight: str | None = option("COLUMN", "Count each vote as often as this column says.")
+    control: tuple[str, ...] = option(
+        "NAME", "Hold length, resolution or the like equal. Repeatable.", several(TEXT), default=()
+    )
+    human: "Source | None" = option(
+        "VOTES", "Correct the judge with a vote log, or a database's votes.", SOURCE
+    )
+    bootstrap: int | None = option(
+        "ROUNDS", "Take the intervals from a bootstrap of 50 to 100,000 rounds.", whole(50, 100_000)
+    )
+    seed: int = seed_option()
+
+
+RATING = group_of("Rating options", RatingRules)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeaderboardOptions:
+    source: Source = source_argument()
+    matrix: bool = switch("Add every pair's win probability.")
+    head_to_head: tuple[str, str] | None = option(
+        "A B", "Add A against B, with its interval.", _TWO_NAMES
+    )
+    baseline: str | None = option("MODEL", "Exit with 4 if a model is surely worse than this.")
+    candidate: tuple[str, ...] = option(
+        "MODEL", "Check only this model against --baseline. Repeatable.", several(TEXT), default=()
+    )
+    tolerance: float | None = option(
+        "POINTS", "Pass only a model shown to be within this of --baseline.", number(0, 1_000_000)
+    )
+    rating: RatingRules = group(RATING)
+    reading: Reading = group(TABLES)
+
+    def __post_init__(self) -> None:
+        if self.baseline is None and (self.candidate or self.tolerance is not None):
+            flag = "--candidate" if self.candidate else "--tolerance"
+            raise InputError(f"{flag} needs --baseline, the model to check against.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions:
+    sources: tuple[Any, ...] = argument(
+        "SOURCES",
+        "Databases, vote logs, scores or leaderboards. Of each two, the later is the reference.",
+        _SOURCES,
+        default=(),
+    )
+    board: str | None = board_option()
+    by: str | None = option("COLUMN", "Also compare within each value of this column.")
+    cluster: str | None = cluster_option()
+    aliases: Any = aliases_option()
+    plot: Path | None = option("FILE", "Draw the scatter, as .png, .svg or .pdf.", PATH)
+    reading: Reading = group(TABLES)
+
+    def __post_init__(self) -> None:
+        if len(self.sources) < 2:
+            raise InputError("A comparison needs two sources or more. Name another.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairOptions:
+    """How `audit` and `train` find the pairs on which people chose."""
+
+    human: "Source | None" = option(
+        "FILE#COLUMN", "Ratings, votes, or a database with votes. Default: human.*", SOURCE
+    )
+    prompts: "Path | pd.DataFrame | None" = prompts_option()
+    layout: str | None = layout_option()
+    board: str | None = board_option()
+    seed: int = seed_option()
+    db: Path | None = db_option()
+    progress: Progress | None = progress_option()
+    reading: Reading = group(TABLES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditOptions(PairOptions):
+    benchmark: Path = argument(
+        "BENCHMARK", "MMRB2's folder or a file of it, a pair table, or a folder of outputs.", PATH
+    )
+    verdicts: tuple[str, ...] = option(
+        "FILE", "Stored verdicts, in place of a judge. Repeatable.", several(TEXT), default=()
+    )
+    votes: int = votes_option()
+    pointwise: bool = switch("Also score each output alone, and compare the two.")
+    limit: int | None = option("N", "Use N random pairs of each task.", whole(1, MOST_ROWS))
+    out: Path | None = option("FILE", "Write the verdicts for MMRB2's scorer.", PATH)
+    hard: Path | None = option(
+        "FILE", "Write the pairs on which no output gets 90% of the votes.", PATH
+    )
+    judge: "Judge | JudgeSpec" = group(JUDGE)
+
+    def __post_init__(self) -> None:
+        if self.verdicts and (self.judge != JudgeSpec() or self.votes > 1 or self.pointwise):
+            raise InputError(
+                "Stored verdicts take no judge or judge's options. Give one or the other."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(PairOptions):
+    outputs: Path = argument("OUTPUTS", "A folder or manifest of outputs, or a pair table.", PATH)
+    out: Path | None = option("FILE", "Write the judge, for --judge trained:FILE.", PATH)
+    dataset: Path | None = option("FOLDER", "Write the pairs as a TRL data set for a VLM.", PATH)
+    db: Path = option("FILE", "The database that keeps every verdict.", PATH, default=DEFAULT_DB)
+    judge: "Judge | JudgeSpec" = group(JUDGE, without=("panel", "criteria"))
+
+    @property
+    def spec(self) -> JudgeSpec:
+        if not isinstance(self.judge, JudgeSpec):
+            raise InputError(
+                "A trained judge records its judges by name, so give names, not objects. A "
+                "function is python:FILE:NAME."
+            )
+        return self.judge
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoOptions:
+    out: Path = option(
+        "FOLDER", "Where the pictures and their database go.", PATH, default=Path("arena-demo")
+    )
+    progress: Progress | None = progress_option()
+    judge: "Judge | JudgeSpec" = group(JUDGE, without=("criteria",))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatusOptions:
+    db: Path = database_argument()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions:
+    source: tuple[Path, ...] = argument(
+        "SOURCES", "Other databases, .zip bundles, or GenArena's folder.", several(PATH)
+    )
+    prompts: Path | None = option(
+        "PATH", "GenArena's data folder. Default: found from its settings.", PATH
+    )
+    board: str | None = option(
+        "NAME", "The board that receives. Default: the one with the same past, or a new one."
+    )
+    db: Path = option("FILE", "The database that receives.", PATH, default=DEFAULT_DB)
+
+    def __post_init__(self) -> None:
+        if self.board is not None and (not self.board.strip() or ":" in self.board):
+            raise InputError(f"--board is {self.board!r}. Give a name, with no colon or edition.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions:
+    db: Path = database_argument()
+    out: Path = option(
+        "FILE",
+        "A .csv, .jsonl or .parquet table, or a .zip of the whole arena.",
+        PATH,
+        default=Path("arena.zip"),
+    )
+    table: str = option(
+        "NAME",
+        "battles, verdicts, failures or votes.",
+        one_of("battles", "verdicts", "failures", "votes"),
+        default="battles",
+    )
+    sample: int | None = option(
+        "N", "Draw N judged matches at random, for people to vote on.", whole(1, MOST_ROWS)
+    )
+    board: str | None = board_option()
+    judge: str | None = option("NAME", "Whose verdicts. Default: the board's; for a .zip, all.")
+    seed: int = seed_option()
+
+    def __post_init__(self) -> None:
+        if self.is_bundle and (self.table != "battles" or self.sample):
+            raise InputError(f"{self.out} gets the whole arena. Leave --table and --sample out.")
+        if self.sample and self.table != "battles":
+            raise InputError("--sample draws battles. Leave --table out.")
+
+    @property
+    def is_bundle(self) -> bool:
+        return self.out.suffix.lower() == ".zip"
