@@ -7,7 +7,7 @@ import zlib
 from typing import Any
 
 from arena.core.errors import InputError
-from arena.inputs.files import MAX_DEPTH, check_blanks, check_shape, check_size
+from arena.inputs.files import MAX_DEPTH, check_shape, check_size
 
 Grids = dict[str, list[list[Any]]]
 
@@ -38,13 +38,13 @@ def workbook_grids(data: bytes, source: str) -> Grids:
 
 def _sheet_rows(sheet: Any, source: str) -> list[list[Any]]:
     """Without the blank cells at a row's end: formatting can stretch it across the whole sheet."""
-    rows, seen, filled = [], 0, 0
+    rows, filled, seen = [], 0, 0
     for row in sheet.rows:
         used = [at for at, cell in enumerate(row, 1) if cell.value is not None]
         rows.append(list(map(_shown, row[: max(used, default=0)])))
         seen, filled = seen + len(row), filled + len(used)
         check_shape(source, 1, len(rows[-1]))
-        check_blanks(source, seen + len(rows), filled)
+        check_shape(source, seen + len(rows), 1, filled)
     return rows
 
 

@@ -70,11 +70,7 @@ def check_shape(source: str | Path, rows: int, columns: int, filled: int = MAX_C
             f"{source} has {rows:,} rows of {columns:,} columns. The limits are {MAX_COLUMNS:,} "
             f"columns and {MAX_CELLS:,} cells. Keep only the columns that are needed."
         )
-    check_blanks(source, rows * columns, filled)
-
-
-def check_blanks(source: str | Path, cells: int, filled: int) -> None:
-    if cells > max(_ANY_CELLS, filled * _MOST_BLANK):
+    if rows * columns > max(_ANY_CELLS, filled * _MOST_BLANK):
         raise InputError(
             f"{source} has over {_ANY_CELLS:,} cells, nearly all blank. Delete the blank rows and "
             "columns, and save it again."
@@ -82,9 +78,7 @@ def check_blanks(source: str | Path, cells: int, filled: int) -> None:
 
 
 def read_text(path: str | Path) -> str:
-    """The text, in whatever encoding it was saved, with every line ending in a line feed."""
-    text = decode(read_bytes(path), path)
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return decode(read_bytes(path), path)
 
 
 def read_head(path: str | Path) -> str:
@@ -96,15 +90,8 @@ def read_head(path: str | Path) -> str:
     return ""
 
 
-def _encoding_of(data: bytes) -> str:
-    from chardet import detect
-
-    found = detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
-    return found["encoding"] or "utf-8"
-
-
 def decode(data: bytes, path: str | Path) -> str:
-    """A code page is only a guess, so it is announced."""
+    """The text, in whatever encoding it was saved, with every line ending in a line feed."""
     encoding = _encoding_of(data)
     try:
         text = data.decode(encoding)
@@ -112,14 +99,19 @@ def decode(data: bytes, path: str | Path) -> str:
         raise InputError(f"{path} is not text in any usual encoding. Save it as UTF-8.") from None
     if not encoding.startswith(("utf", "ascii")):
         log.warning("%s was read as %s. If letters look wrong, save it as UTF-8.", path, encoding)
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding_of(data: bytes) -> str:
+    from chardet import detect
+
+    found = detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    return found["encoding"] or "utf-8"
 
 
 def unfenced(text: str) -> str:
     """Blank the code fence around text that was copied from a chat or a README."""
-    if not text[:100].lstrip().startswith("```"):
-        return text
-    return re.sub(r"(?m)^```\w*[ \t]*(?=\r?$)", "", text)
+    return re.sub(r"(?m)^```\w* *$", "", text) if text[:100].lstrip().startswith("```") else text
 
 
 def read_json(path: str | Path) -> Any:
@@ -129,11 +121,9 @@ def read_json(path: str | Path) -> Any:
 
 def parse_json(text: str, path: str | Path) -> tuple[Any, list[int] | None]:
     """The value, and for JSON Lines the line on which each item stands."""
-    text = unfenced(text if "\n" in text else text.replace("\r", "\n"))
-    if not text or text.isspace():
-        raise InputError(f"{path} is empty. Save it again.")
+    text = unfenced(text)
     try:
-        value, lines = _values(text, suffix_of(path) in (".jsonl", ".ndjson"))
+        values, lines = _values(text)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {error.lineno}, column {error.colno}: this is not valid JSON "
@@ -143,32 +133,30 @@ def parse_json(text: str, path: str | Path) -> tuple[Any, list[int] | None]:
         raise _too_deep(path) from None
     except ValueError as error:
         raise InputError(f"{path} is not usable JSON ({error}). Correct it.") from None
-    is_flat = text.count("{") + text.count("[") < len(lines or ()) + MAX_DEPTH
-    level = [value] if isinstance(value, dict | list) and not is_flat else []
-    for _ in range(MAX_DEPTH):
+    if not values:
+        raise InputError(f"{path} is empty. Save it again.")
+    level: list[Any] = [values]
+    for _ in range(MAX_DEPTH + 1):
         inside = (item.values() if isinstance(item, dict) else item for item in level)
         level = [item for items in inside for item in items if type(item) in (dict, list)]
     if level:
         raise _too_deep(path)
-    return value, lines
-
-
-def _values(text: str, named_as_lines: bool) -> tuple[Any, list[int] | None]:
-    if named_as_lines:  # As one array, the records share their keys: half the time and memory.
-        lines = [number for number, line in enumerate(text.split("\n"), 1) if line]
-        with suppress(json.JSONDecodeError):
-            values = json.loads("[" + text.strip().replace("\n", ",\n") + "]")
-            if len(values) == len(lines) > 1:
-                return values, lines
-    next_value, skip_space = json.JSONDecoder().raw_decode, re.compile(r"[\s\ufeff]*").match
-    values, lines, line, counted, end = [], [], 1, 0, 0
-    while (space := skip_space(text, end)) and (start := space.end()) < len(text):
-        value, end = next_value(text, start)
-        line, counted = line + text.count("\n", counted, start), start
-        values.append(value)
-        lines.append(line)
+    named_as_lines = suffix_of(path) in (".jsonl", ".ndjson")
     if len(values) == 1 and (isinstance(values[0], list) or not named_as_lines):
         return values[0], None
+    return values, lines
+
+
+def _values(text: str) -> tuple[list[Any], list[int]]:
+    """JSON values one after another, and the line on which each starts."""
+    next_value, next_start = json.JSONDecoder().raw_decode, re.compile(r"[^\s\ufeff]").search
+    values, lines, line, counted, end = [], [], 1, 0, 0
+    while start := next_start(text, end):
+        value, end = next_value(text, start.start())
+        line += text.count("\n", counted, start.start())
+        counted = start.start()
+        values.append(value)
+        lines.append(line)
     return values, lines
 
 

@@ -2,83 +2,69 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from statistics import median_high
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from arena.inputs.columns import is_blank, text_of
 from arena.inputs.files import check_shape
-from arena.inputs.names import is_known, is_side
-
-Row = Sequence[Any]
+from arena.inputs.names import is_known
+from arena.inputs.table import Table
+from arena.inputs.values import is_blank, text_of
 
 HEAD_ROWS = 50  # How far down the header is looked for.
 
 
-def table_from_rows(rows: Sequence[Row], source: str) -> pd.DataFrame:
+def table_from_rows(rows: Sequence[Sequence[Any]], source: str) -> Table:
     width = max(map(len, rows), default=0)
     numbers = [number for number, row in enumerate(rows, 1) if row or number <= HEAD_ROWS]
     check_shape(source, len(numbers), width, sum(map(len, rows)))
     cells = [[*rows[n - 1], *[""] * (width - len(rows[n - 1]))] for n in numbers]
-    return table_from_grid(pd.DataFrame(cells, numbers, dtype=object), source)
+    grid = pd.DataFrame(cells, numbers, dtype=object)
+    return table_from_grid(grid, header_row(cells[:HEAD_ROWS]), source)
 
 
-def table_from_grid(grid: pd.DataFrame, source: str) -> pd.DataFrame:
-    """The rows under the header, without blank rows and columns, or repeats of the header."""
-    head = grid.head(HEAD_ROWS).to_numpy().tolist() or [[]]
-    at = header_row(head)
-    table = grid.iloc[at + 1 :].set_axis(_column_names(head, at), axis=1)
-    caption = " ".join(text_of(cell) for row in head[:at] for cell in row).strip()
-    table.attrs |= {"source": source, "caption": caption[:1000]}
-    unnamed = [name for name in table.columns if name.startswith("(column ")]
-    table = table.drop(columns=[name for name in unnamed if _blank(table[name]).all()])
-    blank = repeated = table.index
-    for name in table.columns:  # Each column is asked only about the rows still in doubt.
-        blank = blank[_blank(table[name].reindex(blank))]
+def table_from_grid(grid: pd.DataFrame, at: int, source: str) -> Table:
+    """The rows under the header `at`, without blank rows and columns, or repeats of the header."""
+    head = grid.head(at + 1).to_numpy().tolist() or [[]]
+    rows = grid.iloc[at + 1 :].set_axis(_column_names(head), axis=1)
+    unnamed = [name for name in rows.columns if name.startswith("(column ")]
+    rows = rows.drop(columns=[name for name in unnamed if _blank(rows[name]).all()])
+    blank = repeated = rows.index
+    for name in rows.columns:  # Each column is asked only about the rows still in doubt.
+        blank = blank[_blank(rows[name].reindex(blank))]
         header = [""] if name in unnamed else [name, f"\ufeff{name}"]
-        repeated = repeated[table[name].reindex(repeated).isin(header).to_numpy()]
-    return table.drop(index=blank.union(repeated) if table.shape[1] > 1 else blank)
+        repeated = repeated[rows[name].reindex(repeated).isin(header).to_numpy()]
+    rows = rows.drop(index=blank.union(repeated) if rows.shape[1] > 1 else blank)
+    caption = " ".join(text_of(cell) for row in head[:-1] for cell in row)
+    return Table(rows, source, caption=caption.strip()[:1000])
 
 
-def header_row(rows: Sequence[Row]) -> int:
-    """Where the column names stand: by their words if we know them, else by the table's shape."""
+def header_row(rows: Sequence[Sequence[Any]]) -> int:
+    """The first row that is as full as the table, or one near it with names that we know."""
     filled = [sum(not is_blank(cell) for cell in row) for row in rows]
-    known = [sum(map(is_known, row)) for row in rows]
-    for at in range(1, len(rows)):
-        # pandas leaves the cell above its index empty.
-        if (
-            filled[at - 1]
-            and filled[at]
-            and is_blank(rows[at - 1][0])
-            and not is_blank(rows[at][0])
-        ):
-            filled[at - 1] += any(map(_is_number, rows[at]))
-        # Under a row as full, `A` and `B` are answers, and a row with numbers is data.
-        answers = all(map(is_side, filter(is_known, rows[at])))
-        if max(filled[:at]) >= filled[at] and (answers or any(map(_is_number, rows[at]))):
-            known[at] = 0
-    for at in range(len(rows)):
-        # Under a row as full as the table, known words are data: models called `a` and `b`, say.
-        if at and filled[at - 1] >= max(2, *filled[at:]) and known[at - 1]:
-            break
-        if known[at] >= 2:
+    if not any(filled):
+        return 0
+    usual = median_high(filter(None, filled))
+    # pandas leaves the cell above its index empty.
+    full = [at for at, n in enumerate(filled) if n and n + is_blank(rows[at][0]) >= usual]
+    for at, row in enumerate(rows):
+        above = [earlier for earlier in full if earlier < at]
+        # Known words among the data, such as the answers `a` and `left`, make no header.
+        if len(above) > 2 or (at - 1 in above and filled[at - 1] >= max(3, filled[at])):
+            continue
+        has_number = any(re.fullmatch(r"-?\d[\d.,e+-]*%?", text_of(cell)) for cell in row)
+        if sum(map(is_known, row)) >= min(2, usual) and not (above and has_number):
             return at
-    occupied = [at for at in range(len(rows)) if filled[at]]
-    for at in occupied:
-        if known[at] and (filled[at] >= max(filled) - 1 or at == occupied[0]):
-            if filled[at] > 1 or not any(known[at + 1 : at + 3]):
-                return at
-        elif filled[at] == max(filled) and any(filled[at + 1 : at + 2]):
-            return at
-    return occupied[0] if occupied else 0
+    return full[0]
 
 
-def _column_names(rows: Sequence[Row], at: int) -> list[str]:
-    """The row above is joined in only where the header is unclear without it."""
-    names = [" ".join(text_of(cell).split()) for cell in rows[at]]
-    above = [" ".join(text_of(cell).split()) for cell in rows[at - 1]] if at else []
+def _column_names(head: Sequence[Sequence[Any]]) -> list[str]:
+    """The last row. The one above is joined in only where the header is unclear without it."""
+    names = [" ".join(text_of(cell).split()) for cell in head[-1]]
+    above = [" ".join(text_of(cell).split()) for cell in head[-2]] if len(head) > 1 else []
     repeated = {name for name, count in Counter(names).items() if name and count > 1}
     if sum(map(bool, above)) > 1:
         group = ""
@@ -89,9 +75,9 @@ def _column_names(rows: Sequence[Row], at: int) -> list[str]:
     return distinct_names(names)
 
 
-def distinct_names(names: Sequence[str]) -> list[str]:
+def distinct_names(names: Iterable[object]) -> list[str]:
     taken: dict[str, None] = {}
-    for number, name in enumerate(names, 1):
+    for number, name in enumerate(map(text_of, names), 1):
         name = name or f"(column {number})"
         if name in taken:
             name += f" (again, column {number})"
@@ -99,8 +85,10 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(taken)
 
 
-def _is_number(cell: Any) -> bool:
-    return bool(re.fullmatch(r"-?\d[\d.,e+-]*%?", text_of(cell)))
+def numbered(rows: pd.DataFrame, source: str, unit: str = "row") -> Table:
+    """Rows that already have their columns."""
+    rows = rows.set_axis(distinct_names(rows.columns), axis=1)
+    return Table(rows.set_axis(pd.RangeIndex(1, len(rows) + 1)), source, unit)
 
 
 def _blank(cells: pd.Series) -> Any:

@@ -1,121 +1,147 @@
 """The tables inside a JSON value, wherever they are nested and whether by row or by column."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from arena.inputs.files import check_shape
-from arena.inputs.grids import table_from_rows
+from arena.inputs.grids import numbered, table_from_rows
 from arena.inputs.names import ITEM, KEY, VALUE, is_known
+from arena.inputs.table import Table
+
+_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
-def tables_in(value: Any, place: str = "") -> Iterator[tuple[str, pd.DataFrame]]:
+def flat_lines(data: bytes, source: str) -> Table | None:
+    """JSON Lines of plain values, one type a field, which Arrow reads many times faster."""
+    import pyarrow.json
+
+    try:
+        first = json.loads(data[: data.find(b"\n")].decode())
+        if not isinstance(first, dict) or any(map(_is_nested, first.values())):
+            return None
+        # Stated, or Arrow would take text for dates.
+        types = {name: _ARROW_TYPES[type(cell)] for name, cell in first.items() if cell is not None}
+        cells = pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=1 << 22),
+            pyarrow.json.ParseOptions(
+                explicit_schema=pa.schema({name: types.get(name, pa.string()) for name in first}),
+                unexpected_field_behavior="error",
+            ),
+        )
+        cells.validate(full=True)
+    except (ValueError, RecursionError, pa.ArrowException):
+        return None
+    if len(cells) != data.count(b"\n") + (not data.endswith(b"\n")):  # Rows would be misnumbered.
+        return None
+    check_shape(source, *cells.shape)
+    return numbered(cells.to_pandas(integer_object_nulls=True), source, "line")
+
+
+def tables_in(value: Any, source: str, place: str = "") -> Iterator[tuple[str, Table]]:
     """Each table, with the keys that lead to it."""
-    table = None
-    if value and isinstance(value, list):
-        table = _from_list(value)
-    elif value and isinstance(value, dict):
-        table = _from_map(value)
+    if not value or not _is_nested(value):
+        return
+    table = (
+        _from_list(value, source) if isinstance(value, list) else _from_map(value, source, place)
+    )
     if table is not None:
         yield place, table
-    elif isinstance(value, dict | list):
-        for name, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
-            yield from tables_in(item, f"{place}.{name}" if place else str(name))
+        return
+    for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from tables_in(item, source, f"{place}.{name}" if place else str(name))
 
 
-def _from_list(items: list[Any]) -> pd.DataFrame | None:
+def _from_list(items: list[Any], source: str) -> Table | None:
     if all(isinstance(item, dict) for item in items):
-        return None if _only_wrap(items) else numbered(items)
+        return _records(items, source)
     if all(isinstance(item, str) for item in items):
-        return numbered({ITEM: items})
-    if not all(isinstance(item, list) and not any(map(_is_nested, item)) for item in items):
+        return _records([{ITEM: item} for item in items], source)
+    if not all(isinstance(item, list) and _is_flat(item) for item in items):
         return None
     if all(len(item) == 2 for item in items) and not any(map(is_known, items[0])):
-        return numbered([{KEY: name, VALUE: value} for name, value in items])
-    return table_from_rows(items, "The table")
+        return _records([{KEY: name, VALUE: value} for name, value in items], source)
+    return table_from_rows(items, source)
 
 
-def _from_map(fields: dict[str, Any]) -> pd.DataFrame | None:
-    values = list(fields.values())
-    header: Any = fields.get("columns", fields.get("headers"))
-    rows = fields.get("data")
-    if _is_flat(header, list) and isinstance(rows, list) and all(type(r) is list for r in rows):
-        index: Any = fields.get("index")
-        if _is_flat(index, list) and len(index) == len(rows) and isinstance(index[0], str):
-            header, rows = (
-                ["", *header],
-                [[name, *row] for name, row in zip(index, rows, strict=True)],
-            )
-        return table_from_rows([header, *rows], "The table")
-    if not any(map(_is_nested, values)):
+def _from_map(fields: dict[str, Any], source: str, place: str) -> Table | None:
+    if _is_flat(fields):
+        is_text = {isinstance(value, str) for value in fields.values() if value is not None}
+        if not place and True in is_text and sum(map(is_known, fields)) > 1:
+            return _records([fields], source)
         # A map of names to scores, or of ids to prompts, holds one kind of value; settings do not.
-        kinds = {isinstance(value, str) for value in values if value is not None}
-        if sum(map(is_known, fields)) > 1 and True in kinds:
-            return numbered([fields])
-        return numbered({KEY: list(fields), VALUE: values}) if len(kinds) == 1 else None
-    if (table := _from_columns(fields)) is not None:
-        return table
-    if all(isinstance(value, dict) for value in values) and not _only_wrap(values):
-        shared = set.intersection(*map(set, values))
-        is_matrix = set().union(*values) == set(fields)
-        if any(map(is_known, shared)) or ((shared or is_matrix) and len(values) > 1):
-            return numbered([{KEY: name} | row for name, row in fields.items()])
-    return None
+        pairs = [{KEY: name, VALUE: value} for name, value in fields.items()]
+        return _records(pairs, source) if len(is_text) == 1 else None
+    records = _split_records(fields) or _column_records(fields) or _keyed_records(fields)
+    return _records(records, source) if records else None
 
 
-def _from_columns(fields: dict[str, Any]) -> pd.DataFrame | None:
+def _split_records(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    """`{"columns": [...], "data": [[...], ...]}`, as pandas and Gradio write it."""
+    header, rows = fields.get("columns", fields.get("headers")), fields.get("data")
+    if not (isinstance(header, list) and _is_flat(header) and isinstance(rows, list)):
+        return []
+    if not all(isinstance(row, list) and len(row) == len(set(header)) for row in rows):
+        return []
+    records = [dict(zip(map(str, header), row, strict=False)) for row in rows]
+    index = fields.get("index")
+    if isinstance(index, list) and len(index) == len(rows) and all(type(n) is str for n in index):
+        return [{"": name} | record for name, record in zip(index, records, strict=True)]
+    return records
+
+
+def _column_records(fields: dict[str, Any]) -> list[dict[str, Any]]:
     """`{"model": [...], "score": [...]}`, or the same with each column a map from row to cell."""
-    known = [value for name, value in fields.items() if is_known(name) and _is_nested(value)]
-    if not known or not _is_flat(first := known[0], type(first)):
-        return None
-    ranking: Any = fields.get("ranking")
-    if _is_flat(ranking, list) and isinstance(ranking[0], str) and not ranking[0].isdecimal():
-        return None  # Names in order, beside other lists that happen to be as long.
-    alike = {name: value for name, value in fields.items() if type(value) is type(first)}
-    if isinstance(first, list):
-        columns = {name: cells for name, cells in alike.items() if len(cells) == len(first)}
-        return numbered(columns) if len(columns) > 1 else None
-    if all(map(is_known, first)):  # The outer keys name models such as `a` and `b`.
-        return None
-    alike = {name: cells for name, cells in alike.items() if cells.keys() <= first.keys()}
-    columns = {name: [cells.get(row) for row in first] for name, cells in alike.items()}
-    return numbered({KEY: list(first)} | columns)
+    known = [cells for name, cells in fields.items() if is_known(name) and _is_nested(cells)]
+    if not known or not _is_flat(first := known[0]):
+        return []
+    columns = {name: cells for name, cells in fields.items() if type(cells) is type(first)}
+    if isinstance(first, dict):
+        if all(map(is_known, first)):  # The outer keys name models such as `a` and `b`.
+            return []
+        columns = {name: cells for name, cells in columns.items() if cells.keys() <= first.keys()}
+        return [{KEY: row} | {name: columns[name].get(row) for name in columns} for row in first]
+    columns = {name: cells for name, cells in columns.items() if len(cells) == len(first)}
+    ranking = columns.get("ranking")
+    if len(columns) < 2 or (ranking and isinstance(ranking[0], str)):
+        return []  # Names in order, beside other lists that happen to be as long.
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _only_wrap(records: list[dict[str, Any]]) -> bool:
-    """Whether these records only contain tables, and are not rows themselves."""
-    first = records[0]
-    if any(is_known(name) and name.lower() not in ("name", "id", "category", "key", "models")
-           and not _is_nested(cell) for name, cell in first.items()):  # fmt: skip
+def _keyed_records(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    """`{"flux": {"elo": 1100}, ...}`. Maps that only hold other tables are no rows."""
+    rows = list(fields.values())
+    if not all(isinstance(row, dict) for row in rows):
+        return []
+    plain = [{name for name, cell in row.items() if not _is_table(cell)} for row in rows]
+    shared = set.intersection(*plain)
+    is_matrix = set.union(*plain) == set(fields)
+    if len(rows) == 1 and (len(shared) < len(rows[0]) or not any(map(is_known, shared))):
+        return []
+    return [{KEY: name} | row for name, row in fields.items()] if shared or is_matrix else []
+
+
+def _is_table(cell: Any) -> bool:
+    """Whether it is a record with a name that we know, or a list or a map of such records."""
+    if not _is_nested(cell) or not cell:
         return False
-    nested = [cell for cell in first.values() if _is_nested(cell) and cell]
-    inner = [next(iter(cell.values())) if isinstance(cell, dict) else cell[0] for cell in nested]
-    if len(first) > 1 and all(map(_is_row, first.values())) and not any(map(is_known, first)):
-        # A map from each model to its row, unless these are the different parts of one row.
-        return len(records) == 1 or bool(set.intersection(*map(set, first.values())))
-    return any(map(_is_row, inner))
+    first = next(iter(cell.values())) if isinstance(cell, dict) else cell[0]
+    return any(isinstance(item, dict) and any(map(is_known, item)) for item in (cell, first))
 
 
-def _is_row(value: object) -> bool:
-    return isinstance(value, dict) and any(map(is_known, value))
+def _records(records: list[dict[str, Any]], source: str) -> Table:
+    check_shape(source, len(records), len(set().union(*records)), sum(map(len, records)))
+    # As objects, or one gap would turn a column of ids into floats.
+    return numbered(pd.DataFrame(records, dtype=object), source, "record")
 
 
 def _is_nested(value: object) -> bool:
     return isinstance(value, dict | list)
 
 
-def _is_flat(value: Any, kind: type) -> bool:
-    if not value or not isinstance(value, kind):
-        return False
-    cells: Any = value.values() if isinstance(value, dict) else value
-    return not any(map(_is_nested, cells))
-
-
-def numbered(cells: Any) -> pd.DataFrame:
-    if isinstance(cells, list):
-        check_shape("A JSON table", len(cells), len(set().union(*cells)), sum(map(len, cells)))
-    table = pd.DataFrame(cells, dtype=object)  # Or one gap turns a column of ids into floats.
-    table.index = pd.RangeIndex(1, len(table) + 1)
-    table.attrs["unit"] = "record"
-    return table
+def _is_flat(value: dict[str, Any] | list[Any]) -> bool:
+    return not any(map(_is_nested, value.values() if isinstance(value, dict) else value))

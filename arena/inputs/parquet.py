@@ -4,7 +4,7 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -15,12 +15,10 @@ from arena.core.hashing import digest_bytes, digest_json
 from arena.core.writing import drafting
 from arena.inputs.files import check_shape
 
-Embedded = Literal["keep", "spill", "skip"]
-
 _BATCH_ROWS = 16
 
 
-def read_parquet(path: Path, embedded: Embedded) -> pd.DataFrame:
+def read_parquet(path: Path, embedded: str) -> pd.DataFrame:
     try:
         with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
             fields = file.schema_arrow
@@ -40,7 +38,7 @@ def read_parquet(path: Path, embedded: Embedded) -> pd.DataFrame:
     return table
 
 
-def spill(data: bytes) -> str:
+def _spill(data: bytes) -> str:
     """Put embedded bytes in a file named by their hash, so that nothing need hold them."""
     path = _cache() / digest_bytes(data)
     if not path.is_file() or path.stat().st_size != len(data):
@@ -76,7 +74,7 @@ def _spilled_columns(file: pq.ParquetFile, path: Path, names: list[str]) -> dict
 
 def _spilled(cell: Any, made: list[str]) -> Any:
     if isinstance(cell, bytes):
-        made.append(spill(cell))
+        made.append(_spill(cell))
         return {"path": made[-1]}
     if isinstance(cell, dict) and "bytes" in cell:  # A Hugging Face image.
         return _spilled(cell["bytes"], made) if cell["bytes"] else {"path": cell.get("path")}

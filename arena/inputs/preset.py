@@ -19,6 +19,7 @@ _KEYS = {
     "kinds": list,
     "identified_by": list,
     "table": str,
+    "left_out": str,
     "query": str,
     "columns": dict,
     "meaning": dict,
@@ -32,6 +33,7 @@ class Preset:
     kinds: tuple[str, ...] = KINDS  # The kinds of table that it is for.
     identified_by: tuple[str, ...] = ()  # Columns or dotted paths. `*` stands for any text.
     table: str | None = None  # Which of a file's tables.
+    left_out: str | None = None  # An SQL condition for the rows that never count.
     query: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)  # Roles, in the query's result.
     meaning: Mapping[str, Any] = field(default_factory=dict)  # What its numbers mean.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,9 @@ class Table:
     caption: str = ""  # What stands above the header.
     roles: Mapping[str, str] = field(default_factory=dict)  # As an option or a preset declared.
     preset: Preset | None = None
+    left_out: int = 0  # How many rows a preset has left out.
+    part: str = ""  # Which of the file's tables it is.
+    selector: str = ""  # What followed `#` and named no table.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -43,9 +47,30 @@ class Table:
     def with_rows(self, rows: pd.DataFrame) -> Self:
         return replace(self, rows=rows)
 
+    def take(self, kept: NDArray[np.bool_]) -> Self:
+        return self.with_rows(self.rows[kept])
+
     def with_roles(self, **roles: str) -> Self:
-        """With these roles too, where none is declared yet."""
-        return replace(self, roles={**roles, **self.roles})
+        """With these roles too, where the role is free and the column or dotted path is there."""
+        table = self
+        for role, path in roles.items():
+            found = (table, path) if (role, path) == ("model", "*") else table.reaching(path)
+            if found and role not in table.roles:
+                table = replace(found[0], roles={**table.roles, role: found[1]})
+        return table
+
+    def reaching(self, path: str) -> tuple[Self, str] | None:
+        """The column that `path` names, and a table that has it. `a.0.b` reaches into cells."""
+        if column := self.named(path):
+            return self, column
+        for column in self.columns:
+            if path.lower().startswith(f"{column.lower()}."):
+                inner = path[len(column) + 1 :]
+                cells = [values.value_at(cell, inner) for cell in self.rows[column].tolist()]
+                if any(cell is not None for cell in cells):
+                    reached = pd.Series(cells, self.rows.index, object, name=path)
+                    return self.with_rows(pd.concat([self.rows, reached], axis=1)), path
+        return None
 
     def where(self, position: int) -> str:
         """The file and row for a message, such as `votes.csv, row 7`. `position` counts from 0."""
@@ -53,12 +78,19 @@ class Table:
 
     def named(self, name: str) -> str | None:
         """The column of this name, whatever its case, spaces and punctuation."""
-        found = [c for c in self.columns if key(c.partition(" (again, ")[0]) == key(name)]
-        if name in self.columns and not any(" (again, " in column for column in found):
+        found = self._spelled.get(key(name), [])
+        if name in found and not any(" (again, " in column for column in found):
             return name
         if len(found) > 1:
             raise InputError(f"{self.name} has {len(found)} columns {name!r}. Keep one.")
         return found[0] if found else None
+
+    @cached_property
+    def _spelled(self) -> dict[str, list[str]]:
+        spelled: dict[str, list[str]] = {}
+        for column in self.columns:
+            spelled.setdefault(key(column.partition(" (again, ")[0]), []).append(column)
+        return spelled
 
     def find_all(self, names: Iterable[str]) -> list[str]:
         """The columns of these names, in that order, except those with a declared role."""
@@ -110,13 +142,21 @@ class Table:
             settle = f"Say which with {options}, or reshape the table with --query or --preset."
         return InputError("\n".join([*lines, self.preview(), settle]).strip())
 
-    def preview(self) -> str:
-        """Each column, or dotted path into one, with its first few values."""
+    def paths(self) -> str:
+        """The columns, and the dotted paths into them, for a message."""
+        return listed(list(self._samples()), _SHOWN_COLUMNS)
+
+    def _samples(self) -> dict[str, dict[str, None]]:
         seen: dict[str, dict[str, None]] = {}
         for column in self.columns:
             for cell in self.rows[column].head(50).tolist():
                 for path, value in values.leaves(column, cell):
                     seen.setdefault(path, {})[_short(value)] = None
+        return seen
+
+    def preview(self) -> str:
+        """Each column, or dotted path into one, with its first few values."""
+        seen = self._samples()
         lines = ["Its columns, with some values:"]
         for path, cells in list(seen.items())[:_SHOWN_COLUMNS]:
             shown = list(filter(None, cells))[:_SHOWN_VALUES]

@@ -1,188 +1,256 @@
-"""Any file that holds a table, read the way its owner sees it.
+"""The one pass over a user's table: file, then preset or query, then roles."""
 
-Cells of text formats stay text, and a blank one is empty. The index holds row numbers for messages.
-`columns` has the functions that read on from there.
-"""
-
-import logging
-import re
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from arena.core.errors import InputError, listed
-from arena.inputs import documents
-from arena.inputs.choices import Columns, choose, shared
-from arena.inputs.columns import text_of
-from arena.inputs.delimited import read_delimited, separator_of
-from arena.inputs.files import check_shape, decode, parse_json, read_bytes, suffix_of
-from arena.inputs.grids import distinct_names, table_from_rows
-from arena.inputs.json_tables import numbered, tables_in
-from arena.inputs.names import ITEM, MODEL, PROMPT_TEXT, is_known, key
-from arena.inputs.parquet import Embedded, read_parquet
+from arena.inputs.files import suffix_of
+from arena.inputs.formats import DATA_SUFFIXES, SUFFIXES, Embedded, from_frame, tables_of
+from arena.inputs.names import KEY, VALUE, is_known, key
+from arena.inputs.preset import Preset, built_in_presets, load_preset
 from arena.inputs.reading import Reading
 from arena.inputs.table import Table
 
-log = logging.getLogger(__name__)
-
-_JSON = (".jsonl", ".ndjson", ".json")
-_HTML = (".html", ".htm")
-_MARKDOWN = (".md", ".markdown")
-_LFS_POINTER = b"version https://git-lfs"
-_LISTS = ("prompts", "data")
-_PARQUET = (".parquet", ".pq")
-SUFFIXES = (*_JSON, ".csv", ".tsv", ".xlsx", ".xlsm", *_PARQUET, ".txt", *_MARKDOWN, *_HTML)
+__all__ = ["SUFFIXES", "read_table", "split_table"]
 
 
-def read_table(
-    source: Any,
-    reading: Reading | None = None,
-    kind: str = "source",
+def split_table(reference: str | Path) -> tuple[Path, str | None]:
+    """`FILE#TABLE` as its two parts. Either may hold a `#` of its own."""
+    text = os.path.expanduser(reference)
+    cuts = [len(text)] + [at for at in reversed(range(len(text))) if text[at] == "#"]
+    cut = next((at for at in cuts if os.path.exists(text[:at])), cuts[-1] or len(text))
+    return Path(text[:cut]), text[cut + 1 :].strip() or None
+
+
+def _read_table(
+    source: str | Path | pd.DataFrame,
+    reading: Reading,
+    kind: str,
     *,
     table: str | None = None,
     embedded: Embedded = "keep",
-    columns: Columns = None,
-) -> Any:
-    if reading is None:
-        return _read_frame(source, embedded=embedded, columns=columns)
-    if isinstance(source, pd.DataFrame):
-        frame = as_table(source, columns=reading.columns)
-    elif table:
-        frame = read_tables(source, embedded=embedded)[table]
-    else:
-        frame = _read_frame(source, embedded=embedded)
-    frame = choose(frame, reading.columns) if reading.fits is None else frame
-    said, frame.attrs = frame.attrs, {}
-    for option in reading.options:
-        reading.note(option)
-    return Table(
-        frame,
-        said["source"],
-        said.get("unit", "row"),
-        said.get("caption", ""),
-        said.get("roles", {}),
-    )
+) -> Table:
+    """A file, a folder of files or a DataFrame, as a table of this `kind` (see `preset.KINDS`).
 
-
-def _read_frame(
-    path: str | Path, *, embedded: Embedded = "keep", columns: Columns = None
-) -> pd.DataFrame:
-    """The file's table; of several, the first with the most columns that we know.
-
-    `embedded` says what becomes of bytes in Parquet: `spill` leaves `{"path": ...}` in their place.
+    `table` is what follows `#`. In a source, the part of it that names no table is left to the
+    caller, as `Table.selector`.
     """
-    tables = read_tables(path, embedded=embedded, columns=columns)
-    name = max(tables, key=lambda name: (sum(map(is_known, tables[name])), name in _LISTS))
-    if others := [other for other in tables if other != name and any(map(is_known, tables[other]))]:
-        log.warning("%s holds several tables. Reading %s, not %s.", path, name, listed(others))
-    return tables[name]
+    preset = load_preset(reading.preset) if reading.preset is not None else None
+    with reading.shared() as reading:
+        if isinstance(source, pd.DataFrame):
+            found = _one_of({"": from_frame(source)}, "The DataFrame", table or "")
+        else:
+            path, selector = (Path(source), table) if table else split_table(source)
+            read = _read_folder if path.is_dir() else _read_file
+            found = read(path, selector or "", embedded, preset)
+        if found.selector and kind != "source":
+            raise InputError(f"{found.name} has no table {found.selector!r}. Drop it.")
+        return _with_choices(_reshaped(found, reading, kind, preset), reading)
 
 
-def read_tables(
-    path: str | Path, *, embedded: Embedded = "keep", columns: Columns = None
-) -> dict[str, pd.DataFrame]:
-    """Every table that has rows, by its sheet's name or its place in the file. At least one."""
+def _read_file(path: Path, selector: str, embedded: Embedded, preset: Preset | None) -> Table:
+    wanted = selector.partition("#")[0]
     try:
-        found = _parse(Path(path), embedded, bool(columns))
+        tables = tables_of(path, embedded, wanted or (preset and preset.table) or "")
     except MemoryError:
         raise InputError(
             f"{path} does not fit in memory. Save the columns that are needed as Parquet."
         ) from None
-    tables = {name: table for name, table in found.items() if not table.empty}
+    if not _named(tables, wanted):
+        for other in [preset] if preset else built_in_presets().values():
+            if other.table and other.table in tables and not _lacking(tables[other.table], other):
+                return _one_of({other.table: tables[other.table]}, str(path), selector)
+    return _one_of(tables, str(path), selector)
+
+
+def _read_folder(folder: Path, selector: str, embedded: Embedded, preset: Preset | None) -> Table:
+    """The files one under another. Those that name no model are each named after theirs."""
+    paths = [path for path in sorted(folder.glob("[!.]*")) if suffix_of(path) in DATA_SUFFIXES]
+    if not paths:
+        raise InputError(f"{folder} is a folder with no table in it. Name a file.")
+    parts: list[pd.DataFrame] = []
+    for path in paths:
+        table = _read_file(path, selector, embedded, preset)
+        rows = table.rows.set_axis([f"{number} of {path.name}" for number in table.rows.index])
+        if not any(table.column(role) for role in ("model", "model_a", "loser")):
+            rows = rows.assign(model=Path(path.name.removesuffix(".gz")).stem)
+        if parts and set(rows.columns) != set(parts[0].columns):
+            raise table.refuse(
+                f"has other columns than {paths[0].name}",
+                settle="Name one file, or keep only tables of one shape in the folder.",
+            )
+        parts.append(rows)
+    return replace(table, rows=pd.concat(parts), name=str(folder))
+
+
+def _one_of(found: Mapping[str, Table], source: str, selector: str) -> Table:
+    tables = {place: table for place, table in found.items() if not table.rows.empty}
     if not tables:
-        header = next((list(table.columns) for table in found.values()), [])
+        header = next((table.columns for table in found.values()), [])
         fault = f"has a header ({listed(header)}) but no rows" if header else "holds no table"
-        raise InputError(f"{path} {fault}. Check that it was saved whole.")
-    for name, table in tables.items():
-        table.columns = distinct_names([text_of(column) for column in table.columns])
-        table.attrs["source"] = f"{path} ({name})" if len(tables) > 1 else str(path)
+        raise InputError(f"{source} {fault}. Check that it was saved whole.")
+    wanted, _, rest = selector.partition("#")
+    places = _named(tables, wanted)
+    if places:
+        selector = rest or (wanted[0] if wanted[0] in "-+" else "")
+    else:
+        column = selector.lstrip("-+")
+        places = [place for place in tables if column and tables[place].reaching(column)]
+    places = places or list(tables)
+    # Beside a real table, a bare list or map is its metadata.
+    real = [place for place in places if not _is_bare(tables[place])]
+    places = real or [place for place in places if is_known(place.rpartition(".")[2])] or places
+    if len(places) > 1:
+        shown = [f"  {place}: {listed(tables[place].columns, 8)}" for place in places]
+        lines = listed(shown, 20, "\n")
+        raise InputError(
+            f"{source} holds several tables:\n{lines}\n"
+            "Say which, by adding #TABLE to the file's name."
+        )
+    name = f"{source} ({places[0]})" if len(tables) > 1 else source
+    return replace(tables[places[0]], name=name, part=places[0], selector=selector)
+
+
+def _named(tables: Mapping[str, Table], wanted: str) -> list[str]:
+    """The tables with this name, or whose JSON path ends in it."""
+    if not wanted:
+        return []
+    if wanted in tables:
+        return [wanted]
+    return [p for p in tables if p and key(wanted) in (key(p), key(p.rpartition(".")[2]))]
+
+
+def _is_bare(table: Table) -> bool:
+    return len(table.columns) == 1 or table.columns == [KEY, VALUE]
+
+
+def _reshaped(table: Table, reading: Reading, kind: str, named: Preset | None) -> Table:
+    """A named preset comes before the query. One that is only recognised reads the query's result.
+
+    Either way, the rows that it leaves out are gone before the query sees them.
+    """
+    if named and not _fits(table, named, kind, reading):
+        named = None
+    preset = named or _recognised(table, kind)
+    if preset and preset.left_out:
+        table = _without_left_out(table, preset)
+    if named:
+        table = _where_it_fits(table, reading, "--preset", named)
+    if reading.query is not None:
+        table = _where_it_fits(table, reading, "--query", None)
+    if not named and (preset := _recognised(table, kind)):
+        table = _applied(table, preset, reading)
+    return table
+
+
+def _fits(table: Table, preset: Preset, kind: str, reading: Reading) -> bool:
+    if kind not in preset.kinds:
+        reading.note("--preset", f"The preset {preset.name} is not for a table like {table.name}.")
+        return False
+    if lacking := _lacking(table, preset):
+        fault = f"lacks {listed(lacking)}, which the preset {preset.name} needs"
+        reading.note("--preset", str(table.refuse(fault)))
+    return not lacking
+
+
+def _where_it_fits(table: Table, reading: Reading, option: str, preset: Preset | None) -> Table:
+    from arena.inputs.query import Misfit, run_query
+
+    try:
+        if preset:
+            result = _applied(table, preset, reading)
+        else:
+            result = run_query(table, reading.query or "", option, reading.columns)
+    except Misfit as misfit:
+        reading.note(option, str(misfit))
+        return table
+    reading.note(option)
+    return result
+
+
+def _recognised(table: Table, kind: str) -> Preset | None:
+    """Of the built-in presets whose columns are there, the one that names the most."""
+    presets = [p for p in built_in_presets().values() if kind in p.kinds and p.identified_by]
+    fitting = [preset for preset in presets if not _lacking(table, preset)]
+    return max(fitting, key=lambda preset: len(preset.identified_by), default=None)
+
+
+def _lacking(table: Table, preset: Preset) -> list[str]:
+    head = table.with_rows(table.rows.head(1000))
+
+    def is_there(name: str) -> bool:
+        if "*" in name:
+            return any(fnmatchcase(column.lower(), name.lower()) for column in table.columns)
+        return head.reaching(name) is not None
+
+    return [name for name in preset.identified_by if not is_there(name)]
+
+
+def _without_left_out(table: Table, preset: Preset) -> Table:
+    sql = f"SELECT ({preset.left_out}\n) IS NOT TRUE AS kept FROM source"
+    kept = _queried(table, preset, sql, {}).rows["kept"].to_numpy(bool)
+    if not kept.any():
+        raise table.refuse(f"has only rows that the preset {preset.name} leaves out")
+    return replace(table.take(kept), left_out=int((~kept).sum()))
+
+
+def _applied(table: Table, preset: Preset, reading: Reading) -> Table:
+    if preset.query:
+        table = _queried(table, preset, preset.query, {**preset.columns, **reading.columns})
+    return replace(table, preset=preset)
+
+
+def _queried(table: Table, preset: Preset, sql: str, roles: Mapping[str, str]) -> Table:
+    from arena.inputs.query import run_query
+
+    # SQL overlooks case, but not the spaces and punctuation that we do.
+    spelled = {table.named(name): name for name in preset.identified_by if "*" not in name}
+    table = table.with_rows(table.rows.rename(columns=spelled))
+    return run_query(table, sql, f"The preset {preset.name}", roles)
+
+
+def _with_choices(table: Table, reading: Reading) -> Table:
+    """The roles that the user gave, and then the preset's."""
+    chosen = table.with_roles(**reading.columns)
+    for role, column in reading.columns.items():
+        option = f"--columns {role}={column}"
+        if role in chosen.roles:
+            reading.note(option)
+        else:
+            reading.note(option, f"{option} names no column. {table.name} has: {table.paths()}.")
+    return chosen.with_roles(**table.preset.columns) if table.preset else chosen
+
+
+# TRANSITION
+def _frame(table: Table, columns: Any) -> pd.DataFrame:
+    from arena.inputs.choices import choose
+
+    frame = table.rows
+    frame.attrs = {"source": table.name, "unit": table.unit, "caption": table.caption}
+    return choose(frame, columns)
+
+
+def read_table(source: Any, reading: Any = None, kind: str = "source", **rest: Any) -> Any:
+    if reading is not None:
+        return _read_table(source, reading, kind, **rest)
+    table = _read_file(Path(source), "", rest.get("embedded", "keep"), None)
+    return _frame(table, rest.get("columns"))
+
+
+def read_tables(path: Any, *, embedded: Any = "keep", columns: Any = None) -> Any:
+    from arena.inputs.choices import shared
+
+    tables = {name: t for name, t in tables_of(Path(path), embedded).items() if len(t)}
+    tables = tables or {"": _read_file(Path(path), "", embedded, None)}
     with shared(columns) as columns:
-        tables = {name: choose(table, columns) for name, table in tables.items()}
-    return {name: table for name, table in tables.items() if table.attrs.get("roles")} or tables
+        return {name: _frame(table, columns) for name, table in tables.items()}
 
 
-def as_table(frame: pd.DataFrame, *, columns: Columns = None) -> pd.DataFrame:
-    """A caller's DataFrame in the form that `read_table` gives. Theirs is left as it is."""
-    if frame.empty:
-        raise InputError("The DataFrame is empty. Pass one with rows.")
-    named = any(name and name not in frame.columns for name in frame.index.names)
-    table = frame.reset_index(drop=not named, allow_duplicates=True)
-    if not named and frame.index.inferred_type == "string" and not any(frame.index.names):
-        table.insert(0, "", frame.index, allow_duplicates=True)  # As `to_csv` would write it.
-    levels = (name if isinstance(name, tuple) else (name,) for name in table.columns)
-    table.columns = distinct_names([" ".join(map(text_of, name)).strip() for name in levels])
-    table.index = pd.RangeIndex(1, len(table) + 1)
-    table.attrs = {"source": "The DataFrame"}
-    return choose(table, columns)
-
-
-def _parse(path: Path, embedded: Embedded, as_rows: bool) -> dict[str, pd.DataFrame]:
-    suffix, source = suffix_of(path), str(path)
-    if suffix in _PARQUET and path.is_file():
-        table = read_parquet(path, embedded)
-        table.index = pd.RangeIndex(1, len(table) + 1)
-        return {"": table}
-    data = read_bytes(path)
-    if data.startswith(_LFS_POINTER):
-        raise InputError(f"{path} is only a Git LFS pointer. Fetch it with `git lfs pull`.")
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{path} is an old or a locked workbook. Save it as xlsx or CSV.")
-    if suffix == ".zip":
-        raise InputError(f"{path} is an archive. Unpack it, and name what was inside.")
-    if data.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".xlsm"):
-        return _from_grids(documents.workbook_grids(data, source), source)
-    text = decode(data, path)
-    del data
-    start = text[:1000].lstrip()[:1] if suffix not in SUFFIXES else ""
-    if not text or text.isspace():
-        raise InputError(f"{path} is empty. Save it again.")
-    ends = text.count("\n"), text.count("\r") if "\r" in text else 0
-    check_shape(path, max(ends), 1, len(text) - sum(ends))
-    if suffix in _JSON or start in ("{", "["):
-        return _from_json(text, path, as_rows)
-    if suffix in _HTML or start == "<":
-        return _from_grids(documents.html_grids(text, source), source)
-    if suffix in _MARKDOWN:
-        return _from_grids(documents.markdown_grids(text, source), source) or _from_lines(text)
-    if suffix == ".txt" and not _has_header(text):
-        return _from_lines(text)
-    return {"": read_delimited(text, source)}
-
-
-def _from_grids(grids: documents.Grids, source: str) -> dict[str, pd.DataFrame]:
-    return {name: table_from_rows(rows, source) for name, rows in grids.items()}
-
-
-def _from_json(text: str, path: Path, as_rows: bool) -> dict[str, pd.DataFrame]:
-    """With `as_rows`, a list of records is the table, whatever is nested in them."""
-    value, lines = parse_json(text, path)
-    if isinstance(value, list):
-        for position, item in enumerate(value):
-            if type(item) is not type(value[0]):
-                place = f"line {lines[position]}" if lines else f"record {position + 1}"
-                raise InputError(f"{path}, {place} is unlike the first record. Correct it.")
-    records = isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict)
-    tables = {"": numbered(value)} if as_rows and records else dict(tables_in(value))
-    if lines and "" in tables and len(tables[""]) == len(lines):
-        tables[""].index = pd.Index(lines)
-        tables[""].attrs["unit"] = "line"
-    return tables
-
-
-def _has_header(text: str) -> bool:
-    first = text[:1000].strip().partition("\n")[0]
-    cells = first.split(separator_of(text))
-    return sum(map(is_known, cells)) > 1 or ("\t" in first and any(map(is_known, cells)))
-
-
-def _from_lines(text: str) -> dict[str, pd.DataFrame]:
-    every = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    lines = {n: line for n, line in enumerate(every, 1) if line.strip() and line[:3] != "```"}
-    for number, line in list(lines.items())[:-1]:  # Titles, comments and a header.
-        if not (re.match(r"#+ ", line) or key(line) in (*PROMPT_TEXT, *MODEL)):
-            break
-        del lines[number]
-    table = pd.DataFrame({ITEM: pd.Series(lines, dtype=object)})
-    table.attrs["unit"] = "line"
-    return {"": table}
+def as_table(frame: pd.DataFrame, *, columns: Any = None) -> pd.DataFrame:
+    return _frame(_one_of({"": from_frame(frame)}, "The DataFrame", ""), columns)
