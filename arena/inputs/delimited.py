@@ -94,13 +94,11 @@ def _stray_quote(text: str, separator: str) -> int | None:
     if sound and sound.end() < len(text):
         return sound.end()
     # Two stray marks make one cell of many lines. Then every line is a whole row by itself.
-    lines = [line for line in text.split("\n") if separator in line]
-    for number, line in enumerate(lines):
-        if line.count(separator) != lines[0].count(separator):
-            return None
+    lines = list(filter(None, text.split("\n")))
+    for number, line in enumerate(lines[1:]):
         if line.count('"') % 2 and re.search(rf"(?<!{inside}){opened}$", line):
-            counts = {later.count(separator) for later in lines[number:]}
-            is_telling = separator == "\t" or min(counts) > 1
+            counts = {other.count(separator) for other in lines[number:]}
+            is_telling = min(counts) >= (1 if separator == "\t" else 2)
             return text.index(line) if len(counts) == 1 and is_telling else None
     return None
 
