@@ -1,14 +1,16 @@
 """Prints docs/cli.md from the commands' own help: `make docs`."""
 
+from collections import Counter, defaultdict
+
 from typer.main import get_command
 
 from arena.cli import app
-from arena.judges.spec import FLAGS
 
 HEAD = """\
 # Command line
 
 Generated from `--help` by `make docs`. Results go to stdout; progress and warnings go to stderr.
+Options that several commands take are given once, [at the end](#common-options).
 
 | Exit code | Meaning |
 |---|---|
@@ -18,34 +20,55 @@ Generated from `--help` by `make docs`. Results go to stdout; progress and warni
 | 4 | `--baseline`: a model is surely worse or, with `--tolerance`, not shown to be within it |
 | 130 | Interrupted; finished verdicts are saved |
 """
+COMMON = "Common options"
 
 
-def commands(group, parent):
+def commands(group, path="arena"):
     for name, command in group.commands.items():
-        context = command.context_class(command, parent, info_name=name)
-        yield from commands(command, context) if hasattr(command, "commands") else [context]
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{path} {name}")
+        else:
+            yield f"{path} {name}", command
+
+
+def entries(command):
+    """The group, name and line of each of a command's arguments and options."""
+    declared = getattr(command.callback, "options", {})
+    for each in command.params:
+        is_flag = each.opts[0].startswith("--")
+        name = each.opts[0] if is_flag else each.metavar or each.name.upper()
+        shown = f"{name} {each.metavar}" if is_flag and each.metavar else name
+        line = f"- `{shown}`: {each.help}"
+        if not each.required and each.default is not None and each.default is not False:
+            default = each.default[0] if isinstance(each.default, list) else each.default
+            line += f" Default: `{default}`."
+        yield declared[each.name].group if each.name in declared else None, name, line
 
 
 def reference():
-    """The judge options are most of several commands' help, so they are listed once."""
-    group = get_command(app)
-    root = group.context_class(group, info_name="arena", terminal_width=100)
-    pages, judge_options = [HEAD], {}
-    for context in commands(group, root):
-        command, flags = context.command, []
-        if {"judge", "model"} <= {each.name for each in command.params}:
-            shared = [each for each in command.params if each.name in {"judge", *FLAGS}]
-            judge_options |= dict(each.get_help_record(context) for each in shared)
-            command.params = [each for each in command.params if each not in shared]
-            flags = [
-                f"--{name.replace('_', '-')}" for name in FLAGS.keys() - {s.name for s in shared}
-            ]
-            but = f" but `{'`, `'.join(sorted(flags))}`" if flags else ""
-            flags = [f"It also takes the [judge options](#judge-options){but}.\n"]
-        pages += [f"## {context.command_path}\n\n```\n{command.get_help(context)}\n```\n", *flags]
-    formatter = root.make_formatter()
-    formatter.write_dl(list(judge_options.items()))
-    return "\n".join([*pages, f"## Judge options\n\n```\n{formatter.getvalue()}```\n"])
+    found = {path: (each, list(entries(each))) for path, each in commands(get_command(app))}
+    every = [entry for _, own in found.values() for entry in own]
+    uses = Counter(line for group, name, line in every if not group and name.startswith("--"))
+    groups = defaultdict(dict, {COMMON: {}})
+    for group, name, line in every:
+        if group or uses[line] > 1:
+            groups[group or COMMON][name] = line
+
+    pages = [HEAD]
+    for path, (command, own) in found.items():
+        lines = [line for group, _, line in own if not group and uses[line] < 2]
+        takes = [f"`{name}`" for group, name, line in own if not group and uses[line] > 1]
+        for title in dict.fromkeys(group for group, _, _ in own if group):
+            lacks = sorted(groups[title].keys() - {name for _, name, _ in own})
+            but = f" but `{'` `'.join(lacks)}`" if lacks else ""
+            takes.append(f"[{title.lower()}](#{title.lower().replace(' ', '-')}){but}")
+        if takes:
+            lines.append(f"- Also: {', '.join(takes)}.")
+        about = " ".join(command.help.split())
+        pages.append(f"## {path}\n\n{about}\n\n" + "\n".join(lines) + "\n")
+    for title, lines in groups.items():
+        pages.append(f"## {title}\n\n" + "\n".join(lines.values()) + "\n")
+    return "\n".join(pages)
 
 
 if __name__ == "__main__":
