@@ -17,17 +17,15 @@ import pandas as pd
 from scipy.stats import rankdata
 
 import arena
-from arena.core.tasks import wait_for
 from arena.jobs import sources
-from arena.suites.mpie.scoring import MeshOptions, score
 
 ROUNDS = 2000
 
 
 def mesh_scores(folder: Path, db: Path, *, as_reference: bool) -> pd.Series:
-    sheet = wait_for(score(MeshOptions(folder, db, as_reference=as_reference)))
-    assert not sheet.failures, sheet.failures
-    return pd.DataFrame(sheet.records()).set_index(["sample_id", "model_id"])["anatomy"]
+    means = arena.mesh(folder, db=db, as_reference=as_reference)
+    assert not means.failures, means.failures
+    return pd.DataFrame(means.records).set_index(["sample_id", "model_id"])["anatomy"]
 
 
 def vlm_scores(folder: Path, db: Path) -> pd.Series:

@@ -23,15 +23,12 @@ from arena.core.errors import ArenaError, InputError
 __all__ = ["app", "main"]
 
 import_module("arena.cli.commands")
-for _name in ("best", "mesh", "probe"):
+for _name in ("best",):
     _module = import_module(f"arena.cli.{_name}_command")
     if not any(each.name == _name for each in app.registered_commands):
         app.command(_name)(_module.command)
 
-_mine = typer.Typer(help="Make a benchmark from video.", no_args_is_help=True)
-for _name in ("mpie", "grasp"):
-    _mine.command(_name)(import_module(f"arena.cli.mine_{_name}_command").command)
-app.add_typer(_mine, name="mine")
+import_module("arena.cli.suite_commands")
 
 
 def _print_version(asked: bool) -> None:

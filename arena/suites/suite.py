@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from arena.judges.registry import Kind
     from arena.storage.boards import Ranking
     from arena.storage.merge import Imported
+    from arena.suites.command import Command
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,9 @@ class Suite:
     """A suite overrides what it has. Each reader returns None for a path that is not its own."""
 
     judges: tuple[Kind, ...] = ()
+
+    def commands(self) -> list[Command]:
+        return []
 
     def read_outputs(
         self, path: Path, prompts: Path | pd.DataFrame | None, files: FileIndex

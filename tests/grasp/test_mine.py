@@ -11,11 +11,13 @@ from PIL import Image
 
 import arena
 from arena.core.video import play
+from arena.inputs.reading import Reading
+from arena.inputs.tables import read_table
 from arena.suites.grasp.events import detect
 from arena.suites.grasp.files import read_questions
 from arena.suites.grasp.judge import PERSON
 from arena.suites.grasp.mine import mine
-from arena.suites.grasp.tracks import read_tables, read_tracks
+from arena.suites.grasp.tracks import read_tracks
 from tests.fake_server import FakeServer, completion
 from tests.grasp.planted import FACES, PLANTED, tracks
 
@@ -41,7 +43,7 @@ PHRASES = {
 def found(tmp_path):
     def events(table):
         table.to_csv(tmp_path / "tracks.csv", index=False)
-        [tracked] = read_tracks(*read_tables([tmp_path / "tracks.csv"]))
+        [tracked] = read_tracks(read_table(tmp_path / "tracks.csv", Reading(), "tracks"))
         return detect(tracked)
 
     return events
@@ -237,10 +239,11 @@ def test_an_estimators_own_columns_can_be_named(found, tmp_path):
     own = table.rename(columns={"time": "t"}).drop(columns=["gaze_x", "gaze_y"])
     own["gaze"] = table[["gaze_x", "gaze_y"]].to_numpy().tolist()
     own.to_json(path := tmp_path / "own.jsonl", orient="records", lines=True)
-    [tracked] = read_tracks(*read_tables([path], ["time=t", "gaze_x=gaze.0", "gaze_y=gaze.1"]))
+    reading = Reading({"time": "t", "gaze_x": "gaze.0", "gaze_y": "gaze.1"})
+    [tracked] = read_tracks(read_table(path, reading, "tracks"))
     assert detect(tracked) == found(table) != []
     with pytest.raises(arena.InputError, match=r"--columns time=second needs .* video, t, person"):
-        read_tables([path], ["time=second"])
+        mine(path, tmp_path / "out", columns="when=t")
 
 
 def test_another_benchmark_is_never_written_over(write_benchmark, tmp_path):

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from arena.core.tasks import wait_for
-from arena.judges.spec import JudgeSpec
 from arena.suites.grasp.judge import people
 from arena.suites.grasp.probe import drop_interval, probe, read_letter, relabel
 from tests.fake_server import FakeServer, completion, error
@@ -76,7 +74,7 @@ def test_failed_and_unreadable_answers_are_counted_and_never_wrong(write_benchma
         return completion("Hmm.") if "wears blue" in call.text else grounded(call)
 
     with FakeServer(script=script) as server:
-        result = wait_for(probe(write_benchmark(3, clips=1), JudgeSpec((server.url,))))
+        result = probe(write_benchmark(3, clips=1), judge=server.url)
     assert (result.pairs, result.original, result.failed) == (1, 1, 2)
     assert result.unreadable == {"original": 1, "relabelled": 1}
 

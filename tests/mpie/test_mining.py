@@ -3,14 +3,13 @@
 import json
 import tracemalloc
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
 import arena
-from arena.core.tasks import wait_for
-from arena.judges.spec import JudgeSpec
 from arena.suites.mpie.mining.frames import scan
 from arena.suites.mpie.mining.job import mine
 from arena.suites.mpie.mining.targets import survey
@@ -50,7 +49,8 @@ def clip(path, frames):
 
 def mined(tmp_path, *clips, judge=None):
     videos = [clip(tmp_path / f"Clip {n}.gif", frames) for n, frames in enumerate(clips)]
-    return wait_for(mine(videos, tmp_path / "pack", judge, look=look))
+    with patch("arena.suites.mpie.front_ends.Worker.ask", staticmethod(look)):
+        return mine(videos, tmp_path / "pack", judge=judge)
 
 
 def manifest(tmp_path):
@@ -141,7 +141,7 @@ def test_memory_does_not_grow_with_the_frames():
 )
 def test_a_vlm_writes_the_instruction_and_a_refusal_is_none(tmp_path, reply, kept):
     with FakeServer(script=lambda call: completion(reply)) as server:
-        found = mined(tmp_path, meeting(), judge=JudgeSpec((server.url,)))
+        found = mined(tmp_path, meeting(), judge=server.url)
     (row,) = manifest(tmp_path)
     assert (len(found.failures), "written_by" in row) == (not kept, kept)
     assert row["prompt"].endswith("physical contact." + " They hug tightly." * kept)

@@ -5,8 +5,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from arena.core.tasks import wait_for
-from arena.suites.mpie.scoring import MeshOptions, score
+import arena
 from tests.mpie.posed import write_lines
 from tests.ray_cluster import two_nodes
 
@@ -32,12 +31,12 @@ def people(data, tmp_path_factory):
 def alone(people):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OMP_NUM_THREADS", "1")  # As on a node of one CPU, so that sums agree.
-        yield wait_for(score(MeshOptions(people, people / "alone.duckdb")))
+        yield arena.mesh(people, db=people / "alone.duckdb")
 
 
 def test_people_are_found_where_they_are(alone):
     assert not alone.failures
-    hug, jog = ({k.model: r for k, r in alone.rows.items() if k.prompt == p} for p in PROMPTS)
+    hug, jog = ({r["model_id"]: r for r in alone.records if r["sample_id"] == p} for p in PROMPTS)
     assert hug["blank"]["measurements"]["recon_fail"] and hug["blank"]["anatomy"] == 0
     for model in ("dall-e3", "sdxl"):
         assert hug[model]["measurements"]["n_detected_raw"] == 2
@@ -64,7 +63,8 @@ def test_a_ray_cluster_gives_the_same_scores_although_a_node_dies(alone, people,
                 killed.append(done)
                 cluster.kill_worker_node()
 
-        job = MeshOptions(people, people / "ray.duckdb", ray=cluster.address)
-        spread = wait_for(score(job, kill_after_the_first))
+        spread = arena.mesh(
+            people, db=people / "ray.duckdb", ray=cluster.address, progress=kill_after_the_first
+        )
     assert "Lost a Ray actor" in caplog.text
-    assert not spread.failures and spread.rows == alone.rows
+    assert not spread.failures and spread.records == alone.records

@@ -187,7 +187,7 @@ def test_the_mesh_judges_share_bodies_and_follow_the_prompts_columns(scenes, che
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--track", "C"], "Use A or B"),
+        (["--track", "C"], "Give A or B"),
         (["--suppress-duplicates"], "Add --multi-hmr"),
         (["--max-side", "512"], "Add --judge"),
         (["--bodies", "nowhere"], "holds no bodies"),
@@ -236,3 +236,17 @@ def test_a_damaged_image_is_a_failure_that_later_commands_know_of(command, scene
     assert done.returncode == 3 and "fused/p0" in done.stderr
     absent = source.load(scenes.parent / "arena.duckdb", "interaction").absent
     assert absent.to_numpy().tolist() == [["p0", "fused", "", "damaged"]]
+
+
+def test_a_model_gains_nothing_by_leaving_out_its_worst_image(mesh, scenes):
+    home = scenes / "outputs"
+    shutil.copy(home / "sound/p1.npz", home / "fused/p1.npz")
+    before = mesh(scenes, "--bodies", home)["models"][1]["interaction"]["score"]
+    (home / "fused/p0.png").unlink()
+    found = mesh(scenes, "--bodies", home)
+    after = found["models"][1]
+    assert (after["model"], after["images"]) == ("fused", 1)
+    assert after["interaction"]["score"] == 0.5 < before
+    assert "count as 0" in " ".join(found["notes"])
+    absent = source.load(scenes.parent / "arena.duckdb", "interaction").absent
+    assert absent.to_numpy().tolist() == [["p0", "fused", "", "missing"]]

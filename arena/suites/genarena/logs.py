@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from arena.inputs.columns import text_of
 from arena.inputs.files import read_json, read_text
+from arena.inputs.values import text_of
 from arena.suites.genarena.layout import config_of, experiments
 
 

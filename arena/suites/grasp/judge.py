@@ -51,7 +51,7 @@ class GraspJudge(PointwiseJudge):
 
     name = "grasp"
 
-    def __init__(self, argument: str = "", spec: object = None) -> None:
+    def __init__(self) -> None:
         self.settings = {"judge": "grasp", "weights": WEIGHTS, "recall_weight": RECALL_WEIGHT}
 
     def annotation(self, prompt: Prompt, output: Output) -> str:

@@ -6,7 +6,7 @@ import os
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, repeat
@@ -18,9 +18,13 @@ from PIL import Image, ImageDraw, ImageFont
 
 from arena.core.errors import InputError, listed, require
 from arena.core.media import VIDEO_SUFFIXES
+from arena.core.options import public
 from arena.core.video import play
 from arena.core.writing import check_replaceable, replacing
+from arena.inputs.tables import read_table
+from arena.suites.command import TextTable
 from arena.suites.grasp.events import detect
+from arena.suites.grasp.options import QuestionOptions
 from arena.suites.grasp.questions import LETTERS, Clip, Draft, deal_letters, draft_clips, statement
 from arena.suites.grasp.tracks import (
     BEAT,
@@ -30,7 +34,6 @@ from arena.suites.grasp.tracks import (
     Event,
     Tracks,
     read_gestures,
-    read_tables,
     read_tracks,
 )
 
@@ -46,12 +49,14 @@ _REQUEST = (
 
 
 @dataclass(frozen=True)
-class Mined:
+class MinedQuestions:
     """`events` are the gaze events. `categories` counts the questions of each."""
 
     events: tuple[Event, ...]
     categories: dict[str, int]
     notes: tuple[str, ...]
+    out: Path
+    fault = None
 
     @property
     def questions(self) -> int:
@@ -65,31 +70,37 @@ class Mined:
             "notes": list(self.notes),
         }
 
+    def printout(self) -> list[str | TextTable]:
+        events = Counter(sorted(event.type for event in self.events))
+        blocks: list[str | TextTable] = []
+        for title, counts in (("Gaze event", events), ("Questions", self.categories)):
+            if rows := [[name, f"{count:,}"] for name, count in counts.items()]:
+                blocks.append(TextTable([title, "Count"], rows))
+        return [*blocks, f"Wrote {self.questions:,} questions to {self.out}."]
 
-def mine(
-    path: Path,
-    out: Path,
-    *,
-    gestures: Path | None = None,
-    videos: Path | None = None,
-    columns: Sequence[str] = (),
-    seed: int = 0,
-    progress: Callable[[int, int], None] = lambda *_: None,
-) -> Mined:
-    """`out` changes only once everything has been made. `videos` is where the footage lies."""
+
+@public(QuestionOptions, "tracks", "out")
+def mine(options: QuestionOptions) -> MinedQuestions:
+    """Write questions about gaze tracks. `out` changes only once everything has been made."""
+    path, out, videos = options.tracks, options.out, options.videos
     _check_out(out)
-    table, *more = read_tables([path, gestures] if gestures else [path], columns)
-    every = read_tracks(table)
-    given = read_gestures(more[0], every) if more else []
+    with options.reading.shared() as reading:
+        every = read_tracks(read_table(path, reading, "tracks"))
+        given = []
+        if options.gestures:
+            given = read_gestures(read_table(options.gestures, reading, "tracks"), every)
     footage = {tracks.video: _footage(tracks.video, videos or path.parent) for tracks in every}
     lacking = [video for video, file in footage.items() if file is None]
     if videos and lacking:
         raise InputError(f"{videos} lacks the videos {listed(lacking, 5)}. Add them.")
-    rng, events, asked = random.Random(seed), list[Event](), list[tuple[str, Draft]]()
+    rng = random.Random(options.seed)
+    events: list[Event] = []
+    asked: list[tuple[str, Draft]] = []
     barren = []
     with _drafting(out) as folder:
         for number, tracks in enumerate(every):
-            events += (found := detect(tracks))
+            found = detect(tracks)
+            events += found
             own = [gesture for gesture in given if gesture.video == tracks.video]
             if not (clips := draft_clips(tracks, found + own, rng)):
                 barren.append(tracks.video)
@@ -98,7 +109,8 @@ def mine(
                 name = f"{number}-{stem}-{clip.start}s"
                 _write_video(frames, folder / f"video/{name}.mp4")
                 asked += [(name, draft) for draft in clip.drafts]
-            progress(number + 1, len(every))
+            if options.progress:
+                options.progress(number + 1, len(every))
         _write_questions(asked, folder, rng)
         _write_lines(folder / _EVENTS_FILE, map(_record, events + given))
     notes = []
@@ -113,7 +125,7 @@ def mine(
             "tracks. To ask about the footage, give --videos FOLDER."
         )
     categories = Counter(sorted(draft.category for _, draft in asked))
-    return Mined(tuple(events), dict(categories), tuple(notes))
+    return MinedQuestions(tuple(events), dict(categories), tuple(notes), out)
 
 
 def _check_out(out: Path) -> None:

@@ -3,14 +3,14 @@
 The people in the question and its options are relabelled; the video and the right letter stay.
 """
 
-import asyncio
 import logging
 import math
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -19,12 +19,14 @@ from scipy.special import stdtrit
 
 from arena.core.content import Part, Prompt
 from arena.core.errors import InputError, VerdictError
-from arena.core.tasks import map_concurrently
+from arena.core.options import public
+from arena.core.tasks import map_concurrently, wait_for
 from arena.judges.runner import Asker, Runner
-from arena.judges.spec import JudgeSpec
 from arena.judges.vlm.rubric import load_rubric
+from arena.suites.command import TextTable
 from arena.suites.grasp import files as grasp
 from arena.suites.grasp.judge import PERSON, people
+from arena.suites.grasp.options import ProbeOptions
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ _LETTER = re.compile(
 
 
 @dataclass(frozen=True)
-class Answer:
+class ProbeAnswer:
     """`letter` is None if the reply names no option, or if the call failed with `error`."""
 
     reply: str
@@ -66,8 +68,8 @@ class Trial:
     video: str
     right: str
     relabelling: dict[int, int]
-    original: Answer
-    relabelled: Answer
+    original: ProbeAnswer
+    relabelled: ProbeAnswer
 
 
 @dataclass(frozen=True)
@@ -103,55 +105,57 @@ class Probe:
             notes.append("This is no evidence that the model ties IDs to the people on screen.")
         return notes
 
+    @property
+    def fault(self) -> str | None:
+        if self.failed:
+            return f"{self.failed:,} calls failed."
+        if not self.pairs:
+            return "No question has two readable answers. --json shows the replies."
+        return None
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def table(self) -> tuple[list[str], list[list[str]]]:
-        """The headers, and a row each for the questions as written and relabelled."""
-        return ["Questions", "Accuracy", "Unreadable"], [
-            [side.capitalize(), f"{right:.1%}" if self.pairs else "", f"{self.unreadable[side]:,}"]
-            for side, right in (("original", self.original), ("relabelled", self.relabelled))
-        ]
-
-    def __str__(self) -> str:
-        drop, low, high = (100 * value for value in (self.drop, self.low, self.high))
-        finding = (
-            f"Drop: {drop:.1f} points (95% interval {low:.1f} to {high:.1f})."
-            if self.pairs
-            else "No question has two readable answers. --json shows the replies."
-        )
-        return (
-            f"{finding}\n{self.model}: {self.pairs:,} of {len(self.trials):,} questions count, "
+    def printout(self) -> list[str | TextTable]:
+        counts = (
+            f"{self.model}: {self.pairs:,} of {len(self.trials):,} questions count, "
             f"{self.calls:,} calls, {self.failed:,} failed."
         )
+        if not self.pairs:
+            return [counts]
+        rows = [
+            ["Original", f"{self.original:.1%}", f"{self.unreadable['original']:,}"],
+            ["Relabelled", f"{self.relabelled:.1%}", f"{self.unreadable['relabelled']:,}"],
+        ]
+        drop, low, high = 100 * self.drop, 100 * self.low, 100 * self.high
+        return [
+            TextTable(["Questions", "Accuracy", "Unreadable"], rows),
+            f"Drop: {drop:.1f} points (95% interval {low:.1f} to {high:.1f}).",
+            counts,
+        ]
 
 
-async def probe(
-    path: Path,
-    spec: JudgeSpec,
-    *,
-    limit: int | None = None,
-    seed: int = 0,
-    progress: Callable[[int, int], None] | None = None,
-) -> Probe:
-    """Ask the model of `spec` each question twice, or a random `limit` of them."""
-    if spec.rubric or spec.protocol not in (None, "reasoned"):
-        raise InputError("The probe takes no --rubric, and no --protocol other than reasoned.")
-    video = load_rubric("video")
+@public(ProbeOptions, "questions")
+def probe(options: ProbeOptions) -> Probe:
+    """Ask a VLM each question twice: as written, and with its people relabelled."""
+    spec, video = options.judge, load_rubric("video")
     settings = {
         "protocol": spec.protocol or "direct",
         "frames": spec.frames or video.frames,
         "max_side": spec.max_side or video.max_side,
         "temperature": spec.temperature or 0.0,
-        "seed": seed,
+        "seed": options.seed,
     }
-    prompts, left_out = await asyncio.to_thread(_prompts, path, limit, seed)
-    async with Runner(spec) as runner:
-        asker = await runner.asker()
-        trials = await map_concurrently(
-            lambda prompt: _trial(asker, prompt, settings), prompts, asker.concurrency, progress
-        )
-    return _summary(asker.model, trials, left_out, settings)
+    prompts, left_out = _prompts(options.questions, options.limit, options.seed)
+
+    async def ask() -> Probe:
+        async with Runner(spec) as runner:
+            asker = await runner.asker()
+            trial = partial(_trial, asker, settings=settings)
+            trials = await map_concurrently(trial, prompts, asker.concurrency, options.progress)
+        return _summary(asker.model, trials, left_out, settings)
+
+    return wait_for(ask())
 
 
 def relabel(text: str, rng: random.Random) -> tuple[str, dict[int, int]]:
@@ -220,15 +224,15 @@ async def _trial(asker: Asker, prompt: Prompt, settings: dict[str, Any]) -> Tria
     return Trial(prompt.id, video, prompt.columns["answer"], new, original, relabelled)
 
 
-async def _ask(asker: Asker, prompt: Prompt, settings: dict[str, Any]) -> Answer:
+async def _ask(asker: Asker, prompt: Prompt, settings: dict[str, Any]) -> ProbeAnswer:
     request, max_tokens = _REQUESTS[settings["protocol"]]
     shown = {name: settings[name] for name in ("max_side", "frames", "temperature")}
     parts: list[Part] = [*prompt.media, f"{prompt.text}\n{request}"]
     try:
         reply = await asker.ask(parts, lambda reply: reply.text, max_tokens=max_tokens, **shown)
     except VerdictError as error:
-        return Answer("", None, str(error))
-    return Answer(reply, read_letter(reply, _OPTION.findall(prompt.text)))
+        return ProbeAnswer("", None, str(error))
+    return ProbeAnswer(reply, read_letter(reply, _OPTION.findall(prompt.text)))
 
 
 def _summary(

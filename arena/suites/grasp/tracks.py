@@ -4,22 +4,24 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from arena.core.errors import InputError, listed
-from arena.inputs.choices import choose, has_column
-from arena.inputs.columns import chosen, find_column, need_column, numbers, source_of, texts, where
-from arena.inputs.tables import read_table
+from arena.inputs.table import Table
 
 BEAT = 0.5  # The published rules look at two frames a second.
 BOX, GAZE = ["x0", "y0", "x1", "y1"], ["gaze_x", "gaze_y"]
 GESTURES = ("pointing", "showing", "giving", "reaching")
 
-_ROLES = ("video", "time", "person", *BOX, *GAZE, "start", "end", "gesture", "target")
+_OTHER_NAMES = {
+    "person": ("person_id",),
+    "start": ("start_time", "time"),
+    "end": ("end_time",),
+    "gesture": ("type", "gesture_type"),
+}
 _MOST_TICKS_A_BEAT = 5
 _INTERPOLATED_SECONDS, _CARRIED_SECONDS = 1.5, 5.0
 _CUT = 0.25  # No face moves this far between two frames of one shot.
@@ -61,6 +63,12 @@ class Tracks:
         first, last = (self.rows["tick"].iloc[[0, -1]] * self.step).tolist()
         return first, last
 
+    def holds(self, event: Event) -> bool:
+        """Whether the event's time and people are in these tracks."""
+        first, last = self.span
+        known = set(self.rows["person"].unique())
+        return event.start <= last and event.end >= first and known.issuperset(event.persons)
+
     def ticks(self, seconds: float) -> int:
         return round(seconds / self.step)
 
@@ -76,28 +84,10 @@ class Tracks:
         return {person for person, count in counts.items() if count > self.ticks(end - start) / 2}
 
 
-def read_tables(paths: Sequence[Path], columns: Sequence[str] = ()) -> list[pd.DataFrame]:
-    """Each `ROLE=COLUMN` is applied to the tables that have that column."""
-    tables = list(map(read_table, paths))
-    for choice in columns:
-        role, _, column = (part.strip() for part in choice.partition("="))
-        fitting = [table for table in tables if has_column(table, column)]
-        if role not in _ROLES or not fitting:
-            raise InputError(
-                f"--columns {choice} needs one of the roles {', '.join(_ROLES)}, and one of the "
-                f"columns {listed([name for table in tables for name in table], 30)}."
-            )
-        for table in fitting:
-            # These roles are no other table's, so a general one resolves the name or dotted path.
-            found = choose(table, {"output": column})
-            table[role] = found[chosen(found, "output")]
-    return tables
-
-
-def read_tracks(table: pd.DataFrame) -> list[Tracks]:
+def read_tracks(table: Table) -> list[Tracks]:
     rows = pd.DataFrame({"video": _filled(table, "video"), "person": _people(table, "person")})
     for name in ("time", *BOX, *GAZE):
-        rows[name] = numbers(table, need_column(table, [name], name))
+        rows[name] = table.numbers(_need(table, name))
     _check(table, rows["time"].isna() | (rows["time"] < 0), "time needs seconds, from 0 up")
     _check(
         table,
@@ -114,54 +104,57 @@ def read_tracks(table: pd.DataFrame) -> list[Tracks]:
     _check(table, repeated, "an earlier row has this video, time and person. Keep one of them")
     rows.loc[rows[GAZE].isna().any(axis=1), GAZE] = np.nan
     if (rows := rows.dropna(subset=BOX)).dropna().empty:
-        raise InputError(f"No row of {source_of(table)} has a face box and a gaze. Fill them in.")
+        raise InputError(f"No row of {table.name} has a face box and a gaze. Fill them in.")
     return [_on_grid(str(video), own) for video, own in rows.groupby("video", sort=True)]
 
 
-def read_gestures(table: pd.DataFrame, tracked: Sequence[Tracks]) -> list[Event]:
+def read_gestures(table: Table, tracked: Sequence[Tracks]) -> list[Event]:
     """A row has video, start, person and gesture, and may have end and target."""
-    videos = {tracks.video: (tracks.span, set(tracks.rows["person"])) for tracks in tracked}
+    videos = {tracks.video: tracks for tracks in tracked}
     names, makers = _filled(table, "video"), _people(table, "person")
     _check(table, ~np.isin(names, list(videos)), f"video is none of {listed(sorted(videos), 3)}")
-    start = numbers(table, need_column(table, ["start", "start_time", "time"], "the start"))
-    ending = find_column(table, ["end", "end_time"])
-    end = numbers(table, ending) if ending else start
+    start = table.numbers(_need(table, "start"))
+    end = table.numbers(_find(table, "end") or _need(table, "start"))
     end = np.where(np.isnan(end), start, end)
     _check(table, ~((start >= 0) & (end >= start)), "start and end need rising seconds, from 0 up")
     # "Point" and "gives" name their gestures too.
     stems = {gesture[:3]: gesture for gesture in GESTURES}
-    said = texts(table, need_column(table, ["gesture", "type", "gesture_type"], "the gesture"))
-    kinds = [stems.get(word[:3].lower(), "") for word in said]
+    kinds = [stems.get(word[:3].lower(), "") for word in table.texts(_need(table, "gesture"))]
     _check(table, np.array(kinds) == "", f"the gesture is none of {', '.join(GESTURES)}")
-    aimed = find_column(table, ["target"])
-    targets = _people(table, "target", blank=True) if aimed else [None] * len(table)
-    rows = zip(names, kinds, makers, targets, start.tolist(), end.tolist(), strict=True)
-    events = [
-        Event(video, kind, (maker,) if target in (None, maker) else (maker, target), *times)
-        for video, kind, maker, target, *times in rows
-    ]
-    untracked = [
-        e.start > last or e.end < first or not people.issuperset(e.persons)
-        for e in events
-        for (first, last), people in [videos[e.video]]
-    ]
+    targets = _people(table, "target", blank=True) if _find(table, "target") else makers
+    events, untracked = [], []
+    for row, (maker, target) in enumerate(zip(makers, targets, strict=True)):
+        persons = (maker,) if target in (None, maker) else (maker, target)
+        event = Event(names[row], kinds[row], persons, float(start[row]), float(end[row]))
+        events.append(event)
+        untracked.append(not videos[event.video].holds(event))
     _check(table, untracked, "the tracks of this video lack this time or person. Remove the row")
     return events
 
 
-def _check(table: pd.DataFrame, wrong: Any, fault: str) -> None:
+def _find(table: Table, role: str) -> str | None:
+    return table.roles.get(role) or table.find([role, *_OTHER_NAMES.get(role, ())])
+
+
+def _need(table: Table, role: str) -> str:
+    if column := _find(table, role):
+        return column
+    raise table.refuse(lacking=[role])
+
+
+def _check(table: Table, wrong: Any, fault: str) -> None:
     if (rows := np.flatnonzero(wrong)).size:
-        raise InputError(f"{where(table, rows[0])}: {fault}.")
+        raise InputError(f"{table.where(rows[0])}: {fault}.")
 
 
-def _filled(table: pd.DataFrame, name: str) -> list[str]:
-    cells = texts(table, need_column(table, [name], f"the {name}"))
+def _filled(table: Table, name: str) -> list[str]:
+    cells = table.texts(_need(table, name))
     _check(table, [not cell for cell in cells], f"{name} is empty. Fill it in")
     return cells
 
 
-def _people(table: pd.DataFrame, name: str, *, blank: bool = False) -> list[Any]:
-    cells = texts(table, need_column(table, [name, f"{name}_id"], f"the {name}"))
+def _people(table: Table, name: str, *, blank: bool = False) -> list[Any]:
+    cells = table.texts(_need(table, name))
     found = {cell: _PERSON.fullmatch(cell.removesuffix(".0")) for cell in set(cells)}
     wrong = [not found[cell] and bool(cell or not blank) for cell in cells]
     _check(table, wrong, f"{name} needs a person's number, such as 0 or P0")

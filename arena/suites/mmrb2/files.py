@@ -15,10 +15,10 @@ from arena.core.media import Media
 from arena.core.preferences import Choice, Judgement, Opinion, Pair, Piece, Side, word
 from arena.core.verdicts import Verdict
 from arena.core.writing import replacing
-from arena.inputs.columns import is_blank
 from arena.inputs.files import read_json, suffix_of
 from arena.inputs.pairs import read_pairs
 from arena.inputs.tables import read_table
+from arena.inputs.values import is_blank
 
 _TASKS: dict[str, Task] = {
     "t2i": "image",

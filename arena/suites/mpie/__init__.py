@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arena.judges.registry import Kind
 from arena.suites.suite import Overlay, Suite
@@ -17,6 +17,16 @@ if TYPE_CHECKING:
     from arena.judges.interface import BaseJudge
     from arena.judges.spec import JudgeSpec
     from arena.storage.boards import Ranking
+    from arena.suites.command import Command, SuiteResult
+
+_MESH = """Score pictures of people on MPIE-Eval's six axes, two of them from 3D bodies.
+
+Give --judge a VLM for Count and Instruction, a scorer such as trained for Quality, or both.
+"""
+_MINE = """Make an MPIE pack from the moments in which two people touch.
+
+A VLM describes each moment in its instruction only if --judge names one.
+"""
 
 
 def _open_judge(axis: str, spec: JudgeSpec) -> BaseJudge:
@@ -25,8 +35,29 @@ def _open_judge(axis: str, spec: JudgeSpec) -> BaseJudge:
     return MeshJudge(axis, spec)
 
 
+def _mesh(**given: Any) -> SuiteResult:
+    from arena.suites.mpie.scoring import mesh
+
+    return mesh(**given)
+
+
+def _mine(**given: Any) -> SuiteResult:
+    from arena.suites.mpie.mining.job import mine
+
+    return mine(**given)
+
+
 class Mpie(Suite):
     judges = (Kind("mesh:anatomy|interaction", _open_judge, "ray"),)
+
+    def commands(self) -> list[Command]:
+        from arena.suites.command import Command
+        from arena.suites.mpie.options import MeshOptions, PackOptions
+
+        return [
+            Command("mesh", MeshOptions, _mesh, _MESH, "steps", resumable=True),
+            Command("mine mpie", PackOptions, _mine, _MINE, "videos"),
+        ]
 
     def read_outputs(
         self, path: Path, prompts: Path | pd.DataFrame | None, files: FileIndex

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,17 +13,19 @@ from arena.core.media import Media
 from arena.core.tasks import map_concurrently
 from arena.judges.meter import Failures
 from arena.judges.referee import Referee
-from arena.judges.runner import Asker
+from arena.judges.runner import Asker, Runner
+from arena.judges.spec import JudgeSpec
 from arena.suites.mpie import formulas, pack, questions
 from arena.suites.mpie.cache import Cache
 from arena.suites.mpie.expectations import Expectation, cell
+from arena.suites.mpie.front_ends import FrontEnd
 from arena.suites.mpie.identity import FaceModel, identity
 from arena.suites.mpie.measurer import Measurer, Subject
+from arena.suites.mpie.options import MeshOptions
 from arena.suites.mpie.overlay import save_overlay
 from arena.suites.mpie.records import CHECKLIST, MESH_AXES
 from arena.suites.mpie.sheet import ImageKey, Sheet
 
-Progress = Callable[[int, int], None]
 Step = tuple[str, Callable[[], Awaitable[None]]]
 
 
@@ -46,15 +49,41 @@ class Axes:
     """Each method replaces its axes for every image. One that fails is named in the sheet."""
 
     def __init__(
-        self, sheet: Sheet, items: Sequence[Item], cache: Cache, progress: Progress | None
+        self, sheet: Sheet, items: Sequence[Item], cache: Cache, options: MeshOptions
     ) -> None:
-        self._sheet, self._items, self._cache, self._progress = sheet, items, cache, progress
+        self._sheet, self._items, self._cache, self._options = sheet, items, cache, options
 
-    async def bodies(
-        self, measurer: Measurer, basis: str, given: Path | None, overlays: Path | None
+    async def fill(
+        self,
+        vlm: JudgeSpec | None,
+        scorer: JudgeSpec | None,
+        faces: FaceModel | None,
+        likenesses: Mapping[str, Likenesses],
+        front_end: FrontEnd | None,
     ) -> None:
-        """Anatomy and Interaction, from the front end or from the .npz files in `given`."""
+        """The axes that these give. A wrong judge is found before an hour of reconstruction."""
+        options = self._options
+        async with AsyncExitStack() as stack:
+            if vlm:
+                checks = self._checks(pack.pack_folder(options.path))
+                runner = await stack.enter_async_context(Runner(vlm))
+                asker = await runner.asker()
+            if scorer:
+                runner = await stack.enter_async_context(Runner(scorer, db=options.db))
+                await self._quality(await runner.referee("image"))
+            if faces:
+                await self._identity(faces, likenesses)
+            if front_end:
+                await self._bodies(front_end)
+            if vlm:
+                await self._answers(asker, vlm.max_side, checks)
+
+    async def _bodies(self, front_end: FrontEnd) -> None:
+        """Anatomy and Interaction, from the front end or from the files of `--bodies`."""
         sheet, failures = self._sheet, Failures()
+        given, overlays = self._options.bodies, self._options.overlays
+        track = self._options.track or "A"
+        measurer = Measurer(self._cache, front_end, track=track, ray=self._options.judge.ray)
         sheet.forget(*MESH_AXES, "contact_intent", "penalties", "measurements")
 
         async def step(item: Item, subject: Subject) -> None:
@@ -67,15 +96,19 @@ class Axes:
                     save_overlay, self._cache, subject, caption, overlays, item.key
                 )
 
-        subjects = await asyncio.to_thread(self._subjects, measurer, given)
-        steps = [(str(item.key), partial(step, item, subject)) for item, subject in subjects]
-        await self._take(steps, measurer.concurrency)
-        sheet.basis |= dict.fromkeys(MESH_AXES, basis)
+        with closing(measurer):
+            subjects = await asyncio.to_thread(self._subjects, measurer, given)
+            steps = [(str(item.key), partial(step, item, subject)) for item, subject in subjects]
+            await self._take(steps, measurer.concurrency)
+        maker = f"the bodies in {given}" if given else f"bodies by {front_end.name}"
+        sheet.basis |= dict.fromkeys(MESH_AXES, f"{formulas.PAPER}, Track {track}, on {maker}")
+        if front_end.caution and not given:
+            sheet.notes.append(front_end.caution)
         measured = (row.get("measurements", {}) for row in sheet.rows.values())
         if empty := sum(each.get("recon_fail", 0) for each in measured):
             sheet.notes.append(f"No usable body was found in {empty:,} images; they score 0.")
 
-    async def identity(self, model: FaceModel, likenesses: Mapping[str, Likenesses]) -> None:
+    async def _identity(self, model: FaceModel, likenesses: Mapping[str, Likenesses]) -> None:
         self._sheet.forget("identity", "identity_by_portrait")
         faces, faceless = partial(model.faces, stored=self._cache), set()
 
@@ -101,7 +134,12 @@ class Axes:
                 "a face that counts."
             )
 
-    async def quality(self, referee: Referee) -> None:
+    async def _quality(self, referee: Referee) -> None:
+        if not referee.judge.pointwise:
+            raise InputError(
+                f"{referee.judge.name} gives no score to one image, which Quality needs. "
+                "Name a clip:, trained or python: scorer."
+            )
         self._sheet.forget("quality")
 
         async def step(item: Item) -> None:
@@ -116,7 +154,7 @@ class Axes:
             f"scores of {referee.judge.name}. Only HPSv2's compare with the paper"
         )
 
-    def checks(self, home: Path) -> dict[str, list[questions.Check]]:
+    def _checks(self, home: Path) -> dict[str, list[questions.Check]]:
         """Each prompt's questions. Where some prompts have their own, the others get none."""
         prompts = {item.prompt.id: item.prompt for item in self._items}
         checks = {
@@ -132,7 +170,7 @@ class Axes:
         )
         return {id_: questions.whole_prompt(prompt) for id_, prompt in prompts.items()}
 
-    async def answers(
+    async def _answers(
         self, vlm: Asker, max_side: int | None, checks: Mapping[str, list[questions.Check]]
     ) -> None:
         """Count and Instruction."""
@@ -199,5 +237,5 @@ class Axes:
                     said = f"{failures[-1]}\n{getattr(error, 'reply', '')}".strip()
                     raise JudgeError(f"Every image failed. The last: {said}") from None
 
-        await map_concurrently(take, steps, concurrency, self._progress)
+        await map_concurrently(take, steps, concurrency, self._options.progress)
         self._sheet.failures += sorted(failures)

@@ -1,5 +1,6 @@
 """Each model's mean on each axis, with intervals that resample whole scenes."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -11,8 +12,9 @@ import pandas as pd
 from scipy import special
 
 from arena.core.errors import InputError, listed
-from arena.inputs.columns import text_of
 from arena.inputs.names import key
+from arena.inputs.values import text_of
+from arena.suites.command import TextTable
 from arena.suites.mpie import formulas
 from arena.suites.mpie.records import AXES, read_summary
 from arena.suites.mpie.sheet import Row, Sheet
@@ -20,13 +22,22 @@ from arena.suites.mpie.sheet import Row, Sheet
 ROUNDS = 2000
 _SCENE_COLUMNS = ("scene", "anchor")
 _FEW_SCENES = 10
+_HEADINGS = ("Count", "ID", "Anatomy", "Interact", "Instruct", "Quality")  # Within 80 columns.
+_WAYS = {
+    "count": "--judge VLM",
+    "identity": "--faces",
+    "instruction": "--judge VLM",
+    "quality": "--judge trained",
+}
+
+ByModel = dict[str, dict[str, list[float]]]  # The scores of each model's samples, by prompt.
 
 
 @dataclass(frozen=True)
 class Mean:
     """The mean of `n` images. There is no interval from one scene, or from scenes all alike.
 
-    `partial` says that fewer were scored than MPIE-Eval asks for before it shows an axis.
+    `partial` says that some prompts are not in it.
     """
 
     score: float
@@ -34,6 +45,13 @@ class Mean:
     high: float | None = None
     n: int | None = None
     partial: bool = False
+
+    def __str__(self) -> str:
+        score = f"*{self.score:.3f}" if self.partial else f"{self.score:.3f}"
+        if self.low is None or self.high is None:
+            return score
+        low, high = (f"{bound:.2f}".removeprefix("0") for bound in (self.low, self.high))
+        return f"{score}\n{low}-{high}"
 
 
 @dataclass(frozen=True)
@@ -80,9 +98,44 @@ class Means:
         categories = {name: flat(rows) for name, rows in self.categories.items()}
         return {**vars(self), "models": flat(self.models), "categories": categories}
 
+    @property
+    def fault(self) -> str | None:
+        if not self.failures:
+            return None
+        causes = listed(self.failures, 10, "\n  ")
+        return f"{len(self.failures):,} failed and have no score; run again to retry:\n  {causes}"
+
+    def printout(self) -> list[str | TextTable]:
+        blocks: list[str | TextTable] = [_table(self.models)]
+        if self.scenes and self.scenes > 1:
+            blocks.append(
+                f"{self.samples:,} prompts in {self.scenes:,} scenes. Under each mean is its 95% "
+                f"interval, from resampling scenes {ROUNDS:,} times. Higher is better."
+            )
+        if any(mean.partial for row in self.models for mean in row.axes.values()):
+            blocks.append("* Scored on only part of the prompts; --json has the counts.")
+        for basis in dict.fromkeys(self.basis.values()):
+            axes = [axis.capitalize() for axis in AXES if self.basis.get(axis) == basis]
+            blocks.append(f"{', '.join(axes)}: {basis}.")
+        ways = [f"{a.capitalize()} ({way})" for a, way in _WAYS.items() if a not in self.basis]
+        if ways:
+            blocks.append(f"Not scored: {', '.join(ways)}.")
+        for name, models in self.categories.items():
+            if models:
+                blocks += [f"\n{name}", _table(models)]
+        return blocks
+
+
+def _table(models: Sequence[ModelMeans]) -> TextTable:
+    rows = []
+    for row in models:
+        images = "" if row.images is None else f"{row.images:,}"
+        rows.append([row.model, images, *(str(row.axes.get(axis, "-")) for axis in AXES)])
+    return TextTable(["Model", "Images", *_HEADINGS], rows)
+
 
 def sheet_means(
-    sheet: Sheet, *, cluster: str | None = None, by: str | None = None, seed: int = 0
+    sheet: Sheet, cluster: str | None = None, by: str | None = None, seed: int = 0
 ) -> Means:
     """A scene is a value of `cluster`, else of a `scene` or `anchor` column, else a prompt."""
     scenes = _scenes(sheet, cluster)
@@ -90,14 +143,22 @@ def sheet_means(
     for prompt, name in (column_values(sheet.prompts, by) if by else {}).items():
         groups.setdefault(name or "(blank)", {})[prompt] = scenes[prompt]
     count = len(set(scenes.values()))
-    few = [f"With only {count} scenes the intervals are rough."] * (1 < count < _FEW_SCENES)
+    notes = list(sheet.notes)
+    if unmade := Counter(key.model for key, row in sheet.rows.items() if _is_unmade(row)):
+        counts = listed([f"{number:,} of {model}" for model, number in unmade.items()])
+        notes.append(
+            f"Missing or damaged images count as 0, and as the lowest Quality seen: {counts}."
+        )
+    if 1 < count < _FEW_SCENES:
+        notes.append(f"With only {count} scenes the intervals are rough.")
+    scores = {axis: _with_losses(sheet, axis) for axis in AXES}
     return Means(
-        _models(sheet, scenes, seed),
+        _models(sheet, scores, scenes, seed),
         {axis: sheet.basis[axis] for axis in AXES if axis in sheet.basis},
         samples=len(sheet.prompts),
         scenes=count,
-        notes=(*sheet.notes, *few),
-        categories={name: _models(sheet, groups[name], seed) for name in sorted(groups)},
+        notes=notes,
+        categories={name: _models(sheet, scores, groups[name], seed) for name in sorted(groups)},
         failures=sheet.failures,
         records=sheet.records(),
     )
@@ -166,28 +227,42 @@ def _scenes(sheet: Sheet, cluster: str | None) -> dict[str, str]:
     }
 
 
-def _models(sheet: Sheet, scenes: Mapping[str, str], seed: int) -> list[ModelMeans]:
+def _is_unmade(row: Row) -> bool:
+    return bool(row.get("missing") or row.get("damaged"))
+
+
+def _with_losses(sheet: Sheet, axis: str) -> ByModel:
+    """An image that was not made gets the worst score, so no model gains by leaving one out."""
+    scores = sheet.scores(axis)
+    worst = min(scores.values(), default=0.0) if axis == "quality" else 0.0
+    scored = {image.prompt for image in scores}
+    found: ByModel = {}
+    for image, row in sheet.rows.items():
+        if image in scores or (_is_unmade(row) and image.prompt in scored):
+            samples = found.setdefault(image.model, {}).setdefault(image.prompt, [])
+            samples.append(scores.get(image, worst))
+    return found
+
+
+def _models(
+    sheet: Sheet, scores: Mapping[str, ByModel], scenes: Mapping[str, str], seed: int
+) -> list[ModelMeans]:
     """The means over the prompts in `scenes`. Each weighs the same, however many samples it has."""
-    rows: dict[str, dict[str, list[Row]]] = {}
+    images: Counter[str] = Counter()
     for image, row in sheet.rows.items():
         if image.prompt in scenes:
-            rows.setdefault(image.model, {}).setdefault(image.prompt, []).append(row)
+            images[image.model] += not _is_unmade(row)
     found = []
-    for model, own in rows.items():
+    for model, count in images.items():
         axes = {}
         for axis in AXES:
-            scored = {
-                prompt: values
-                for prompt, samples in own.items()
-                if (values := [row[axis] for row in samples if row.get(axis) is not None])
-            }
-            if scored:
-                means = list(map(fmean, scored.values()))
-                mean = scene_mean(means, [scenes[prompt] for prompt in scored], seed)
-                enough = (0.8 if len(scored) == len(own) else 0.9) * len(scenes)
-                images = sum(map(len, scored.values()))
-                axes[axis] = replace(mean, n=images, partial=len(scored) < enough)
-        found.append(ModelMeans(model, sum(map(len, own.values())), axes))
+            own = scores[axis].get(model, {})
+            if prompts := [prompt for prompt in own if prompt in scenes]:
+                means = [fmean(own[prompt]) for prompt in prompts]
+                mean = scene_mean(means, [scenes[prompt] for prompt in prompts], seed)
+                samples = sum(len(own[prompt]) for prompt in prompts)
+                axes[axis] = replace(mean, n=samples, partial=len(prompts) < len(scenes))
+        found.append(ModelMeans(model, count, axes))
     return _ordered(found)
 
 

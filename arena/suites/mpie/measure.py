@@ -13,7 +13,6 @@ from arena.suites.mpie.structure import ownership_score, part_score, scale_score
 
 # Measurements are cached under this: raise it when `measure` gives other numbers.
 METHOD = 1
-TRACKS = ("A", "B")
 _TRACK_B_SIDE = 1024
 
 

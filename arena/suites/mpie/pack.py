@@ -10,9 +10,9 @@ from typing import Any
 from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, MediaError
 from arena.core.media_files import FileIndex
-from arena.inputs.columns import text_of
 from arena.inputs.files import parse_json, read_head, read_json, read_text
 from arena.inputs.layouts import folders
+from arena.inputs.values import text_of
 
 KINDS = ("mesh_v3", "mesh_anat_exp", "mesh_v31", "vlm_judge_v1", "instr_v2", "arcface_v1", "hpsv2")
 

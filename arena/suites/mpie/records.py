@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from arena.core.errors import InputError
-from arena.inputs.columns import text_of
 from arena.inputs.files import read_head, read_json, suffix_of
+from arena.inputs.values import text_of
 from arena.suites.mpie.pack import (
     KINDS,
     entries,

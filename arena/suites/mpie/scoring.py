@@ -1,35 +1,31 @@
 """`arena mesh`: import what a pack has stored, measure and ask for the rest, and keep the sheet."""
 
-import asyncio
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, closing
-from dataclasses import dataclass, replace
-from os import PathLike
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
-from typing import Any, TypeAlias
 
 from arena.core.content import Dataset
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
+from arena.core.options import public
 from arena.core.tasks import wait_for
 from arena.core.writing import check_replaceable
 from arena.inputs.layouts.registry import load_dataset
 from arena.judges.loading import kinds_of, unread_options
-from arena.judges.runner import Runner
 from arena.judges.spec import JudgeSpec, flag_of
 from arena.storage.database import sole_run
 from arena.storage.files import file_index
 from arena.suites import genarena
-from arena.suites.mpie import formulas, front_ends, pack, records
-from arena.suites.mpie.axes import Axes, Item, Likenesses, Progress
+from arena.suites.mpie import front_ends, pack, records
+from arena.suites.mpie.axes import Axes, Item, Likenesses
 from arena.suites.mpie.cache import Cache
 from arena.suites.mpie.expectations import expectation, uncounted_note
 from arena.suites.mpie.front_ends import OPEN, FrontEnd
-from arena.suites.mpie.identity import FaceModel, insightface_model
+from arena.suites.mpie.identity import insightface_model
 from arena.suites.mpie.means import Means, column_values, published_means, sheet_means
-from arena.suites.mpie.measure import TRACKS
-from arena.suites.mpie.measurer import Measurer, image_of
+from arena.suites.mpie.measurer import image_of
+from arena.suites.mpie.options import MeshOptions
 from arena.suites.mpie.sheet import ImageKey, Sheet, save_sheet
 from arena.suites.mpie.stored import read_sheet
 
@@ -37,204 +33,114 @@ log = logging.getLogger(__name__)
 
 _SCORERS = ("clip", "trained", "python")
 
-Place: TypeAlias = str | PathLike[str]
 
-
-@dataclass(frozen=True)
-class MeshOptions:
-    """The checked options of `mesh`. An axis whose `vlm`, `scorer` or `faces` is None is not asked.
-
-    by, cluster: the columns that the caller will group by, checked before the long work.
-    """
-
-    path: Path
-    db: Path
-    prompts: Path | None = None
-    layout: str | None = None
-    columns: Mapping[str, str] | Sequence[str] | None = None
-    front_end: FrontEnd = OPEN
-    bodies: Path | None = None
-    reconstruct: bool = False
-    track: str = "A"
-    as_reference: bool = False
-    ray: str | None = None
-    vlm: JudgeSpec | None = None
-    scorer: JudgeSpec | None = None
-    faces: FaceModel | None = None
-    overlays: Path | None = None
-    by: str | None = None
-    cluster: str | None = None
-
-
-def mesh(
-    path: Place,
-    *,
-    prompts: Place | None = None,
-    layout: str | None = None,
-    columns: Mapping[str, str] | Sequence[str] | None = None,
-    judge: str | Sequence[str] | None = None,
-    faces: Place | None = None,
-    by: str | None = None,
-    cluster: str | None = None,
-    overlays: Place | None = None,
-    reconstruct: bool = False,
-    track: str | None = None,
-    as_reference: bool = False,
-    bodies: Place | None = None,
-    multi_hmr: Place | None = None,
-    multi_hmr_model: str | None = None,
-    multi_hmr_python: Place | None = None,
-    suppress_duplicates: bool = False,
-    seed: int = 0,
-    db: Place = "arena.duckdb",
-    progress: Progress | None = None,
-    **judge_options: Any,
-) -> Means:
+@public(MeshOptions, "path")
+def mesh(options: MeshOptions) -> Means:
     """Score pictures of people on MPIE-Eval's six axes, as `arena mesh` does.
 
-    `judge` names a VLM for Count and Instruction, a scorer for Quality, or one of each, and
-    `judge_options` are those of `load_judge`. `faces` is the face model for Identity. `progress`
-    is called with the steps done and their total. The result names any `failures`.
+    `judge` names a VLM for Count and Instruction, a scorer for Quality, or one of each. An image
+    on which a model failed has no score on that axis, and is in the result's `failures`.
     """
-    spec = JudgeSpec.of(judge, **judge_options)
-    if (track or "A").upper() not in TRACKS:
-        raise InputError(f"--track is {track!r}. Use A or B.")
-    if bodies and multi_hmr:
-        raise InputError("--bodies and --multi-hmr each give the bodies. Use one.")
-    front_end = OPEN
-    if multi_hmr:
-        front_end = front_ends.multi_hmr(
-            Path(multi_hmr),
-            model=multi_hmr_model,
-            python=_path(multi_hmr_python),
-            suppress_duplicates=suppress_duplicates,
-            device=spec.device,
-        )
-    elif multi_hmr_model or multi_hmr_python or suppress_duplicates:
-        raise InputError("That option is for Multi-HMR. Add --multi-hmr CHECKOUT, or leave it out.")
-    vlm, scorer = _judges(spec, spared={"ray", "device"} if multi_hmr else {"ray"})
-    plain = MeshOptions(Path(path), Path(db))
-    options = replace(
-        plain,
-        prompts=_path(prompts),
-        layout=layout,
-        columns=columns or None,
-        front_end=front_end,
-        bodies=_path(bodies),
-        reconstruct=reconstruct or bool(track or bodies or multi_hmr),
-        track=(track or "A").upper(),
-        as_reference=as_reference,
-        ray=spec.ray,
-        vlm=vlm,
-        scorer=scorer,
-        faces=None if faces is None else insightface_model(str(faces)),
-        overlays=_path(overlays),
-        by=by,
-        cluster=cluster,
+    if not records.is_summary(options.path):
+        return sheet_means(_sheet(options), options.cluster, options.by, options.seed)
+    plain = MeshOptions(
+        path=options.path, db=options.db, seed=options.seed, progress=options.progress
     )
-    if not records.is_summary(plain.path):
-        return sheet_means(wait_for(score(options, progress)), cluster=cluster, by=by, seed=seed)
     if options != plain:
-        raise InputError(f"{path} is a finished summary. Show it without options.")
-    return published_means(plain.path)
+        raise InputError(f"{options.path} is a finished summary. Show it without options.")
+    return published_means(options.path)
 
 
-async def score(options: MeshOptions, progress: Progress | None = None) -> Sheet:
-    """An image on which a model failed has no score on that axis, and is in `failures`."""
+def _sheet(options: MeshOptions) -> Sheet:
     path = options.path
-    only_records = await asyncio.to_thread(records.holds_records, path)
+    vlm, scorer = _judges(options)
+    only_records = records.holds_records(path)
     has_stored = only_records or pack.is_pack(path)
-    sheet = await asyncio.to_thread(read_sheet, path) if has_stored else Sheet()
+    sheet = read_sheet(path) if has_stored else Sheet()
     # A pack of someone else's results has records of other axes, perhaps, but no images.
     has_images = not sheet.rows or (pack.pack_folder(path) / "outputs").is_dir()
-    measuring = options.reconstruct or (
-        has_images and not only_records and "anatomy" not in sheet.basis
-    )
-    needs_images = measuring or options.vlm or options.scorer or options.faces
-    if has_stored and (options.prompts or options.layout or options.columns):
+    unmeasured = has_images and not only_records and "anatomy" not in sheet.basis
+    asked = options.reconstruct or options.track or options.bodies or options.multi_hmr
+    front_end = _front_end(options) if asked or unmeasured else None
+    needs_images = front_end or vlm or scorer or options.faces
+    if has_stored and (options.prompts or options.layout or options.reading):
         raise InputError(f"{path} brings its own prompts and layout. Leave those options out.")
     if only_records and (needs_images or options.overlays):
         raise InputError(f"{path} holds records and no images. Give the pack's folder.")
     if options.overlays:
+        if not front_end:
+            raise InputError("Stored records hold no bodies to draw. Add --reconstruct.")
         check_replaceable(*options.overlays.rglob("*.overlay.jpg"))
-    if options.overlays and not measuring:
-        raise InputError("Stored records hold no bodies to draw. Add --reconstruct.")
     if not needs_images:
-        _check_columns(sheet, options)
         return _noting_unmeasured(sheet, path)
 
+    faces = insightface_model(options.faces) if options.faces else None
     with sole_run(options.db):
-        dataset, likenesses = await asyncio.to_thread(_load, options)
-        sheet.prompts |= {prompt.id: dict(prompt.columns) for prompt in dataset.prompts}
-        sheet.contents = {prompt.id: prompt.digest for prompt in dataset.prompts}
-        _check_columns(sheet, options)
+        dataset, likenesses = _load(options)
         items = _items(dataset, options.as_reference)
-        for item in items:
-            sheet.row(item.key)["image_digest"] = item.image.digest
-        for key, cause in dataset.damaged.items():
-            # A model must not look better for the pictures that it failed to make.
-            sheet.row(image := ImageKey(*key))["damaged"] = True
-            sheet.failures.append(f"{image}: {cause}")
+        _enter(sheet, dataset, items)
+        for name in filter(None, (options.by, options.cluster)):  # Before the long work.
+            column_values(sheet.prompts, name)
         cache = Cache(options.db)
+        axes = Axes(sheet, items, cache, options)
         try:
-            axes = Axes(sheet, items, cache, progress)
-            await _fill(axes, cache, options, likenesses, measuring)
+            wait_for(axes.fill(vlm, scorer, faces, likenesses, front_end))
         finally:
             cache.save()
-        if measuring and options.front_end.caution and not options.bodies:
-            sheet.notes.append(options.front_end.caution)
-        if measuring and not options.as_reference:
+        if front_end and not options.as_reference:
             sheet.notes += uncounted_note(dataset.prompts)
-        await asyncio.to_thread(save_sheet, options.db, sheet)
+        save_sheet(options.db, sheet)
     return sheet
 
 
-async def _fill(
-    axes: Axes,
-    cache: Cache,
-    options: MeshOptions,
-    likenesses: Mapping[str, Likenesses],
-    measuring: bool,
-) -> None:
-    async with AsyncExitStack() as stack:
-        # Judges are opened first, so that a wrong one is found before an hour of reconstruction.
-        if options.vlm:
-            checks = axes.checks(pack.pack_folder(options.path))
-            vlm = await (await stack.enter_async_context(Runner(options.vlm))).asker()
-        if options.scorer:
-            runner = await stack.enter_async_context(Runner(options.scorer, db=options.db))
-            referee = await runner.referee("image")
-            if not referee.judge.pointwise:
-                raise InputError(
-                    f"{referee.judge.name} gives no score to one image, which Quality needs. "
-                    "Name a clip:, trained or python: scorer."
-                )
-            await axes.quality(referee)
-        if options.faces:
-            await axes.identity(options.faces, likenesses)
-        if measuring:
-            front_end, given, track = options.front_end, options.bodies, options.track
-            maker = f"the bodies in {given}" if given else f"bodies by {front_end.name}"
-            basis = f"{formulas.PAPER}, Track {track}, on {maker}"
-            with closing(Measurer(cache, front_end, track=track, ray=options.ray)) as measurer:
-                await axes.bodies(measurer, basis, given, options.overlays)
-        if options.vlm:
-            await axes.answers(vlm, options.vlm.max_side, checks)
+def _front_end(options: MeshOptions) -> FrontEnd:
+    if not options.multi_hmr:
+        return OPEN
+    return front_ends.multi_hmr(
+        options.multi_hmr,
+        model=options.multi_hmr_model,
+        python=options.multi_hmr_python,
+        suppress_duplicates=options.suppress_duplicates,
+        device=options.judge.device,
+    )
 
 
-def _judges(spec: JudgeSpec, spared: set[str]) -> tuple[JudgeSpec | None, JudgeSpec | None]:
-    """The VLM and the scorer, each with the options that it reads. `spared` are the front end's."""
-    found, unread = [], spec.given().keys() - spared
-    for is_vlm in (True, False):
-        own = JudgeSpec(tuple(name for name in spec.judges if _is_vlm(name) == is_vlm))
-        read = spec.given().keys() - unread_options(spec, kinds_of(own)) if own.judges else set()
-        unread -= read
-        found.append(replace(own, **{o: getattr(spec, o) for o in read}) if own.judges else None)
-    if unread:
+def _enter(sheet: Sheet, dataset: Dataset, items: list[Item]) -> None:
+    """A row for every image, and for every one that a model failed to make."""
+    sheet.prompts |= {prompt.id: dict(prompt.columns) for prompt in dataset.prompts}
+    sheet.contents = {prompt.id: prompt.digest for prompt in dataset.prompts}
+    for item in items:
+        sheet.row(item.key)["image_digest"] = item.image.digest
+    for key, cause in dataset.damaged.items():
+        sheet.row(ImageKey(*key))["damaged"] = True
+        sheet.failures.append(f"{ImageKey(*key)}: {cause}")
+    made = {key[:2] for key in sheet.rows}
+    for prompt, model in product(dict.fromkeys(item.key.prompt for item in items), dataset.models):
+        if (prompt, model) not in made:
+            sheet.row(ImageKey(prompt, model))["missing"] = True
+
+
+def _judges(options: MeshOptions) -> tuple[JudgeSpec | None, JudgeSpec | None]:
+    """The VLM and the scorer, each with the options that it reads."""
+    spec = options.judge
+    vlm = _part(spec, [name for name in spec.judges if _is_vlm(name)])
+    scorer = _part(spec, [name for name in spec.judges if not _is_vlm(name)])
+    read = {"ray", "device"} if options.multi_hmr else {"ray"}  # By the front end.
+    for judge in filter(None, (vlm, scorer)):
+        read |= judge.given().keys()
+    if unread := spec.given().keys() - read:
         raise InputError(
             f"{flag_of(min(unread))} is for another kind of judge. Add --judge, or leave it out."
         )
-    return found[0], found[1]
+    return vlm, scorer
+
+
+def _part(spec: JudgeSpec, names: list[str]) -> JudgeSpec | None:
+    if not names:
+        return None
+    own = JudgeSpec(tuple(names))
+    unread = unread_options(spec, kinds_of(own))
+    return replace(own, **{name: v for name, v in spec.given().items() if name not in unread})
 
 
 def _is_vlm(name: str) -> bool:
@@ -249,10 +155,6 @@ def _is_vlm(name: str) -> bool:
     )
 
 
-def _path(place: Place | None) -> Path | None:
-    return None if place is None else Path(place)
-
-
 def _load(options: MeshOptions) -> tuple[Dataset, dict[str, Likenesses]]:
     with file_index(options.db) as files:
         if pack.is_pack(options.path):
@@ -262,7 +164,7 @@ def _load(options: MeshOptions) -> tuple[Dataset, dict[str, Likenesses]]:
                 options.path,
                 options.prompts,
                 layout=options.layout,
-                columns=options.columns,
+                columns=options.reading.columns,
                 files=files,
                 suites=[genarena.SUITE],
             )
@@ -272,7 +174,7 @@ def _load(options: MeshOptions) -> tuple[Dataset, dict[str, Likenesses]]:
     if others:
         problems.append(f"These are not one still image: {listed(others, 3)}.")
     if problems:
-        log.warning("Left out:\n  %s", listed(problems, 50, "\n  "))
+        log.warning("Missing or damaged:\n  %s", listed(problems, 50, "\n  "))
     if len(others) == len(dataset.outputs):
         raise InputError(f"{options.path} holds no image to score. Mesh scores are for stills.")
     return dataset, likenesses
@@ -314,11 +216,6 @@ def _items(dataset: Dataset, as_reference: bool) -> list[Item]:
             _, prompt, expected = prompts[key[0]]
             items.append(Item(ImageKey(*key), prompt, image, expected))
     return items
-
-
-def _check_columns(sheet: Sheet, options: MeshOptions) -> None:
-    for name in filter(None, (options.by, options.cluster)):
-        column_values(sheet.prompts, name)
 
 
 def _noting_unmeasured(sheet: Sheet, path: Path) -> Sheet:

@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,19 +15,23 @@ import numpy as np
 from PIL import Image
 
 from arena.core import video
-from arena.core.errors import InputError, JudgeError, VerdictError
+from arena.core.errors import InputError, JudgeError, VerdictError, listed
 from arena.core.media import Media
+from arena.core.options import public
 from arena.core.pixels import media_from_pixels
-from arena.core.tasks import map_concurrently
+from arena.core.tasks import map_concurrently, wait_for
 from arena.core.writing import check_replaceable, drafting, replacing
 from arena.judges.runner import Asker, Runner
-from arena.judges.spec import JudgeSpec
 from arena.judges.vlm.chat import Reply
+from arena.suites.command import TextTable
 from arena.suites.mpie.front_ends import FOOTAGE, Worker
-from arena.suites.mpie.mining.frames import Look, scan
+from arena.suites.mpie.mining.frames import scan
 from arena.suites.mpie.mining.review import Mined, save_review
 from arena.suites.mpie.mining.targets import Target, survey
+from arena.suites.mpie.options import PackOptions
 from arena.suites.mpie.questions import spoken
+
+log = logging.getLogger(__name__)
 
 _CATEGORY = "mined"
 _INSTRUCTION = "Show {0} and {1} together in one photograph, in physical contact."
@@ -46,29 +51,50 @@ class Mining:
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
+    @property
+    def fault(self) -> str | None:
+        if not self.failures:
+            return None
+        causes = listed(self.failures, 10, "\n  ")
+        return f"The VLM did not describe these, so they keep the plain instruction:\n  {causes}"
 
-async def mine(
-    videos: Sequence[Path],
-    out: Path,
-    judge: JudgeSpec | None = None,
-    *,
-    look: Look | None = None,
-    tell: Callable[[str], None] = lambda line: None,
-) -> Mining:
-    """`look` replaces the open front end, and `tell` hears how far each video has been read."""
-    _check(videos, out)
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def printout(self) -> list[str | TextTable]:
+        lines: list[str | TextTable] = [
+            f"{self.samples:,} sample(s) from {self.videos:,} video(s).",
+            f"Review: {listed(self.sheets, 3)}",
+        ]
+        if self.samples:
+            lines.append("Put each model's images in the pack, at outputs/MODEL/SAMPLE_ID.png.")
+        return lines
+
+
+@public(PackOptions, "videos", "out")
+def mine(options: PackOptions) -> Mining:
+    """Make an MPIE pack from the moments in which two people touch."""
+    _check(options.videos, options.out)
+    return wait_for(_mine(options))
+
+
+async def _mine(options: PackOptions) -> Mining:
+    videos, out, judge = options.videos, options.out, options.judge
     mining, rows = Mining(len(videos)), []
     async with AsyncExitStack() as stack:
-        vlm = await (await stack.enter_async_context(Runner(judge))).asker() if judge else None
-        look = look or stack.enter_context(closing(Worker(FOOTAGE))).ask
+        vlm = None
+        if judge.judges:
+            runner = await stack.enter_async_context(Runner(judge))
+            vlm = await runner.asker()
+        look = stack.enter_context(closing(Worker(FOOTAGE))).ask
         for scene, path in _scenes(videos).items():
-            footage = await asyncio.to_thread(survey, scan(_played(path, tell), look))
+            footage = await asyncio.to_thread(survey, scan(_played(path), look))
             mined = await asyncio.to_thread(_save_pictures, path, scene, footage.targets(), out)
             title = path.name
             if not mined:
                 title = f"{path.name} gives no sample: {footage.why_empty()}."
                 mining.notes.append(title)
-            elif judge and vlm:
+            elif vlm:
                 describe = partial(
                     _describe, vlm=vlm, max_side=judge.max_side, out=out, failures=mining.failures
                 )
@@ -77,6 +103,8 @@ async def mine(
             await asyncio.to_thread(save_review, sheet, title, path, footage, mined)
             mining.sheets.append(str(sheet))
             rows += [row for _, row in mined]
+            if options.progress:
+                options.progress(len(mining.sheets), len(videos))
     if rows:  # Last, so that an interrupted run leaves no pack.
         (out / "outputs").mkdir(exist_ok=True)
         with drafting(out / "manifest.jsonl") as draft:
@@ -111,11 +139,11 @@ def _scenes(videos: Sequence[Path]) -> dict[str, Path]:
     return scenes
 
 
-def _played(path: Path, tell: Callable[[str], None]) -> Iterator[tuple[float, Image.Image]]:
+def _played(path: Path) -> Iterator[tuple[float, Image.Image]]:
     told = 0.0
     for seconds, image in video.play(path):
         if seconds >= told:
-            tell(f"{path.name}: read to {seconds:.0f} s.")
+            log.info("%s: read to %.0f s.", path.name, seconds)
             told += 10
         yield seconds, image
 
