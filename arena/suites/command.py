@@ -41,7 +41,7 @@ class Command(NamedTuple):
 
 
 def vlm_options(*more: str) -> Any:
-    """The judge's options, for a job that asks its own questions. `more` are those it also takes."""
+    """The options of a VLM that a job asks its own questions, and `more` of a judge's."""
     unread = {"protocol", "rubric", "temperature", "frames", "panel", "criteria"} - set(more)
     return group(OptionGroup(JUDGE.title, JUDGE.options, _by_name), without=tuple(unread))
 

@@ -242,7 +242,7 @@ def test_an_estimators_own_columns_can_be_named(found, tmp_path):
     reading = Reading({"time": "t", "gaze_x": "gaze.0", "gaze_y": "gaze.1"})
     [tracked] = read_tracks(read_table(path, reading, "tracks"))
     assert detect(tracked) == found(table) != []
-    with pytest.raises(arena.InputError, match=r"--columns time=second needs .* video, t, person"):
+    with pytest.raises(arena.InputError, match=r"when=t needs one of the roles"):
         mine(path, tmp_path / "out", columns="when=t")
 
 
