@@ -199,6 +199,21 @@ class StoredLedger:
             del queue[: len(batch)]
 
 
+def forget_verdicts(
+    path: Path, judge: StoredJudge, keys: Collection[VerdictKey], *, reply_start: str
+) -> None:
+    """Delete those of these verdicts whose reply starts so: they were inferred, and wrongly."""
+    if keys:
+        with writing(path) as connection:
+            register_rows(connection, "batch", _KEY, list(keys))
+            connection.execute(
+                "DELETE FROM verdicts WHERE judge = ? AND starts_with(reply, ?) "
+                "AND (prompt, first, second, vote) IN (SELECT (prompt, first, second, vote) "
+                "FROM batch)",
+                [judge.fingerprint, reply_start],
+            )
+
+
 def _used(call: Verdict | Usage) -> tuple[int, int, float | None]:
     return call.prompt_tokens, call.completion_tokens, call.cost
 

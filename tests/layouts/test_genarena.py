@@ -123,6 +123,18 @@ def test_what_the_logs_cannot_tell_is_a_finding_until_they_can(root, tree):
     assert doubts() == {("mixed_judges", True)}
 
 
+@pytest.mark.parametrize("said", [("A", None), ("A",)], ids=["failed", "absent"])
+@pytest.mark.parametrize("home", ["raw_outputs/x_vs_y.jsonl", "again.jsonl"])
+def test_a_failure_that_shows_later_is_no_tie(root, tree, home, said):
+    """Nor does a repeated line without replies make it one."""
+    tree({f"{LOGS}/x_vs_y.jsonl": line(0, "tie") * 2 + line(1, "x")})
+    import_genarena(root, root / "a.duckdb")
+    assert shares(root / "a.duckdb") == {"0": 0.5, "1": 1}
+    tree({f"{LOGS}/{home}": line(0, "tie", said)})
+    (result,) = import_genarena(root, root / "a.duckdb")
+    assert (result.failed, shares(root / "a.duckdb")) == (1, {"1": 1})
+
+
 def test_judges_and_subsets_are_not_pooled(root, tree):
     later = "arena/basic/pk_logs/new_20260102"
     tree(

@@ -31,7 +31,7 @@ def test_the_command_gives_the_papers_scores_and_says_so(cli, mesh, data, tmp_pa
         for v in vectors
     }
     shown = cli("mesh", path, "--by", "cat").stdout
-    assert "the paper's formulas (anat_v4_exp+inter_v3.1)" in shown and "\nhug\n" in shown
+    assert "the paper's formulas (anat_v4_exp+inter_v3.1)" in shown and "cat: hug" in shown
     assert not list(tmp_path.iterdir())
 
 

@@ -250,3 +250,19 @@ def test_a_model_gains_nothing_by_leaving_out_its_worst_image(mesh, scenes):
     assert "count as 0" in " ".join(found["notes"])
     absent = source.load(scenes.parent / "arena.duckdb", "interaction").absent
     assert absent.to_numpy().tolist() == [["p0", "fused", "", "missing"]]
+
+
+def test_a_sample_that_a_model_usually_has_is_missing_where_it_lacks(mesh, scenes):
+    for name in ("p0/1", "p0/2", "p1/1", "p1/2", "p2/1"):
+        (scenes / "seeds/m" / name).parent.mkdir(parents=True, exist_ok=True)
+        for ending in (".png", ".npz"):
+            shutil.copy(scenes / f"outputs/sound/p0{ending}", scenes / f"seeds/m/{name}{ending}")
+    rows = [{"id": f"p{n}", "prompt": "two people shaking hands"} for n in range(3)]
+    layout = (
+        "--layout",
+        "{model}/{id}/{sample}.png",
+        "--prompts",
+        write_lines(scenes / "p.jsonl", rows),
+    )
+    found = mesh(scenes / "seeds", *layout, "--bodies", scenes / "seeds")
+    assert found["models"][0]["interaction"]["score"] == pytest.approx(2.5 / 3)

@@ -23,12 +23,19 @@ from arena.storage.catalogue import load_boards, load_editions
 from arena.storage.database import sole_run, writing
 from arena.storage.files import file_index, load_stored_dataset
 from arena.storage.findings import store_findings
-from arena.storage.ledger import PlayedMatch, StoredLedger
+from arena.storage.ledger import PlayedMatch, StoredLedger, forget_verdicts
 from arena.storage.merge import Imported
 from arena.storage.runs import Roster, Run, finish_run, start_run
 from arena.storage.versions import store_edition
 from arena.suites.genarena import layout
-from arena.suites.genarena.logs import Call, LoggedBattle, LoggedJudge, LoggedMatch, read_logs
+from arena.suites.genarena.logs import (
+    IMPLIED,
+    LoggedBattle,
+    LoggedCall,
+    LoggedJudge,
+    LoggedMatch,
+    read_logs,
+)
 
 log = logging.getLogger(__name__)
 
@@ -170,29 +177,36 @@ async def _store(
     prompts = {prompt.id: prompt for prompt in dataset.prompts}
     stored = {(*roster.names[a][:2], roster.names[b][1]) for a, b in run.history.tolist()}
     counts: Counter[str] = Counter()
+    disproved: list[VerdictKey] = []
+    calls = {}
+    for match, lines in battles.items():
+        prompt = prompts[match.prompt]
+        a = judge.key(prompt, dataset.outputs[match.prompt, match.a, ""])
+        b = judge.key(prompt, dataset.outputs[match.prompt, match.b, ""])
+        line = min(lines, key=_doubt)
+        calls[match] = {
+            VerdictKey(prompt.digest, a, b, 0): _verdict(line.forward),
+            VerdictKey(prompt.digest, b, a, 0): _verdict(line.reverse),
+        }
+        counts.update(doubtful=line.doubtful, repeated=len(lines) - 1)
+        if match in stored and _failures(line):
+            disproved += calls[match]
+    # An earlier import, without the audit log, may have taken these failures for ties.
+    forget_verdicts(db, judge, disproved, reply_start=f"{IMPLIED} The battle log's winner is tie")
     async with StoredLedger(db, judge) as ledger:
-        for match, lines in battles.items():
-            line, results = _best_of(lines)
-            prompt = prompts[match.prompt]
-            a, b = (
-                judge.key(prompt, dataset.outputs[match.prompt, m, ""]) for m in (match.a, match.b)
-            )
-            keys = VerdictKey(prompt.digest, a, b, 0), VerdictKey(prompt.digest, b, a, 0)
-            for key, result in zip(keys, results, strict=True):
+        for match, results in calls.items():
+            for key, result in results.items():
                 if isinstance(result, VerdictError):
-                    if match not in stored:
+                    if not (ledger.get(key) or ledger.failed_before(key)):
                         ledger.fail(key, result)
                 elif not ledger.get(key):
                     ledger.put(key, result)
                     counts["verdicts"] += 1
             if match not in stored:
-                ledger.played(PlayedMatch(run.number, *match, prompt.digest, a, b))
-            counts.update(
-                new=match not in stored,
-                failed=not all(map(ledger.get, keys)),
-                doubtful=line.doubtful,
-                repeated=len(lines) - 1,
-            )
+                forward = next(iter(results))
+                digests = forward.prompt, forward.first, forward.second
+                ledger.played(PlayedMatch(run.number, *match, *digests))
+            counts.update(new=match not in stored, failed=not all(map(ledger.get, results)))
     notes += _remarks(counts)
     stop = Stop("complete", "These battles were imported from GenArena.")
     edition, doubts = run.ranking.edition, _doubts(judge, counts["doubtful"])
@@ -212,13 +226,16 @@ async def _store(
     )
 
 
-def _best_of(lines: list[LoggedBattle]) -> tuple[LoggedBattle, list[Verdict | VerdictError]]:
-    """Of a match that was logged several times, the first line that is surely a battle."""
-    read = [(line, [_verdict(line.forward), _verdict(line.reverse)]) for line in lines]
-    return min(read, key=lambda r: (sum(isinstance(v, VerdictError) for v in r[1]), r[0].doubtful))
+def _doubt(line: LoggedBattle) -> tuple[bool, int]:
+    """Of a match's several lines, a battle is best, then a failure, then a tie that may be one."""
+    return line.doubtful, _failures(line)
 
 
-def _verdict(call: Call) -> Verdict | VerdictError:
+def _failures(line: LoggedBattle) -> int:
+    return sum(isinstance(_verdict(call), VerdictError) for call in (line.forward, line.reverse))
+
+
+def _verdict(call: LoggedCall) -> Verdict | VerdictError:
     if call.failure:
         return VerdictError(call.failure, call.reply)
     try:

@@ -11,8 +11,10 @@ from arena.inputs.files import read_json, read_text
 from arena.inputs.values import text_of
 from arena.suites.genarena.layout import config_of, experiments
 
+IMPLIED = "(No reply was kept."  # Opens the reply of a call that a line only implies.
 
-class Call(NamedTuple):
+
+class LoggedCall(NamedTuple):
     """One order. `choice` is the judge's own word for the better position, or else `failure`."""
 
     reply: str
@@ -31,8 +33,8 @@ class LoggedMatch(NamedTuple):
 class LoggedBattle(NamedTuple):
     """The calls with a, then b, shown first. `doubtful`: a tie that may be a failure."""
 
-    forward: Call
-    reverse: Call
+    forward: LoggedCall
+    reverse: LoggedCall
     doubtful: bool = False
 
 
@@ -68,8 +70,9 @@ def read_logs(subset: Path) -> Logs:
             if audited := _audited(match, record):
                 audits.setdefault(match, []).append(audited)
         for match, record in _records(experiment, skipped):
+            line = audits[match].pop(0) if audits.get(match) else _audited(match, record)
             lines = logs.battles.setdefault(judge, {}).setdefault(match, [])
-            lines.append(audits[match].pop(0) if audits.get(match) else _unaudited(match, record))
+            lines.append(line or _unaudited(match, record))
     if skipped:
         logs.notes.append(
             f"Left out: {skipped.total():,} log lines that are no battle, the first of them in "
@@ -107,34 +110,39 @@ def _records(folder: Path, skipped: Counter[Path]) -> Iterator[tuple[LoggedMatch
 
 
 def _audited(match: LoggedMatch, record: dict[str, Any]) -> LoggedBattle | None:
-    calls = [record.get("original_call"), record.get("swapped_call")]
-    if text_of(record["model_a"]) != match.a:
-        calls.reverse()
-    read = [_call(call) for call in calls if isinstance(call, dict)]
-    return LoggedBattle(read[0], read[1]) if len(read) == 2 else None
+    """The line's own two calls. One that is absent beside the other has failed."""
+    original, swapped = record.get("original_call"), record.get("swapped_call")
+    if not (original or swapped):
+        return None
+    if text_of(record["model_a"]) == match.a:
+        return LoggedBattle(_call(original), _call(swapped))
+    return LoggedBattle(_call(swapped), _call(original))
 
 
-def _call(call: dict[str, Any]) -> Call:
+def _call(call: object) -> LoggedCall:
+    if not isinstance(call, dict):
+        return LoggedCall("", failure="The audit log has no record of this call.")
     reply, parsed = text_of(call.get("raw_response")), call.get("parsed_result")
     if not call.get("parse_success") or not isinstance(parsed, dict):
-        return Call(reply, failure=text_of(call.get("parse_error")) or "The call failed.")
+        return LoggedCall(reply, failure=text_of(call.get("parse_error")) or "The call failed.")
     # GenArena's `winner` is A for any word with an a in it: `Image B`, `equal` and `N/A`.
     said = parsed.get("raw_response")
-    own = isinstance(said, dict) and "better_response" in said
-    return Call(reply, text_of(said["better_response"] if own and said else parsed.get("winner")))
+    if isinstance(said, dict) and "better_response" in said:
+        return LoggedCall(reply, text_of(said["better_response"]))
+    return LoggedCall(reply, text_of(parsed.get("winner")))
 
 
 def _unaudited(match: LoggedMatch, record: dict[str, Any]) -> LoggedBattle:
     """The calls that a line without replies implies: a win means that both orders agreed."""
     winner, a, b = text_of(record.get("final_winner")), match.a, match.b
-    reply = f"(No reply was kept. The battle log's winner is {winner or 'missing'}.)"
+    reply = f"{IMPLIED} The battle log's winner is {winner or 'missing'}.)"
     if winner not in (a, b):
         winner, a, b = winner.casefold(), a.casefold(), b.casefold()
     if winner in (a, b) and a != b:
         first, second = "AB" if winner == a else "BA"
-        return LoggedBattle(Call(reply, first), Call(reply, second))
+        return LoggedBattle(LoggedCall(reply, first), LoggedCall(reply, second))
     if winner == "tie":
-        tie = Call(reply, "tie")
+        tie = LoggedCall(reply, "tie")
         return LoggedBattle(tie, tie, doubtful=not record.get("is_consistent"))
-    failed = Call(reply, failure="The logged winner is neither of the two models.")
+    failed = LoggedCall(reply, failure="The logged winner is neither of the two models.")
     return LoggedBattle(failed, failed)

@@ -24,7 +24,7 @@ _KINDS = {"T": "gaze", "G": "gesture", "J": "joint"}
 
 
 @dataclass(frozen=True)
-class Question:
+class GraspQuestion:
     """`video` is the file, or where it was expected. `target` is a training file's own reply."""
 
     id: str
@@ -65,7 +65,7 @@ def read_prompt_file(
     return to_prompts(read_questions(path, names), files) if _holds_questions(path) else None
 
 
-def read_questions(path: Path, names: Collection[str] = ()) -> list[Question]:
+def read_questions(path: Path, names: Collection[str] = ()) -> list[GraspQuestion]:
     """The questions of the benchmark's folder, of one of its files, or of a training file.
 
     A training file's questions are numbered from 0, or from 1 if the outputs' `names` are.
@@ -84,7 +84,9 @@ def read_questions(path: Path, names: Collection[str] = ()) -> list[Question]:
     return questions
 
 
-def to_prompts(questions: list[Question], files: FileIndex | None = None) -> tuple[Prompt, ...]:
+def to_prompts(
+    questions: list[GraspQuestion], files: FileIndex | None = None
+) -> tuple[Prompt, ...]:
     """A question whose video cannot be shown is kept, with a warning: the rules need none."""
     files = files or FileIndex()
     prompts, problems = [], []
@@ -115,7 +117,7 @@ def _holds_questions(path: Path) -> bool:
 
 def _load_predictions(folder: Path, files: FileIndex) -> Dataset:
     """Each file is a model, named after it. The output is the model's `raw_output`."""
-    questions: dict[str, Question] = {}
+    questions: dict[str, GraspQuestion] = {}
     replies: dict[tuple[str, str], str] = {}
     for file in _json_files(folder):
         for question, reply in _predictions(file):
@@ -142,7 +144,7 @@ def _load_predictions(folder: Path, files: FileIndex) -> Dataset:
     return Dataset(prompts, tuple(answered), outputs, problems, task="reasoning")
 
 
-def _predictions(file: Path) -> Iterator[tuple[Question, str]]:
+def _predictions(file: Path) -> Iterator[tuple[GraspQuestion, str]]:
     records = read_json(file)
     if not isinstance(records, list) or not records:
         raise InputError(f"{file} is not a list of predictions. Move it out of the folder.")
@@ -156,30 +158,30 @@ def _predictions(file: Path) -> Iterator[tuple[Question, str]]:
         yield replace(question, id=key), _field(record, "raw_output", str, where)
 
 
-def _short_ids(questions: Mapping[str, Question]) -> dict[str, str]:
+def _short_ids(questions: Mapping[str, GraspQuestion]) -> dict[str, str]:
     """The clip's name alone, unless several questions share the clip."""
     clips = {key: key.rpartition("-")[0] for key in questions}
     uses = Counter(clips.values())
     return {key: clip if uses[clip] == 1 else key for key, clip in clips.items()}
 
 
-def _benchmark_question(file: Path) -> Question:
+def _benchmark_question(file: Path) -> GraspQuestion:
     record = read_json(file)
     clip = _field(record, "clip_file", str, str(file))
     video = _first_file(file.resolve().parent.parent / "video" / clip, file.parent / clip)
     return _from_qa(_field(record, "qa", dict, str(file)), file.stem, video, str(file))
 
 
-def _from_qa(qa: Mapping[str, Any], id_: str, video: Path, where: str) -> Question:
+def _from_qa(qa: Mapping[str, Any], id_: str, video: Path, where: str) -> GraspQuestion:
     question = _field(qa, "question", str, where)
     options = qa.get("options") or []
     if not isinstance(options, list) or not all(isinstance(option, str) for option in options):
         raise InputError(f'{where}: "options" must be a list of texts such as "B) Person 2".')
     columns = {"answer": _field(qa, "answer", str, where).strip(), "question_text": question}
-    return Question(id_, "\n".join([question, *options]), video, columns | _details(qa))
+    return GraspQuestion(id_, "\n".join([question, *options]), video, columns | _details(qa))
 
 
-def _training_questions(path: Path, names: Collection[str]) -> list[Question]:
+def _training_questions(path: Path, names: Collection[str]) -> list[GraspQuestion]:
     records, lines = parse_json(read_text(path), path)
     if lines is None and not all(isinstance(record, list) for record in records):
         records = [records]  # A file of one line.
@@ -200,7 +202,7 @@ def _training_questions(path: Path, names: Collection[str]) -> list[Question]:
     ]
 
 
-def _training_question(path: Path, id_: str, blocks: object, where: str) -> Question:
+def _training_question(path: Path, id_: str, blocks: object, where: str) -> GraspQuestion:
     if not isinstance(blocks, list):
         raise InputError(f"{where} must be a list of video, text and meta blocks.")
     asked: list[str] = []
@@ -223,7 +225,7 @@ def _training_question(path: Path, id_: str, blocks: object, where: str) -> Ques
         "answer": first_answer(target) or target.strip(),
         "question_text": meta.get("question_text") or "",
     }
-    return Question(id_, "\n".join(asked), video, columns | _details(meta), target)
+    return GraspQuestion(id_, "\n".join(asked), video, columns | _details(meta), target)
 
 
 def _training_video(path: Path, given: str) -> Path:

@@ -174,7 +174,7 @@ class Axes:
         self, vlm: Asker, max_side: int | None, checks: Mapping[str, list[questions.Check]]
     ) -> None:
         """Count and Instruction."""
-        sheet, answers = self._sheet, questions.Answers(vlm, self._cache, max_side)
+        sheet, answers = self._sheet, questions.KeptAnswers(vlm, self._cache, max_side)
         sheet.forget("count", "instruction", *CHECKLIST)
 
         async def count(item: Item, ask: questions.Ask) -> None:

@@ -76,6 +76,7 @@ class Means:
     scenes: int | None = None
     notes: Sequence[str] = ()
     categories: Mapping[str, Sequence[ModelMeans]] = field(default_factory=dict)
+    by: str | None = None
     failures: Sequence[str] = ()
     records: Sequence[Row] = field(default=(), repr=False)
 
@@ -122,7 +123,7 @@ class Means:
             blocks.append(f"Not scored: {', '.join(ways)}.")
         for name, models in self.categories.items():
             if models:
-                blocks += [f"\n{name}", _table(models)]
+                blocks += ["", f"{self.by}: {name}", _table(models)]
         return blocks
 
 
@@ -159,6 +160,7 @@ def sheet_means(
         scenes=count,
         notes=notes,
         categories={name: _models(sheet, scores, groups[name], seed) for name in sorted(groups)},
+        by=by,
         failures=sheet.failures,
         records=sheet.records(),
     )

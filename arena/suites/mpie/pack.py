@@ -22,7 +22,7 @@ PORTRAIT = re.compile(r"\bR\d+\b")
 
 
 @dataclass(frozen=True)
-class Entry:
+class PackSample:
     """A row of the manifest, which MPIE-Bench calls a sample.
 
     `everyone` maps each portrait of the scene, by name, to its file. `target` is the real photo.
@@ -50,7 +50,7 @@ class Entry:
 
 
 def instruction_of(text: str) -> str:
-    """A prompt's text without what `Entry.text` adds for a judge."""
+    """A prompt's text without what `PackSample.text` adds for a judge."""
     return text.partition(_ORDER)[0]
 
 
@@ -96,8 +96,8 @@ def load_pack(path: Path, files: FileIndex, *, references: bool = True) -> Datas
     return replace(dataset, problems=(*problems.values(), *dataset.problems), task="anatomy")
 
 
-def read_manifest(path: Path) -> list[Entry]:
-    samples: dict[str, Entry] = {}
+def read_manifest(path: Path) -> list[PackSample]:
+    samples: dict[str, PackSample] = {}
     for place, row in json_records(manifest_of(path)):
         sample_id, instruction = text_of(row.get("sample_id")), text_of(row.get("prompt"))
         portraits = row.get("ref_relpaths") or []
@@ -110,7 +110,7 @@ def read_manifest(path: Path) -> list[Entry]:
         columns = {key: value for key, value in row.items() if key not in _NOT_COLUMNS}
         columns = {**columns_of(sample_id), **columns, "n_references": len(portraits)}
         target = text_of(row.get("gt_relpath")).replace("\\", "/")
-        samples[sample_id] = Entry(sample_id, instruction, _named(portraits), target, columns)
+        samples[sample_id] = PackSample(sample_id, instruction, _named(portraits), target, columns)
     return list(samples.values())
 
 

@@ -50,7 +50,7 @@ class Ask:
         return digest_json([self.image.digest, self.text])
 
 
-class Answers:
+class KeptAnswers:
     """A VLM's answers, kept by model, image and wording. An unreadable reply is not kept."""
 
     def __init__(self, asker: Asker, cache: Cache, max_side: int | None = None) -> None:

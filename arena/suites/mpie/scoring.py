@@ -1,8 +1,9 @@
 """`arena mesh`: import what a pack has stored, measure and ask for the rest, and keep the sheet."""
 
 import logging
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 from arena.core.content import Dataset
@@ -114,10 +115,24 @@ def _enter(sheet: Sheet, dataset: Dataset, items: list[Item]) -> None:
     for key, cause in dataset.damaged.items():
         sheet.row(ImageKey(*key))["damaged"] = True
         sheet.failures.append(f"{ImageKey(*key)}: {cause}")
-    made = {key[:2] for key in sheet.rows}
-    for prompt, model in product(dict.fromkeys(item.key.prompt for item in items), dataset.models):
-        if (prompt, model) not in made:
-            sheet.row(ImageKey(prompt, model))["missing"] = True
+    for key in _missing(dataset):
+        sheet.row(key)["missing"] = True
+
+
+def _missing(dataset: Dataset) -> Iterator[ImageKey]:
+    """A model owes an image for each prompt, and each sample that it has on most prompts."""
+    images = [ImageKey(*key) for key, output in dataset.outputs.items() if image_of(output)]
+    prompts = list(dict.fromkeys(image.prompt for image in images))
+    there = {*images, *map(ImageKey._make, dataset.damaged)}
+    for model in dataset.models:
+        own = [image for image in there if image.model == model]
+        counts = Counter(image.prompt for image in own)
+        samples = Counter(image.sample for image in own)
+        usual = sorted(sample for sample, count in samples.items() if count > len(counts) / 2)
+        for prompt in prompts:
+            absent = [name for name in usual or [""] if (prompt, model, name) not in there]
+            owed = max(1, len(usual)) - counts[prompt]
+            yield from (ImageKey(prompt, model, name) for name in absent[: max(0, owed)])
 
 
 def _judges(options: MeshOptions) -> tuple[JudgeSpec | None, JudgeSpec | None]:

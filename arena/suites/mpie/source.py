@@ -92,20 +92,20 @@ def _current(sheet: Sheet, db: Path, ranking: Ranking | None) -> Sheet:
     return sheet
 
 
-def _changed_note(sheet: Sheet) -> list[str]:
-    return [
-        f"Left out, since the board has other images: {listed(sheet.changed, 3)}. "
-        "Repeat `arena mesh` or `arena run`, whichever saw the old ones."
-    ] * bool(sheet.changed)
-
-
 def _evidence(sheet: Sheet, axis: str, path: Path) -> Evidence:
     scores = sheet.scores(axis)
-    if not scores and sheet.changed:
-        raise InputError(f"{path} has no {axis} scores. {_changed_note(sheet)[0]}")
+    notes = []
+    if sheet.failures:
+        notes.append(f"{len(sheet.failures):,} failed when they were scored, and are left out.")
+    if sheet.changed:
+        notes.append(
+            f"Left out, since the board has other images: {listed(sheet.changed, 3)}. "
+            "Repeat `arena mesh` or `arena run`, whichever saw the old ones."
+        )
+        if not scores:
+            raise InputError(f"{path} has no {axis} scores. {notes[-1]}")
     if not scores:
         raise _lacking(path, axis, list(sheet.basis))
-    failed = [f"{len(sheet.failures):,} failed when they were scored, and are left out."]
     scored = {key.prompt for key in scores}
     absent = [
         (*key, "damaged" if row.get("damaged") else "missing")
@@ -125,11 +125,7 @@ def _evidence(sheet: Sheet, axis: str, path: Path) -> Evidence:
             "basis": sheet.basis[axis],
             "cluster": scene_column(sheet.prompts),
         },
-        notes=(
-            f"{axis.capitalize()}: {sheet.basis[axis]}.",
-            *(failed if sheet.failures else ()),
-            *_changed_note(sheet),
-        ),
+        notes=(f"{axis.capitalize()}: {sheet.basis[axis]}.", *notes),
     )
 
 

@@ -27,7 +27,7 @@ from arena.suites.command import TextTable
 from arena.suites.mpie.front_ends import FOOTAGE, Worker
 from arena.suites.mpie.mining.frames import scan
 from arena.suites.mpie.mining.review import Mined, save_review
-from arena.suites.mpie.mining.targets import Target, survey
+from arena.suites.mpie.mining.targets import ContactShot, survey
 from arena.suites.mpie.options import PackOptions
 from arena.suites.mpie.questions import spoken
 
@@ -148,7 +148,9 @@ def _played(path: Path) -> Iterator[tuple[float, Image.Image]]:
         yield seconds, image
 
 
-def _save_pictures(path: Path, scene: str, targets: Sequence[Target], out: Path) -> list[Mined]:
+def _save_pictures(
+    path: Path, scene: str, targets: Sequence[ContactShot], out: Path
+) -> list[Mined]:
     """A second pass over the video cuts out the portraits and the targets."""
     home = f"images/{_CATEGORY}/{scene}"
     names: dict[int, str] = {}
@@ -201,7 +203,7 @@ async def _describe(
         row.update(prompt=f"{row['prompt']} {sentence}", written_by=vlm.model)
 
 
-def _around_pair(path: Path, target: Target) -> Media:
+def _around_pair(path: Path, target: ContactShot) -> Media:
     """The two alone, so that the VLM does not describe a bystander."""
     boxes = np.array([person.box for person in target.pair])
     with Image.open(path) as image:

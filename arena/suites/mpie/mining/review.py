@@ -13,7 +13,7 @@ from arena.core import video
 from arena.core.errors import printable
 from arena.core.writing import replacing
 from arena.suites.mpie.mining.frames import Person
-from arena.suites.mpie.mining.targets import Footage, Target
+from arena.suites.mpie.mining.targets import ContactShot, Footage
 
 _ROW_INCHES = 2.3
 _MOST_UNUSED = 4
@@ -21,7 +21,7 @@ _THUMBNAIL = 480
 _COLOURS = "#1f77b4", "#e07b00"
 
 # A target and its row of the manifest.
-Mined = tuple[Target, dict[str, Any]]
+Mined = tuple[ContactShot, dict[str, Any]]
 
 
 def save_review(
@@ -66,7 +66,9 @@ def _draw_curve(axes: Any, title: str, footage: Footage, mined: Sequence[Mined])
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
 
 
-def _draw_sample(pictures: Sequence[Any], home: Path, target: Target, row: dict[str, Any]) -> None:
+def _draw_sample(
+    pictures: Sequence[Any], home: Path, target: ContactShot, row: dict[str, Any]
+) -> None:
     for side, (person, portrait) in enumerate(zip(target.pair, target.portraits, strict=True)):
         file = home / row["ref_relpaths"][side]
         how = "" if portrait.person.track == person.track else ",\nmatched by clothes"

@@ -36,7 +36,7 @@ class Portrait(NamedTuple):
     rank: tuple[float, float]
 
 
-class Target(NamedTuple):
+class ContactShot(NamedTuple):
     seconds: float
     density: float
     pair: tuple[Person, Person]
@@ -71,13 +71,13 @@ class Footage:
         density = ranks @ _WEIGHTS
         return density, uniform_filter1d(density, 3, mode="nearest")
 
-    def targets(self) -> list[Target]:
+    def targets(self) -> list[ContactShot]:
         """The densest moments whose two people each have a portrait, in order of time."""
         smooth, usable = self.curve()[1], {}
         for place, (seconds, _, pair) in enumerate(self.moments):
             one, other = map(self._portrait_of, pair) if pair else (None, None)
             if pair and one and other and one is not other:
-                usable[place] = Target(seconds, float(smooth[place]), pair, (one, other))
+                usable[place] = ContactShot(seconds, float(smooth[place]), pair, (one, other))
         return [usable[place] for place in sorted(self._peaks(usable)[:_MOST_TARGETS])]
 
     def contacts(self) -> list[Moment]:
