@@ -14,6 +14,7 @@ options, so those import nothing heavy.
 
 import functools
 import inspect
+import math
 import operator
 import os
 import textwrap
@@ -198,6 +199,17 @@ def db_option() -> Any:
 
 def progress_option() -> Any:
     return option(None, "A function that is called with the steps done and their total.", FUNCTION)
+
+
+def value_range_option() -> Any:
+    def read(given: Any) -> tuple[float, float]:
+        black, white = given
+        if not 0 < white - black < math.inf:
+            raise ValueError(given)
+        return float(black), float(white)
+
+    values = Values(None, read, "black and white, such as (-1, 1)")
+    return option(None, "The values of black and white in arrays. Floats: (0, 1).", values)
 
 
 def _field(declared: Option) -> Any:
