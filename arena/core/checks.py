@@ -69,11 +69,10 @@ def find_faults(dataset: Dataset, signatures: Mapping[str, Signature]) -> list[F
     findings = list(_identical(by_model))
     for model, outputs in by_model.items():
         for kind, fault in _FAULTS.items():
-            hit = (
-                _repeated(outputs)
-                if kind == "repeated"
-                else [o for o in outputs if o.fault == kind]
-            )
+            if kind == "repeated":
+                hit = _repeated(outputs)
+            else:
+                hit = [output for output in outputs if output.fault == kind]
             if hit:
                 findings.append(_finding(kind, model, hit, len(outputs), fault))
     return sorted(findings, key=lambda finding: (finding.model, KINDS.index(finding.kind)))
@@ -145,7 +144,8 @@ def _identical(by_model: Mapping[str, Sequence[_Checked]]) -> Iterator[Finding]:
     counts = np.where(equal == asked, equal, telling)
     for place in np.flatnonzero(counts.any(axis=1)):
         large = counts[place] >= np.maximum(1, UNDERMINING_SHARE * asked[place])
-        other = int(np.argmax(counts[place] * large if large.any() else counts[place]))
+        rivals = np.where(large, counts[place], 0) if large.any() else counts[place]
+        other = int(np.argmax(rivals))
         wholly = equal[place, other] == asked[place, other]
         theirs = {output.answer for output in rows[other] if wholly or not output.short}
         hit = [output for output in rows[place] if output.answer in theirs]

@@ -1,9 +1,7 @@
 """Arrays, tensors and PIL images from a caller's memory, as media."""
 
 import io
-import math
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,16 +20,6 @@ _OVERSHOOT = ((0.05, 0.5), (0.12, 0.02), (0.5, 0.0))
 _ORDERS = {3: "THWC", 1: "TCHW", 0: "CTHW"}  # By the axis of the channels.
 
 ValueRange = tuple[float, float] | None
-
-
-def check_value_range(value_range: Any) -> None:
-    if value_range is None:
-        return
-    with suppress(TypeError, ValueError):
-        black, white = value_range
-        if 0 < white - black < math.inf:
-            return
-    raise InputError(f"value_range is {value_range!r}. Give black and white, such as (-1, 1).")
 
 
 def is_array(value: object) -> bool:

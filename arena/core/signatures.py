@@ -11,15 +11,17 @@ from PIL import Image
 from arena.core.images import Miniature, miniature_scale
 
 # Signatures are cached under this name: change it when the same pixels give other numbers.
-SIGNATURES = "signatures-3"
+SIGNATURES = "signatures-4"
 
 _SIDE = 32
 _REGIONS = 4
+_PATCHES = 16
 # A view of one picture: 32 x 32 cells of brightness, 16 x 16 of each of two colour differences,
-# and the amount of fine detail in 4 x 4 regions.
+# the amount of fine detail in 4 x 4 regions, and the grain of 16 x 16 patches.
 _LIGHT = slice(0, _SIDE**2)
 _COLOUR = slice(_LIGHT.stop, _LIGHT.stop + _SIDE**2 // 2)
 _DETAIL = slice(_COLOUR.stop, _COLOUR.stop + _REGIONS**2)
+_GRAIN = slice(_DETAIL.stop, _DETAIL.stop + _PATCHES**2)
 _HEADER = struct.Struct("<II?IB")
 
 # All limits are in levels of 255. docs/measurements.md says how they were chosen.
@@ -34,6 +36,9 @@ _MEAN_SHARE = 0.25  # Of what one cell may differ by, for the mean of all.
 # Both fall as more pixels are averaged into one of the miniature's.
 _DETAIL_NOISE = 8
 _DETAIL_DRIFT = 0.2
+# How far compression moves the grain of the smoothest patches, by the miniature's scale.
+_GRAIN_NOISE = {1: 8.0, 2: 2.7, 4: 1.35, 8: 1.35}
+_SMOOTHEST = _PATCHES**2 // 8
 _OUTLINE_NOISE = 3
 _FLASH = (6, 40)
 _FLASH_SHARE = 0.25  # Of the brighter frame's level, within those bounds.
@@ -104,7 +109,9 @@ def of_image(miniature: Miniature) -> Signature:
     box = (0, 0, min(image.width, width / scale), min(image.height, height / scale))
     cells = image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, box).convert("YCbCr")
     light, blue, red = cells.split()
-    view = light.tobytes() + blue.reduce(2).tobytes() + red.reduce(2).tobytes() + _detail(image)
+    edges = _edges(image)
+    colour = blue.reduce(2).tobytes() + red.reduce(2).tobytes()
+    view = light.tobytes() + colour + _detail(edges) + _grain(edges)
     return Signature(width, height, lossless, view)
 
 
@@ -115,7 +122,9 @@ def of_video(frames: Sequence[Signature]) -> Signature:
     kept = np.vstack([views.mean(axis=0).round(), views[moments]]).astype(np.uint8)
     brightness = views[:, _LIGHT].mean(axis=1).round().astype(np.uint8)
     motion = int(np.ptp(views[:, : _COLOUR.stop], axis=0).max())
-    return Signature(*frames[0].size, False, kept.tobytes(), brightness.tobytes(), motion)
+    kept[:, _GRAIN] = 0  # Video codecs keep no grain.
+    width, height = frames[0].size
+    return Signature(width, height, False, kept.tobytes(), brightness.tobytes(), motion)
 
 
 def group_equal(signatures: Sequence[Signature]) -> NDArray[np.intp]:
@@ -157,12 +166,24 @@ def _shows_the_same(one: Signature, others: Sequence[Signature]) -> NDArray[np.b
     noise = np.array([_noise(one, other) for other in others])
     cells = np.abs(theirs.astype(np.int16) - ours)[:, :, : _COLOUR.stop]
     same = (cells.max(axis=(1, 2)) <= noise) & (cells.mean(axis=(1, 2)) <= _MEAN_SHARE * noise)
-    # Blur and grain leave the cells as they are. Detail can be compared only at one size.
-    detail, other = (8 * (2 ** (views[:, :, _DETAIL] / 32) - 1) for views in (ours, theirs))
+    # Blur and grain leave the cells as they are, and can be compared only at one size.
     scale = miniature_scale(one.size)
+    as_fine = _as_sharp(ours, theirs, scale) & _as_grainy(ours, theirs, scale)
+    return np.asarray(same & (resized | as_fine))
+
+
+def _as_sharp(ours: Levels, theirs: Levels, scale: int) -> NDArray[np.bool_]:
+    detail, other = (8 * (2 ** (views[:, :, _DETAIL] / 32) - 1) for views in (ours, theirs))
     change = np.abs(detail - other) - _DETAIL_DRIFT / scale * np.maximum(detail, other)
-    as_sharp = change.clip(0).mean(axis=(1, 2)) <= _DETAIL_NOISE / scale**1.5
-    return np.asarray(same & (resized | as_sharp))
+    return np.asarray(change.clip(0).mean(axis=(1, 2)) <= _DETAIL_NOISE / scale**1.5)
+
+
+def _as_grainy(ours: Levels, theirs: Levels, scale: int) -> NDArray[np.bool_]:
+    """Texture hides grain, so only the patches that are smoothest in both pictures count."""
+    grain, other = (2 ** (views[:, 0, _GRAIN] / 24) - 1 for views in (ours, theirs))
+    smoothest = np.argsort(grain + other, axis=1, kind="stable")[:, :_SMOOTHEST]
+    change = np.median(np.take_along_axis(other - grain, smoothest, axis=1), axis=1)
+    return np.asarray(np.abs(change) <= _GRAIN_NOISE[scale])
 
 
 def _noise(one: Signature, other: Signature) -> float:
@@ -179,24 +200,44 @@ def _outlines(signatures: Sequence[Signature]) -> NDArray[np.int16]:
     light = np.frombuffer(b"".join(each.views[_LIGHT] for each in signatures), np.uint8)
     step = _SIDE // _REGIONS
     regions = light.reshape(-1, _REGIONS, step, _REGIONS, step).mean(axis=(2, 4))
-    kinds = [100 * (bool(each.brightness) + each.frozen + 2 * each.flickers) for each in signatures]
+    kinds = [100 * _kind(each) for each in signatures]
     return np.column_stack([regions.reshape(len(kinds), -1).round(), kinds]).astype(np.int16)
 
 
-def _detail(image: Image.Image) -> bytes:
-    """How far pixels stand out from their neighbours, on a log scale: 32 steps to a doubling."""
+def _kind(signature: Signature) -> int:
+    if not signature.brightness:
+        return 0
+    if signature.frozen:
+        return 1
+    return 2 if signature.flickers else 3
+
+
+def _edges(image: Image.Image) -> NDArray[np.float32]:
+    """How far each pixel stands out from its neighbours."""
     light = np.asarray(image.convert("L"), np.int16)
-    if min(light.shape) < _REGIONS + 2:
-        return bytes(_REGIONS**2)
     around = light[:-2, 1:-1] + light[2:, 1:-1] + light[1:-1, :-2] + light[1:-1, 2:]
-    rows, columns = around.shape[0] // _REGIONS, around.shape[1] // _REGIONS
-    edges = (4 * light[1:-1, 1:-1] - around)[: _REGIONS * rows, : _REGIONS * columns]
-    regions = edges.astype(np.float32).reshape(_REGIONS, rows, _REGIONS, columns)
-    strength = np.sqrt(np.einsum("aibj,aibj->ab", regions, regions) / (rows * columns))
+    return np.asarray(np.abs(4 * light[1:-1, 1:-1] - around), np.float32)
+
+
+def _detail(edges: NDArray[np.float32]) -> bytes:
+    """The root mean square, which sharp outlines decide. 32 steps are a doubling."""
+    strength = np.sqrt(_means(edges**2, _REGIONS))
     return bytes(np.rint(32 * np.log2(1 + strength / 8)).astype(np.uint8))
+
+
+def _grain(edges: NDArray[np.float32]) -> bytes:
+    """The geometric mean, which a few outlines hardly move. 24 steps are a doubling."""
+    return bytes(np.rint(24 * _means(np.log2(1 + edges), _PATCHES)).astype(np.uint8))
+
+
+def _means(values: NDArray[np.floating], count: int) -> NDArray[np.floating]:
+    """Of `count` x `count` equal parts, or zeros if there are too few values."""
+    rows, columns = values.shape[0] // count, values.shape[1] // count
+    parts = values[: count * rows, : count * columns].reshape(count, rows, count, columns)
+    return np.asarray(np.einsum("aibj->ab", parts) / max(1, rows * columns))
 
 
 def _levels(signatures: Sequence[Signature]) -> Levels:
     """By signature, view and number. They must be all images or all clips."""
     joined = b"".join(each.views for each in signatures)
-    return np.frombuffer(joined, np.uint8).reshape(len(signatures), -1, _DETAIL.stop)
+    return np.frombuffer(joined, np.uint8).reshape(len(signatures), -1, _GRAIN.stop)

@@ -78,6 +78,16 @@ def test_a_small_edit_is_not_the_same(edit):
     assert not same(saved(image), saved(edit(image), "JPEG"))
 
 
+@pytest.mark.parametrize("side", [256, 512])
+def test_a_light_denoiser_changes_the_picture(side):
+    clean = scene(2, side=side)
+    noise = np.random.default_rng(0).normal(0, 10, (side, side, 3))
+    grainy = Image.fromarray((np.asarray(clean) + noise).clip(0, 255).astype(np.uint8))
+    source = saved(grainy)
+    models = {"denoiser": [saved(clean, "JPEG")], "idle": [saved(grainy, "JPEG")]}
+    assert faults(models, [source]) == {("idle", "unchanged"): (1, True)}
+
+
 @pytest.mark.parametrize("colour", ["black", "white", "#8a7b66"])
 @pytest.mark.parametrize("size", [(1, 1), (300, 7), (515, 515)])
 def test_one_colour_is_blank(colour, size):
