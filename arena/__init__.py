@@ -28,6 +28,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
         best_of_batch as best_of_batch,
         best_of_batch_async as best_of_batch_async,
     )
+    from arena.jobs.best.job import best as best
     from arena.jobs.best.results import Selection as Selection
     from arena.jobs.best.rewards import PairwiseReward as PairwiseReward
     from arena.jobs.best.stream import (
@@ -73,6 +74,7 @@ _HOMES = {
     "arena.agreement.results": ["Comparison", "Comparisons"],
     "arena.ranking.results": ["HeadToHead", "Leaderboard", "Standing"],
     "arena.jobs.best.best": ["best_of", "best_of_async", "best_of_batch", "best_of_batch_async"],
+    "arena.jobs.best.job": ["best"],
     "arena.jobs.best.results": ["Selection"],
     "arena.jobs.best.rewards": ["PairwiseReward"],
     "arena.suites.grasp.reward": ["GraspReward"],

@@ -3,53 +3,45 @@
 import os
 from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 from rich.console import Console
 
-from arena.jobs.best.picks import Picks
+from arena.jobs.best.results import Selection, Selections
 from arena.report.board import dollars
 from arena.report.terminal import print_notes, say, table
 
 _SCORES = {"pointwise": "Score", "round-robin": "Win rate", "knockout": "Log-odds to the best"}
 
 
-def print_pick(made: Picks, console: Console) -> None:
+def print_selection(made: Selection[Any], console: Console) -> None:
     """One prompt's candidates, best first."""
-    [pick] = made.picks
-    result = pick.selection
-    method, terms = result.settings["method"], _terms(result.terms)
-    scored = any(score is not None for score in result.scores)
-    rows = [
-        [
-            str(rank),
-            _short(pick.entry.name(index)),
-            *[_number(result.scores[index])] * scored,
-            *(_number(result.terms[index].get(term)) for term in terms),
-        ]
-        for rank, index in enumerate(result.order, 1)
-    ]
-    headers = ["Rank", "Candidate", *[_SCORES[method]] * scored, *map(_title, terms)]
-    console.print(table(headers, rows, names=[1]))
+    columns = {}
+    if any(score is not None for score in made.scores):
+        columns[_SCORES[made.settings["method"]]] = made.scores
+    for term in _terms(made.terms):
+        columns[_title(term)] = tuple(terms.get(term) for terms in made.terms)
+    rows = []
+    for rank, index in enumerate(made.order, 1):
+        numbers = [_number(column[index]) for column in columns.values()]
+        rows.append([str(rank), _short(made.names[index]), *numbers])
+    console.print(table(["Rank", "Candidate", *columns], rows, names=[1]))
     console.print()
-    say(console, f"Best: {pick.entry.name(result.index)}", "bold")
-    say(console, _basis(made))
+    say(console, f"Best: {made.best}", "bold")
+    say(console, _basis(made.settings, made.calls, made.cost))
     print_notes(made.notes, console)
 
 
-def print_picks(made: Picks, console: Console) -> None:
+def print_selections(made: Selections, console: Console) -> None:
     """A row per prompt. Where the score has terms, also their means with and without picking."""
     rows = [
-        [
-            pick.entry.prompt.id,
-            "(failed)" if pick.error else _short(pick.entry.name(pick.selection.index)),
-            str(len(pick.entry.outputs)),
-        ]
-        for pick in made.picks
+        [each.id, "(failed)" if each.failed else _short(each.best), str(len(each.order))]
+        for each in made
     ]
     console.print(table(["Prompt", "Best", "Of"], rows, names=[0, 1]))
     console.print()
-    say(console, _basis(made))
-    results = [pick.selection for pick in made.picks if not pick.error]
+    say(console, _basis(made[0].settings, made.calls, made.cost))
+    results = [each for each in made if not each.failed]
     every = [terms for result in results for terms in result.terms]
     for name, graded in (("Picks", [r.terms[r.index] for r in results]), ("All samples", every)):
         if means := {t: fmean(g[t] for g in graded if t in g) for t in _terms(graded)}:
@@ -57,11 +49,11 @@ def print_picks(made: Picks, console: Console) -> None:
     print_notes(made.notes, console)
 
 
-def _basis(made: Picks) -> str:
-    settings = made.picks[0].selection.settings
-    cost = f", {dollars(made.usage.cost)}" if made.usage.cost else ""
-    calls = f"{made.calls:,} call{'s' * (made.calls != 1)}"
-    return f"Judge {settings['judge']}: {settings['method']}, {calls}{cost}."
+def _basis(settings: Mapping[str, Any], calls: int, cost: float | None) -> str:
+    spent = "1 call" if calls == 1 else f"{calls:,} calls"
+    if cost:
+        spent += f", {dollars(cost)}"
+    return f"Judge {settings['judge']}: {settings['method']}, {spent}."
 
 
 def _terms(graded: Sequence[Mapping[str, float]]) -> list[str]:

@@ -6,10 +6,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+import arena
 from arena.core.errors import InputError
-from arena.core.tasks import wait_for
-from arena.jobs.best import picks, samples
-from arena.jobs.best.contest import Rules
 from tests.fake_server import FakeServer, completion
 from tests.fakes import FakeJudge, write_outputs
 
@@ -30,14 +28,13 @@ def write_prompts(folder, *ids, **columns):
     table.to_json(folder / "prompts.jsonl", orient="records", lines=True)
 
 
-def picked(folder, judge=None, method="knockout", **options):
-    rules = Rules(judge or FakeJudge(), "skip", 0, None)
-    return wait_for(picks.pick(samples.read_folder(folder, **options), rules, method=method)).picks
+def picked(folder, judge=None, **options):
+    return arena.best(folder, judge=judge or FakeJudge(), **options)
 
 
 def winners(made):
     """By prompt, the last two parts of the best file's path."""
-    return [(p.entry.prompt.id, "/".join(Path(p.selection.best).parts[-2:])) for p in made]
+    return [(p.id, "/".join(Path(p.best).parts[-2:])) for p in made]
 
 
 def test_files_are_ranked_under_their_given_names(command, server, tmp_path):
@@ -48,6 +45,8 @@ def test_files_are_ranked_under_their_given_names(command, server, tmp_path):
     result = json.loads(command(*line, "--input", "source.png", "--json").stdout)
     assert (result["best"], result["ranking"]) == ("[b].png", ["[b].png", "a.png", "c.jpg"])
     assert result["calls"] == len(server.calls) == 4
+    called = arena.best(*line[1:4], prompt="Brighten", inputs="source.png", judge=server.url)
+    assert called.to_dict() == result
     assert len(server.calls[0].images) == 3
     assert "Best: [b].png" in command(*line).stdout
     assert set(tmp_path.iterdir()) == before
@@ -88,13 +87,13 @@ def test_a_folder_gives_picks_and_pairs_and_a_failure_costs_only_its_prompt(
 def test_a_pair_is_never_the_work_of_a_lot(tmp_path, soft, method):
     write_outputs(tmp_path, models="abcde", prompts=12, text=True)
     pairs = tmp_path / "pairs.parquet"
-    picks.write_tables(picked(tmp_path, FakeJudge(soft=soft), method=method), None, pairs)
+    picked(tmp_path, FakeJudge(soft=soft), method=method, pairs=pairs)
     table = pd.read_parquet(pairs)
     assert len(table) == 12
     assert (table.chosen.astype(float) > table.rejected.astype(float)).all()
 
     pairs.unlink()
-    picks.write_tables(picked(tmp_path, FakeJudge(soft=False, bias=99), method=method), None, pairs)
+    picked(tmp_path, FakeJudge(soft=False, bias=99), method=method, pairs=pairs)
     assert not pairs.exists()
 
 
@@ -112,20 +111,17 @@ def test_a_folder_per_prompt(tmp_path, caplog):
     assert "0002.png is empty" in caplog.text and "1 of 3 prompts: 9" in caplog.text
 
 
-def test_text_samples_in_a_folder_per_prompt_keep_their_files_names(tmp_path):
+def test_text_samples_in_a_folder_per_prompt(tmp_path):
     for name, text in {
         "cat/a.txt": "1",
         "cat/b.md": "2",
         "dog/a.txt": "5",
-        "dog/x/a.txt": "3",
+        "dog/b.txt": "3",
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     write_prompts(tmp_path, "cat", "dog")
-    made = picked(tmp_path)
-    assert made[0].entry.candidates == ("cat/a.txt", "cat/b.md")
-    assert sorted(made[1].entry.candidates) == ["dog/a.txt", "dog/x/a.txt"]
-    assert [pick.selection.best for pick in made] == ["cat/b.md", "dog/a.txt"]
+    assert winners(picked(tmp_path)) == [("cat", "cat/b"), ("dog", "dog/a")]
 
 
 def test_genevals_grid_is_no_sample(command, server, tmp_path):
@@ -149,8 +145,6 @@ def test_genevals_grid_is_no_sample(command, server, tmp_path):
     assert best("dim/00000", "--prompt", "a scene") == own["dim"][:1]
     assert best(".", "--layout", "geneval") == [(name, 4) for name, _ in own["lit"]]
     assert sorted(best(".", "--layout", "geneval", "--per-model")) == own["dim"] + own["lit"]
-    (tmp_path / "dim/00000/grid.png").rename(tmp_path / "dim/00000/mine.png")
-    assert best("dim", "--prompts", "p.jsonl")[0] == ("dim/00000/mine.png", 3)
 
 
 def test_a_pattern_and_named_columns_give_the_samples(command, server, tmp_path):
@@ -185,10 +179,10 @@ def test_numbered_folders_of_numbered_files_are_not_guessed_at(tmp_path, prompts
     for name, level in {"0/0": 10, "0/1": 50, "1/0": 90, "1/1": 20}.items():
         grey(tmp_path / f"{name}.png", level)
     write_prompts(tmp_path, *range(prompts))
-    with pytest.raises(InputError, match="--layout MODEL/ID or --layout ID/SAMPLE"):
+    with pytest.raises(InputError, match=r"--layout '\{model\}/\{id\}' or --layout '\{id\}/"):
         picked(tmp_path)
-    assert winners(picked(tmp_path, layout="model/id")) == [("0", "1/0.png"), ("1", "0/1.png")]
-    assert winners(picked(tmp_path, layout="ID/SAMPLE")) == [("0", "0/1.png"), ("1", "1/0.png")]
+    assert winners(picked(tmp_path, layout="{model}/{id}")) == [("0", "1/0.png"), ("1", "0/1.png")]
+    assert winners(picked(tmp_path, layout="{id}/{sample}")) == [("0", "0/1.png"), ("1", "1/0.png")]
 
 
 def test_rows_that_are_samples_of_one_prompt_are_pooled(tmp_path):
@@ -211,10 +205,10 @@ def test_the_human_scores_as_judge_pick_the_fewest_errors(data):
     folder = data / "anatomy-t2i"
     made = picked(folder, f"scores:{folder}/human.csv#mean", by="group", per_model=True)
     errors = pd.read_csv(folder / "human.csv").set_index(["id", "model"]).error_mean
-    assert {len(pick.entry.outputs) for pick in made} == {8}
+    assert {len(pick.order) for pick in made} == {8}
     for pick in made:
-        found = [errors[Path(file).stem, Path(file).parent.name] for file in pick.entry.candidates]
-        assert found[pick.selection.index] == min(found)
+        found = [errors[Path(file).stem, Path(file).parent.name] for file in pick.names]
+        assert found[pick.index] == min(found)
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,7 @@ def test_the_async_form_takes_every_kind_of_generator():
         (lambda: "1", {}, "for ever"),
         ([], {}, "no candidate"),
         ("12", {}, "of type str"),
-        (["1"], {"budget": 1}, "at least 2"),
+        (["1"], {"budget": 1}, "from 2 to"),
     ],
 )
 def test_bad_input_is_named(generate, options, message):

@@ -2,15 +2,17 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from arena.core.content import Output, Prompt
 from arena.core.convert import is_picture, to_media, to_output, to_prompt
 from arena.core.errors import InputError, MediaError
 from arena.core.media_files import FileIndex
-from arena.core.pixels import is_array
+from arena.core.pixels import ValueRange, is_array
 from arena.inputs import names
+from arena.jobs.best.options import CandidateOptions
 
 logger = logging.getLogger(__name__)
 
@@ -20,21 +22,16 @@ _TRAINERS_INPUTS = ("images", "image", "videos", "video")
 _SAY_WHICH = "If the candidates are text, give paths=False; if they are files, paths=True."
 
 
-class Entry(NamedTuple):
+class Entrants(NamedTuple):
     """One prompt's candidates as given, and as outputs. If `named`, they are given as names."""
 
     prompt: Prompt
-    candidates: Sequence[Any]
-    outputs: Sequence[Output]
+    candidates: list[Any]
+    outputs: list[Output]
     named: bool = False
 
-    def name(self, index: int) -> str:
-        return str(self.candidates[index]) if self.named else f"candidate {index}"
 
-
-def read_entries(
-    prompts: Iterable[object], candidates: Iterable[Iterable[Any]], paths: bool | None
-) -> list[Entry]:
+def read_entrants(prompts: Any, candidates: Any, options: CandidateOptions) -> list[Entrants]:
     asked, groups = _listed(prompts, "The prompts"), _listed(candidates, "The candidates")
     if len(asked) != len(groups):
         raise InputError(
@@ -42,20 +39,22 @@ def read_entries(
             "Give one list for each prompt."
         )
     return [
-        _entry(prompt, given, f" of prompt {n}" if len(asked) > 1 else "", paths)
+        _entrants(prompt, given, f" of prompt {n}" if len(asked) > 1 else "", options)
         for n, (prompt, given) in enumerate(zip(asked, groups, strict=True))
     ]
 
 
-def read_prompt(value: object, name: str = "The prompt") -> Prompt:
+def read_prompt(value: object, name: str, value_range: ValueRange) -> Prompt:
     """`to_prompt`, or a data set's row: its `prompt`, its input images and its other columns."""
     if not (isinstance(value, Mapping) and "prompt" in value):
-        return to_prompt(value, name)
+        return to_prompt(value, name, value_range)
     held = {c: _items(cell) for c, cell in value.items() if is_input_column(c, cell)}
-    sources = [item for c in held if c not in _TRAINERS_INPUTS for item in held[c]]
+    sources = list(chain.from_iterable(held[c] for c in held if c not in _TRAINERS_INPUTS))
     inputs = sources or next(filter(None, map(held.get, _TRAINERS_INPUTS)), [])
-    prompt = to_prompt(_filled(value["prompt"], inputs), name)
-    given = [to_media(item, name) for item in inputs] if sources or not prompt.media else []
+    prompt = to_prompt(_filled(value["prompt"], inputs), name, value_range)
+    if prompt.media and not sources:  # The messages already hold the trainer's inputs.
+        inputs = []
+    given = [to_media(item, name, value_range) for item in inputs]
     extra = [media for media in given if media not in prompt.media]
     columns = {c: cell for c, cell in value.items() if c != "prompt" and c not in held}
     return Prompt((*extra, *prompt.parts), prompt.id, {**columns, **prompt.columns})
@@ -87,12 +86,12 @@ def are_paths(candidates: Iterable[object]) -> bool:
     return paths
 
 
-def read_candidate(value: object, name: str, paths: bool | None, guess: bool = False) -> Output:
-    """A str is a file if `paths` says so or, where that is None, if the `guess` does."""
-    if isinstance(value, str) and not (guess if paths is None else paths):
+def read_candidate(value: object, name: str, paths: bool, value_range: ValueRange) -> Output:
+    """A str names a file if `paths`, and is text otherwise."""
+    if isinstance(value, str) and not paths:
         return Output((value,))
     if not isinstance(value, str | os.PathLike):
-        return to_output(value, name, paths=paths is not False)
+        return to_output(value, name, paths=paths, value_range=value_range)
     try:
         if str(value).lower().endswith(_TEXT_FILES):
             from arena.inputs.layouts.listing import read_part
@@ -100,8 +99,7 @@ def read_candidate(value: object, name: str, paths: bool | None, guess: bool = F
             return Output((read_part(os.path.expanduser(value), FileIndex()),))
         return Output((to_media(value, name),))
     except InputError as error:
-        hint = " If it is text, give paths=False." * (paths is None and isinstance(value, str))
-        raise MediaError(f"{error}{hint}") from None
+        raise MediaError(f"{error} {_SAY_WHICH}" if isinstance(value, str) else error) from None
 
 
 def unstacked(values: Any, name: str) -> list[Any]:
@@ -114,22 +112,22 @@ def unstacked(values: Any, name: str) -> list[Any]:
     return list(values)
 
 
-def _entry(prompt: object, given: Any, where: str, paths: bool | None) -> Entry:
+def _entrants(prompt: object, given: Any, where: str, options: CandidateOptions) -> Entrants:
     name = f"The candidates{where}"
     if isinstance(given, Mapping):  # A diffusers pipeline's result.
         given = next((given[key] for key in ("images", "frames") if key in given), given)
-    candidates = _listed(given, name)
+    candidates = unstacked(given, name) if is_array(given) else _listed(given, name)
     if not candidates:
         raise InputError(f"{name} are an empty list. Give at least one.")
-    readable = unstacked(given, name) if is_array(given) else candidates
-    guess = paths is None and are_paths(readable)
-    outputs = [
-        read_candidate(value, f"Candidate {n}{where}", paths, guess)
-        for n, value in enumerate(readable)
-    ]
-    return Entry(
-        read_prompt(prompt, f"The input{where}" if where else "The prompt"), candidates, outputs
-    )
+    texts_are_paths = are_paths(candidates) if options.paths is None else options.paths
+    outputs = []
+    for number, value in enumerate(candidates):
+        paths = texts_are_paths if isinstance(value, str) else options.paths is not False
+        outputs.append(
+            read_candidate(value, f"Candidate {number}{where}", paths, options.value_range)
+        )
+    asked = read_prompt(prompt, f"The input{where}" if where else "The prompt", options.value_range)
+    return Entrants(asked, candidates, outputs)
 
 
 def _listed(values: Any, name: str) -> list[Any]:
@@ -144,11 +142,8 @@ def _listed(values: Any, name: str) -> list[Any]:
 def _items(cell: object) -> list[Any]:
     items = cell if isinstance(cell, list | tuple) else [cell]
     # A table leaves an empty cell as None, NaN or empty text.
-    return [
-        i
-        for i in items
-        if not (i is None or isinstance(i, float) or (isinstance(i, str) and not i))
-    ]
+    filled = [item for item in items if not isinstance(item, float | None)]
+    return [item for item in filled if not isinstance(item, str) or item]
 
 
 def _is_file(text: str) -> bool:
@@ -173,6 +168,6 @@ def _filled(value: Any, inputs: list[Any]) -> Any:
         return {**value, "content": _filled(value.get("content"), inputs)}
     kind = value.get("type")
     empty = all(value.get(key) is None for key in (kind, "path", "url"))
-    return (
-        {**value, kind: inputs.pop(0)} if kind in ("image", "video") and empty and inputs else value
-    )
+    if kind in ("image", "video") and empty and inputs:
+        return {**value, kind: inputs.pop(0)}
+    return value

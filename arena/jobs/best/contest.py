@@ -3,40 +3,27 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, TypeVar
 
 from arena.core import images, video
 from arena.core.content import Output, Prompt, Task
 from arena.core.convert import to_dataset
-from arena.core.errors import InputError, JudgeError, VerdictError
+from arena.core.errors import JudgeError, VerdictError
 from arena.core.hashing import digest_json
 from arena.core.verdicts import Verdict
+from arena.jobs.best.options import ContestOptions
 from arena.jobs.best.results import BracketMatch, Selection
 from arena.judges.meter import BudgetSpentError
 from arena.judges.referee import Referee
-from arena.judges.runner import JudgeLike, Runner
-from arena.judges.spec import JudgeSpec
+from arena.judges.runner import Runner
+from arena.judges.vlm.rubric import task_of
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-OnFailure = Literal["raise", "skip"]
-
-
-def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} is {value!r}. Use one of: {', '.join(choices)}.")
-
-
-def check_count(name: str, value: Any, least: int = 1, *, optional: bool = False) -> None:
-    if optional and value is None:
-        return
-    if not (hasattr(value, "__index__") and value >= least):
-        raise InputError(f"{name} is {value!r}. Give a whole number, at least {least}.")
 
 
 def warn_of_failures(errors: Sequence[str]) -> None:
@@ -48,59 +35,54 @@ def _failure_note(errors: Sequence[str]) -> str:
     return f"{errors[0]} The pick rests on the other verdicts and on chance ({len(errors)} failed)."
 
 
-@dataclass(frozen=True)
-class Rules:
-    """The arguments that every kind of selection takes. `best_of` describes them."""
-
-    judge: JudgeLike
-    on_failure: OnFailure
-    seed: int
-    db: str | Path | None
-
-    def __post_init__(self) -> None:
-        check_choice("on_failure", self.on_failure, get_args(OnFailure))
-
-
 @dataclass
 class Batch:
     """What the contests of one call share. A verdict is charged to the first that asks for it."""
 
     runner: Runner
     referee: Referee
-    rules: Rules
+    seed: int
+    on_failure: str
     charged: set[object] = field(default_factory=set)
     in_memory: set[str] = field(default_factory=set)
 
 
 @asynccontextmanager
 async def open_batch(
-    rules: Rules, task: Task, groups: Sequence[tuple[Prompt, Iterable[Output]]]
+    options: ContestOptions,
+    groups: Sequence[tuple[Prompt, Sequence[Output]]],
+    on_failure: str,
+    *,
+    task: Task | None = None,
+    keep: bool = True,
 ) -> AsyncIterator[Batch]:
-    """Only the judge outlives the batch, so the memory of a long loop stays flat."""
-    keep = not isinstance(rules.judge, JudgeSpec)  # A command makes only this one batch.
-    async with Runner(rules.judge, db=rules.db, keep=keep) as runner:
-        prompts, shown = [prompt for prompt, _ in groups], to_dataset(groups)
+    """With `keep` the judge outlives the batch. Nothing else does, so a loop's memory is flat."""
+    prompts, shown = [prompt for prompt, _ in groups], to_dataset(groups)
+    task = task or task_of(prompts, (output for _, outputs in groups for output in outputs))
+    async with Runner(options.judge, db=options.db, keep=keep) as runner:
         referee = await runner.referee(task, {prompt.digest for prompt in prompts}, shown=shown)
         referee.judge.check(prompts)
-        batch = Batch(runner, referee, rules)
+        batch = Batch(runner, referee, options.seed, on_failure)
         try:
             yield batch
         finally:
-            # A loop's samples never come again, and would only fill the caches meant for files.
-            prepare: Any
-            for prepare in (images.picture, video.frames) if batch.in_memory else ():
-                with prepare.cache_lock:
-                    for key in [key for key in prepare.cache if key[0] in batch.in_memory]:
-                        del prepare.cache[key]
+            _uncache(batch.in_memory)
+
+
+def _uncache(digests: set[str]) -> None:
+    """A loop's samples never come again, and would only fill the caches meant for files."""
+    prepare: Any
+    for prepare in (images.picture, video.frames):
+        with prepare.cache_lock:
+            for key in [key for key in prepare.cache if key[0] in digests]:
+                del prepare.cache[key]
 
 
 class Contest:
     """Candidates are known by index. Lots hash their content, so their order does not matter."""
 
-    def __init__(
-        self, batch: Batch, prompt: Prompt, name: Callable[[int], str] = "candidate {}".format
-    ) -> None:
-        self._batch, self._name, self._seed = batch, name, int(batch.rules.seed)
+    def __init__(self, batch: Batch, prompt: Prompt, names: Sequence[str] = ()) -> None:
+        self._batch, self._names = batch, names
         self.referee = batch.referee
         self.prompt = prompt
         self.outputs: dict[int, Output] = {}
@@ -152,7 +134,6 @@ class Contest:
         **settings: object,
     ) -> Selection[T]:
         bracket = sorted(self.matches.values(), key=lambda match: (match.round, match.a, match.b))
-        named = {"judge": self.referee.judge.name, "seed": self._seed}
         best = order[0]
         rivals = [index for index in order if self.keys[index] != self.keys[best]]
         if scores[best] is not None:
@@ -160,7 +141,8 @@ class Contest:
         else:
             tied = any(m.winner == best and m.share == 0.5 and m.loser in rivals for m in bracket)
         own = [_failure_note(self.errors)] if self.errors else []
-        own += ["The judge found another candidate as good as the winner."] * tied
+        if tied:
+            own.append("The judge found another candidate as good as the winner.")
         return Selection(
             top=tuple(top),
             order=tuple(order),
@@ -169,9 +151,11 @@ class Contest:
             terms=tuple(self._terms),
             tied=tied,
             calls=self.calls,
-            failed=len(self.errors),
-            settings=named | settings,
+            errors=tuple(self.errors),
+            settings={"judge": self.referee.judge.name, "seed": self._batch.seed, **settings},
             notes=(*own, *notes),
+            id=self.prompt.id,
+            names=tuple(self._names),
         )
 
     async def _play(self, a: int, b: int, round_: int, on_tie: int | None) -> BracketMatch:
@@ -216,9 +200,12 @@ class Contest:
     def _fail(self, who: str, error: JudgeError) -> None:
         where = f" of prompt {self.prompt.id}" if self.prompt.id else ""
         message = f"The judge gave no verdict on {who}{where}: {error}"
-        if self._batch.rules.on_failure == "raise":
+        if self._batch.on_failure == "raise":
             raise VerdictError(message, error.reply) if isinstance(error, VerdictError) else error
         self.errors.append(message)
 
+    def _name(self, index: int) -> str:
+        return self._names[index] if self._names else f"candidate {index}"
+
     def _lot(self, *keys: str) -> str:
-        return digest_json([self._seed, self.prompt.digest, *keys])
+        return digest_json([self._batch.seed, self.prompt.digest, *keys])

@@ -5,57 +5,32 @@ import inspect
 import math
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from arena.core.content import Output
 from arena.core.convert import to_dataset
 from arena.core.errors import InputError
+from arena.core.options import public
 from arena.core.tasks import wait_for
 from arena.jobs.best.candidates import are_paths, read_candidate, read_prompt
-from arena.jobs.best.contest import (
-    Contest,
-    OnFailure,
-    Rules,
-    check_count,
-    open_batch,
-    warn_of_failures,
-)
+from arena.jobs.best.contest import Batch, Contest, open_batch, warn_of_failures
+from arena.jobs.best.options import StreamOptions
 from arena.jobs.best.results import BracketMatch, Selection
 from arena.jobs.best.tournaments import behind_champion
-from arena.judges.runner import JudgeLike
-from arena.judges.vlm.rubric import task_of
 
 _END = object()
 
 
-def best_of_stream(
-    prompt: object,
-    generate: Callable[[], Any] | Iterable[Any],
-    *,
-    judge: JudgeLike = None,
-    limit: int | None = None,
-    patience: int | None = None,
-    budget: int | None = None,
-    on_failure: OnFailure = "raise",
-    seed: int = 0,
-    db: str | Path | None = None,
-    paths: bool | None = None,
-) -> Selection[Any]:
+@public(StreamOptions, "prompt", "generate")
+def best_of_stream(options: StreamOptions) -> Selection[Any]:
     """Judge each new candidate against the best so far, while the next one is being made.
 
-    generate: a function that returns one candidate a call, a generator function, or an iterable.
-        It runs in the caller's thread, so `torch.no_grad()` and the like still hold.
-    limit: stop after this many candidates.
-    patience: stop once this many newcomers in a row have not beaten the champion.
-    budget: stop before the judge calls could exceed this.
-
-    The rest is as in `best_of`. No candidate is made that will not be judged.
+    `generate` runs in the caller's thread, so `torch.no_grad()` and the like still hold. No
+    candidate is made that will not be judged.
     """
-    stream = _Stream(prompt, Rules(judge, on_failure, seed, db), limit, patience, budget, paths)
-    candidates = _candidates(generate, stream)
-    if inspect.iscoroutinefunction(generate) or not isinstance(candidates, Iterator):
+    stream, candidates = _Stream(options), _candidates(options)
+    if inspect.iscoroutinefunction(options.generate) or not isinstance(candidates, Iterator):
         raise InputError("generate is async. Await best_of_stream_async instead.")
     try:
         for candidate in candidates:
@@ -66,22 +41,10 @@ def best_of_stream(
         wait_for(stream.close())
 
 
-async def best_of_stream_async(
-    prompt: object,
-    generate: Callable[[], Any] | Iterable[Any] | AsyncIterable[Any],
-    *,
-    judge: JudgeLike = None,
-    limit: int | None = None,
-    patience: int | None = None,
-    budget: int | None = None,
-    on_failure: OnFailure = "raise",
-    seed: int = 0,
-    db: str | Path | None = None,
-    paths: bool | None = None,
-) -> Selection[Any]:
+@public(StreamOptions, "prompt", "generate")
+async def best_of_stream_async(options: StreamOptions) -> Selection[Any]:
     """`best_of_stream`, to await. `generate` may be async; if it is not, it runs in a thread."""
-    stream = _Stream(prompt, Rules(judge, on_failure, seed, db), limit, patience, budget, paths)
-    candidates = _candidates(generate, stream)
+    stream, candidates = _Stream(options), _candidates(options)
 
     async def following() -> Any:
         if isinstance(candidates, AsyncIterator):
@@ -97,7 +60,8 @@ async def best_of_stream_async(
         await stream.close()
 
 
-def _candidates(generate: Any, stream: "_Stream") -> Iterator[Any] | AsyncIterator[Any]:
+def _candidates(options: StreamOptions) -> Iterator[Any] | AsyncIterator[Any]:
+    generate = options.generate
     if inspect.isgeneratorfunction(generate) or inspect.isasyncgenfunction(generate):
         generate = generate()
     if isinstance(generate, AsyncIterable):
@@ -106,7 +70,7 @@ def _candidates(generate: Any, stream: "_Stream") -> Iterator[Any] | AsyncIterat
         return iter(generate)
     if not callable(generate):
         raise InputError(f"generate is of type {type(generate).__name__}. Give a function.")
-    if stream.limit is stream.patience is stream.budget is None:
+    if options.limit is options.patience is options.budget is None:
         raise InputError("generate could be called for ever. Give limit, patience or budget.")
     return _results(generate)
 
@@ -121,38 +85,26 @@ def _results(generate: Callable[[], Any]) -> Iterator[Any]:
         made = generate()
 
 
-@dataclass
 class _Stream:
     """Holds two candidates at most. One match runs in the background between two offers."""
 
-    prompt: object
-    rules: Rules
-    limit: int | None
-    patience: int | None
-    budget: int | None
-    paths: bool | None
-    _first_text: str | None = None
-    _opened: AsyncExitStack = field(default_factory=AsyncExitStack)
-    _held: dict[int, Any] = field(default_factory=dict)
-    _contest: Contest = field(init=False)
-    _playing: asyncio.Task[BracketMatch] | None = None
-    _champion: int = 0
-    _misses: int = 0
-    _calls: int = 0
+    _batch: Batch
+    _contest: Contest
 
-    def __post_init__(self) -> None:
-        check_count("limit", self.limit, optional=True)
-        check_count("patience", self.patience, optional=True)
-        check_count("budget", self.budget, least=2, optional=True)
+    def __init__(self, options: StreamOptions) -> None:
+        self._options = options
+        self._texts_are_paths = options.paths
+        self._opened = AsyncExitStack()
+        self._held: dict[int, Any] = {}
+        self._playing: asyncio.Task[BracketMatch] | None = None
+        self._champion = self._misses = self._calls = 0
 
     async def offer(self, candidate: Any) -> bool:
         """Start this candidate's match, and say whether another is wanted."""
         index = len(self._contest.keys) if self._held else 0
         output = await asyncio.to_thread(self._read, candidate, f"Candidate {index}")
         if not self._held:
-            prompt = await asyncio.to_thread(read_prompt, self.prompt)
-            opening = open_batch(self.rules, task_of([prompt], [output]), [(prompt, [output])])
-            self._contest = Contest(await self._opened.enter_async_context(opening), prompt)
+            await self._open(output)
         await self._settle()
         self._held[index] = candidate
         self._contest.enter(output)
@@ -175,9 +127,10 @@ class _Stream:
         shown = to_dataset([(self._contest.prompt, self._contest.outputs.values())])
         findings = await asyncio.to_thread(self._contest.referee.judge.findings, shown)
         notes = [finding.message for finding in findings]
-        return self._contest.selection(
+        made = self._contest.selection(
             best, order, by_index, notes, method="stream", stopped=stopped
         )
+        return replace(made, cost=self._batch.runner.usage.cost)
 
     async def close(self) -> None:
         if self._playing:
@@ -185,12 +138,22 @@ class _Stream:
             await asyncio.gather(self._playing, return_exceptions=True)
         await self._opened.aclose()
 
+    async def _open(self, first: Output) -> None:
+        options = self._options
+        prompt = await asyncio.to_thread(
+            read_prompt, options.prompt, "The prompt", options.value_range
+        )
+        opening = open_batch(options, [(prompt, [first])], options.on_failure)
+        self._batch = await self._opened.enter_async_context(opening)
+        self._contest = Contest(self._batch, prompt)
+
     def _read(self, candidate: Any, name: str) -> Output:
-        """The first str settles whether all of them are paths."""
-        if self.paths is not None or not isinstance(candidate, str):
-            return read_candidate(candidate, name, self.paths)
-        self._first_text = candidate if self._first_text is None else self._first_text
-        return read_candidate(candidate, name, None, are_paths([self._first_text]))
+        paths = self._options.paths is not False
+        if isinstance(candidate, str):
+            if self._texts_are_paths is None:  # The first str settles it for all.
+                self._texts_are_paths = are_paths([candidate])
+            paths = self._texts_are_paths
+        return read_candidate(candidate, name, paths, self._options.value_range)
 
     async def _settle(self) -> None:
         if self._playing:
@@ -206,9 +169,9 @@ class _Stream:
         judge = self._contest.referee.judge
         verdicts = 1 if judge.paid_by_output and self._contest.matches else 2
         calls = self._calls + (playing + 1) * verdicts * judge.calls_per_verdict
-        if made >= (self.limit or math.inf):
+        if made >= (self._options.limit or math.inf):
             return "limit"
-        if self._misses + playing >= (self.patience or math.inf):
+        if self._misses + playing >= (self._options.patience or math.inf):
             return "patience"
         # Repeats cost no call, so a generator that repeats itself would never spend the budget.
-        return "budget" if max(calls, made + 1) > (self.budget or math.inf) else None
+        return "budget" if max(calls, made + 1) > (self._options.budget or math.inf) else None

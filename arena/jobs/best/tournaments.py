@@ -3,114 +3,67 @@
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-from arena.core.content import Task
 from arena.core.convert import to_dataset
-from arena.core.errors import InputError, listed
 from arena.core.tasks import map_concurrently, together
-from arena.core.usage import Usage
-from arena.jobs.best.candidates import Entry
-from arena.jobs.best.contest import Contest, Rules, open_batch
-from arena.jobs.best.results import BracketMatch, Selection
-from arena.judges.referee import Referee
-from arena.judges.vlm.rubric import task_of
+from arena.jobs.best.candidates import Entrants
+from arena.jobs.best.contest import Batch, Contest
+from arena.jobs.best.options import OrderOptions
+from arena.jobs.best.results import BracketMatch, Selection, Selections
 
-Method = Literal["knockout", "round-robin"]
 # The candidates' indices, best first, and the scores behind that order.
 _Order = tuple[list[int], Mapping[int, float | None]]
 
 
-class Selected(NamedTuple):
-    """One prompt's selection, and a message for each verdict that it had to do without."""
-
-    entry: Entry
-    selection: Selection[Any]
-    errors: Sequence[str]
-
-
-class Selections(NamedTuple):
-    """`notes` are the judge's, on the whole batch. Each selection has them too."""
-
-    each: list[Selected]
-    usage: Usage
-    notes: tuple[str, ...]
-
-
-async def select_each(
-    entries: Sequence[Entry],
-    rules: Rules,
-    method: str,
-    top: int,
-    progress: Callable[[int, int], None] | None,
-    *,
-    task: Task | None = None,
-    leave_out: bool = False,
-) -> Selections:
-    """With `leave_out`, a candidate that the judge cannot score is dropped, not failed."""
-    prompts = [entry.prompt for entry in entries]
-    task = task or task_of(prompts, (output for entry in entries for output in entry.outputs))
-    async with open_batch(rules, task, [(e.prompt, e.outputs) for e in entries]) as batch:
-        entries = _covered(entries, batch.referee) if leave_out else entries
-        shown = to_dataset((entry.prompt, entry.outputs) for entry in entries)
-        findings = await asyncio.to_thread(batch.referee.judge.findings, shown)
-        notes = tuple(finding.message for finding in findings)
-
-        async def settle(entry: Entry) -> Selected:
-            contest = Contest(batch, entry.prompt, entry.name)
-            selection = await _select(contest, entry, method, top, notes)
-            return Selected(entry, selection, contest.errors)
-
-        each = await map_concurrently(settle, entries, batch.referee.judge.concurrency, progress)
-    return Selections(each, batch.runner.usage, notes)
-
-
-def _covered(entries: Sequence[Entry], referee: Referee) -> list[Entry]:
-    every = [(e.name(n), e.prompt, output) for e in entries for n, output in enumerate(e.outputs)]
-    left_out, kept = referee.left_out(every), []
-    for entry in entries:
-        if known := [n for n in range(len(entry.outputs)) if entry.name(n) not in left_out]:
-            candidates, outputs = zip(
-                *((entry.candidates[n], entry.outputs[n]) for n in known), strict=True
-            )
-            kept.append(entry._replace(candidates=candidates, outputs=outputs))
-    if not kept:
-        names = listed(sorted(left_out), 5)
-        raise InputError(f"{referee.judge.name} has nothing on any sample: {names}.")
-    return kept
+async def select_each(batch: Batch, every: Sequence[Entrants], options: OrderOptions) -> Selections:
+    """The judge's notes are on the whole batch. Each selection has them too."""
+    judge = batch.referee.judge
+    shown = to_dataset((each.prompt, each.outputs) for each in every)
+    notes = tuple(found.message for found in await asyncio.to_thread(judge.findings, shown))
+    made = await map_concurrently(
+        lambda each: _select(batch, each, options, notes),
+        every,
+        judge.concurrency,
+        options.progress,
+    )
+    cost = batch.runner.usage.cost
+    return Selections([replace(made[0], cost=cost)] if len(made) == 1 else made, cost, notes)
 
 
 async def _select(
-    contest: Contest, entry: Entry, method: str, top: int, notes: Sequence[str]
+    batch: Batch, entrants: Entrants, options: OrderOptions, notes: Sequence[str]
 ) -> Selection[Any]:
     """Identical candidates enter once, and share their place."""
-    contest.enter(*entry.outputs)
+    contest = Contest(batch, entrants.prompt, entrants.candidates if entrants.named else ())
+    contest.enter(*entrants.outputs)
     copies: dict[str, list[int]] = {}
     for index, key in enumerate(contest.keys):
         copies.setdefault(key, []).append(index)
-    entrants = [index for index in contest.draw() if index == copies[contest.keys[index]][0]]
-    method = "pointwise" if contest.referee.judge.pointwise else method
+    indices = [index for index in contest.draw() if index == copies[contest.keys[index]][0]]
+    method = "pointwise" if contest.referee.judge.pointwise else options.method
     scores: Mapping[int, float | None]
-    if len(entrants) == 1:
-        places, scores = entrants, {}
+    if len(indices) == 1:
+        places, scores = indices, {}
     elif method == "pointwise":
-        places, scores = await _pointwise(contest, entrants)
+        places, scores = await _pointwise(contest, indices)
     elif method == "knockout":
-        places, scores = await _knockout(contest, entrants, top)
+        places, scores = await _knockout(contest, indices, options.top)
     else:
-        places, scores = await _round_robin(contest, entrants)
+        places, scores = await _round_robin(contest, indices)
     order = [index for place in places for index in copies[contest.keys[place]]]
     by_index = [scores.get(copies[key][0]) for key in contest.keys]
-    best = [entry.candidates[index] for index in order[:top]]
+    best = [entrants.candidates[index] for index in order[: options.top]]
     return contest.selection(best, order, by_index, notes, method=method)
 
 
-async def _knockout(contest: Contest, entrants: Sequence[int], top: int) -> _Order:
+async def _knockout(contest: Contest, indices: Sequence[int], top: int) -> _Order:
     """N - 1 matches find the winner. Each further place replays only the last winner's path."""
-    rounds = _rounds(entrants)
+    rounds = _rounds(indices)
     placed: list[int] = []
 
     async def winner_of(part: Sequence[int]) -> int | None:
@@ -123,25 +76,25 @@ async def _knockout(contest: Contest, entrants: Sequence[int], top: int) -> _Ord
         return (await contest.play(a, b, len(placed) * rounds + _rounds(part))).winner
 
     async def place_next() -> None:
-        winner = await winner_of(entrants)
-        placed.extend([] if winner is None else [winner])
+        if (winner := await winner_of(indices)) is not None:
+            placed.append(winner)
 
     await place_next()
     order, scores = behind_champion(placed[0], contest.matches.values())
-    for _ in range(1, min(top, len(entrants))):
+    for _ in range(1, min(top, len(indices))):
         await place_next()
     return placed + [index for index in order if index not in placed], scores
 
 
-async def _round_robin(contest: Contest, entrants: Sequence[int]) -> _Order:
+async def _round_robin(contest: Contest, indices: Sequence[int]) -> _Order:
     """Every pair meets, and the highest win rate wins."""
-    matches = await together(contest.play(a, b, 1) for a, b in combinations(entrants, 2))
-    return _by_score(entrants, win_rates({(m.a, m.b): m.share for m in matches}))
+    matches = await together(contest.play(a, b, 1) for a, b in combinations(indices, 2))
+    return _by_score(indices, win_rates({(m.a, m.b): m.share for m in matches}))
 
 
-async def _pointwise(contest: Contest, entrants: Sequence[int]) -> _Order:
-    scores = [v.log_odds if v else None for v in await together(map(contest.score, entrants))]
-    return _by_score(entrants, dict(zip(entrants, scores, strict=True)))
+async def _pointwise(contest: Contest, indices: Sequence[int]) -> _Order:
+    scores = [v.log_odds if v else None for v in await together(map(contest.score, indices))]
+    return _by_score(indices, dict(zip(indices, scores, strict=True)))
 
 
 def behind_champion(champion: int, matches: Iterable[BracketMatch]) -> _Order:
@@ -167,10 +120,10 @@ def win_rates(shares: Mapping[tuple[int, int], float | None]) -> dict[int, float
     return {index: fmean(values) for index, values in own.items()}
 
 
-def _by_score(entrants: Sequence[int], scores: Mapping[int, float | None]) -> _Order:
+def _by_score(indices: Sequence[int], scores: Mapping[int, float | None]) -> _Order:
     known = {index: score for index, score in scores.items() if score is not None}
-    return sorted(entrants, key=lambda index: -known.get(index, -math.inf)), scores
+    return sorted(indices, key=lambda index: -known.get(index, -math.inf)), scores
 
 
-def _rounds(entrants: Sequence[int]) -> int:
-    return (len(entrants) - 1).bit_length()
+def _rounds(indices: Sequence[int]) -> int:
+    return (len(indices) - 1).bit_length()
