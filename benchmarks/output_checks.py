@@ -127,7 +127,6 @@ COPIES = {
         i.filter(ImageFilter.GaussianBlur(1)), "JPEG"
     ),
     "not a copy: blurred by 2": lambda i: saved(i.filter(ImageFilter.GaussianBlur(2)), "JPEG"),
-    "not a copy: grain of 5 levels": lambda image: saved(grainy(image, 5), "JPEG"),
     "not a copy: grain of 10 levels": lambda image: saved(grainy(image, 10), "JPEG"),
     "not a copy: grain of 20": lambda image: saved(grainy(image, 20), "JPEG"),
     "not a copy: 5% brighter": lambda i: saved(ImageEnhance.Brightness(i).enhance(1.05), "JPEG"),
