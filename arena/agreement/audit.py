@@ -16,7 +16,7 @@ from arena.agreement.reliability import (
     share,
 )
 from arena.core.preferences import Judgement, Opinion, Pair, word
-from arena.core.verdicts import Battle, combine, sign
+from arena.core.verdicts import Battle, Verdict, combine, sign
 from arena.ranking.design import Floats, Ints
 from arena.ranking.intervals import t_quantile
 
@@ -116,14 +116,14 @@ def advantage(pairs: Sequence[Pair], one: Opinion, other: Opinion) -> Estimate |
 
 def is_hard(pair: Pair, opinions: Sequence[Opinion]) -> bool | None:
     """Whether neither output gets 90% of all votes, in both orders. None if there is no vote."""
-    for_a = [
-        side * sign(verdict.log_odds)
-        for judgement in (opinion.as_verdicts(pair.id) for opinion in opinions)
-        for side, order in ((1, judgement.forward), (-1, judgement.reverse))
-        for verdict in order
-        if verdict
-    ]
-    return max(for_a.count(1), for_a.count(-1)) / len(for_a) < _EASY if for_a else None
+    for_a = []
+    for opinion in opinions:
+        judgement = opinion.as_verdicts(pair.id)
+        for_a += [sign(verdict.log_odds) for verdict in judgement.forward if verdict]
+        for_a += [-sign(verdict.log_odds) for verdict in judgement.reverse if verdict]
+    if not for_a:
+        return None
+    return max(for_a.count(1), for_a.count(-1)) / len(for_a) < _EASY
 
 
 def gap(one: Floats, other: Floats, cluster: Ints) -> Estimate | None:
@@ -171,13 +171,12 @@ def _accuracy(
 def _position(judgements: list[Judgement], cluster: Ints) -> Position:
     choices = np.array([_majorities(judgement) for judgement in judgements])
     agree = np.where(np.isnan(choices).any(axis=1), np.nan, choices[:, 0] == -choices[:, 1])
-    soft = [
-        verdict.log_odds
-        for judgement in judgements
-        if (battle := _battle(judgement)) and not math.isnan(battle.margin)
-        for verdict in (*judgement.forward, *judgement.reverse)
-        if verdict
-    ]
+    soft = []
+    for judgement in judgements:
+        battle = _battle(judgement)
+        if battle and not math.isnan(battle.margin):
+            verdicts = (*judgement.forward, *judgement.reverse)
+            soft += [verdict.log_odds for verdict in verdicts if verdict]
     return Position(
         first_rate=share((choices.ravel() + 1) / 2, cluster.repeat(2)),
         consistency=share(agree, cluster),
@@ -214,11 +213,12 @@ def _lead(battle: Battle) -> float:
 
 
 def _majorities(judgement: Judgement) -> tuple[float, float]:
-    forward, reverse = (
-        sign(sum(signs)) if (signs := [sign(v.log_odds) for v in order if v]) else math.nan
-        for order in (judgement.forward, judgement.reverse)
-    )
-    return forward, reverse
+    return _majority(judgement.forward), _majority(judgement.reverse)
+
+
+def _majority(votes: Sequence[Verdict | None]) -> float:
+    signs = [sign(verdict.log_odds) for verdict in votes if verdict]
+    return sign(sum(signs)) if signs else math.nan
 
 
 def _stated(judgement: Judgement) -> tuple[str, str]:
@@ -231,15 +231,21 @@ def _first(judgement: Judgement, votes: int) -> Judgement:
 
 
 def _same_model(pair: Pair) -> float:
-    return (1 if pair.a.model == pair.b.model else -1) if pair.a.model and pair.b.model else 0
+    """1 if one model made both outputs, -1 if two did, and 0 if that is unknown."""
+    if not (pair.a.model and pair.b.model):
+        return 0
+    return 1 if pair.a.model == pair.b.model else -1
 
 
 def _clusters(pairs: Sequence[Pair]) -> Ints:
     """Ids that repeat one prompt's content are one cluster."""
     ids: dict[object, str] = {}
     codes: dict[tuple[object, str], int] = {}
-    names = ((p.task, ids.setdefault(p.prompt or p.prompt_id, p.prompt_id)) for p in pairs)
-    return np.array([codes.setdefault(name, len(codes)) for name in names])
+    clusters = []
+    for pair in pairs:
+        first_id = ids.setdefault(pair.prompt or pair.prompt_id, pair.prompt_id)
+        clusters.append(codes.setdefault((pair.task, first_id), len(codes)))
+    return np.array(clusters)
 
 
 def _truth(pairs: Sequence[Pair]) -> Floats:

@@ -83,7 +83,8 @@ def learn(choices: Choices, margins: Floats, features: Table, seed: int = 0) -> 
     for left_out in folds:
         rows = fold == left_out
         held_out[rows] = problem.log_odds(tuned(frozenset({left_out})))[rows]
-    return Learned(*problem.in_given_units(tuned(frozenset())), held_out)
+    blend, head = problem.in_given_units(tuned(frozenset()))
+    return Learned(blend, head, held_out)
 
 
 def widened(estimate: Estimate, least: float = 0.0) -> Estimate:

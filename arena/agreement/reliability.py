@@ -96,10 +96,8 @@ def krippendorff_alpha(judgements: Sequence[Judgement], cluster: Ints) -> Estima
     repeated = counts.sum(axis=1) > 1
     if not repeated.any():
         return None
-    counts, prompt = (
-        counts[repeated],
-        np.unique(cluster.repeat(2)[repeated], return_inverse=True)[1],
-    )
+    counts = counts[repeated]
+    _, prompt = np.unique(cluster.repeat(2)[repeated], return_inverse=True)
     sizes = counts.sum(axis=1)
     totals = np.zeros((prompt.max() + 1, 4))
     np.add.at(totals, prompt, np.c_[counts, (sizes**2 - (counts**2).sum(axis=1)) / (sizes - 1)])

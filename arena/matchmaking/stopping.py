@@ -55,7 +55,7 @@ class Precision:
         return _limited(state, f"bring it to ±{self._points:g}", shortfall, prompts)
 
 
-class Order:
+class SettledOrder:
     """Rank ranges that set the `top` models apart from the rest, or else all from each other."""
 
     def __init__(self, top: int | None, rivals: Mask) -> None:
@@ -104,10 +104,12 @@ class Order:
 
 def rules_of(goal: Goal, rivals: Mask) -> list[StoppingRule]:
     """The run goes on until it has met them all."""
-    rules: list[StoppingRule] = (
-        [] if goal.precision is None else [Precision(goal.precision, rivals)]
-    )
-    return [*rules, Order(goal.top, rivals)] if goal.top or not rules else rules
+    rules: list[StoppingRule] = []
+    if goal.precision is not None:
+        rules.append(Precision(goal.precision, rivals))
+    if goal.top or not rules:
+        rules.append(SettledOrder(goal.top, rivals))
+    return rules
 
 
 def _narrows(widths: Floats, floor: Floats) -> Mask:

@@ -153,8 +153,10 @@ class Battles:
     @property
     def columns(self) -> list[str]:
         """Those to group or cluster by."""
-        tables = [t for t in (self.evidence.prompts, self.evidence.battles) if t is not None]
-        names = ["prompt"] * bool(len(self.prompts)) + [str(c) for t in tables for c in t.columns]
+        names = ["prompt"] if len(self.prompts) else []
+        for table in (self.evidence.prompts, self.evidence.battles):
+            if table is not None:
+                names += map(str, table.columns)
         skipped = {*_NOT_FOR_GROUPING, "sample_a", "sample_b"}
         return [name for name in dict.fromkeys(names) if name not in skipped]
 

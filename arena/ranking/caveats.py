@@ -151,11 +151,11 @@ def _turns(board: Leaderboard, battles: Battles, turned: NDArray[np.bool_] | Non
                 causes.append(f"{row.model} lacks {_lacking(row, battles)}")
             if row.failed:
                 causes.append(f"{row.failed:,} of {row.model}'s matches failed")
-    step = " `arena leaderboard --missing lose` ranks that way." * (not _lost(board))
+    cause = f": {listed(causes, 4, '; ')}" if causes else ""
+    step = "" if _lost(board) else " `arena leaderboard --missing lose` ranks that way."
     return (
-        f"The order turns on missing outputs or failed calls{': ' * bool(causes)}"
-        f"{listed(causes, 4, '; ')}. Counted as losses, they would undo the lead of "
-        f"{listed(leads, 4, '; ')}.{step}"
+        f"The order turns on missing outputs or failed calls{cause}. Counted as losses, they "
+        f"would undo the lead of {listed(leads, 4, '; ')}.{step}"
     )
 
 
@@ -178,7 +178,7 @@ def _missing_notes(board: Leaderboard) -> Iterator[str]:
         counts = listed([f"{row.model} {row.failed:,}" for row in failed])
         yield f"Failed matches, by the model whose output may be the cause: {counts}."
     if _lost(board):
-        unclear = ", unless either side may have caused the failure" * bool(failed)
+        unclear = ", unless either side may have caused the failure" if failed else ""
         yield f"Missing outputs and failed calls count as losses{unclear}."
 
 

@@ -21,7 +21,9 @@ def encode(columns: list[pd.Series], *, blank: bool = False) -> tuple[pd.Index, 
     """
     coded = [_factorize(column) for column in columns]
     values = {value for _, found in coded for value in found} - {""}
-    known = pd.Index([""] * blank + sorted(values), dtype=object)
+    if blank:
+        values.add("")
+    known = pd.Index(sorted(values), dtype=object)
     return known, [np.append(known.get_indexer(found), -1)[codes] for codes, found in coded]
 
 

@@ -41,10 +41,12 @@ def covariates(battles: Battles, names: Sequence[str]) -> tuple[Floats, list[str
 
 def effects(fit: Fit, names: Sequence[str]) -> tuple[Effect, ...]:
     halves = t_quantile(fit.dof.max()) * fit.effect_errors
-    return tuple(
-        Effect(name, *(rounded(POINTS * _TWICE * (effect + side * half)) for side in (0, -1, 1)))
-        for name, effect, half in zip(names, fit.effects, halves, strict=True)
-    )
+    scale = POINTS * _TWICE
+    found = []
+    for name, effect, half in zip(names, fit.effects, halves, strict=True):
+        low, high = rounded(scale * (effect - half)), rounded(scale * (effect + half))
+        found.append(Effect(name, rounded(scale * effect), low, high))
+    return tuple(found)
 
 
 def _amounts(battles: Battles, name: str) -> tuple[Floats, Floats]:

@@ -28,9 +28,14 @@ class Design:
         return self.a * self.n_models + self.b
 
     def joined(self, other: "Design") -> "Design":
-        columns = ("a", "b", "share", "weight", "controls")
-        a, b, *rest = (np.concatenate([getattr(self, c), getattr(other, c)]) for c in columns)
-        return Design(a, b, rest[0], rest[1], rest[2], self.n_models)
+        return Design(
+            a=np.concatenate([self.a, other.a]),
+            b=np.concatenate([self.b, other.b]),
+            share=np.concatenate([self.share, other.share]),
+            weight=np.concatenate([self.weight, other.weight]),
+            controls=np.concatenate([self.controls, other.controls]),
+            n_models=self.n_models,
+        )
 
     def by_pair(self, values: Floats) -> Floats:
         """Sums of `values` at [a, b]."""

@@ -128,7 +128,8 @@ def _votes_by_match(
     matches: MatchIndex, battles: Battles, votes: Battles
 ) -> tuple[Ints, Floats, int]:
     """The voted matches, their mean share for `a`, and the number of votes used."""
-    pairs = translate(OutputPairs(*votes.outputs), votes, battles)
+    a, b = votes.outputs
+    pairs = translate(OutputPairs(a, b), votes, battles)
     match = matches.find(pairs)
     kept = match >= 0
     voted, which = np.unique(match[kept], return_inverse=True)

@@ -53,7 +53,8 @@ def _from_table(evidence: Evidence, frame: pd.DataFrame) -> Battles:
     names, (a, b, *model) = encode([*sides, *offered("model"), *_absent(evidence, "model")])
     _check_size(evidence, names)
     prompts, prompt, present = pd.Index([], dtype=str), np.full(len(frame), -1), None
-    samples, sample_a, sample_b = NO_SAMPLES, *np.zeros((2, len(frame)), dtype=np.int64)
+    samples = NO_SAMPLES
+    sample_a, sample_b = np.zeros((2, len(frame)), dtype=np.int64)
     if "prompt" in frame:
         columns = [frame["prompt"], *offered("prompt"), *_absent(evidence, "prompt")]
         prompts, (prompt, *place) = encode(columns)
@@ -63,9 +64,20 @@ def _from_table(evidence: Evidence, frame: pd.DataFrame) -> Battles:
         if "sample_a" in frame and "sample_b" in frame and (prompt >= 0).all():
             columns = [frame["sample_a"], frame["sample_b"], *offered("sample")]
             samples, (sample_a, sample_b, *_) = encode(columns, blank=True)
-    share = frame["share"].to_numpy(float)
-    places = prompt, a, b, sample_a, sample_b
-    return Battles(evidence, names, prompts, samples, present, *places, share, np.arange(len(a)))
+    return Battles(
+        evidence=evidence,
+        names=names,
+        prompts=prompts,
+        samples=samples,
+        present=present,
+        prompt=prompt,
+        a=a,
+        b=b,
+        sample_a=sample_a,
+        sample_b=sample_b,
+        share=frame["share"].to_numpy(float),
+        row=np.arange(len(a)),
+    )
 
 
 def _absent(evidence: Evidence, column: str) -> list[pd.Series]:

@@ -84,7 +84,7 @@ def translate(
         found = np.where((only >= 0) & ((sample == 0) | (only == cell)), only, found)
         return np.where(keys >= 0, found, -1)
 
-    return OutputPairs(*map(translated, pairs))
+    return OutputPairs(translated(pairs.a), translated(pairs.b))
 
 
 def places(names: pd.Index, others: pd.Index, partners: dict[str, str] | None = None) -> Ints:

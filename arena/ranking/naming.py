@@ -92,13 +92,10 @@ def _grouped(names: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hasha
 
 
 def _by_alias(a: list[str], b: list[str], aliases: Aliases) -> dict[str, str]:
-    sides = [(set(names), _grouped(names, spelling)) for names in (a, b)]
+    spelt_in_a, spelt_in_b = _grouped(a, spelling), _grouped(b, spelling)
     found = {}
     for family in _families(aliases):
-        left, right = (
-            sorted({m for n in family for m in ([n] if n in own else spelt.get(spelling(n), []))})
-            for own, spelt in sides
-        )
+        left, right = _members(family, spelt_in_a), _members(family, spelt_in_b)
         if len(left) == len(right) == 1:
             found[left[0]] = right[0]
         elif left and right and left != right:
@@ -110,6 +107,15 @@ def _by_alias(a: list[str], b: list[str], aliases: Aliases) -> dict[str, str]:
         twice = next(x for x in _grouped(found, found.__getitem__).values() if len(x) > 1)
         raise InputError(f"The aliases give {listed(twice)} one partner. Keep one of them.")
     return found
+
+
+def _members(family: frozenset[str], by_spelling: dict[Hashable, list[str]]) -> list[str]:
+    """One source's names in a family: each as written if it has that, or else by spelling."""
+    members = set()
+    for name in family:
+        alike = by_spelling.get(spelling(name), [])
+        members.update([name] if name in alike else alike)
+    return sorted(members)
 
 
 def _families(aliases: Aliases) -> list[frozenset[str]]:

@@ -56,7 +56,9 @@ class FitRows(NamedTuple):
 
 def rows_to_fit(battles: Battles, cluster: Ints | None, of_prompt: Ints) -> FitRows:
     """The battles as played, unless a schedule chose them. The clusters are `Battles.clusters`."""
-    samples = " A rating is that of a random sample, and prompts weigh the same." * battles.sampled
+    samples = ""
+    if battles.sampled:
+        samples = " A rating is that of a random sample, and prompts weigh the same."
     if not battles.evidence.scheduled or battles.present is None:
         return FitRows(battles.design, cluster, AS_PLAYED + samples, battles.prompt)
     rows = toward_round_robin(battles.prompt, battles.a, battles.b, battles.share, battles.present)
@@ -91,11 +93,12 @@ def toward_round_robin(
         chances=chances,
         even=len(share) < battles,
     )
-    judged = (prompt, a, b, share, np.ones(len(share)))
+    weight = np.ones(len(share))
     sizes = present.sum(axis=1)
     if one_sided.all() or len(share) >= sizes @ (sizes - 1) // 2:
-        return RoundRobinRows(*judged, filler.additivity, "")
-    parts = [*_balanced_rows(filler), tuple(column[one_sided] for column in judged)]
+        return RoundRobinRows(prompt, a, b, share, weight, filler.additivity, "")
+    as_played = tuple(column[one_sided] for column in (prompt, a, b, share, weight))
+    parts = [*_balanced_rows(filler), as_played]
     prompt, a, b, share, weight = map(np.concatenate, zip(*parts, strict=True))
     return RoundRobinRows(prompt, a, b, share, weight, filler.additivity, _describe(filler))
 

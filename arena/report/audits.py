@@ -111,11 +111,13 @@ def _biases(task: str, found: Findings) -> Iterator[list[str]]:
 def _percent(share: Estimate | None, digits: int = 1) -> str:
     if share is None:
         return "-"
-    return f"{share.value:.{digits}%} ({'{} to {}'.format(*_ends(share))})"
+    low, high = _ends(share)
+    return f"{share.value:.{digits}%} ({low} to {high})"
 
 
 def _points(gap: Estimate) -> str:
-    return f"{100 * gap.value:+.1f} ({'{:+} to {:+}'.format(*_ends(gap))})"
+    low, high = _ends(gap)
+    return f"{100 * gap.value:+.1f} ({low:+} to {high:+})"
 
 
 def _ends(estimate: Estimate) -> tuple[int, int]:

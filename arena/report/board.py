@@ -22,7 +22,7 @@ _NAMED_RIVALS = 3
 _GOAL_REACHED = ("complete", "precision", "top", "settled")
 
 
-class Row(NamedTuple):
+class BoardRow(NamedTuple):
     """A model's figures, and their text under each heading."""
 
     standing: Standing
@@ -33,7 +33,7 @@ class Group(NamedTuple):
     """Models that battles link. The only group of a board has no title."""
 
     title: str
-    rows: Sequence[Row]
+    rows: Sequence[BoardRow]
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class BoardTable:
         return [row.standing for row in self.rows]
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[BoardRow]:
         return [row for group in self.groups for row in group.rows]
 
     @property
@@ -73,7 +73,9 @@ class BoardTable:
 
 def tables_of(board: Leaderboard) -> list[BoardTable]:
     """The board's own table, its table of criteria, then a table for each category."""
-    parts = [*filter(None, [criteria_table(board)]), *category_tables(board)]
+    parts = category_tables(board)
+    if criteria := criteria_table(board):
+        parts.insert(0, criteria)
     return [table_of(board, "Overall" if parts else ""), *parts]
 
 
@@ -92,17 +94,11 @@ def criteria_table(board: Leaderboard) -> BoardTable | None:
     is_listed = any(part.settings.get("fingerprint") == own for part in board.criteria.values())
     columns = {**({} if is_listed else {"Overall": board}), **board.criteria}
     tables = {name: table_of(part, name, board) for name, part in columns.items()}
-    cells = {
-        name: {
-            row.standing.model: f"{row.cells[RATING]}\n({row.cells[INTERVAL]})"
-            + f"\n{group.title}" * bool(group.title)
-            for group in table.groups
-            for row in group.rows
-        }
-        for name, table in tables.items()
-    }
+    cells = {name: _criterion_cells(table) for name, table in tables.items()}
     rows = [
-        Row(row, {name: cells[name].get(row.model, "none") for name in cells} | {MODEL: row.model})
+        BoardRow(
+            row, {name: cells[name].get(row.model, "none") for name in cells} | {MODEL: row.model}
+        )
         for row in board.models
     ]
     caption = [
@@ -119,11 +115,22 @@ def criteria_table(board: Leaderboard) -> BoardTable | None:
     return BoardTable("By criterion", [MODEL, *tables], [Group("", rows)], caption, notes, findings)
 
 
+def _criterion_cells(table: BoardTable) -> dict[str, str]:
+    cells = {}
+    for group in table.groups:
+        for row in group.rows:
+            lines = [row.cells[RATING], f"({row.cells[INTERVAL]})"]
+            if group.title:
+                lines.append(group.title)
+            cells[row.standing.model] = "\n".join(lines)
+    return cells
+
+
 def table_of(board: Leaderboard, title: str = "", whole: Leaderboard | None = None) -> BoardTable:
     """Columns that would say nothing are left out, and so are the caveats of the `whole` board."""
     models = board.models
     findings = [each for each in board.findings if whole is None or each not in whole.findings]
-    rows = [Row(each, _cells(each, board, findings)) for each in models]
+    rows = [BoardRow(each, _cells(each, board, findings)) for each in models]
     unrated = [_unrated_cells(model, board, findings) for model in board.unrated]
     shown = {
         RANK: True,
@@ -158,7 +165,9 @@ def is_short(row: Standing) -> bool:
 
 
 def counted(number: int, noun: str = "", plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 or not noun else plural or noun + 's'}".strip()
+    if noun and number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}".strip()
 
 
 def told_apart(values: Sequence[float]) -> list[str]:
@@ -172,11 +181,11 @@ def told_apart(values: Sequence[float]) -> list[str]:
 
 
 def dollars(cost: float) -> str:
-    return (
-        f"${cost:,.2f}"
-        if cost >= 0.1 or not cost
-        else f"${cost:.{1 - math.floor(math.log10(cost))}f}"
-    )
+    """In cents, or with two significant digits where that is finer."""
+    if cost >= 0.1 or not cost:
+        return f"${cost:,.2f}"
+    decimals = 1 - math.floor(math.log10(cost))
+    return f"${cost:.{decimals}f}"
 
 
 def _cells(row: Standing, board: Leaderboard, findings: Sequence[Finding]) -> dict[str, str]:
@@ -284,8 +293,10 @@ def stop_line(board: Leaderboard) -> str:
 
 def headline(board: Leaderboard) -> str:
     """Which board this is, who leads and whether that is settled, then who judged."""
-    judge = board.settings.get("judge")
-    return _named(board) + " ".join(filter(None, [_lead(board), judge and f"Judged by {judge}."]))
+    sentences = [_lead(board)]
+    if judge := board.settings.get("judge"):
+        sentences.append(f"Judged by {judge}.")
+    return _named(board) + " ".join(sentences).strip()
 
 
 def method(board: Leaderboard) -> list[str]:
@@ -306,9 +317,10 @@ def method(board: Leaderboard) -> list[str]:
         f"A tie is half a win. {how['target']}",
         f"The 95% intervals {units}. The rank ranges all hold together at 95%."
         + (" They cover chance, not the judge's own taste." if judge_alone else ""),
-        stop and f"Why the run stopped: {stop['message']}",
     ]
-    return [paragraph for paragraph in paragraphs if paragraph]
+    if stop:
+        paragraphs.append(f"Why the run stopped: {stop['message']}")
+    return paragraphs
 
 
 def _lead(board: Leaderboard) -> str:

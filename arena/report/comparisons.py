@@ -21,7 +21,9 @@ def print_comparisons(found: Comparisons, console: Console) -> None:
             console.print()
         _print_comparison(comparison, found.by, console)
         own = [note for note in comparison.notes if note not in shared]
-        if own := own + [*shared, *found.notes] * (number == len(found) - 1):
+        if number == len(found) - 1:
+            own += [*shared, *found.notes]
+        if own:
             console.print()
             print_notes(own, console)
 

@@ -23,8 +23,10 @@ _KINDS = ("png", "svg", "pdf")
 _MOST_PANELS = 24
 _MOST_LABELS = 16
 # Where a label may stand: its offset in points, and its alignment.
+_ACROSS = {-1: "right", 0: "center", 1: "left"}
+_UP = {-1: "top", 0: "center", 1: "bottom"}
 _SPOTS = [
-    ((x * reach, y * reach), ("center", "left", "right")[x], ("center", "bottom", "top")[y])
+    ((x * reach, y * reach), _ACROSS[x], _UP[y])
     for reach in (3, 12, 22)
     for x, y in ((1, 1), (-1, 1), (1, -1), (-1, -1), (1, 0), (-1, 0), (0, 1), (0, -1))
 ]

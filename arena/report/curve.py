@@ -65,7 +65,8 @@ def curve_of(board: Leaderboard) -> Curve | None:
     left_out = [row.model for row in board.models if row.model not in drawn]
     left_out += board.unrated
     label = f"Rating, with {anchor.model} fixed at {anchor.rating:g}" if anchor else "Rating"
-    return Curve(runs, baselines, label, [f"Not drawn: {listed(left_out)}."] * bool(left_out))
+    notes = [f"Not drawn: {listed(left_out)}."] if left_out else []
+    return Curve(runs, baselines, label, notes)
 
 
 def evident_curve(board: Leaderboard) -> Curve | None:
@@ -109,11 +110,13 @@ def _by_bare_numbers(standings: Sequence[Standing]) -> dict[str, list[tuple[int,
         for row in standings
     ]
     steps = defaultdict(set)
-    for name, step in (reading for each in readings for reading in each):
-        steps[name].add(step)
+    for each in readings:
+        for name, step in each:
+            steps[name].add(step)
     runs = defaultdict(list)
     for standing, each in zip(standings, readings, strict=True):
-        for name, step in [reading for reading in each if len(steps[reading[0]]) > 1][-1:]:
+        if shared := [(name, step) for name, step in each if len(steps[name]) > 1]:
+            name, step = shared[-1]
             runs[name].append((step, standing))
     return runs
 

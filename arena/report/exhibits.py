@@ -14,7 +14,7 @@ from arena.report.board import told_apart
 from arena.storage.browse import Catalog, StoredOutput, StoredPrompt
 
 
-class Shown(NamedTuple):
+class ShownMedia(NamedTuple):
     """An image or video on a page.
 
     An `image` opens `large` when zoomed. A `video` falls back on `large` where the browser cannot
@@ -27,7 +27,7 @@ class Shown(NamedTuple):
     wide: bool = False
 
 
-Show = Callable[[Media], Shown]
+Show = Callable[[Media], ShownMedia]
 Expected = Mapping[tuple[str, str], StoredOutput | Absent]
 
 
@@ -41,7 +41,7 @@ class Exhibit:
 
     model: str
     sample: str
-    parts: list[str | Shown]
+    parts: list[str | ShownMedia]
     share: float | None
     battles: int
     scores: Mapping[str, str] = field(default_factory=dict)
@@ -58,13 +58,13 @@ class ShownPrompt:
     """
 
     prompt: StoredPrompt
-    inputs: list[str | Shown]
+    inputs: list[str | ShownMedia]
     exhibits: list[Exhibit]
     left_out: int = 0
     replies: Sequence[tuple[str, str]] = ()
 
     @property
-    def parts(self) -> list[str | Shown]:
+    def parts(self) -> list[str | ShownMedia]:
         return [*self.inputs, *(part for exhibit in self.exhibits for part in exhibit.parts)]
 
 
@@ -72,7 +72,9 @@ def is_wide(media: Media) -> bool:
     return media.width > 1.25 * media.height
 
 
-def shown_parts(parts: Iterable[Part], show: Show, longest: int | None = None) -> list[str | Shown]:
+def shown_parts(
+    parts: Iterable[Part], show: Show, longest: int | None = None
+) -> list[str | ShownMedia]:
     """Text beyond `longest` characters is cut, and says so."""
     return [shortened(part, longest) if isinstance(part, str) else show(part) for part in parts]
 
@@ -106,19 +108,22 @@ def exhibits(
         name: dict(zip(each, told_apart(list(each.values())), strict=True))
         for name, each in given.items()
     }
-    found = [
-        Exhibit(*key, [], None, 0, absent=output.state)
-        if isinstance(output, Absent)
-        else Exhibit(
-            *key,
+    found = []
+    for key, output in outputs.items():
+        model, sample = key
+        if isinstance(output, Absent):
+            found.append(Exhibit(model, sample, [], share=None, battles=0, absent=output.state))
+            continue
+        exhibit = Exhibit(
+            model,
+            sample,
             shown_parts(output.parts, show, longest),
-            fmean(shares[key]) if shares[key] else None,
-            len(shares[key]),
-            {name: texts[key] for name, texts in scores.items() if key in texts},
-            analysis.marks.get((prompt_id, *key), ()),
+            share=fmean(shares[key]) if shares[key] else None,
+            battles=len(shares[key]),
+            scores={name: texts[key] for name, texts in scores.items() if key in texts},
+            marks=analysis.marks.get((prompt_id, model, sample), ()),
         )
-        for key, output in outputs.items()
-    ]
+        found.append(exhibit)
     won = pd.Series([each.share for each in found], [each.model for each in found], float)
     of_model = won.groupby(level=0).mean().fillna(-1)
     return sorted(found, key=lambda each: (-of_model[each.model], each.model))

@@ -21,7 +21,7 @@ from arena.report.board import (
     FAILED,
     OUTPUTS,
     RANK,
-    Row,
+    BoardRow,
     category_tables,
     is_short,
     table_of,
@@ -101,7 +101,7 @@ def _ratings(board: Leaderboard) -> Figure:
     return footnote(figure, [*whole.caption, *whole.caveats, *more])
 
 
-def _draw_group(axes: Axes, rows: Sequence[Row]) -> None:
+def _draw_group(axes: Axes, rows: Sequence[BoardRow]) -> None:
     group = [row.standing for row in rows]
     axis = axis_for(group)
     left, right = axis.ticks[0], axis.ticks[-1]
@@ -124,7 +124,7 @@ def _draw_group(axes: Axes, rows: Sequence[Row]) -> None:
     axes.grid(axis="x", color="#e1e1dd", clip_on=False)
 
 
-def _beside(row: Row) -> str:
+def _beside(row: BoardRow) -> str:
     cells, standing = row.cells, row.standing
     parts = [f"rank {cells[RANK]}"]
     if is_short(standing):
@@ -190,8 +190,10 @@ def _curve(board: Leaderboard) -> Figure:
     axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.spines[["top", "right"]].set_visible(False)
-    bars = ["Bars are 95% intervals."] * any(row.low is not None for row in curve.standings)
-    return footnote(figure, [*bars, *table_of(board).remarks, *curve.notes])
+    lines = [*table_of(board).remarks, *curve.notes]
+    if any(row.low is not None for row in curve.standings):
+        lines.insert(0, "Bars are 95% intervals.")
+    return footnote(figure, lines)
 
 
 def _labels(names: Sequence[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """A page for each model: where it is stronger or weaker than its rating, with examples."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -46,11 +46,13 @@ def model_page(
     absent: dict[str, list[Absent]] = {}
     for output in analysis.absent("model", model):
         absent.setdefault(output.state, []).append(output)
-    examples: list[list[ShownPrompt]] = []
-    if catalog and show:
-        own = _battles_of(analysis, model)
-        examples = [_shown(analysis, _surest(own, way), catalog, show) for way in (1, -1)]
-    return ModelPage(model, cells, findings, deviations, absent, *examples)
+    page = ModelPage(model, cells, findings, deviations, absent)
+    if catalog is None or show is None:
+        return page
+    own = _battles_of(analysis, model)
+    wins = _shown(analysis, _surest(own, 1), catalog, show)
+    losses = _shown(analysis, _surest(own, -1), catalog, show)
+    return replace(page, wins=wins, losses=losses)
 
 
 def _battles_of(analysis: Analysis, model: str) -> pd.DataFrame:
@@ -95,11 +97,10 @@ def _shown(
             parts = shown_parts(each.parts, show, _LONGEST_TEXT)
             marks = analysis.marks.get((prompt.id, each.model, each.sample), ())
             sides.append(Exhibit(each.model, each.sample, parts, won, 1, marks=marks))
-        replies = [
-            (first.model, shortened(call.reply, _LONGEST_TEXT))
-            for first, order in zip((a, b), both, strict=True)
-            for call in calls.get(order, [])[:1]
-            if len(call.reply) >= _SHORTEST_RATIONALE
-        ]
+        replies = []
+        for first, order in zip((a, b), both, strict=True):
+            votes = calls.get(order)
+            if votes and len(votes[0].reply) >= _SHORTEST_RATIONALE:
+                replies.append((first.model, shortened(votes[0].reply, _LONGEST_TEXT)))
         found.append(ShownPrompt(prompt, shown_parts(prompt.media, show), sides, replies=replies))
     return found

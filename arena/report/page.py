@@ -16,7 +16,7 @@ from arena.report.analysis import Analysis
 from arena.report.charts import MATRIX_MODELS
 from arena.report.exhibits import (
     Show,
-    Shown,
+    ShownMedia,
     ShownPrompt,
     exhibits,
     expected_on,
@@ -80,9 +80,11 @@ def _warn_of_gaps(entries: list[ShownPrompt], wanted: int) -> None:
     if len(entries) < wanted:
         log.warning(
             "The gallery has %d prompts, not %d. It takes only prompts with outputs, up to %d MB.",
-            *(len(entries), wanted, MOST_BYTES >> 20),
+            len(entries),
+            wanted,
+            MOST_BYTES >> 20,
         )
-    if lost := sum(entry.parts.count(Shown("lost")) for entry in entries):
+    if lost := sum(entry.parts.count(ShownMedia("lost")) for entry in entries):
         log.warning(
             "%d files of the gallery have moved, changed or cannot be read, and are marked as "
             "missing. Repeat `arena run` on their present folder; unchanged files cost no call.",
@@ -113,7 +115,9 @@ def _gallery(analysis: Analysis, catalog: Catalog, most: int, seed: int) -> list
             break
         prompt, outputs = catalog.prompt(prompt_id), expected_on(analysis, catalog, prompt_id)
         # A model's first samples, not its best, which would flatter it.
-        keys = [key for model in best for key in [k for k in outputs if k[0] == model][:samples]]
+        keys = []
+        for model in best:
+            keys += [key for key in outputs if key[0] == model][:samples]
         if not keys:
             continue
         kept = {key: outputs[key] for key in keys}
@@ -149,10 +153,10 @@ def _size(entry: ShownPrompt) -> int:
     return sum(len(part if isinstance(part, str) else part.address) for part in entry.parts)
 
 
-def _embedded(catalog: Catalog, longest: int, media: Media) -> Shown:
+def _embedded(catalog: Catalog, longest: int, media: Media) -> ShownMedia:
     found = previews.locate(catalog, media.digest)
     if found is None:
-        return Shown("lost")
+        return ShownMedia("lost")
     try:
         if media.kind == "video":
             side = min(_VIDEO_SIDE, max(media.width, media.height))
@@ -160,6 +164,6 @@ def _embedded(catalog: Catalog, longest: int, media: Media) -> Shown:
         else:
             preview = previews.still(found, longest)
     except InputError:  # Damaged, or a video without the extra that reads it.
-        return Shown("lost")
+        return ShownMedia("lost")
     address = f"data:{preview.mime};base64,{_base64(preview.data)}"
-    return Shown(media.kind, address, "", is_wide(media))
+    return ShownMedia(media.kind, address, "", is_wide(media))

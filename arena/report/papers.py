@@ -29,7 +29,8 @@ def markdown(tables: Sequence[BoardTable]) -> str:
         header, *groups = _cells(table, _markdown_text)
         rule = [":--" if name in WORDS else "--:" for name in header[0]]
         rows = [*header, rule, *(row for group in groups for row in group)]
-        blocks += [f"### {_markdown_text(table.title)}"] if table.title else []
+        if table.title:
+            blocks.append(f"### {_markdown_text(table.title)}")
         blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
         blocks.append(_markdown_text(" ".join(_remarks(table, tables[0]))))
     return "\n\n".join(blocks) + "\n"
@@ -47,9 +48,15 @@ def latex(tables: Sequence[BoardTable]) -> str:
         title = [f"{table.title}."] if table.title else []
         caption = _latex_text(" ".join([*title, *_remarks(table, tables[0])]))
         lines = [
-            *(r"\begin{table}[t]", r"  \centering", rf"  \caption{{{caption}}}"),
-            *(rf"  \begin{{tabular}}{{{columns}}}", r"    \toprule", body, r"    \bottomrule"),
-            *(r"  \end{tabular}", r"\end{table}"),
+            r"\begin{table}[t]",
+            r"  \centering",
+            rf"  \caption{{{caption}}}",
+            rf"  \begin{{tabular}}{{{columns}}}",
+            r"    \toprule",
+            body,
+            r"    \bottomrule",
+            r"  \end{tabular}",
+            r"\end{table}",
         ]
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks) + "\n"
@@ -63,7 +70,9 @@ def _remarks(table: BoardTable, whole: BoardTable) -> list[str]:
 
 def _cells(table: BoardTable, escape: Callable[[str], str]) -> list[list[list[str]]]:
     """The header row, then the rows of each group, then the models with no rating."""
-    headings = ["Group"] * (len(table.groups) > 1) + list(table.headings)
+    headings = list(table.headings)
+    if len(table.groups) > 1:
+        headings.insert(0, "Group")
     sections = [[headings]]
     for _, rows in table.groups:
         cells = ({"Group": str(row.standing.group), **row.cells} for row in rows)

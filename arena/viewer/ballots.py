@@ -7,6 +7,7 @@ another viewer or a repeated run can neither lose a vote nor count it twice.
 import secrets
 import threading
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +99,7 @@ class Ballots:
     def cast(self, ballot: Ballot, choice: str) -> bool:
         """Store a vote, or return False if the voter has already voted on this pair."""
         vote = ballot.vote
-        sides = {"left": "ba"[vote.a_first], "right": "ab"[vote.a_first]}
+        sides = {"left": "a", "right": "b"} if vote.a_first else {"left": "b", "right": "a"}
         return save_human_vote(self._live.db, replace(vote, label=sides.get(choice, choice)))
 
     def undo(self, voter: Voter, voted: int) -> bool:
@@ -123,18 +124,19 @@ class Ballots:
         return votes[np.isin(sides, known[np.isin(known, sides)]).all(axis=1)]
 
     def _can_show(self, voter: Voter, ballot: Ballot) -> bool:
-        media = [part for parts in ballot.sections for part in parts if isinstance(part, Media)]
-        in_place = all(
-            (found := locate(voter.snapshot.catalog, part.digest)) and found.path == part.path
-            for part in media
-        )
-        return in_place and ballot.id in self._ballots
+        for part in chain.from_iterable(ballot.sections):
+            if isinstance(part, Media):
+                found = locate(voter.snapshot.catalog, part.digest)
+                if found is None or found.path != part.path:
+                    return False
+        return ballot.id in self._ballots
 
     def _issue(self, voter: Voter, row: int, a_first: bool) -> Ballot | None:
         """None where something that the judge saw cannot be shown."""
         catalog = voter.snapshot.catalog
         a, b, *_ = voter.snapshot.matches[row]
-        prompt, (left, right) = catalog.prompt(a.prompt_id), (a, b) if a_first else (b, a)
+        prompt = catalog.prompt(a.prompt_id)
+        left, right = (a, b) if a_first else (b, a)
         found = [
             [locate(catalog, part.digest) if isinstance(part, Media) else part for part in parts]
             for parts in (prompt.parts, left.parts, right.parts)
@@ -142,8 +144,17 @@ class Ballots:
         if not (a.parts and b.parts) or any(None in parts for parts in found):
             return None
         sections = tuple(tuple(part for part in parts if part is not None) for parts in found)
-        names = prompt.id, a.model, b.model
-        vote = HumanVote(voter.name, *names, prompt.digest, a.digest, b.digest, "", a_first)
+        vote = HumanVote(
+            voter=voter.name,
+            prompt_id=prompt.id,
+            a=a.model,
+            b=b.model,
+            prompt=prompt.digest,
+            a_digest=a.digest,
+            b_digest=b.digest,
+            label="",
+            a_first=a_first,
+        )
         ballot = Ballot(secrets.token_hex(16), vote, sections, _contents(voter.snapshot, row)[0])
         self._ballots[ballot.id] = ballot
         return ballot

@@ -8,7 +8,7 @@ import pandas as pd
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from arena.report.exhibits import Shown, exhibits, expected_on, shown_parts
+from arena.report.exhibits import ShownMedia, exhibits, expected_on, shown_parts
 from arena.report.findings import prompts_of, shown_finding
 from arena.report.models import model_page
 from arena.storage.browse import StoredOutput, StoredPrompt, load_calls, orders_of
@@ -28,9 +28,9 @@ class MatchCard:
 
     match: MatchRow
     prompt: StoredPrompt
-    inputs: list[str | Shown]
-    a: list[str | Shown]
-    b: list[str | Shown]
+    inputs: list[str | ShownMedia]
+    a: list[str | ShownMedia]
+    b: list[str | ShownMedia]
     opinions: list[tuple[str, float, float]]
 
 
@@ -190,20 +190,17 @@ def _card(visit: Visit, row: int, *, small: bool) -> MatchCard:
     match = snapshot.matches[row]
     turned = match.b.model == visit.given("a") or match.a.model == visit.given("b")
     match = match.mirrored() if turned else match
-    opinions = [
-        (
-            each.reference.name,
-            *((each.b[row], each.a[row]) if turned else (each.a[row], each.b[row])),
-        )
-        for each in snapshot.opinions
-        if not np.isnan(each.a[row] + each.b[row])
-    ]
+    opinions = []
+    for each in snapshot.opinions:
+        left, right = (each.b[row], each.a[row]) if turned else (each.a[row], each.b[row])
+        if not np.isnan(left + right):
+            opinions.append((each.reference.name, left, right))
     prompt, sides = snapshot.catalog.prompt(match.a.prompt_id), (match.a, match.b)
     a, b = (_glimpse(visit, s) if small else shown_parts(s.parts, visit.in_full) for s in sides)
     inputs = shown_parts(prompt.media, visit.thumbnail if small else visit.in_full)
     return MatchCard(match, prompt, inputs, a, b, opinions)
 
 
-def _glimpse(visit: Visit, output: StoredOutput) -> list[str | Shown]:
+def _glimpse(visit: Visit, output: StoredOutput) -> list[str | ShownMedia]:
     """Of an output with several parts, a picture says more in a list than its text."""
     return shown_parts((output.media or output.parts)[:1], visit.thumbnail)

@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from arena.core.errors import InputError
 from arena.core.media import Media
-from arena.report.exhibits import Exhibit, Shown, is_wide
+from arena.report.exhibits import Exhibit, ShownMedia, is_wide
 from arena.report.previews import browser_type, locate
 from arena.report.rendering import environment
 from arena.storage.browse import StoredOutput
@@ -91,24 +91,24 @@ class Visit:
         number = min(last, max(1, int(asked)))
         return Page(number, last, total, slice((number - 1) * size, number * size))
 
-    def thumbnail(self, media: Media) -> Shown:
+    def thumbnail(self, media: Media) -> ShownMedia:
         """For lists: no file is touched until the browser asks for it."""
         if media.kind == "video":
-            return Shown("poster", self._address(media, "small"), "", is_wide(media))
+            return ShownMedia("poster", self._address(media, "small"), "", is_wide(media))
         return self._image(media, "small")
 
-    def in_full(self, media: Media) -> Shown:
+    def in_full(self, media: Media) -> ShownMedia:
         found = locate(self.snapshot.catalog, media.digest)
         if found is None:
-            return Shown("lost")
+            return ShownMedia("lost")
         if media.kind == "image":
             return self._image(media, "large")
         original, clip = self._address(media, "original"), self._address(media, "clip")
         if not (browser_type(found) or "").startswith("image/"):
-            return Shown("video", original, clip, is_wide(media))
+            return ShownMedia("video", original, clip, is_wide(media))
         if find_spec("av"):  # Only as a video can a GIF be paused, or played with the others.
-            return Shown("video", clip, "", is_wide(media))
-        return Shown("image", original, original, is_wide(media))
+            return ShownMedia("video", clip, "", is_wide(media))
+        return ShownMedia("image", original, original, is_wide(media))
 
     def answer(self, template: str, **values: Any) -> Response:
         snapshot, problem = self.snapshot, self.request.app.state.live.problem
@@ -118,13 +118,13 @@ class Visit:
     def redirect(self, path: str, **query: object) -> Response:
         return RedirectResponse(self.url(path, **query), 303)
 
-    def _image(self, media: Media, size: str) -> Shown:
+    def _image(self, media: Media, size: str) -> ShownMedia:
         overlay = self.snapshot.overlay
         if self.given("overlay") and overlay and media.digest in overlay.digests:
             drawn = self._address(media, "overlay")
-            return Shown("image", drawn, drawn, is_wide(media))
+            return ShownMedia("image", drawn, drawn, is_wide(media))
         address, original = self._address(media, size), self._address(media, "original")
-        return Shown("image", address, original, is_wide(media))
+        return ShownMedia("image", address, original, is_wide(media))
 
     def _address(self, media: Media, form: str) -> str:
         return f"/media/{media.digest}/{form}"

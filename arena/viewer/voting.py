@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from arena.core.errors import printable
 from arena.ranking.human import FEWEST_PER_MODEL
-from arena.report.exhibits import Shown, is_wide
+from arena.report.exhibits import ShownMedia, is_wide
 from arena.viewer.ballots import CHOICES, Ballot, Ballots, Voter
 from arena.viewer.visit import Visit
 
@@ -71,16 +71,16 @@ def undo(visit: Visit, form: Form) -> Response:
     return visit.redirect("/vote", notice="" if undone else "kept")
 
 
-def _sections(ballot: Ballot) -> list[list[str | Shown]]:
+def _sections(ballot: Ballot) -> list[list[str | ShownMedia]]:
     sections = []
     for section, parts in enumerate(ballot.sections):
-        shown: list[str | Shown] = []
+        shown: list[str | ShownMedia] = []
         for place, part in enumerate(parts):
             if isinstance(part, str):
                 shown.append(part)
             else:
                 address = f"/ballot/{ballot.id}/{section}/{place}"
-                shown.append(Shown(part.kind, address, "", is_wide(part)))
+                shown.append(ShownMedia(part.kind, address, "", is_wide(part)))
         sections.append(shown)
     return sections
 
