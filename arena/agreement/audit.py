@@ -63,7 +63,7 @@ class Contrast:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Measures:
     """Everything that is measured of one judge on one set of pairs."""
 
     accuracy: Accuracy
@@ -77,7 +77,7 @@ class Findings:
     saturation: Saturation | None
 
 
-def examine(pairs: Sequence[Pair], opinion: Opinion) -> Findings:
+def examine(pairs: Sequence[Pair], opinion: Opinion) -> Measures:
     """`pairs` all have a winner."""
     cluster, truth = _clusters(pairs), _truth(pairs)
     judgements = [opinion.as_verdicts(pair.id) for pair in pairs]
@@ -88,7 +88,7 @@ def examine(pairs: Sequence[Pair], opinion: Opinion) -> Findings:
     longer = truth * np.sign([pair.a.length - pair.b.length for pair in pairs])
     pictured = truth * [bool(pair.a.images) - bool(pair.b.images) for pair in pairs]
     alike = np.array([_same_model(pair) for pair in pairs])
-    return Findings(
+    return Measures(
         accuracy=_accuracy(judgements, battles, truth, cluster),
         position=None if opinion.pointwise else _position(judgements, cluster),
         same_model=_contrast(credit, alike, cluster),

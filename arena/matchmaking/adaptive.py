@@ -116,7 +116,8 @@ class Adaptive(Schedule):
 
     def plan(self) -> None:
         """Book the next round. It is empty where the rest of this one must come in first."""
-        final, matches, wanted = self._horizon == len(self._matches), NO_MATCHES, False
+        final = self._horizon == len(self._matches)
+        matches, wanted = NO_MATCHES, False
         forecast = self._refit() if self._left or final else None
         if self._covering:
             matches, self._covering = self._pairer.rings(self._order, self._left), False

@@ -53,7 +53,8 @@ class Fixed(Schedule):
 
 def ring(field: Field, goal: Goal) -> Schedule:
     """A random ring through each prompt's outputs, so that each plays twice."""
-    played = PlayedPairs(layers := Layers(field, goal.seed))
+    layers = Layers(field, goal.seed)
+    played = PlayedPairs(layers)
     pairs = Pairer(played).rings(layers.order, played.allowance(goal.matches))
     short = played.fresh & (played.plays < RING_PLAYS) & (played.room() > 0)
     return _drawn(field, pairs, cut=bool(short.any()))
@@ -76,7 +77,8 @@ def round_robin(field: Field, goal: Goal) -> Schedule:
 
 def baseline(field: Field, goal: Goal) -> Schedule:
     """Every model against one reference model, on every prompt."""
-    played, reference = PlayedPairs(layers := Layers(field, goal.seed)), goal.baseline
+    layers = Layers(field, goal.seed)
+    played, reference = PlayedPairs(layers), goal.baseline
     assert reference is not None
     wants = played.room()[layers.order, reference]
     shares, blocks = quotas(wants, goal.matches), [NO_MATCHES]

@@ -38,7 +38,9 @@ class Forecast:
         rows = toward_round_robin(field.prompt[battles[:, 0]], a, b, share, field.samples() > 0)
         judged = np.unique(rows.prompt)
         found = fit(
-            *(rows.a, rows.b, rows.share),
+            rows.a,
+            rows.b,
+            rows.share,
             n_models=played.n_models,
             weight=rows.weight * len(np.unique(field.content[judged])) / len(judged),
             cluster=field.cluster[rows.prompt],

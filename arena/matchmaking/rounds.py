@@ -147,7 +147,8 @@ def _seatings(n_models: int, rng: np.random.Generator) -> Iterator[list[int]]:
 
 def swiss(field: Field, goal: Goal) -> Schedule:
     """For log2(outputs) rounds, outputs with similar scores meet."""
-    played = PlayedPairs(layers := Layers(field, goal.seed))
+    layers = Layers(field, goal.seed)
+    played = PlayedPairs(layers)
     sizes = layers.playable.sum(axis=1)
     rounds = np.array([_round_count(size) for size in sizes.tolist()], dtype=np.int64)
     owed = np.maximum(rounds[:, None] - played.plays, 0) * played.fresh

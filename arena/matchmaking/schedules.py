@@ -52,8 +52,8 @@ def make_schedule(name: str, field: Field, goal: Goal, *, free: bool = False) ->
         field, goal = _one_shard(field, goal)
     samples = field.samples()
     matches = ((samples.sum(axis=1) ** 2).sum() - (samples**2).sum()) // 2
-    no_goal = name == "adaptive" and goal.matches is goal.precision is goal.top is None
-    if free and no_goal and matches <= _MOST_FREE_MATCHES:
+    no_goal = goal.matches is None and goal.precision is None and goal.top is None
+    if name == "adaptive" and free and no_goal and matches <= _MOST_FREE_MATCHES:
         return Adaptive(field, goal, play_all=True)
     return _SCHEDULES[name](field, goal)
 

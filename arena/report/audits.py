@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
-from arena.agreement.audit import Accuracy, Findings
+from arena.agreement.audit import Accuracy, Measures
 from arena.agreement.estimates import Estimate
 from arena.jobs.audit.results import Audit, JudgeAudit
 from arena.report.board import dollars
@@ -37,7 +37,7 @@ def print_audit(audit: Audit, console: Console) -> None:
 def _print_judge(judge: JudgeAudit, first: str, console: Console) -> None:
     say(console, judge.judge, "bold")
     parts = {**judge.tasks, "all": judge.overall}
-    rows = [[task, *_cells(findings.accuracy)] for task, findings in parts.items()]
+    rows = [[task, *_cells(found.accuracy)] for task, found in parts.items()]
     console.print(table(["Task", "Pairs", "Official", "Merged", "Coverage"], rows, names=[0]))
     console.print()
     lines = list(_lines(judge.overall))
@@ -71,7 +71,7 @@ def _cells(accuracy: Accuracy) -> list[str]:
     ]
 
 
-def _lines(found: Findings) -> Iterator[str]:
+def _lines(found: Measures) -> Iterator[str]:
     accuracy, position = found.accuracy, found.position
     if accuracy.pair_accuracy:
         yield f"Pair accuracy, a tie counting half: {_percent(accuracy.pair_accuracy)}."
@@ -97,7 +97,7 @@ def _lines(found: Findings) -> Iterator[str]:
         )
 
 
-def _biases(task: str, found: Findings) -> Iterator[list[str]]:
+def _biases(task: str, found: Measures) -> Iterator[list[str]]:
     for question, contrast in (
         ("one model made both", found.same_model),
         ("the winner has the images", found.images),

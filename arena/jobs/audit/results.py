@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from arena.agreement.audit import Findings
+from arena.agreement.audit import Measures
 from arena.agreement.estimates import Estimate
 
 
@@ -14,8 +14,8 @@ class JudgeAudit:
     """`tasks` is empty where there is only one. `advantage` is over the audit's first judge."""
 
     judge: str
-    overall: Findings
-    tasks: dict[str, Findings]
+    overall: Measures
+    tasks: dict[str, Measures]
     advantage: Estimate | None
 
 
