@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from tests.mpie.posed import write_scenes
+
 MODELS = {"alder": 150, "birch": 132, "cedar": 126, "dogwood": 105}
 CHECKPOINTS = {"base": 115, "step-1000": 125, "step-2000": 145, "step-3000": 95}
 PROMPTS = [f"p{number}" for number in range(1, 25)]
@@ -32,6 +34,7 @@ def write_sample(folder):
         paint(folder / f"samples/outputs/mine/{id}/{seed}.png", 128, rng)
     for name, light in {"a": 80, "b": 180, "c": 130}.items():
         paint(folder / f"{name}.png", light, rng)
+    write_scenes(folder / "people")
 
     ratings = [(id, model, rating) for (id, model), rating in liked.items()]
     pd.DataFrame(ratings, columns=["id", "model", "rating"]).to_csv(

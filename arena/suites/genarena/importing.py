@@ -203,9 +203,11 @@ async def _store(
                     ledger.put(key, result)
                     counts["verdicts"] += 1
             if match not in stored:
-                forward = next(iter(results))
-                digests = forward.prompt, forward.first, forward.second
-                ledger.played(PlayedMatch(run.number, *match, *digests))
+                key = next(iter(results))
+                played = PlayedMatch(
+                    run.number, match.prompt, match.a, match.b, key.prompt, key.first, key.second
+                )
+                ledger.played(played)
             counts.update(new=match not in stored, failed=not all(map(ledger.get, results)))
     notes += _remarks(counts)
     stop = Stop("complete", "These battles were imported from GenArena.")

@@ -16,7 +16,7 @@ from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import InputError, MediaError, listed
 from arena.core.hashing import digest_json
 from arena.core.media_files import FileIndex
-from arena.inputs.files import parse_json, read_head, read_json, read_text
+from arena.inputs.files import read_head, read_json
 
 logger = logging.getLogger(__name__)
 
@@ -182,8 +182,8 @@ def _from_qa(qa: Mapping[str, Any], id_: str, video: Path, where: str) -> GraspQ
 
 
 def _training_questions(path: Path, names: Collection[str]) -> list[GraspQuestion]:
-    records, lines = parse_json(read_text(path), path)
-    if lines is None and not all(isinstance(record, list) for record in records):
+    records = read_json(path)
+    if not (isinstance(records, list) and isinstance(next(iter(records), []), list)):
         records = [records]  # A file of one line.
     used = {int(name) for name in names if name.isdecimal() and len(name) < 10}
     if used and (0 in used) == (len(records) in used):
@@ -192,13 +192,10 @@ def _training_questions(path: Path, names: Collection[str]) -> list[GraspQuestio
             f"to {max(used)}, so it is unclear which each number means. Number them from 0, or cut "
             "the file to the questions that were answered."
         )
-    places = (
-        [f"line {n}" for n in lines] if lines else [f"entry {n + 1}" for n in range(len(records))]
-    )
     start = 1 if len(records) in used else 0
     return [
-        _training_question(path, str(number), blocks, f"{path}, {place}")
-        for number, (blocks, place) in enumerate(zip(records, places, strict=True), start)
+        _training_question(path, str(start + place), blocks, f"{path}, entry {place + 1}")
+        for place, blocks in enumerate(records)
     ]
 
 

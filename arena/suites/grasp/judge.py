@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -118,20 +118,20 @@ def grade(reply: str, truth: Truth) -> Grade:
     """Apply the rules to one reply."""
     answer = first_answer(reply)
     tags = {channel: list(tagged(channel, reply)) for channel in _CHANNELS}
-    terms = answer == truth.answer, answer is not None, any(tags.values())
+    graded = Grade(answer == truth.answer, format=answer is not None, evidence=any(tags.values()))
     targets = [(channel, who - truth.named) for channel, who in truth.events if who - truth.named]
     if not targets:
-        return Grade(*terms)
+        return graded
     said = {channel: people(" ".join(tags[channel])) - truth.named for channel in _CHANNELS}
     recall = fmean(len(said[channel] & who) / len(who) for channel, who in targets)
     precisions = []
     for channel in _CHANNELS:
-        true = {person for kind, who in targets if kind == channel for person in who}
+        true = frozenset().union(*(who for kind, who in targets if kind == channel))
         if true and said[channel]:
             precisions.append(len(said[channel] & true) / len(said[channel]))
     precision = fmean(precisions or [0])
     sgr = RECALL_WEIGHT * recall + (1 - RECALL_WEIGHT) * precision
-    return Grade(*terms, sgr, precision, recall)
+    return replace(graded, sgr=sgr, precision=precision, recall=recall)
 
 
 def means(grades: Sequence[Grade]) -> dict[str, float]:

@@ -265,8 +265,9 @@ def _channel(event: Event) -> str:
 
 
 def _record(event: Event) -> dict[str, Any]:
-    video, kind, persons, start, end, _ = event
-    return {"video": video, "type": kind, "persons": list(persons), "start": start, "end": end}
+    record = event._asdict() | {"persons": list(event.persons)}
+    del record["clear"]
+    return record
 
 
 def _write_lines(path: Path, values: Iterable[object]) -> None:

@@ -86,7 +86,8 @@ def statement(kind: str, persons: Sequence[int]) -> str:
 
 def draft_clips(tracks: Tracks, events: Sequence[Event], rng: random.Random) -> list[Clip]:
     """The clips of one video that have a question. Each holds its events with room around them."""
-    (first, last), room = tracks.span, _LINK_SECONDS + _MARGIN
+    first, last = tracks.span
+    room = _LINK_SECONDS + _MARGIN
     clips: list[Clip] = []
     for event in sorted((event for event in events if event.clear), key=lambda event: event.start):
         start, end = _span(event)
@@ -94,7 +95,8 @@ def draft_clips(tracks: Tracks, events: Sequence[Event], rng: random.Random) -> 
             # A random lead, or the first event of every clip would come at the same time.
             lead = rng.uniform(room, _CLIP_SECONDS - _LONGEST_SPAN - room - 1)
             opening = math.floor(max(first, start - lead))
-            clips.append(clip := Clip(opening, math.ceil(min(last, opening + _CLIP_SECONDS))))
+            clip = Clip(opening, math.ceil(min(last, opening + _CLIP_SECONDS)))
+            clips.append(clip)
             near = [e for e in events if _overlap((e.start, e.end), (clip.start, clip.end), room)]
             writer = _Writer(tracks, near, clip, rng)
         for draft in chain(
@@ -123,8 +125,7 @@ class _Writer:
 
     def who(self, event: Event) -> Iterator[Draft]:
         span, kind = _span(event), event.type
-        groups = _groups(kind, self._people(event, span), len(event.persons))
-        wrong = [statement(kind, group) for group in groups if self._false(kind, group, span)]
+        wrong = self._false_statements(kind, self._people(event, span), len(event.persons), span)
         yield self._draft("who", f"{_WORDINGS[kind].who} {_between(span)}?", event, wrong)
 
     def what(self, event: Event) -> Iterator[Draft]:
@@ -136,13 +137,13 @@ class _Writer:
         start, end = _span(event)
         stride = math.ceil(end - start) + 1
         shifts = range(-_CLIP_SECONDS // stride * stride, _CLIP_SECONDS, stride)
-        wrong = [
-            _between(span)
-            for span in ((start + shift, end + shift) for shift in shifts)
-            if self.clip.start <= span[0] <= span[1] <= self.clip.end
-            and self._false(event.type, event.persons, span)
-            and self.tracks.seen(*span) >= set(event.persons)
-        ]
+        wrong = []
+        for shift in shifts:
+            span = start + shift, end + shift
+            is_in_clip = self.clip.start <= span[0] and span[1] <= self.clip.end
+            is_seen = is_in_clip and self.tracks.seen(*span) >= set(event.persons)
+            if is_seen and self._false(event.type, event.persons, span):
+                wrong.append(_between(span))
         text = f"{statement(event.type, event.persons)}. When does this happen?"
         yield self._draft("when", text, event, wrong, _between((start, end)))
 
@@ -175,16 +176,16 @@ class _Writer:
     def _other_kinds(self, event: Event, span: Span) -> list[str]:
         """False statements about other types of event, in random order."""
         people = self._people(event, span)[:5]
-        wrong = [
-            statement(kind, group)
-            for kind in (_GAZE if event.type in _GAZE else GESTURES)
-            if kind != event.type
-            for group in _groups(
-                kind, people, _GAZE[kind].size if kind in _GAZE else len(event.persons)
-            )
-            if self._false(kind, group, span)
-        ]
+        wrong = []
+        for kind in _GAZE if event.type in _GAZE else GESTURES:
+            if kind != event.type:
+                size = _GAZE[kind].size if kind in _GAZE else len(event.persons)
+                wrong += self._false_statements(kind, people, size, span)
         return self.rng.sample(wrong, len(wrong))
+
+    def _false_statements(self, kind: str, people: list[int], size: int, span: Span) -> list[str]:
+        groups = (permutations if kind in _ORDERED else combinations)(sorted(people), size)
+        return [statement(kind, group) for group in groups if self._false(kind, group, span)]
 
     def _people(self, event: Event, span: Span) -> list[int]:
         """The event's own, and a few others. Nothing is known of those who are not seen."""
@@ -200,10 +201,6 @@ class _Writer:
                 if in_order if kind in _ORDERED else set(persons) <= set(event.persons):
                     return False
         return True
-
-
-def _groups(kind: str, people: Sequence[int], size: int) -> Iterator[tuple[int, ...]]:
-    return (permutations if kind in _ORDERED else combinations)(sorted(people), size)
 
 
 def _span(event: Event) -> Span:

@@ -24,8 +24,12 @@ def find_contact(bodies: Bodies) -> Contact:
     pairs = [_pair(a, b, bodies.faces) for a, b in combinations(bodies.vertices, 2)]
     if not pairs:
         return Contact(None, 0.0, 0.0, 0.0)
-    distances, *penetrations = zip(*pairs, strict=True)
-    return Contact(min(distances), *map(max, penetrations))
+    return Contact(
+        min_surf_dist=min(pair.min_surf_dist or 0.0 for pair in pairs),
+        pen_vert_ratio=max(pair.pen_vert_ratio for pair in pairs),
+        pen_inside_ratio=max(pair.pen_inside_ratio for pair in pairs),
+        pen_volume_m3=max(pair.pen_volume_m3 for pair in pairs),
+    )
 
 
 def contains(vertices: Floats, faces: Integers, points: Floats) -> NDArray[np.bool_]:

@@ -120,13 +120,9 @@ def read_checks(given: Any, prompt_id: str) -> list[Check]:
 def read_count(reply: str, truncated: bool = False) -> float:
     """The one number in the reply's first sentence."""
     words = _opening(reply, truncated)
-    numbers = {
-        int(word) if word.isdecimal() else NUMBERS.index(word)
-        for word in re.sub(
-            r"\bno (?:one|people)\b|\bnobody\b|\bnone\b", "0", " ".join(words)
-        ).split()
-        if word.isdecimal() or word in NUMBERS
-    }
+    spelled = re.sub(r"\bno (?:one|people)\b|\bnobody\b|\bnone\b", "0", " ".join(words)).split()
+    numbers = {int(word) for word in spelled if word.isdecimal()}
+    numbers |= {NUMBERS.index(word) for word in spelled if word in NUMBERS}
     beyond = any(word.endswith(("ty", "teen", "hundred", "dozen")) for word in words)
     if len(numbers) != 1 or beyond:
         raise VerdictError(f"The reply {reply[:80]!r} does not give one number of people.", reply)
@@ -138,7 +134,8 @@ def read_answer(reply: str, truncated: bool = False) -> float:
     words = [
         {"partially": "partial", "partly": "partial"}.get(w, w) for w in _opening(reply, truncated)
     ]
-    words = words[words[:1] == ["answer"] :]
+    if words[:1] == ["answer"]:
+        del words[0]
     # "No, he is not" is an answer; "No image was given" is not.
     alone = len(words) == 1 or re.search(r"(?i)^\W*(answer\W+)?\w+\W*[,:;-]", spoken(reply))
     if not (words and words[0] in ANSWERS and alone) or set(words) >= set(ANSWERS):

@@ -109,8 +109,12 @@ def read_records(path: Path) -> list[Record]:
     """The records of a pack, or of what `holds_records`. None is there twice."""
     found: dict[tuple[str, str, str], Record] = {}
     pack = is_pack(path)
-    files = [] if pack else _record_files(path) if path.is_dir() else [path]
-    for record in _in_pack(pack_folder(path)) if pack else chain(*map(_in_file, files)):
+    if pack:
+        records = _in_pack(pack_folder(path))
+    else:
+        files = _record_files(path) if path.is_dir() else [path]
+        records = chain.from_iterable(map(_in_file, files))
+    for record in records:
         first = found.setdefault((record.kind, record.sample_id, record.model_id), record)
         if first is not record and not pack:
             raise InputError(
@@ -148,11 +152,12 @@ def _in_pack(home: Path) -> Iterator[Record]:
 
 
 def _in_file(path: Path) -> Iterator[Record]:
-    kind = None
+    last_kind = "mesh"
     for place, outer in json_records(path):
         for fields in _unwrapped(outer):
-            # A failed record has none of the marks, and is of its neighbours' kind.
-            kind = _kind(fields) or (kind or "mesh" if fields.get("ok") is False else None)
+            kind = _kind(fields)
+            if kind is None and fields.get("ok") is False:  # A failed record has no mark.
+                kind = last_kind
             sample_id, model_id = (
                 text_of(fields.get(name) or _at(fields, f"_meta.{name}"))
                 for name in ("sample_id", "model_id")
@@ -162,6 +167,7 @@ def _in_file(path: Path) -> Iterator[Record]:
                     f"{place} is not an MPIE record: it needs sample_id, model_id and the "
                     "measurements. Correct or remove it."
                 )
+            last_kind = kind
             yield Record(kind, sample_id, model_id, fields, place)
 
 

@@ -67,7 +67,8 @@ class Footage:
         if not self.moments:
             return np.empty(0), np.empty(0)
         cues = np.array([moment.cues for moment in self.moments])
-        ranks = (rankdata(cues, axis=0) - 1) / max(1, len(cues) - 1) * (np.ptp(cues, axis=0) > 0)
+        ranks = (rankdata(cues, axis=0) - 1) / max(1, len(cues) - 1)
+        ranks[:, np.ptp(cues, axis=0) == 0] = 0  # A cue that never changes says nothing.
         density = ranks @ _WEIGHTS
         return density, uniform_filter1d(density, 3, mode="nearest")
 
