@@ -243,7 +243,7 @@ def test_an_estimators_own_columns_can_be_named(found, tmp_path):
     [tracked] = read_tracks(read_table(path, reading, "tracks"))
     assert detect(tracked) == found(table) != []
     with pytest.raises(arena.InputError, match=r"when=t needs one of the roles"):
-        mine(path, tmp_path / "out", columns="when=t")
+        mine(path, tmp_path / "out", columns=["when=t"])
 
 
 def test_another_benchmark_is_never_written_over(write_benchmark, tmp_path):

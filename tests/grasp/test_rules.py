@@ -160,8 +160,8 @@ def test_training_questions_are_numbered_as_the_outputs_are(training):
     ("line", "message"),
     [
         ("[{", "line 7.*JSON"),
-        ('{"type": "text"}', "line 7 must be a list"),
-        ('[{"type": "text", "content": "Who?"}]', 'line 7.*"output": true'),
+        ('{"type": "text"}', "entry 7 must be a list"),
+        ('[{"type": "text", "content": "Who?"}]', 'entry 7.*"output": true'),
     ],
 )
 def test_a_bad_training_line_is_named(training, line, message):
