@@ -132,7 +132,8 @@ def combine_parts(parts: Sequence[JudgedPart], options: RewardOptions) -> Reward
     outcomes = list(whole.scores.values()) if options.score else between_others
     _check(outcomes, whole, options)
 
-    overall, filled = fmean(rewards.values() or [0.5]), {}
+    overall = fmean(rewards.values() or [0.5])
+    filled: dict[int, float] = {}
     for group in whole.groups:
         mean = fmean([rewards[row] for row in group.rows if row in rewards] or [overall])
         filled |= {row: rewards.get(row, mean) for row in group.rows}
