@@ -37,7 +37,8 @@ def table_from_grid(grid: pd.DataFrame, at: int, source: str) -> Table:
         blank = blank[_blank(rows[name].reindex(blank))]
         header = [""] if name in unnamed else [name, f"\ufeff{name}"]
         repeated = repeated[rows[name].reindex(repeated).isin(header).to_numpy()]
-    rows = rows.drop(index=blank.union(repeated) if rows.shape[1] > 1 else blank)
+    if len(unwanted := blank.union(repeated) if rows.shape[1] > 1 else blank):
+        rows = rows.drop(index=unwanted)
     caption = " ".join(text_of(cell) for row in head[:-1] for cell in row)
     return Table(rows, source, caption=caption.strip()[:1000])
 

@@ -69,7 +69,7 @@ def run_query(table: Table, sql: str, called: str, roles: Mapping[str, str]) -> 
     if not len(result):
         raise table.refuse(f"has no row that {called} keeps", settle="Check its conditions.")
     rows = numbered(pd.concat(map(_series, result.columns), axis=1, keys=result.column_names), "")
-    return replace(table, rows=rows.rows, unit="result row", roles={})
+    return replace(table, rows=rows.rows, unit="row", queried=True)
 
 
 def _fetched(relation: Any, name: str) -> pa.Table:

@@ -29,6 +29,7 @@ class Table:
     caption: str = ""  # What stands above the header.
     roles: Mapping[str, str] = field(default_factory=dict)  # As an option or a preset declared.
     preset: Preset | None = None
+    queried: bool = False  # Whether these rows are a query's result, and numbered as such.
     left_out: int = 0  # How many rows a preset has left out.
     part: str = ""  # Which of the file's tables it is.
     selector: str = ""  # What followed `#` and named no table.
@@ -74,7 +75,8 @@ class Table:
 
     def where(self, position: int) -> str:
         """The file and row for a message, such as `votes.csv, row 7`. `position` counts from 0."""
-        return f"{self.name}, {self.unit} {self.rows.index[position]}"
+        place = f"{self.name}, {self.unit} {self.rows.index[position]}"
+        return f"{place} after the query" if self.queried else place
 
     def named(self, name: str) -> str | None:
         """The column of this name, whatever its case, spaces and punctuation."""
@@ -82,7 +84,8 @@ class Table:
         if name in found and not any(" (again, " in column for column in found):
             return name
         if len(found) > 1:
-            raise InputError(f"{self.name} has {len(found)} columns {name!r}. Keep one.")
+            step = f"In a query, write SELECT * REPLACE (... AS {name})." if self.queried else ""
+            raise InputError(f"{self.name} has {len(found)} columns {name!r}. {step or 'Keep one.'}")
         return found[0] if found else None
 
     @cached_property

@@ -142,10 +142,16 @@ def _reshaped(table: Table, reading: Reading, kind: str, named: Preset | None) -
         table = _without_left_out(table, preset)
     if named:
         table = _where_it_fits(table, reading, "--preset", named)
+    before = table.columns
     if reading.query is not None:
         table = _where_it_fits(table, reading, "--query", None)
-    if not named and (preset := _recognised(table, kind)):
+        preset = named or _recognised(table, kind)
+    made = [column for column in table.columns if column not in before]
+    if preset and not named:
         table = _applied(table, preset, reading)
+    if table.preset:  # `... AS winner` in the user's query beats the preset's choice.
+        roles = {role: column for role, column in table.preset.columns.items() if role not in made}
+        table = replace(table, preset=replace(table.preset, columns=roles))
     return table
 
 

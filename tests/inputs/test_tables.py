@@ -15,17 +15,22 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from arena.core.errors import InputError
 from arena.core.writing import replacing, write_table
 from arena.inputs import files
-from arena.inputs.columns import numbers, text_of, texts
 from arena.inputs.prompts import load_prompts
-from arena.inputs.tables import as_table, read_table
+from arena.inputs.reading import Reading
+from arena.inputs.tables import read_table
+from arena.inputs.values import text_of
 from arena.jobs import sources
 
 CLEAN = "id,model,score\n007,NA,1.5\n007,Café,-2\n8,NA,1200.25\n"
 reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-# One line of text, as `text_of` leaves it.
+# As `text_of` leaves them. In TSV, a cell with both a tab and a line break looks like two rows.
 words = st.text(st.sampled_from("ab1 0,;\t|\"'=-+@.é漢#\n"), min_size=1).filter(
-    lambda text: text == text_of(text)
+    lambda text: text == text_of(text) and not ("\t" in text and "\n" in text)
 )
+
+
+def table_in(source, kind="source"):
+    return read_table(source, Reading(), kind)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +88,7 @@ def test_saved_forms_read_as_the_clean_one(tree, saved):
 )
 def test_refusals(tree, name, content, message):
     with pytest.raises(InputError, match=message):
-        read_table(tree({name: content}) / name)
+        table_in(tree({name: content}) / name)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +111,7 @@ def test_refusals(tree, name, content, message):
 )
 def test_a_code_page_is_read_and_announced(tree, caplog, text, encoding):
     path = tree({"p.csv": f"id,prompt\r\n1,{text}\r\n2,a dog".encode(encoding)}) / "p.csv"
-    assert texts(read_table(path), "prompt") == [text, "a dog"]
+    assert table_in(path).texts("prompt") == [text, "a dog"]
     assert "save it as UTF-8" in caplog.text
 
 
@@ -119,36 +124,79 @@ def test_utf8_is_always_read_as_utf8(start, text):
 
 def test_a_long_cell_is_read_without_changing_the_csv_module(tree):
     limit = csv.field_size_limit()
-    table = read_table(tree({"t.csv": f'id,prompt\n1,"{"a," * 200_000}"'}) / "t.csv")
-    assert (len(table["prompt"].iloc[0]), csv.field_size_limit()) == (400_000, limit)
+    table = table_in(tree({"t.csv": f'id,prompt\n1,"{"a," * 200_000}"'}) / "t.csv")
+    assert (len(table.rows["prompt"].iloc[0]), csv.field_size_limit()) == (400_000, limit)
 
 
 def test_stray_quotation_marks_swallow_no_row(tree):
     text = 'prompt,a,b,winner\n"Hello,x,y,a\n' + "dog,x,y,a\n" * 50 + 'nail of 5",x,y,b\ncat,x,y,b'
     root = tree({"v.tsv": text.replace(",", "\t"), "v.csv": text})
-    assert len(read_table(root / "v.tsv")) == 53
+    assert len(table_in(root / "v.tsv")) == 53
     with pytest.raises(InputError, match="row 2: a quotation mark"):
-        read_table(root / "v.csv")
+        table_in(root / "v.csv")
 
 
 def test_uneven_rows_keep_their_order_and_numbers(tree):
     text = 'Title\n\nid,prompt,tag\n1,"a\nb"\n2,c,d,,\n\n3,"e\n\nf",g\n4\n5,h\n'
-    table = read_table(tree({"t.csv": text}) / "t.csv")
-    assert table.reset_index().values.tolist() == [
+    table = table_in(tree({"t.csv": text}) / "t.csv")
+    assert table.rows.reset_index().values.tolist() == [
         [4, "1", "a\nb", ""], [5, "2", "c", "d"], [7, "3", "e\n\nf", "g"], [8, "4", "", ""],
         [9, "5", "h", ""],
     ]  # fmt: skip
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y,pick,again\np,q,left,A\np,q,A,B\np,q,B,A",
+        "x,y,pick,\np,q,left,\np,q,A,unsure\np,q,B,",
+        "Study 2\nx,y,pick\n\np,q,left\n\np,q,A\n\np,q,B",
+    ],
+)
+def test_no_row_is_taken_for_a_header_whose_names_we_do_not_know(tree, text):
+    assert table_in(tree({"t.csv": text}) / "t.csv").texts("pick") == ["left", "A", "B"]
+
+
+@pytest.mark.parametrize("later", ['"8"', "8", "null", '{"n": 8}'])
+@pytest.mark.parametrize("gap", ["\n", "\r\n", "\n\n"])
+def test_json_lines_keep_their_text_and_their_numbers(tree, later, gap):
+    lines = ['{"id": "007", "day": "2026-01-02"}', f'{{"id": {later}, "day": "2026-01-03"}}']
+    table = table_in(tree({"t.jsonl": gap.join(lines).encode()}) / "t.jsonl")
+    assert table.texts("id") == ["007", text_of(json.loads(later))]
+    assert table.texts("day") == ["2026-01-02", "2026-01-03"]
+    assert table.where(1).endswith(f"line {1 + gap.count(chr(10))}")
+
+
+def test_several_tables_stop_until_one_is_named(tree):
+    boards = {name: [{"model": name, "score": 1}] for name in ("overall", "coding")}
+    path = tree({"t.json": json.dumps({"meta": {"n": 2}, "boards": boards})}) / "t.json"
+    with pytest.raises(InputError, match=r"(?s)boards.overall: model, score.*boards.coding.*#TABLE"):
+        table_in(path)
+    assert table_in(f"{path}#coding").texts("model") == ["coding"]
+    assert table_in(f"{path}#boards.overall#-score").selector == "-score"
+    with pytest.raises(InputError, match="no table 'other'"):
+        table_in(tree({"p.csv": "id,prompt\n1,cat"}) / "p.csv#other", "prompts")
+
+
+def test_a_folder_is_one_table_whose_files_name_the_models(tree):
+    folder = tree({"s/sd-1.5.csv": "id,score\n1,2", "s/y.csv": "id,score\n1,3"}) / "s"
+    table = table_in(folder)
+    assert table.rows.values.tolist() == [["1", "2", "sd-1.5"], ["1", "3", "y"]]
+    assert table.where(1).endswith("row 2 of y.csv")
+    (folder / "z.csv").write_text("id,seconds\n1,9")
+    with pytest.raises(InputError, match="other columns than sd-1"):
+        table_in(folder)
+
+
 def test_a_last_prompt_is_no_totals_row(tree):
     path = tree({"p.csv": "id,prompt\n1,A cat\n2,A dog\n3,Spearman guarding a gate"}) / "p.csv"
-    assert len(read_table(path)) == 3
+    assert len(table_in(path)) == 3
 
 
 def test_the_size_limit_holds_for_what_is_unpacked(tree, monkeypatch):
     monkeypatch.setattr(files, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="more than 1,000 bytes"):
-        read_table(tree({"t.csv.gz": gzip.compress(b"a\n" * 1000)}) / "t.csv.gz")
+        table_in(tree({"t.csv.gz": gzip.compress(b"a\n" * 1000)}) / "t.csv.gz")
 
 
 def test_a_workbook_is_read_as_it_is_shown(tmp_path):
@@ -167,7 +215,7 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path):
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
-        (["1,162", "987"], [1162, 987]),
+        (["1,162", "1,987.5"], [1162, 1987.5]),
         (["1 162,5", "0,25"], [1162.5, 0.25]),
         (["1.162", "0.987"], [1.162, 0.987]),
         (["1,162", "0,987"], [1.162, 0.987]),
@@ -176,15 +224,15 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path):
     ],
 )
 def test_numbers(cells, values):
-    found = numbers(as_table(pd.DataFrame({"score": cells})), "score")
+    found = table_in(pd.DataFrame({"score": cells})).numbers("score")
     assert found.tolist() == pytest.approx(values, nan_ok=True)
 
 
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1,162", "3"], "decimal mark or a thousands"),
-        (["1.200", "987"], "decimal mark or a thousands"),
+        (["1,162", "987"], "before decimals or between thousands"),
+        (["1.200", "987"], "before decimals or between thousands"),
         (["1", "good"], "row 2: score is 'good'"),
         (["1", "inf"], "row 2"),
         (["1.5", "2,5"], "row 2"),
@@ -192,7 +240,7 @@ def test_numbers(cells, values):
 )
 def test_unclear_numbers_are_refused(cells, message):
     with pytest.raises(InputError, match=message):
-        numbers(as_table(pd.DataFrame({"score": cells})), "score")
+        table_in(pd.DataFrame({"score": cells})).numbers("score")
 
 
 @reusing_files
@@ -207,8 +255,8 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path, rows, separator, encodin
     buffer = io.StringIO()
     csv.writer(buffer, delimiter=separator, quoting=quoting).writerows([("id", "prompt"), *rows])
     (tmp_path / "t.csv").write_bytes(buffer.getvalue().encode(encoding))
-    table = read_table(tmp_path / "t.csv")
-    assert list(zip(texts(table, "id"), texts(table, "prompt"), strict=True)) == rows
+    table = table_in(tmp_path / "t.csv")
+    assert list(zip(table.texts("id"), table.texts("prompt"), strict=True)) == rows
 
 
 @reusing_files
@@ -218,9 +266,9 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path, rows, separator, encodin
 def test_exports_run_no_formula_and_read_back(tmp_path, cells, suffix):
     path = tmp_path / f"t.{suffix}"
     write_table(pd.DataFrame({"model": cells, "score": -1.5}), path)
-    table = read_table(path)
-    assert texts(table, "model") == cells
-    assert set(numbers(table, "score")) == {-1.5}
+    table = table_in(path)
+    assert table.texts("model") == cells
+    assert set(table.numbers("score")) == {-1.5}
     if suffix == "csv":
         with path.open(encoding="utf-8-sig", newline="") as file:
             assert not any(row[0].startswith(tuple("=+-@")) for row in csv.reader(file))
