@@ -18,6 +18,7 @@ from arena.inputs import values
 from arena.inputs.files import MAX_BYTES, check_shape
 from arena.inputs.grids import numbered
 from arena.inputs.names import role_called
+from arena.inputs.reading import Misfit
 from arena.inputs.table import Table
 
 MAX_SECONDS = 60
@@ -40,10 +41,6 @@ _DECIMAL = re.compile(r"[-+]?(0|[1-9]\d{0,14})?([.,]\d+)?((?<=\d)[eE][-+]?\d\d?)
 _NO_SUCH_COLUMN = re.compile(
     r"not found|No matching columns|Could not find key|does not have a col"
 )
-
-
-class Misfit(InputError):
-    """The query names a column that this table lacks, so it may be meant for another table."""
 
 
 def run_query(table: Table, sql: str, called: str, roles: Mapping[str, str]) -> Table:

@@ -10,6 +10,10 @@ from arena.core.errors import InputError
 Columns: TypeAlias = Mapping[str, str] | Sequence[str] | None
 
 
+class Misfit(InputError):
+    """An option names a column that this table lacks, so it may be meant for another table."""
+
+
 @dataclass
 class Fits:
     """Which options have fitted a table so far, and why the others have not."""

@@ -85,7 +85,9 @@ class Table:
             return name
         if len(found) > 1:
             step = f"In a query, write SELECT * REPLACE (... AS {name})." if self.queried else ""
-            raise InputError(f"{self.name} has {len(found)} columns {name!r}. {step or 'Keep one.'}")
+            raise InputError(
+                f"{self.name} has {len(found)} columns {name!r}. {step or 'Keep one.'}"
+            )
         return found[0] if found else None
 
     @cached_property

@@ -14,7 +14,7 @@ from arena.inputs.files import suffix_of
 from arena.inputs.formats import DATA_SUFFIXES, SUFFIXES, Embedded, from_frame, tables_of
 from arena.inputs.names import KEY, VALUE, is_known, key
 from arena.inputs.preset import Preset, built_in_presets, load_preset
-from arena.inputs.reading import Reading
+from arena.inputs.reading import Misfit, Reading
 from arena.inputs.table import Table
 
 __all__ = ["SUFFIXES", "read_table", "split_table"]
@@ -166,13 +166,11 @@ def _fits(table: Table, preset: Preset, kind: str, reading: Reading) -> bool:
 
 
 def _where_it_fits(table: Table, reading: Reading, option: str, preset: Preset | None) -> Table:
-    from arena.inputs.query import Misfit, run_query
-
     try:
         if preset:
             result = _applied(table, preset, reading)
         else:
-            result = run_query(table, reading.query or "", option, reading.columns)
+            result = _run(table, reading.query or "", option, reading.columns)
     except Misfit as misfit:
         reading.note(option, str(misfit))
         return table
@@ -209,16 +207,25 @@ def _without_left_out(table: Table, preset: Preset) -> Table:
 def _applied(table: Table, preset: Preset, reading: Reading) -> Table:
     if preset.query:
         table = _queried(table, preset, preset.query, {**preset.columns, **reading.columns})
+    # A built-in preset covers several versions of its tool. In a user's, this would be a slip.
+    if preset.name not in built_in_presets():
+        for role, column in preset.columns.items():
+            if role not in table.with_roles(**{role: column}).roles:
+                raise Misfit(f"{preset.name}: {_no_column(f'{role} = {column!r}', table)}")
     return replace(table, preset=preset)
 
 
 def _queried(table: Table, preset: Preset, sql: str, roles: Mapping[str, str]) -> Table:
-    from arena.inputs.query import run_query
-
     # SQL overlooks case, but not the spaces and punctuation that we do.
     spelled = {table.named(name): name for name in preset.identified_by if "*" not in name}
     table = table.with_rows(table.rows.rename(columns=spelled))
-    return run_query(table, sql, f"The preset {preset.name}", roles)
+    return _run(table, sql, f"The preset {preset.name}", roles)
+
+
+def _run(table: Table, sql: str, called: str, roles: Mapping[str, str]) -> Table:
+    from arena.inputs.query import run_query  # DuckDB is slow to import.
+
+    return run_query(table, sql, called, roles)
 
 
 def _with_choices(table: Table, reading: Reading) -> Table:
@@ -229,8 +236,12 @@ def _with_choices(table: Table, reading: Reading) -> Table:
         if role in chosen.roles:
             reading.note(option)
         else:
-            reading.note(option, f"{option} names no column. {table.name} has: {table.paths()}.")
+            reading.note(option, _no_column(option, table))
     return chosen.with_roles(**table.preset.columns) if table.preset else chosen
+
+
+def _no_column(choice: str, table: Table) -> str:
+    return f"{choice} names no column. {table.name} has: {table.paths()}."
 
 
 # TRANSITION

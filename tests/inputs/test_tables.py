@@ -170,7 +170,9 @@ def test_json_lines_keep_their_text_and_their_numbers(tree, later, gap):
 def test_several_tables_stop_until_one_is_named(tree):
     boards = {name: [{"model": name, "score": 1}] for name in ("overall", "coding")}
     path = tree({"t.json": json.dumps({"meta": {"n": 2}, "boards": boards})}) / "t.json"
-    with pytest.raises(InputError, match=r"(?s)boards.overall: model, score.*boards.coding.*#TABLE"):
+    with pytest.raises(
+        InputError, match=r"(?s)boards.overall: model, score.*boards.coding.*#TABLE"
+    ):
         table_in(path)
     assert table_in(f"{path}#coding").texts("model") == ["coding"]
     assert table_in(f"{path}#boards.overall#-score").selector == "-score"
