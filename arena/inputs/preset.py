@@ -51,7 +51,7 @@ def load_preset(name: str) -> Preset:
     presets = built_in_presets()
     if name.lower() not in presets:
         raise InputError(
-            f"There is no preset {name!r}. Name a .toml file, or: {listed(presets, 50)}."
+            f"There is no preset {name!r}. Name a .toml file, or: {listed(list(presets), 50)}."
         )
     return presets[name.lower()]
 
