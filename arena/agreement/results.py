@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from arena.core.plain import Result
 from arena.ranking.results import notebook_html
 
 Interval = tuple[float, float]
@@ -47,7 +48,7 @@ class Dispute:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Result):
     """Source `a` against the reference `b`. Intervals are at 95%; what is undefined is None.
 
     n: the models behind `spearman` and `kendall`; `models` has them, furthest apart first.
@@ -88,8 +89,7 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """The keys about single matches are there only where both sides have some in common."""
-        result = asdict(self)
-        result["categories"] = {name: part.to_dict() for name, part in self.categories.items()}
+        result = super().to_dict()
         absent = () if self.pair_accuracy is not None else _PER_MATCH
         return {key: value for key, value in result.items() if key not in absent}
 

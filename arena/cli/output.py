@@ -2,12 +2,12 @@
 
 import json
 import logging
-import math
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from arena.core.errors import printable
+from arena.core.plain import plain
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -34,8 +34,7 @@ def warn(message: str, style: str | None = "yellow") -> None:
 
 
 def print_json(value: object) -> None:
-    """Strict JSON: NaN and infinity become null."""
-    print(json.dumps(_finite(value), indent=2, allow_nan=False))
+    print(json.dumps(plain(value), indent=2, allow_nan=False))
 
 
 def show(result: Any, json: bool, printer: "Callable[[Any, Console], None]") -> None:
@@ -51,13 +50,3 @@ class Warnings(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         warn(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else None)
-
-
-def _finite(value: object) -> object:
-    if hasattr(value, "_asdict"):  # A named tuple keeps its names.
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

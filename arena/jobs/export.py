@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from arena.core.content import Output, Prompt
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
 from arena.core.options import public
+from arena.core.plain import Result
 from arena.core.writing import check_replaceable, write_table
 from arena.jobs.bundles import write_bundle
 from arena.jobs.options import ExportOptions
@@ -24,15 +24,12 @@ from arena.storage.human_votes import load_all_votes, load_human_votes
 
 
 @dataclass(frozen=True)
-class Export:
+class Export(Result):
     """What was written. `rows` counts a table's rows, or a bundle's verdicts."""
 
     path: str
     rows: int
     notes: tuple[str, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"path": self.path, "rows": self.rows, "notes": list(self.notes)}
 
 
 @public(ExportOptions, "db", "out")

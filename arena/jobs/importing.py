@@ -3,14 +3,14 @@
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 from zipfile import is_zipfile
 
 from arena.core.checks import KINDS
 from arena.core.errors import InputError
 from arena.core.options import public
+from arena.core.plain import Result
 from arena.jobs.bundles import unpacked
 from arena.jobs.checks import check_outputs
 from arena.jobs.options import ImportOptions
@@ -25,16 +25,12 @@ from arena.suites import SUITES
 
 
 @dataclass(frozen=True)
-class Import:
+class Import(Result):
     """What an import did for each board and judge, and the votes that it added and withdrew."""
 
     imported: tuple[Imported, ...]
     new_votes: int = 0
     withdrawn_votes: int = 0
-
-    def to_dict(self) -> dict[str, Any]:
-        imported = [asdict(one) | {"notes": list(one.notes)} for one in self.imported]
-        return asdict(self) | {"imported": imported}
 
 
 @public(ImportOptions, "source")

@@ -4,15 +4,15 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 
 from arena.core.errors import InputError, JudgeError, listed
 from arena.core.options import DEFAULT_DB, public
+from arena.core.plain import Result
 from arena.core.tasks import wait_for
 from arena.core.usage import NO_USAGE
 from arena.inputs.layouts.listing import preview
@@ -36,13 +36,14 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Result):
     """What a run would do.
 
     least_calls, most_calls: they differ where results decide the later matches.
     tokens, cost: estimates for `most_calls`. The cost is in dollars, or None without a price.
     note: how rough those are.
     preview: a few prompts, with the files that were paired to them.
+    calls: those that the plan itself made, which is none.
     """
 
     board: str
@@ -56,10 +57,7 @@ class Plan:
     tokens: int = 0
     cost: float | None = None
     note: str = ""
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return {**asdict(self), "preview": list(self.preview), "calls": 0}
+    calls: int = 0
 
 
 @public(RunOptions, "outputs")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Health
 from arena.core.findings import Finding
+from arena.core.plain import Result, plain
 from arena.ranking.design import Floats, gap_variances, sigmoid, win_chances
 from arena.ranking.fit import POINTS, Fit
 from arena.ranking.intervals import t_quantile
@@ -133,7 +134,7 @@ class FittedBattles:
 
 
 @dataclass(frozen=True)
-class Leaderboard:
+class Leaderboard(Result):
     """Models best first, group by group.
 
     battles: those behind the ratings. failed: matches left without one by a failed call.
@@ -176,34 +177,15 @@ class Leaderboard:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        result: dict[str, Any] = {
-            "board": self.board,
-            "edition": self.edition,
-            "models": [asdict(standing) for standing in self.models],
-            "battles": self.battles,
-            "failed": self.failed,
-            "calls": self.calls,
-            "unrated": list(self.unrated),
-            "empty": list(self.empty),
-            "health": self.health.to_dict() if self.health else None,
-            "settings": dict(self.settings),
-            "method": dict(self.method),
-            "effects": [asdict(effect) for effect in self.effects],
-            "correction": asdict(self.correction) if self.correction else None,
-            "categories": {name: board.to_dict() for name, board in self.categories.items()},
-            "criteria": {name: board.to_dict() for name, board in self.criteria.items()},
-            "doubts": list(self.doubts),
-            "findings": [finding.to_dict() for finding in self.findings],
-            "notes": list(self.notes),
-        }
+        result = super().to_dict()
+        del result["matrix"], result["versus"], result["gate"]
         if self.matrix is not None:
-            chances = self.matrix.astype(object).where(self.matrix.notna(), None)
-            result["win_probabilities"] = chances.to_dict("index")
+            result["win_probabilities"] = plain(self.matrix.to_dict("index"))
         if self.versus:
-            result["head_to_head"] = asdict(self.versus)
+            result["head_to_head"] = plain(self.versus)
         if self.gate:
-            result["worse_than_baseline"] = [asdict(each) for each in self.gate.worse]
-            result["too_close_to_tell"] = [asdict(each) for each in self.gate.unproven]
+            result["worse_than_baseline"] = plain(self.gate.worse)
+            result["too_close_to_tell"] = plain(self.gate.unproven)
             result["gate"] = {"passed": self.gate.passed, "doubts": list(self.gate.doubts)}
         return result
 

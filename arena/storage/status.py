@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from arena.core.plain import Result
 from arena.storage import migration
 from arena.storage.boards import boards
 from arena.storage.database import is_running, reading
@@ -63,7 +64,7 @@ class BoardStatus:
 
 
 @dataclass(frozen=True)
-class Status:
+class Status(Result):
     """A database's contents. The board and the judge of the latest run come first."""
 
     database: str
@@ -72,10 +73,6 @@ class Status:
     human_votes: int
     boards: tuple[BoardStatus, ...]
     judges: tuple[JudgeStatus, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints: through JSON, so that each tuple is a list."""
-        return dict(json.loads(json.dumps(asdict(self))))
 
 
 def load_status(path: Path) -> Status:

@@ -122,8 +122,8 @@ def test_a_comparison_fits_80_columns_and_its_plot_keeps_names_as_text(tmp_path)
         (10, 10, 30, 4, "not shown to be within 30 points"),
         (300, 700, 30, 4, "new is worse than the baseline old"),
         (500, 500, 0, 4, "not shown"),
-        (500, 500, -1, 2, "0 or more"),
-        (500, 500, "nan", 2, "0 or more"),
+        (500, 500, -1, 2, "a number from 0 to"),
+        (500, 500, "nan", 2, "a number from 0 to"),
     ],
 )
 def test_a_tolerance_must_be_shown_to_hold(

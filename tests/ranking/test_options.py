@@ -146,7 +146,7 @@ def test_win_probabilities_follow_the_ratings():
         ({"anchor": "alpha=high"}, "Give a number"),
         ({"control": "length"}, "length_a and length_b"),
         ({"control": "size"}, "not a number in 5 of 5"),
-        ({"bootstrap": 3}, "50 or more"),
+        ({"bootstrap": 3}, "from 50 to 100,000"),
     ],
 )
 def test_bad_options_name_the_fault(options, message):

@@ -1,7 +1,7 @@
 """Putting a benchmark's pairs to a judge. Its verdicts are stored as a run's are."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from arena.core.convert import to_dataset
 from arena.core.errors import InputError, MediaError, VerdictError, listed
 from arena.core.hashing import digest_json
 from arena.core.media_files import FileIndex
+from arena.core.options import Progress
 from arena.core.preferences import Judgement, Opinion, Pair, Piece
 from arena.core.tasks import map_concurrently
 from arena.core.verdicts import Verdict
@@ -83,13 +84,13 @@ class Answers(NamedTuple):
     notes: list[str]
 
 
-async def ask(
-    runner: Runner, matches: Matches, progress: Callable[[int, int], None] | None = None
-) -> Answers:
+async def ask(runner: Runner, matches: Matches, progress: Progress | None = None) -> Answers:
     """A pair is put to every rubric at once, so that a server's cache serves them all."""
     # By rubric and by member, an opinion for each task.
     parts: dict[str, dict[int, list[Opinion]]] = {}
-    unasked, notes, done, total = set[str](), list[str](), 0, sum(map(len, matches.values()))
+    unasked: set[str] = set()
+    notes: list[str] = []
+    done, total = 0, sum(map(len, matches.values()))
 
     async def ask_all(item: tuple[str, CheckedPair, list[tuple[Referee, _Judgements]]]) -> None:
         nonlocal done
@@ -101,9 +102,11 @@ async def ask(
             notes.append(f"{error} Run again to go on, or audit fewer pairs with --limit.")
         else:
             for (_, judgements), judgement in zip(asked, said, strict=True):
-                judgements.update({name: judgement} if judgement else {})
+                if judgement:
+                    judgements[name] = judgement
+        done += 1
         if progress:
-            progress(done := done + 1, total)
+            progress(done, total)
 
     for task, pairs in matches.items():
         shown = to_dataset((prompt, outputs) for prompt, *outputs in pairs.values())

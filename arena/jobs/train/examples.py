@@ -1,6 +1,6 @@
 """Pairs that people chose between, and what the encoder and the judges make of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from arena.agreement.learning import Choices, graded
 from arena.core.content import Output, Prompt, Task
 from arena.core.errors import JudgeError, MediaError, VerdictError
+from arena.core.options import Progress
 from arena.core.preferences import Opinion, Pair
 from arena.core.tasks import map_concurrently
 from arena.core.verdicts import sign
@@ -65,7 +66,7 @@ async def gather_features(
     examples: Sequence[Example],
     task: Task,
     signals: Signals,
-    progress: Callable[[int, int], None],
+    progress: Progress | None,
 ) -> None:
     outputs = {
         key: (each.prompt, output)

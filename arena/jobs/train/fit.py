@@ -1,7 +1,7 @@
 """Fitting a head, and saying whether that helped."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from arena.agreement.estimates import Estimate, mean_estimate
 from arena.agreement.learning import Choices, learn, widened
 from arena.core.content import Task
 from arena.core.errors import InputError
+from arena.core.plain import Result
 from arena.jobs.train.examples import Example, Signals, choices_of
 from arena.judges.backends.encoder import Vector
 from arena.judges.scorers.head import Head, Member, short_hash
@@ -20,7 +21,7 @@ LEAST_PROMPTS = 5
 
 
 @dataclass(frozen=True)
-class Training:
+class Training(Result):
     """What `arena train` found. An accuracy is a share of `pairs`, on prompts left out of the fit.
 
     pairs: those with a winner. `ties` counts the others, which are fitted but not scored.
@@ -53,13 +54,9 @@ class Training:
         prompts = len({each.prompt.digest for each in examples})
         return cls(pairs, len(examples) - pairs, prompts, **found)
 
-    def to_dict(self) -> dict[str, Any]:
-        """As `--json` prints it."""
-        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
-
 
 @dataclass(frozen=True)
-class Fit:
+class FittedHead:
     """A head, and each example's log-odds from the fit that left its prompt out."""
 
     head: Head
@@ -114,7 +111,7 @@ def design_of(examples: Sequence[Example], signals: Signals) -> tuple[Choices, F
 
 def fit_head(
     examples: Sequence[Example], signals: Signals, task: Task, members: list[Member], seed: int
-) -> Fit:
+) -> FittedHead:
     choices, margins, table = design_of(examples, signals)
     directions, units = signals.basis
     learned = learn(choices, margins, table * units, seed)
@@ -128,7 +125,7 @@ def fit_head(
         prompts=tuple(sorted({short_hash(each.prompt) for each in examples})),
         weights=tuple(weights),
     )
-    return Fit(head, choices, learned.held_out, margins[:, 0] if signals.encoder else None)
+    return FittedHead(head, choices, learned.held_out, margins[:, 0] if signals.encoder else None)
 
 
 def _short(number: float) -> float:
@@ -136,7 +133,11 @@ def _short(number: float) -> float:
 
 
 def _examined(
-    examples: Sequence[Example], found: Fit, judges: list[tuple[str, Floats]], given: int, seed: int
+    examples: Sequence[Example],
+    found: FittedHead,
+    judges: list[tuple[str, Floats]],
+    given: int,
+    seed: int,
 ) -> Training:
     """The first `given` of the judges are those to beat."""
     choices = found.choices
