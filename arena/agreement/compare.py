@@ -113,22 +113,28 @@ def _disagreements(paired: SharedMatches, a: Opinions, b: Opinions) -> dict[str,
         found |= {"sure": int(sure.sum()), "sure_disputed": int((sure & opposed).sum())}
     rows = np.flatnonzero(opposed)
     rows = rows[np.lexsort((-np.abs(reference[rows]), -sureness[rows]))][:_MOST_DISPUTES]
-    disputes = []
-    for row in rows:
-        step = 1 if ours[row] > 0 else -1
-        preferred, other = a.battles.names[[paired.a[row], paired.b[row]][::step]]
-        mine, theirs = paired.opinions[row, :, ::step].tolist()
-        disputes.append(
-            Dispute(
-                a.battles.prompts[paired.prompt[row]],
-                preferred,
-                other,
-                *_share_or_scores(a, mine),
-                *_share_or_scores(b, theirs),
-                *paired.samples[row, ::step],
-            )
-        )
-    return found | {"disputes": tuple(disputes)}
+    return found | {"disputes": tuple(_dispute(paired, row, a, b) for row in rows)}
+
+
+def _dispute(paired: SharedMatches, row: int, a: Opinions, b: Opinions) -> Dispute:
+    opinions, samples = paired.opinions[row], paired.samples[row]
+    preferred, other = paired.a[row], paired.b[row]
+    if opinions[0, 0] < opinions[0, 1]:  # The output that A prefers comes first.
+        opinions, samples = opinions[:, ::-1], samples[::-1]
+        preferred, other = other, preferred
+    share_a, scores_a = _share_or_scores(a, opinions[0].tolist())
+    share_b, scores_b = _share_or_scores(b, opinions[1].tolist())
+    return Dispute(
+        prompt=a.battles.prompts[paired.prompt[row]],
+        preferred=a.battles.names[preferred],
+        other=a.battles.names[other],
+        share_a=share_a,
+        scores_a=scores_a,
+        share_b=share_b,
+        scores_b=scores_b,
+        preferred_sample=samples[0],
+        other_sample=samples[1],
+    )
 
 
 def _categories(
