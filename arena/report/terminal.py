@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -34,7 +33,7 @@ def print_leaderboard(board: Leaderboard, console: Console) -> None:
         say(console, part.title, "bold")
         _print_table(part, console)
     if board.matrix is not None:
-        _print_matrix(board.matrix, console)
+        print_matrix(board, console)
     if board.versus:
         print_head_to_head(board.versus, console)
 
@@ -60,8 +59,9 @@ def print_gate(gate: BaselineCheck, console: Console) -> None:
         line(f"Every model checked is at most {tolerance:g} points below {baseline}.")
 
 
-def _print_matrix(chances: pd.DataFrame, console: Console) -> None:
+def print_matrix(board: Leaderboard, console: Console) -> None:
     """Win probabilities, in as many blocks of columns as the terminal's width takes."""
+    chances = board.win_probabilities()
     names = list(chances.index)
     longest = min(max(map(len, names), default=0), 30)
     fitting = max(1, (console.width - longest - 8) // 5)
