@@ -22,12 +22,8 @@ from arena.core.errors import ArenaError, InputError
 
 __all__ = ["app", "main"]
 
+# Importing these adds their commands, in the order in which `--help` lists them.
 import_module("arena.cli.commands")
-for _name in ("best",):
-    _module = import_module(f"arena.cli.{_name}_command")
-    if not any(each.name == _name for each in app.registered_commands):
-        app.command(_name)(_module.command)
-
 import_module("arena.cli.suite_commands")
 
 

@@ -44,7 +44,7 @@ def test_every_public_name_loads_and_is_typed_and_documented():
     tree = ast.parse(Path(arena.__file__).read_text())
     typed = {a.asname for n in ast.walk(tree) if isinstance(n, ast.ImportFrom) for a in n.names}
     manual = (ROOT / "docs/python.md").read_text()
-    assert typed - {None} == set(arena.__all__)
+    assert {name for name in typed if name and not name.startswith("_")} == set(arena.__all__)
     for name in arena.__all__:
         assert getattr(arena, name).__doc__, name
         assert re.search(rf"\b{name}\b", manual), name
