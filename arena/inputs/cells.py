@@ -15,7 +15,7 @@ import numpy as np
 from arena.core.errors import MediaError
 from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Media
 from arena.core.media_files import FileIndex
-from arena.inputs.columns import is_blank, text_of
+from arena.inputs.values import is_blank, text_of
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 

@@ -6,12 +6,11 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import PureWindowsPath
 
-import pandas as pd
-
 from arena.core.errors import InputError
 from arena.inputs.cells import names_media
-from arena.inputs.columns import chosen, find_columns, source_of, text_of, texts
 from arena.inputs.names import KEY, PROMPT_ID, ROW_ID, key
+from arena.inputs.table import Table
+from arena.inputs.values import text_of
 from arena.ranking.naming import loose_id
 
 log = logging.getLogger(__name__)
@@ -19,10 +18,15 @@ log = logging.getLogger(__name__)
 ID = ("id", *PROMPT_ID, *ROW_ID, KEY)
 
 _ID_LIKE = re.compile(r"(?i:(?<![a-z])(id|idx|index|no|nr|num|number)\W*$)|[a-z]I[dD]$|^#$")
-_SHORTEST_CUT = 40  # Letters. A shorter name is more likely another prompt than a cut one.
+# The letters that a name needs to stand for a longer prompt: any name, and one known to be cut.
+_LONG_NAME, _CUT_NAME = 40, 12
 
 # Each row's id, and the column that it is from.
 Ids = tuple[list[str], str | None]
+
+
+class UnclearNumbersError(InputError):
+    """The prompts have no ids, and the files' numbers do not show where the count starts."""
 
 
 class PromptIds:
@@ -53,35 +57,35 @@ class PromptTexts:
         self._exact = ids
         self._letters = sorted((key(text), id_) for text, id_ in ids.items())
 
-    def find(self, name: str) -> str | None:
+    def find(self, name: str, *, is_cut: bool = False) -> str | None:
         if id_ := self._exact.get(text_of(name)):
             return id_
         letters = key(name)
         at = bisect_left(self._letters, (letters,))
         near = self._letters[at : at + 2]
         fits = [id_ for text, id_ in near if text == letters]
-        if not fits and len(letters) >= _SHORTEST_CUT:
+        if not fits and len(letters) >= (_CUT_NAME if is_cut else _LONG_NAME):
             fits = [id_ for text, id_ in near if text.startswith(letters)]
         return fits[0] if len(fits) == 1 else None
 
 
-def choose_ids(table: pd.DataFrame, text: str, names: Collection[str]) -> Ids:
-    """Of the columns that may hold the ids, the one that matches most of `names`."""
+def choose_ids(table: Table, text: str, names: Collection[str]) -> Ids:
+    """The ids that name most of the files: a column's, the prompts' texts, or the rows' numbers."""
 
     def named(way: Ids) -> int:
         ids = PromptIds(way[0])
         return sum(ids.find(name) is not None for name in names)
 
-    told = chosen(table, "id")
-    usual = [told] if told else find_columns(table, ID)
-    rest = {} if told else {c: texts(table, c) for c in table.columns if c not in (text, *usual)}
-    rest = {column: ids for column, ids in rest.items() if len(set(ids)) == len(ids)}
-    # A column of other numbers, such as seeds, may fit the files by chance.
-    doubtful = [c for c, ids in rest.items() if "".join(ids).isdecimal() and not _ID_LIKE.search(c)]
-    ways: list[Ids] = [(texts(table, c), c) for c in usual]
-    ways += [(ids, column) for column, ids in rest.items() if column not in doubtful]
+    told = table.roles.get("id")
+    usual = [told] if told else table.find_all(ID)
+    ways: list[Ids] = [(table.texts(column), column) for column in usual]
+    doubtful: list[Ids] = []  # Other numbers, such as seeds, may fit the files by chance.
+    for column in [] if told else table.columns:
+        if column not in (text, *usual) and len(set(ids := table.texts(column))) == len(table):
+            is_number = "".join(ids).isdecimal() and not _ID_LIKE.search(column)
+            (doubtful if is_number else ways).append((ids, column))
     ways += [(list(map(stem_of, ids)), column) for ids, column in ways]
-    words = texts(table, text)
+    words = table.texts(text)
     # So may a few prompts that are bare numbers.
     numbered = sum(number <= len(table) for number in _numbers_among(names))
     if not told and named((words, None)) > numbered:
@@ -89,16 +93,15 @@ def choose_ids(table: pd.DataFrame, text: str, names: Collection[str]) -> Ids:
     best = max(ways, key=named, default=None)
     if best and (usual or named(best) >= max(1, numbered / 2)):
         return best
-    ids = _row_numbers(table, names)
-    for column in doubtful:
-        as_good = named((rest[column], None)) >= max(2, named((ids, None)))
-        if as_good and [id_.lstrip("0") or "0" for id_ in rest[column]] != ids:
-            raise InputError(
-                f"{source_of(table)} has no ids. The outputs may be numbered by row or by the "
-                f"column {column}. Give --columns id={key(column)}, or add a column id."
+    rows = _row_numbers(table, names)
+    for way in doubtful:
+        if named(way) >= max(2, named((rows, None))) and list(map(loose_id, way[0])) != rows:
+            raise table.refuse(
+                f"has no ids. The outputs may be numbered by row or by the column {way[1]}",
+                settle="Give --columns id=COLUMN, or add a column id.",
             )
-    log.info("The prompts have no ids, so output %s is for: %.60s", ids[0], words[0])
-    return ids, None
+    log.info("The prompts have no ids, so output %s is for: %.60s", rows[0], words[0])
+    return rows, None
 
 
 def is_one_off(names: Collection[str], ids: PromptIds) -> bool:
@@ -118,19 +121,19 @@ def _numbers_among(names: Collection[str]) -> set[int]:
     return {int(name) for name in names if name.isdecimal() and len(name) < 10}
 
 
-def _row_numbers(table: pd.DataFrame, names: Collection[str]) -> list[str]:
+def _row_numbers(table: Table, names: Collection[str]) -> list[str]:
     """Ids for rows that have none. A wrong start would show every image with the wrong prompt."""
     used = _numbers_among(names)
     counts = [tuple(range(len(table)))]
-    if table.attrs.get("unit") == "line":  # Blank lines may have been counted.
-        counts.append(tuple(line - 1 for line in table.index))
+    if table.unit == "line":  # Blank lines may have been counted.
+        counts.append(tuple(line - 1 for line in table.rows.index))
     ways = dict.fromkeys(tuple(n + start for n in count) for count in counts for start in (0, 1))
     fitting = [way for way in ways if used <= set(way)]
     if not used:
         fitting = fitting[:1]
     elif len(fitting) != 1:
-        raise InputError(
-            f"{source_of(table)} has {len(table):,} prompts without ids, and the outputs are "
+        raise UnclearNumbersError(
+            f"{table.name} has {len(table):,} prompts without ids, and the outputs are "
             f"numbered from {min(used)} to {max(used)}, so it is unclear which prompt each number "
             "means. Save the prompts as a table with the columns id and prompt."
         )

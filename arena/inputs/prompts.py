@@ -1,12 +1,10 @@
 """Prompt files: which column is the text, which the id, and which the input media."""
 
-import logging
 import os
 import re
-import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,24 +13,14 @@ from arena.core.content import Part, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
 from arena.inputs.cells import Places, json_of, media_of, names_media, prose_of, turns_of
-from arena.inputs.choices import Columns, choose, shared
-from arena.inputs.columns import (
-    chosen,
-    find_column,
-    find_columns,
-    need_column,
-    source_of,
-    text_of,
-    texts,
-    where,
-)
 from arena.inputs.files import read_text, suffix_of
 from arena.inputs.ids import choose_ids
 from arena.inputs.names import INPUTS, ITEM, PROMPT_TEXT, VALUE, key
 from arena.inputs.published import Published
-from arena.inputs.tables import SUFFIXES, as_table, read_table
-
-log = logging.getLogger(__name__)
+from arena.inputs.reading import Reading
+from arena.inputs.table import Table
+from arena.inputs.tables import SUFFIXES, read_table
+from arena.inputs.values import text_of
 
 TEXT = (*PROMPT_TEXT, "text", "description", "turns", "messages", VALUE, ITEM)
 _INSTRUCTIONS = (
@@ -55,16 +43,16 @@ class Request:
 
     stored: a database's prompts, which stand in for a prompt file.
     without_sources: the user has said that no picture near the prompts is an image to edit.
-    sourceless: collects the tables of edit instructions that list no image to edit.
+    sourceless: collects the names of the tables of edit instructions that list no image to edit.
     """
 
     prompts: Path | pd.DataFrame | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)
+    reading: Reading = field(default_factory=Reading)
     files: FileIndex = field(default_factory=FileIndex)
     stored: Sequence[Prompt] = ()
-    without_sources: bool = False
-    sourceless: list[pd.DataFrame] = field(default_factory=list)
     suites: Sequence[Published] = ()
+    without_sources: bool = False
+    sourceless: list[str] = field(default_factory=list)
 
     @property
     def homes(self) -> list[Path]:
@@ -76,18 +64,18 @@ class Request:
 @contextmanager
 def requested(
     prompts: Path | pd.DataFrame | None,
-    columns: Columns,
+    reading: Reading | None,
     files: FileIndex | None,
     stored: Sequence[Prompt] = (),
     suites: Sequence[Published] = (),
 ) -> Iterator[Request]:
-    """A request whose every choice of a column must fit some table that is read inside."""
-    with shared(columns) as choices:
-        if without_sources := choices.get("inputs", "").lower() == "none":
-            del choices["inputs"]
-        yield Request(
-            prompts, choices, files or FileIndex(), stored, without_sources, suites=suites
-        )
+    """A request whose every option must fit some table that is read inside."""
+    reading = Reading() if reading is None else reading
+    columns = dict(reading.columns)
+    if without_sources := columns.get("inputs", "").lower() == "none":
+        reading.note(f"--columns inputs={columns.pop('inputs')}")
+    with replace(reading, columns=columns).shared() as shared:
+        yield Request(prompts, shared, files or FileIndex(), stored, suites, without_sources)
 
 
 class FaultsError(InputError):
@@ -116,11 +104,11 @@ def load_prompts(
     files: FileIndex | None = None,
     names: Collection[str] = (),
     *,
-    columns: Columns = None,
+    reading: Reading | None = None,
     suites: Sequence[Published] = (),
 ) -> tuple[Prompt, ...]:
     """Checked prompts. `names` are the outputs' file names, which decide the column of ids."""
-    with requested(source, columns, files, suites=suites) as request:
+    with requested(source, reading, files, suites=suites) as request:
         prompts, faults = read_prompts(request, names)
     if faults:
         raise FaultsError(faults)
@@ -129,67 +117,79 @@ def load_prompts(
 
 def read_prompts(request: Request, names: Collection[str], *homes: Path) -> Prompts:
     """The request's prompts. Paths may start from `homes` as well as from the file's folder."""
-    source = request.prompts
-    if source is None:
+    if request.prompts is None:
         return tuple(request.stored), []
-    if isinstance(source, Path) and not source.is_fifo():  # A pipe can be read only once.
-        for suite in request.suites:
-            if (prompts := suite.read_prompts(source, request.files, names)) is not None:
-                return prompts, []
-    table = prompt_table(source, request.columns)
+    if (prompts := suite_prompts(request, names)) is not None:
+        return prompts, []
+    table = prompt_table(request.prompts, request.reading)
     ids, column = choose_ids(table, text_column(table), names)
     return prompts_from(table, ids, request, [*request.homes, *homes], id_column=column)
 
 
-def prompt_table(source: Path | pd.DataFrame, columns: Columns = None) -> pd.DataFrame:
+def suite_prompts(request: Request, names: Collection[str]) -> tuple[Prompt, ...] | None:
+    """The prompts, if the file is a suite's own and no table."""
+    source = request.prompts
+    if isinstance(source, Path) and source.exists() and not source.is_fifo():  # Readable once.
+        for suite in request.suites:
+            if (prompts := suite.read_prompts(source, request.files, names)) is not None:
+                return prompts
+    return None
+
+
+def prompt_table(source: Path | pd.DataFrame, reading: Reading) -> Table:
     """A file, a DataFrame, a folder of Parquet shards in name order, or a folder of ID.txt."""
-    if isinstance(source, pd.DataFrame):
-        return as_table(source, columns=columns)
-    if not source.is_dir():
-        return _with_own_ids(read_table(source, embedded="spill", columns=columns))
-    shards = sorted(source.glob("data-*.parquet")) or sorted(source.glob("[!.]*.parquet"))
-    if shards:
-        table = pd.concat([read_table(shard, embedded="spill") for shard in shards])
-        table.index = pd.RangeIndex(1, len(table) + 1)
-        table.attrs = {"source": str(source)}
+    if isinstance(source, pd.DataFrame) or not source.is_dir():
+        return _with_own_ids(read_table(source, reading, "prompts", embedded="spill"))
+    if shards := sorted(source.glob("data-*.parquet")) or sorted(source.glob("[!.]*.parquet")):
+        tables = [read_table(shard, Reading(), "prompts", embedded="spill") for shard in shards]
+        rows = pd.concat([table.rows for table in tables], ignore_index=True)
     elif paths := sorted(source.glob("[!.]*.txt")):
-        rows = [{"id": text_of(path.stem), "prompt": read_text(path)} for path in paths]
-        table = pd.DataFrame(rows, index=[path.name for path in paths])
-        table.attrs = {"source": str(source), "unit": "file"}
+        rows = pd.DataFrame({"id": text_of(path.stem), "prompt": read_text(path)} for path in paths)
     else:
         raise InputError(f"{source} holds no Parquet or .txt files. Name the prompt file.")
-    return choose(table, columns)
+    return replace(read_table(rows, reading, "prompts"), name=str(source))
 
 
-def _with_own_ids(table: pd.DataFrame) -> pd.DataFrame:
+def _with_own_ids(table: Table) -> Table:
     """Split off the ids if every line starts with an id and a tab, or is numbered as in a list."""
-    for pattern in (r"([^\t]+)\t(.+)", r"(\d+)(?:[.):] +|[,;] *)(.+)") if ITEM in table else ():
-        found = [re.fullmatch(pattern, line) for line in texts(table, ITEM)]
+    if ITEM not in table.columns:
+        return table
+    for pattern in (r"([^\t]+)\t(.+)", r"(\d+)(?:[.):] +|[,;] *)(.+)"):
+        found = [re.fullmatch(pattern, line) for line in table.texts(ITEM)]
         pairs = {match[1]: match[2] for match in found if match}
         if len(pairs) == len(table):
-            return table.drop(columns=ITEM).assign(id=list(pairs), prompt=list(pairs.values()))
+            rows = table.rows.drop(columns=ITEM)
+            return table.with_rows(rows.assign(id=list(pairs), prompt=list(pairs.values())))
     return table
 
 
-def text_column(table: pd.DataFrame) -> str:
-    return need_column(table, TEXT, "the prompt's text")
+def column_for(table: Table, role: str, names: Iterable[str]) -> str | None:
+    """The column that was declared for a role, or else the first of these names."""
+    return table.roles.get(role) or table.find(names)
 
 
-def input_columns(table: pd.DataFrame) -> list[str]:
+def text_column(table: Table) -> str:
+    if (column := column_for(table, "prompt", TEXT)) is None:
+        raise table.refuse(lacking=["prompt"])
+    return column
+
+
+def input_columns(table: Table) -> list[str]:
     """The first usual name that the table has, or else `input_image_1`, `input_image_2`, ..."""
+    if told := table.roles.get("inputs"):
+        return [told]
     plain = [  # A name such as `source` counts only if the column holds images.
         column
-        for column in find_columns(table, (*INPUTS, *_MAYBE_INPUTS))
-        if column == chosen(table, "inputs")
-        or re.search("image|img|video", key(column))
-        or any(map(names_media, table[column].head(1000)))
+        for column in table.find_all((*INPUTS, *_MAYBE_INPUTS))
+        if re.search("image|img|video", key(column))
+        or any(map(names_media, table.rows[column].head(1000)))
     ]
     numbered = [column for column in table.columns if _NUMBERED_INPUT.fullmatch(key(column))]
     return list(dict.fromkeys(plain[:1] + sorted(numbered, key=lambda c: (len(key(c)), key(c)))))
 
 
 def prompts_from(
-    table: pd.DataFrame,
+    table: Table,
     ids: Sequence[str],
     request: Request,
     homes: Sequence[Path],
@@ -199,16 +199,16 @@ def prompts_from(
     """A prompt per row. The columns in `used` are not carried along."""
     text, inputs = text_column(table), [] if request.without_sources else input_columns(table)
     # In Alpaca's layout, `input` is what the instruction is about.
-    about = key(text) == "instruction" and find_column(table, ["input"])
+    about = key(text) == "instruction" and table.find(["input"])
     words = [text, about] if about and about not in input_columns(table) else [text]
     others = [c for c in table.columns if c not in {*words, *inputs, id_column, *used}]
-    if not chosen(table, "prompt"):
+    if not table.roles.get("prompt"):
         _check_one_text(table, text, others)
     if not inputs and not request.without_sources:
         _check_no_source(table, others, id_column, homes)
         if key(text).startswith("edit"):
-            request.sourceless.append(table)
-    cells = {column: table[column].tolist() for column in (*words, *inputs, *others)}
+            request.sourceless.append(table.name)
+    cells = {column: table.rows[column].tolist() for column in (*words, *inputs, *others)}
     places = Places(homes, (cell for column in inputs for cell in cells[column]))
     prose = turns_of if key(text.rpartition(".")[2]) == "turns" else prose_of
     prompts: dict[str, tuple[int, Prompt]] = {}
@@ -216,58 +216,70 @@ def prompts_from(
     for row, id_ in enumerate(ids):
         parts: list[Part] = ["\n\n".join(prose(cells[column][row]) for column in words).strip()]
         if not parts[0]:
-            faults.append(f"{where(table, row)}: the prompt is empty. Fill it in, or remove it.")
+            faults.append(f"{table.where(row)}: the prompt is empty. Fill it in, or remove it.")
         for item in (item for column in inputs for item in places.items(cells[column][row])):
             try:
                 parts.append(media_of(item, request.files, "Its input"))
             except InputError as error:
-                faults.append(f"{where(table, row)}: {error}")
+                faults.append(f"{table.where(row)}: {error}")
         prompt = Prompt(tuple(parts), id_, {name: json_of(cells[name][row]) for name in others})
+        first_row, first = prompts.setdefault(id_, (row, prompt))
         if not id_:
-            faults.append(f"{where(table, row)}: the id is missing. Add it.")
-        elif (first := prompts.setdefault(id_, (row, prompt)))[1] != prompt:
+            faults.append(f"{table.where(row)}: the id is missing. Add it.")
+        elif first != prompt:
             faults.append(
-                f"{where(table, row)}: the id {id_!r} is also that of another prompt "
-                f"({table.attrs.get('unit', 'row')} {table.index[first[0]]}). Give each its own."
+                f"{table.where(row)}: the id {id_!r} is also that of another prompt "
+                f"({table.unit} {table.rows.index[first_row]}). Give each its own. If ids start anew in "
+                "each category, name its folder after that column in --layout, as in {category}."
             )
-    return tuple(prompt for _, prompt in prompts.values()), faults
+        elif first is not prompt:
+            prompts[id_] = first_row, _in_both_groups(first, prompt)
+    return tuple(prompt for id_, (_, prompt) in prompts.items() if id_), faults
 
 
-def is_about_editing(table: pd.DataFrame) -> bool:
+def _in_both_groups(first: Prompt, again: Prompt) -> Prompt:
+    """A prompt that is listed twice is in the groups of both rows."""
+    columns = dict(first.columns)
+    for name, cell in again.columns.items():
+        if isinstance(cell, list) and isinstance(columns[name], list):
+            columns[name] = columns[name] + [item for item in cell if item not in columns[name]]
+    return replace(first, columns=columns)
+
+
+def is_about_editing(table: Table) -> bool:
     return any(re.search("edit|instruction", key(column)) for column in table.columns)
 
 
-def unseen_source(table: pd.DataFrame, column: str, fate: str) -> InputError:
-    return InputError(
-        f"{source_of(table)}: the column {column} holds images, which {fate}. If they are what the "
-        f"models edited, give --columns {shlex.quote(f'inputs={column}')} and if not, "
-        "--columns inputs=none"
+def unseen_source(table: Table, column: str, fate: str) -> InputError:
+    return table.refuse(
+        f"has images in the column {column}, which {fate}",
+        settle="Name what the models edited with --columns inputs=COLUMN. If they edited nothing, "
+        "give --columns inputs=none",
     )
 
 
-def _check_one_text(table: pd.DataFrame, text: str, others: list[str]) -> None:
+def _check_one_text(table: Table, text: str, others: list[str]) -> None:
     """Beside an instruction, `prompt` is often only a caption of the image to edit."""
-    instructions = find_columns(table, _INSTRUCTIONS)
+    instructions = table.find_all(_INSTRUCTIONS)
     for column in instructions if text not in instructions else ():
-        pairs = list(zip(texts(table, column), texts(table, text), strict=True))
+        pairs = list(zip(table.texts(column), table.texts(text), strict=True))
         is_system_prompt = key(column) == "instruction" and len(dict(pairs)) == 1 < len(pairs)
         if column in others and not is_system_prompt and any(a not in b for a, b in pairs):
-            raise InputError(
-                f"{source_of(table)} has two columns that may be what the models were asked. "
-                f"Choose one: --columns {shlex.quote(f'prompt={column}')} or "
-                f"--columns {shlex.quote(f'prompt={text}')}"
+            raise table.refuse(
+                f"has two columns that may be what the models were asked: {column} and {text}",
+                settle="Say which, with --columns prompt=COLUMN.",
             )
 
 
 def _check_no_source(
-    table: pd.DataFrame, others: list[str], id_column: str | None, homes: Sequence[Path]
+    table: Table, others: list[str], id_column: str | None, homes: Sequence[Path]
 ) -> None:
     """Stop if a column may hold the images to edit: without them, an edit cannot be judged."""
     editing = is_about_editing(table)
     for column in filter(None, [*others, id_column]):
         name = key(column)
         linked = re.search("image|img", name)
-        head = table[column].head(1000)
+        head = table.rows[column].head(1000)
         cells = [c for c in head if names_media(c) or (linked and "://" in str(c))][:20]
         if column == id_column:  # Bare names are those of the outputs.
             cells = [cell for cell in cells if re.search(r"[/\\]", str(cell))]
@@ -278,5 +290,3 @@ def _check_no_source(
         items = Places(homes, cells).items(cells)
         if named_so or editing or any(not isinstance(i, str) or os.path.isfile(i) for i in items):
             raise unseen_source(table, column, "the judge would not see")
-        if column != id_column:
-            log.warning("%s: the judge does not see the column %s.", source_of(table), column)

@@ -1,15 +1,13 @@
 """Answers that chat benchmarks keep in `choices`, `messages` or a column of their own naming."""
 
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
-
-from arena.core.errors import InputError
+from arena.core.errors import listed
 from arena.inputs.cells import json_of, prose_of, turns_of
-from arena.inputs.columns import find_column, find_columns, is_numeric, source_of
 from arena.inputs.names import PROMPT_TEXT
+from arena.inputs.prompts import column_for
+from arena.inputs.table import Table
 
 # These may also name a reference answer or a score, so they count only where nothing plainer does.
 _MAYBE_OUTPUT = (
@@ -18,33 +16,29 @@ _MAYBE_OUTPUT = (
 )  # fmt: skip
 
 
-def with_answers(table: pd.DataFrame, *, prompts_given: bool) -> pd.DataFrame:
+def with_answers(table: Table, *, prompts_given: bool) -> Table:
     """A table that has no column `output`, with one. Unchanged if it holds no answers."""
-    has_prompt = find_column(table, PROMPT_TEXT) is not None
-    if column := find_column(table, ["choices"]):
-        choices = [_choices(cell) for cell in table[column]]
+    has_prompt = column_for(table, "prompt", PROMPT_TEXT) is not None
+    if column := table.find(["choices"]):
+        choices = [_choices(cell) for cell in table.rows[column]]
         if any(choices):  # A question's multiple choices are bare text, and so are not these.
-            rows = [row for row, made in enumerate(choices) for _ in made or [""]]
-            return (
-                table.drop(columns=column)
-                .iloc[rows]
-                .assign(
-                    sample=[str(number) for made in choices for number in range(len(made) or 1)],
-                    output=[text for made in choices for text in made or [""]],
-                )
-            )
-    if column := find_column(table, ["messages"]):
-        asked, answers = zip(*map(_exchange, table[column]), strict=True)
+            rows = table.rows.drop(columns=column).assign(output=[c or [""] for c in choices])
+            rows["sample"] = [list(map(str, range(len(made)))) for made in rows["output"]]
+            return table.with_rows(rows.explode(["output", "sample"]))
+    if column := table.find(["messages"]):
+        asked, answers = zip(*map(_exchange, table.rows[column]), strict=True)
         if any(answers):
-            table = table.drop(columns=column).assign(output=answers)
-            return table if has_prompt else table.assign(prompt=asked)
-    found = [c for c in find_columns(table, _MAYBE_OUTPUT) if not is_numeric(table, c)]
+            rows = table.rows.drop(columns=column).assign(output=answers)
+            return table.with_rows(rows if has_prompt else rows.assign(prompt=asked))
+    found = [column for column in table.find_all(_MAYBE_OUTPUT) if not table.is_numeric(column)]
     if len(found) > 1:
-        options = " or ".join(f"--columns {shlex.quote(f'output={c}')}" for c in found)
-        raise InputError(f"{source_of(table)} has several columns of answers. Choose: {options}")
+        raise table.refuse(
+            f"has several columns of answers: {listed(found)}",
+            settle="Say which, with --columns output=COLUMN.",
+        )
     if not found and (has_prompt or prompts_given):
-        found = find_columns(table, ["text"])
-    return table.rename(columns=dict.fromkeys(found, "output"))
+        found = table.find_all(["text"])
+    return table.with_rows(table.rows.rename(columns=dict.fromkeys(found, "output")))
 
 
 def _choices(cell: Any) -> list[str]:

@@ -1,7 +1,9 @@
 """Outputs listed in a table: a manifest of prompt, model, sample, and file or text."""
 
 import logging
+import re
 from collections.abc import Sequence
+from itertools import filterfalse, islice
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -12,17 +14,6 @@ from arena.core.errors import InputError, listed
 from arena.core.hashing import digest_json
 from arena.core.media import Media
 from arena.inputs.cells import Places, names_media, prose_of
-from arena.inputs.columns import (
-    chosen,
-    find_column,
-    find_columns,
-    is_blank,
-    need_column,
-    source_of,
-    text_of,
-    texts,
-    where,
-)
 from arena.inputs.ids import PromptIds
 from arena.inputs.layouts.answers import with_answers
 from arena.inputs.layouts.listing import Blank, Key, Text, assemble
@@ -35,6 +26,7 @@ from arena.inputs.names import (
     RESPONSE,
     ROW_ID,
     SAMPLE,
+    is_known,
     key,
 )
 from arena.inputs.prompts import (
@@ -42,51 +34,53 @@ from arena.inputs.prompts import (
     FaultsError,
     Prompts,
     Request,
+    column_for,
     input_columns,
     is_about_editing,
     prompts_from,
     read_prompts,
     unseen_source,
 )
-from arena.inputs.tables import as_table, read_table
+from arena.inputs.table import Table
+from arena.inputs.tables import read_table
+from arena.inputs.values import is_blank, text_of
 
 log = logging.getLogger(__name__)
 
 TEXT = (*PROMPT_TEXT, "text")
 
 _LONGEST_ID = 60
+_NO_MODEL = re.compile(r"$|again|unnamed|column\d|note|comment|remark|negative|tags?$")
 
 
 def read_manifest(source: Path | pd.DataFrame, request: Request) -> Dataset:
-    if isinstance(source, pd.DataFrame):
-        table, homes = as_table(source, columns=request.columns), []
-    elif names_media(source):
+    if isinstance(source, Path) and names_media(source):
         raise InputError(f"{source} is one output. Name the folder above the models' folders.")
-    else:
-        table = read_table(source, embedded="spill", columns=request.columns)
-        homes = [source.parent]
-    if find_column(table, MODEL) and not find_column(table, RESPONSE + FILE):
+    table = read_table(source, request.reading, "manifest", embedded="spill")
+    has_outputs = table.roles.get("file") or column_for(table, "output", RESPONSE + FILE)
+    if table.roles.get("model") != EVERY and column_for(table, "model", MODEL) and not has_outputs:
         table = with_answers(table, prompts_given=request.prompts is not None)
+    homes = [source.parent] if isinstance(source, Path) else []
     return load_manifest(table, request, *homes)
 
 
-def load_manifest(table: pd.DataFrame, request: Request, *homes: Path) -> Dataset:
+def load_manifest(table: Table, request: Request, *homes: Path) -> Dataset:
     """`homes` are the folders that its paths may start from."""
     table, model, output = _long_form(table, request)
-    cells = table[output].tolist()
-    is_text = output == find_column(table, RESPONSE) and holds_text(cells)
+    cells = table.rows[output].tolist()
+    is_text = output == column_for(table, "output", RESPONSE) and holds_text(cells)
     places = Places(homes, () if is_text else cells)
     parts = [_text(cell) if is_text else places.items(cell) for cell in cells]
-    models = texts(table, model) if model else _folders_of(table, cells)
-    column, sample = _id_column(table), find_column(table, SAMPLE)
-    samples = texts(table, sample) if sample else [""] * len(table)
-    if request.prompts is None and (not request.stored or find_column(table, TEXT)):
+    models = table.texts(model) if model else _folders_of(table, cells)
+    column, sample = _id_column(table), column_for(table, "sample", SAMPLE)
+    samples = table.texts(sample) if sample else [""] * len(table)
+    if request.prompts is None and (not request.stored or column_for(table, "prompt", TEXT)):
         paths = [] if is_text else cells
-        ids = texts(table, column) if column else _made_ids(table, paths, models, samples)
+        ids = table.texts(column) if column else _made_ids(table, paths, models, samples)
         used = {model, output, *_output_columns(table, ids)}
         known, faults = _own_prompts(table, ids, request, homes, column, used)
     else:
-        ids = texts(table, column or need_column(table, ("id", *TEXT), "the prompt's id"))
+        ids = table.texts(column or table.find(["id"]) or _text_column(table))
         known, faults = read_prompts(request, set(ids), *homes)
     if not _tells_apart(samples, list(zip(ids, models, strict=True))):
         samples = [""] * len(table)
@@ -96,18 +90,18 @@ def load_manifest(table: pd.DataFrame, request: Request, *homes: Path) -> Datase
     problems, strays = [], []
     for row, (name, items) in enumerate(zip(models, parts, strict=True)):
         if not items:
-            cause = f"{where(table, row)}: the output is empty."
+            cause = f"{table.where(row)}: the output is empty."
             if name and (id_ := find(ids[row])):
                 blanks[id_, name, samples[row]] = [Blank(cause)]
             else:
                 problems.append(cause)
         elif not name:
-            faults.append(f"{where(table, row)}: the model is missing. Add it.")
+            faults.append(f"{table.where(row)}: the model is missing. Add it.")
         elif (id_ := find(ids[row])) is None:
             strays.append(ids[row] or "(blank)")
         elif not _same(listing.setdefault((id_, name, samples[row]), items), items):
             faults.append(
-                f"{where(table, row)} is a second output of {name} for the prompt {id_!r}. Keep "
+                f"{table.where(row)} is a second output of {name} for the prompt {id_!r}. Keep "
                 "one, or tell them apart in a column sample (--columns sample=COLUMN)."
             )
     if strays:
@@ -123,40 +117,47 @@ def _tells_apart(samples: list[str], owners: Sequence[object]) -> bool:
     return len(set(zip(owners, samples, strict=True))) > len(set(owners))
 
 
-def _long_form(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, str | None, str]:
+def _long_form(table: Table, request: Request) -> tuple[Table, str | None, str]:
     """The table with a row per output, its column of models, and its column of outputs."""
-    model, inputs = find_column(table, MODEL), input_columns(table)
-    if told := chosen(table, "file") or chosen(table, "output"):
+    every = table.roles.get("model") == EVERY
+    model = None if every else column_for(table, "model", MODEL)
+    if told := table.roles.get("file") or table.roles.get("output"):
         return table, model, told
     if model:
         # Beside `output`, a column called `image` is rarely the output.
-        names = (*(name for name in FILE if name.startswith("output")), *RESPONSE, *FILE)
-        usual = FILE if any(map(names_media, table.iloc[0])) else RESPONSE
-        output = find_column(table, names) or need_column(table, usual, "the output's file or text")
+        output = table.find([*(n for n in FILE if n.startswith("output")), *RESPONSE, *FILE])
+        if output is None:
+            has_files = any(map(names_media, table.rows.iloc[0]))
+            raise table.refuse(lacking=["file" if has_files else "output"])
         return table, model, output
-    if every := chosen(table, "model") == EVERY:
-        inputs += find_columns(table, (*PROMPT_ID, *ROW_ID, *TEXT, *SAMPLE))
-    free = [column for column in table.columns if column not in inputs]
-    wide = [column for column in free if every or any(map(names_media, table[column][:50]))]
-    if len(wide) == 1:
+    inputs = input_columns(table)
+    taken = [*inputs, *table.roles.values(), *table.find_all((*PROMPT_ID, *ROW_ID, *TEXT, *SAMPLE))]
+    wide, blank = [], []
+    for column in (column for column in table.columns if column not in taken):
+        filled = list(islice(filterfalse(is_blank, table.rows[column]), 50))
+        if every or any(map(names_media, filled)):
+            wide.append(column)
+        elif not filled and not is_known(column) and not _NO_MODEL.match(key(column)):
+            blank.append(column)  # A model that made nothing.
+    if not wide:
+        raise table.refuse(
+            "is no manifest, which has prompt, model and file (or output, for text)",
+            settle="Name those with --columns ROLE=COLUMN, or reshape the table with --query. If "
+            "each other column is a model's answers, give --columns 'model=*'. For a folder of "
+            "outputs, name the folder and give this file as --prompts.",
+        )
+    if len(wide) == 1 and (not blank or key(wide[0]) in FILE + RESPONSE):
         return table, None, wide[0]
     for column in wide if not inputs and not request.without_sources else ():
         # Outside editing, `original` is often the model that the others were tuned from.
         may_be_model = "orig" in key(column) and not is_about_editing(table)
         if SOURCE_WORDS.search(key(column)) and not may_be_model:
             raise unseen_source(table, column, "would be ranked as a model")
-    if not wide:
-        raise InputError(
-            f"{source_of(table)} is no manifest. Its columns are: {listed(list(table.columns), 30)}"
-            ". A manifest has prompt, model and file (or output, for text). If each other column "
-            "is a model's answers, give --columns 'model=*'. For a folder of outputs, name the "
-            "folder and give this file as --prompts."
-        )
+    wide += blank
     log.info("Each of these columns is read as a model: %s.", listed(wide))
-    rest = table.drop(columns=wide)
-    long = pd.concat([rest.assign(model=name, output=table[name]) for name in wide])
-    long.attrs = table.attrs
-    return long, "model", "output"
+    rest = table.rows.drop(columns=wide)
+    long = pd.concat([rest.assign(model=name, output=table.rows[name]) for name in wide])
+    return table.with_rows(long), "model", "output"
 
 
 def holds_text(cells: list[Any]) -> bool:
@@ -169,14 +170,14 @@ def _text(cell: Any) -> list[Text]:
     return [Text(text)] if (text := prose_of(cell)) else []
 
 
-def _folders_of(table: pd.DataFrame, cells: list[Any]) -> list[str]:
+def _folders_of(table: Table, cells: list[Any]) -> list[str]:
     """Each file's folder, as the name of its model."""
     homes = [PureWindowsPath(cell if isinstance(cell, str | Path) else "").parent for cell in cells]
     first: dict[str, PureWindowsPath] = {}
-    for home in homes if find_column(table, SAMPLE) else ():
+    for home in homes if column_for(table, "sample", SAMPLE) else ():
         if first.setdefault(home.name, home) != home:
             raise InputError(
-                f"{source_of(table)} has no column of models, and the folders "
+                f"{table.name} has no column of models, and the folders "
                 f"{first[home.name].as_posix()} and {home.as_posix()} have one name. Add one."
             )
     return [text_of(home.name) for home in homes]
@@ -187,23 +188,30 @@ def _same(one: Sequence[Any], other: Sequence[Any]) -> bool:
     return one is other or (plain and one == other)
 
 
-def _id_column(table: pd.DataFrame) -> str | None:
+def _text_column(table: Table) -> str:
+    if (column := column_for(table, "prompt", TEXT)) is None:
+        settle = "Say which with --columns prompt=COLUMN, or give --prompts and --columns id=COLUMN."
+        raise table.refuse(lacking=["prompt"], settle=settle)
+    return column
+
+
+def _id_column(table: Table) -> str | None:
     """The column of prompt ids. An `id` that differs in every row numbers rows, not prompts."""
-    if told := chosen(table, "id"):
+    if told := table.roles.get("id"):
         return told
     for name in PROMPT_ID + ROW_ID:
-        column = find_column(table, [name])
-        if column and (name in PROMPT_ID or len(set(texts(table, column))) < len(table)):
+        column = table.find([name])
+        if column and (name in PROMPT_ID or len(set(table.texts(column))) < len(table)):
             return column
     return None
 
 
 def _made_ids(
-    table: pd.DataFrame, paths: list[Any], models: list[str], samples: list[str]
+    table: Table, paths: list[Any], models: list[str], samples: list[str]
 ) -> list[str]:
     """Ids that do not depend on row order: the files' shared stem, or else the prompt's text."""
-    words = map(prose_of, table[need_column(table, TEXT, "the prompt's text (or give --prompts)")])
-    inputs = [map(_identity, table[column]) for column in input_columns(table)]
+    words = map(prose_of, table.rows[_text_column(table)])
+    inputs = [map(_identity, table.rows[column]) for column in input_columns(table)]
     rows = list(zip(words, *inputs, strict=True))
     stems = [PureWindowsPath(p).stem if isinstance(p, str) else "" for p in paths]
     named = {(stem, row) for stem, row in zip(stems, rows, strict=False) if stem}
@@ -232,14 +240,14 @@ def _identity(cell: Any) -> str:
     return digest_json(repr(cell))
 
 
-def _output_columns(table: pd.DataFrame, ids: list[str]) -> list[str]:
+def _output_columns(table: Table, ids: list[str]) -> list[str]:
     """The columns that vary within a prompt, and so describe the output."""
     size = len(set(ids))
-    return [c for c in table.columns if len(set(zip(ids, texts(table, c), strict=True))) > size]
+    return [c for c in table.columns if len(set(zip(ids, table.texts(c), strict=True))) > size]
 
 
 def _own_prompts(
-    table: pd.DataFrame,
+    table: Table,
     ids: list[str],
     request: Request,
     homes: Sequence[Path],
@@ -247,12 +255,12 @@ def _own_prompts(
     used: set[str | None],
 ) -> Prompts:
     """Read each prompt once, however many models repeat it."""
-    words = texts(table, need_column(table, TEXT, "the prompt's text (or give --prompts)"))
-    inputs = [map(_identity, table[column]) for column in input_columns(table)]
+    words = table.texts(_text_column(table))
+    inputs = [map(_identity, table.rows[column]) for column in input_columns(table)]
     first: dict[tuple[str, ...], int] = {}
     for row, content in enumerate(zip(ids, words, *inputs, strict=True)):
         first.setdefault(content, row)
     rows = list(first.values())
     return prompts_from(
-        table.iloc[rows], [ids[row] for row in rows], request, homes, id_column, used
+        table.with_rows(table.rows.iloc[rows]), [ids[row] for row in rows], request, homes, id_column, used
     )

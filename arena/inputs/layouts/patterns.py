@@ -2,81 +2,101 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
-from arena.core.errors import InputError, listed
+from arena.core.errors import InputError
 from arena.inputs.cells import MEDIA_SUFFIXES
-from arena.inputs.columns import text_of
+from arena.inputs.layouts.folders import Home
 from arena.inputs.layouts.listing import TEXT_SUFFIXES
-from arena.inputs.layouts.per_model import TABLE_SUFFIXES
+from arena.inputs.values import text_of
 
-FIELDS = ("model", "id", "prompt", "sample")
-SUFFIXES = MEDIA_SUFFIXES | TEXT_SUFFIXES | frozenset(TABLE_SUFFIXES)
+TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
+FOLDERS = "**"  # Also the field that holds the folders which it stood for.
+
+_SUFFIXES = MEDIA_SUFFIXES | TEXT_SUFFIXES | frozenset(TABLE_SUFFIXES)
+_OWN_FIELDS = ("model", "id", "prompt", "sample", "part")
 
 # The value of each field in one path.
-Reading = dict[str, str]
+Fields = dict[str, str]
 
-_ANY_DEPTH = 4  # The folders that `**` may stand for.
+
+class Found(NamedTuple):
+    """A file that fits a pattern in these ways, the likeliest first. Each way has a `model`."""
+
+    path: str
+    home: str  # The name of the Home that it lies in.
+    ways: list[Fields]
 
 
 class Pattern:
     """A path with fields. `*` is any part of a name, and `**` any number of folders.
 
     A field that appears twice has the same value in both places. `suffix` is empty where the
-    pattern ends in `.*` or names none.
+    pattern ends in `.*` or names none. `columns` are the fields that name a column of the prompts.
     """
 
-    def __init__(self, text: str, fields: Collection[str] = FIELDS) -> None:
+    def __init__(self, text: str) -> None:
         self.text = text
         path = text.strip().replace("\\", "/").removeprefix("./")
         stem, suffix = os.path.splitext(path)
-        known = suffix.lower() in SUFFIXES
+        known = suffix.lower() in _SUFFIXES
         self.suffix = suffix.lower() if known else ""
         self.names = (stem if known or suffix == ".*" else path).split("/")
-        self._tokens = [tuple(re.findall(r"\{[^{}]*\}|\*+|[^{*]+|\{", n)) for n in self.names]
-        self.fields = set(re.findall(r"\{([^{}]*)\}", path))
-        if unknown := sorted(self.fields - set(fields)):
-            raise InputError(
-                f"The layout {text} has the field {{{unknown[0]}}}. Use "
-                f"{listed([f'{{{field}}}' for field in FIELDS])}, and * for the rest."
-            )
+        self._tokens = tuple(tuple(re.findall(r"\{[^{}]*\}|\*+|[^{*]+|\{", n)) for n in self.names)
+        self.fields = list(dict.fromkeys(re.findall(r"\{([^{}]*)\}", path)))
+        self.columns = [field for field in self.fields if field not in _OWN_FIELDS]
+        self.names_prompts = "id" in self.fields or "prompt" in self.fields
+        self.in_model_folders = self.names[0] == "{model}" and len(self.names) > 1
         if "}{" in path:
             raise InputError(f"In the layout {text}, put the text between two fields that touch.")
         if path.startswith("/") or ".." in self.names:
             raise InputError(f"The layout {text} must be a path under OUTPUTS. Shorten it.")
 
-    @property
-    def depth(self) -> int:
-        """How many folders a path that fits may have."""
-        return len(self.names) - 1 + (_ANY_DEPTH - 1) * self.names.count("**")
-
-    def readings(self, file: str) -> list[Reading]:
+    def ways(self, file: str) -> list[Fields]:
         """Every way in which the path fits, but for its suffix. The likeliest is first.
 
         `{id}_{sample}` fits `a_b_0` in two ways, and only the prompts can say which is meant.
         """
-        stem = os.path.splitext(file.removesuffix(".gz"))[0]
+        stem = file.removesuffix(".gz").rpartition(".")[0]
         found = list(_fits(self._tokens, stem.split("/"), {}))
         if len(found) > 1:
-            found.sort(key=lambda r: (len(r.get("sample", "")), -len(r.get("id", ""))))
+            found.sort(key=lambda way: (len(way.get("sample", "")), -len(way.get("id", ""))))
         return found
 
 
+def find(homes: Iterable[Home], *patterns: Pattern) -> list[Found]:
+    """The files that fit any of the patterns, whatever their suffix."""
+    inside = patterns[0].in_model_folders
+    found = []
+    for home in homes:
+        start, folder = str(home.path), f"{home.path.name}/" if inside else ""
+        for file in home.files:
+            ways = [way for pattern in patterns for way in pattern.ways(folder + file)]
+            for way in ways:
+                if inside or home.told or "model" not in way:
+                    way["model"] = home.name
+            if ways:
+                found.append(Found(f"{start}/{file}", home.name, ways))
+    return found
+
+
 def _fits(
-    pattern: Sequence[tuple[str, ...]], names: Sequence[str], known: Reading
-) -> Iterator[Reading]:
+    pattern: Sequence[tuple[str, ...]], names: Sequence[str], known: Fields
+) -> Iterator[Fields]:
     if not pattern or not names:
         if not pattern and not names:
             yield known
-    elif pattern[0] == ("**",) and len(pattern) > 1:
+    elif pattern[0] == (FOLDERS,) and len(pattern) > 1:
         for skipped in range(len(names)):
-            yield from _fits(pattern[1:], names[skipped:], known)
-    else:
+            folders = {FOLDERS: "/".join(names[:skipped])} if skipped else {}
+            yield from _fits(pattern[1:], names[skipped:], known | folders)
+    elif len(pattern) > 1 or len(names) == 1:
         for values in _splits(pattern[0], names[0]):
-            reading = dict(known)
-            if all(reading.setdefault(field, value) == value for field, value in values):
-                yield from _fits(pattern[1:], names[1:], reading)
+            way = dict(known)
+            if all(way.setdefault(field, value) == value for field, value in values):
+                yield from _fits(pattern[1:], names[1:], way)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -88,11 +108,10 @@ def _splits(tokens: tuple[str, ...], name: str) -> tuple[tuple[tuple[str, str], 
     is_field = token.startswith("{") and token.endswith("}")
     if not is_field and token[0] != "*":
         return _splits(rest, name[len(token) :]) if name.startswith(token) else ()
-    ends = range(len(name), is_field - 1, -1) if rest else [len(name)] * (len(name) >= is_field)
-    ways = (
-        ((token[1:-1], text_of(name[:end])), *others) if is_field else others
-        for end in ends
-        if not rest or rest[0][0] in "{*" or name.startswith(rest[0], end)
-        for others in _splits(rest, name[end:])
-    )
+    ways = []
+    for end in range(len(name), -1, -1) if rest else [len(name)]:
+        next_fits = not rest or rest[0][0] in "{*" or name.startswith(rest[0], end)
+        if next_fits and (end or not is_field):
+            own = ((token[1:-1], text_of(name[:end])),) if is_field else ()
+            ways += [own + others for others in _splits(rest, name[end:])]
     return tuple(dict.fromkeys(ways))

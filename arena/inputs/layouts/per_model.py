@@ -1,107 +1,84 @@
-"""A table per model: its answers, or the `metadata.jsonl` that describes its images."""
+"""A table per model, joined into one manifest: its answers, or its images' `metadata.jsonl`."""
 
-import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from arena.core.content import Dataset
-from arena.core.errors import InputError, MediaError
-from arena.inputs.cells import Places, names_media, prose_of
-from arena.inputs.columns import chosen, find_column, text_of, texts
-from arena.inputs.files import read_json, suffix_of
+from arena.core.errors import MediaError
+from arena.inputs.cells import Places, names_media
 from arena.inputs.layouts.answers import with_answers
 from arena.inputs.layouts.manifest import TEXT, holds_text, load_manifest
-from arena.inputs.names import FILE, MODEL, PROMPT_ID, RESPONSE, ROW_ID, SAMPLE
-from arena.inputs.prompts import Request, input_columns
+from arena.inputs.layouts.stated import METADATA
+from arena.inputs.names import FILE, MODEL, PROMPT_ID, RESPONSE, ROW_ID, SAMPLE, SCORE
+from arena.inputs.prompts import Request, column_for, input_columns
+from arena.inputs.table import Table
 from arena.inputs.tables import read_table
-
-log = logging.getLogger(__name__)
-
-TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
-_METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
+from arena.inputs.values import text_of
 
 _OUTPUT = (*RESPONSE, *FILE, "output_file_name", "output_image_file_name", "image_file_name")
 
 
-class Stated(NamedTuple):
-    """What a model's own metadata says that a file, or a folder of samples, was made for."""
-
-    text: str
-    record: dict[str, Any]
-    place: str
-
-
 def read_tables(
-    paths: Sequence[tuple[str, Path]], request: Request, homes: Sequence[Path]
+    paths: Sequence[tuple[str, Path]],
+    request: Request,
+    starts: Sequence[Path],
+    *,
+    needed: bool = False,
 ) -> Dataset | None:
-    """Each (model, table) as part of one manifest. None if no table holds outputs."""
+    """Each (model, table) as part of one manifest. None if none holds outputs, unless `needed`."""
     questions = _questions_near(paths[0][1])
-    paths = [
-        (model, path) for model, path in paths if not _is_among(path, request.prompts, questions)
-    ]
-    empty = {model for model, path in paths if not path.stat().st_size}
-    paths = [(model, path) for model, path in paths if path.stat().st_size]
-    tables = [read_table(path, embedded="spill", columns=request.columns) for _, path in paths]
-    if not any(find_column(table, _OUTPUT) for table in tables):
+    asked = [path for path in (request.prompts, questions) if isinstance(path, Path)]
+    tables, empty = {}, set()
+    for model, path in paths:
+        if not path.stat().st_size:
+            empty.add(model)
+        elif not any(path.resolve() == other.resolve() for other in asked):
+            tables[model, path] = read_table(path, request.reading, "manifest", embedded="spill")
+    if not any(map(_output_column, tables.values())):
         request = request if request.prompts is not None else replace(request, prompts=questions)
         given = request.prompts is not None or bool(request.stored)
-        tables = [with_answers(table, prompts_given=given) for table in tables]
-    if not any(find_column(table, _OUTPUT) for table in tables):
+        tables = {at: with_answers(table, prompts_given=given) for at, table in tables.items()}
+    if empty and not tables and (request.stored or needed):
+        return Dataset(tuple(request.stored), tuple(sorted(empty)), {})
+    answered = {model for (model, _), table in tables.items() if _output_column(table)}
+    if not answered and not needed:
         return None
-    apart = len({path.parent for _, path in paths}) > 1
+    apart = len({path.parent for _, path in tables}) > 1
     joined = []
-    for (model, path), table in zip(paths, tables, strict=True):
-        if find_column(table, _OUTPUT):
+    for (model, path), table in tables.items():
+        if _output_column(table):
             own = _own_models(table, path) if len(tables) == 1 and not request.stored else None
-            common = _in_common_terms(table, path, request, homes, apart)
-            joined.append(common.assign(model=own or model).astype(object))
-        else:
-            log.warning("%s is left out: it has no column output, response or file.", path)
-    manifest = pd.concat(joined)
-    manifest.attrs = {"source": "The tables of outputs" if apart else str(paths[0][1].parent)}
-    dataset = load_manifest(manifest, request, *homes)
+            rows = _in_common_terms(table, path, request, starts, apart)
+            joined.append(rows.assign(model=own or model).astype(object))
+        elif needed or not (model in answered or _holds_judgements(table)):
+            raise table.refuse(f"would be the model {model}", lacking=["output"])
+    name = "The tables of outputs" if apart else str(paths[0][1].parent)
+    dataset = load_manifest(Table(pd.concat(joined), name), request, *starts)
     return replace(dataset, models=tuple(sorted({*dataset.models, *empty})))
 
 
-def stated_prompts(paths: Iterable[tuple[str, str]]) -> dict[str, Stated]:
-    """The prompts in models' own metadata, by the name of the file or folder that each describes.
-
-    `paths` are pairs of a model's folder and a path from there; all but metadata files are passed
-    over. Raises InputError if two of those give one name different prompts.
-    """
-    stated: dict[str, Stated] = {}
-    for home, file in paths:
-        for record in _records(place := f"{home}/{file}") if is_metadata(file) else ():
-            text = next(filter(None, (prose_of(record.get(name)) for name in TEXT)), "")
-            own = os.path.splitext(text_of(record.get("file_name")))[0]
-            name = str(PurePosixPath(file).parent / own)
-            if text and name != ".":
-                first = stated.setdefault(name, Stated(text, record, place))
-                if first.text != text:
-                    raise InputError(
-                        f"{name} was made for {first.text[:80]!r} by {first.place}, but for "
-                        f"{text[:80]!r} by {place}. Number the prompts alike for every model. To "
-                        "ignore these files, give --prompts and a layout pattern of your own."
-                    )
-    return stated
+def _output_column(table: Table) -> str | None:
+    return table.roles.get("file") or column_for(table, "output", _OUTPUT)
 
 
-def is_metadata(file: str) -> bool:
-    return file.rpartition("/")[2] in _METADATA
+def _holds_judgements(table: Table) -> bool:
+    """Votes and scores often lie beside the answers."""
+    return bool(table.find(["model_a"]) or (table.find(MODEL) and table.find(SCORE)))
 
 
-def _own_models(table: pd.DataFrame, path: Path) -> list[str] | None:
+def _own_models(table: Table, path: Path) -> list[str] | None:
     """A lone table may hold several models: in a column, or as the folders of its files."""
-    if column := find_column(table, MODEL):
-        return texts(table, column)
-    named = is_metadata(path.name) and "file_name" in table
-    folders = [os.path.dirname(name) for name in texts(table, "file_name")] if named else []
+    if column := column_for(table, "model", MODEL):
+        return table.texts(column)
+    if path.name not in METADATA or "file_name" not in table.columns:
+        return None
+    folders = [os.path.dirname(name) for name in table.texts("file_name")]
     return folders if len(set(folders)) > 1 else None
 
 
@@ -111,43 +88,31 @@ def _questions_near(answers: Path) -> Path | None:
     return next((paths[0] for paths in found if len(paths) == 1), None)
 
 
-def _is_among(path: Path, *others: object) -> bool:
-    return any(isinstance(other, Path) and path.samefile(other) for other in others)
-
-
-def _records(path: str) -> Iterator[dict[Any, Any]]:
-    """A file that cannot be read states nothing: most such files are some script's own log."""
-    with suppress(InputError):
-        is_json = suffix_of(path) == ".jsonl"  # GenEval has one a prompt: too many for pandas.
-        rows = read_json(path) if is_json else read_table(path, embedded="skip").to_dict("records")
-        yield from (row for row in rows if isinstance(row, dict))
-
-
 def _in_common_terms(
-    table: pd.DataFrame, path: Path, request: Request, homes: Sequence[Path], apart: bool
+    table: Table, path: Path, request: Request, starts: Sequence[Path], apart: bool
 ) -> pd.DataFrame:
-    """The table with the usual column names, and with paths that hold from any folder."""
-    inputs, output = input_columns(table), find_column(table, _OUTPUT)
+    """The rows with the usual column names, and with paths that hold from any folder."""
+    inputs = input_columns(table)
     names = {
-        find_column(table, PROMPT_ID + ROW_ID): "prompt_id",
-        find_column(table, TEXT): "prompt",
-        find_column(table, SAMPLE): "sample",
-        output: "output",
+        column_for(table, "id", PROMPT_ID + ROW_ID): "prompt_id",
+        column_for(table, "prompt", TEXT): "prompt",
+        column_for(table, "sample", SAMPLE): "sample",
+        _output_column(table): "output",
     }
-    if told := chosen(table, "inputs"):
+    if told := table.roles.get("inputs"):
         names[told], inputs = "input_images", ["input_images"]
-    doubles = [find_column(table, MODEL), *(name for name in names.values() if name not in names)]
-    table = table.drop(columns=[name for name in doubles if name in table]).rename(columns=names)
-    table.index = pd.Index([f"{row} of {path if apart else path.name}" for row in table.index])
-    if not holds_text(cells := table["output"].tolist()):
-        if "sample" not in table and is_metadata(path.name):
-            table["sample"] = [os.path.splitext(text_of(cell))[0] for cell in cells]
-        places = Places([path.parent, *homes] if apart else [*homes, path.parent], cells)
-        table["output"] = [_sole(places.items(cell)) for cell in cells]
+    doubles = [column_for(table, "model", MODEL), *(n for n in names.values() if n not in names)]
+    rows = table.rows.drop(columns=[n for n in doubles if n in table.columns]).rename(columns=names)
+    rows.index = pd.Index([f"{row} of {path if apart else path.name}" for row in rows.index])
+    if not holds_text(cells := rows["output"].tolist()):
+        if "sample" not in rows and path.name in METADATA:
+            rows["sample"] = [os.path.splitext(text_of(cell))[0] for cell in cells]
+        places = Places([path.parent, *starts] if apart else [*starts, path.parent], cells)
+        rows["output"] = [_sole(places.items(cell)) for cell in cells]
     for column in inputs if apart else ():  # Each model has its own copy of the same source.
-        places = Places([path.parent, *homes], table[column])
-        table[column] = [[_checked(i, request) for i in places.items(c)] for c in table[column]]
-    return table
+        places = Places([path.parent, *starts], rows[column])
+        rows[column] = [[_checked(i, request) for i in places.items(c)] for c in rows[column]]
+    return rows
 
 
 def _sole(items: list[Any]) -> Any:
