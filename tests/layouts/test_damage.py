@@ -96,6 +96,26 @@ def test_a_manifest_keeps_its_empty_cells_and_their_samples():
     assert set(dataset.damaged) == {("Well?", "new", "0"), ("Well?", "new", "1")}
 
 
+def test_an_empty_folder_of_an_organisation_is_a_model(tmp_path):
+    root = write(tmp_path, "{model}/{id}.png", base="sound")
+    write(root, "org/{model}/{id}.png", old="sound", new="bare")
+    assert load_dataset(root).models == ("base", "org/new", "org/old")
+
+
+def test_a_blank_column_of_a_wide_table_is_a_model(tree):
+    root = tree(
+        {"m.csv": "prompt,old,new,notes\na cat,a.png,,\na dog,b.png,,", "a.png": 1, "b.png": 2}
+    )
+    dataset = load_dataset(root / "m.csv")
+    assert dataset.models == ("new", "old")
+    assert set(dataset.damaged) == {("a cat", "new", ""), ("a dog", "new", "")}
+
+
+def test_a_model_may_be_called_captions(tmp_path):
+    root = write(tmp_path, "{model}/{id}.png", base="sound", captions="sound")
+    assert load_dataset(root).models == ("base", "captions")
+
+
 def test_an_empty_table_of_answers_is_a_model(tmp_path):
     (tmp_path / "old.jsonl").write_text('{"prompt": "Well?", "output": "Yes."}\n')
     (tmp_path / "new.jsonl").touch()

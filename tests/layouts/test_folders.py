@@ -110,7 +110,7 @@ def test_padded_names_match_and_rivals_are_named(tree):
     (root / "x/7.png").rename(root / "x/000007.PNG")
     assert widths(load_dataset(root)) == CLEAN
     tree({"x/7.png": 9})
-    with pytest.raises(InputError, match=r"000007\.PNG, 7\.png"):
+    with pytest.raises(InputError, match=r"000007\.PNG, .*x/7\.png"):
         load_dataset(root)
 
 
@@ -178,7 +178,7 @@ def test_every_fault_is_reported_at_once(tree):
         load_dataset(root)
     for words in (
         "row 2: ", "gone.png", "row 3: the prompt is empty", "row 4: the id '7'",
-        "row 5: the id is missing", "8.jpg, 8.png", "y/8.png is empty",
+        "row 5: the id is missing", "are all one output of x", "y/8.png is empty",
     ):  # fmt: skip
         assert words in str(caught.value)
 
@@ -186,8 +186,8 @@ def test_every_fault_is_reported_at_once(tree):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"prompts.csv": "id,wording\n7,a cat\n", **IMAGES}, "Its columns are: id, wording"),
-        ({"mine.csv": PROMPTS, **IMAGES}, "--prompts.*mine.csv"),
+        ({"prompts.csv": "id,wording\n7,a cat\n", **IMAGES}, "wording: a cat"),
+        ({"mine.csv": PROMPTS, **IMAGES}, "give --prompts"),
         ({"prompts.csv": PROMPTS, "prompts.txt": "a", **IMAGES}, "several prompt files"),
         ({"prompts.csv": PROMPTS, "7.png": 1}, "folder above"),
         ({"prompts.csv": PROMPTS, "x/img_7.png": 1}, "(?s)ids are 7, 8.*img_7.png"),
@@ -195,9 +195,9 @@ def test_every_fault_is_reported_at_once(tree):
         ({"prompts.csv": PROMPTS} | {f"x/7/{n}.txt": "a" for n in range(33)}, "33 parts"),
         (
             {"prompts.csv": PROMPTS, "x/7/a.png": 1, "x/7/b.png": 2},
-            "(?s)several outputs.*7/a.png.*--layout",
+            "7/a.png.*may be samples.*--layout",
         ),
-        ({"prompts.csv": PROMPTS, "x/7.heic": 1}, "convert 7.heic"),
+        ({"prompts.csv": PROMPTS, "x/7.heic": 1}, "(?s)No output.*7.heic"),
         ({"prompts.csv": ",prompt\n1,a cat\n0,a dog", **numbered(0, 1)}, "by row or by the"),
     ],
 )

@@ -10,6 +10,7 @@ from PIL import Image
 
 from arena.core.errors import InputError
 from arena.inputs.layouts.registry import load_dataset
+from arena.inputs.reading import Reading
 
 IMAGES = {"x/7.png": 1, "x/8.png": 2, "y/7.png": 3, "y/8.png": 4}
 ROWS = [("a cat", "x", 1), ("a dog", "x", 2), ("a cat", "y", 3), ("a dog", "y", 4)]
@@ -108,10 +109,13 @@ def test_a_table_per_model(tree, ids):
         ("prompt,model,file\na,x,x/7.png\na,,y/7.png", "row 3: the model is missing"),
         ("prompt_id,prompt,model,file\n7,a,x,x/7.png\n7,b,y,y/7.png", "row 3: the id '7' is also"),
         ("prompt,model,file\na,x,https://example.invalid/7.png", "Download it"),
-        ("prompt,model,size\na,x,1", "Its columns are: prompt, model, size"),
+        ("prompt,model,size\na,x,1", "(?s)no column for: output.*size: 1"),
         ("prompt_id,model,file\n7,x,x/7.png", "--prompts"),
         ("id,prompt\n7,a cat", "is no manifest"),
-        ("instruction,original,x\nblur,y/7.png,x/7.png", "--columns inputs=original"),
+        (
+            "instruction,original,x\nblur,y/7.png,x/7.png",
+            "(?s)column original.*--columns inputs=COLUMN",
+        ),
         ("prompt,seed,file\na,0,x/a/0.png\na,1,y/a/1.png", "x/a and y/a have one name"),
     ],
 )
@@ -134,7 +138,9 @@ def test_samples_are_named_in_a_column(tree, column, name):
     files = [name.format(p=p, m=m, s=s) + ".png" for p, m, s in cells]
     table = pd.DataFrame(cells, columns=["prompt", "model", column]).assign(file=files)
     table.to_csv(path := tree(dict.fromkeys(files, 1)) / "m.csv", index=False)
-    dataset = load_dataset(path, columns={"sample": "take"} if column == "take" else None)
+    dataset = load_dataset(
+        path, reading=Reading.of({"sample": "take"} if column == "take" else None)
+    )
     assert sorted(dataset.outputs) == cells
 
 
@@ -147,17 +153,17 @@ def test_columns_serve_the_manifest_and_the_prompt_file(tree):
     manifest = "q,ckpt,made\n7,x,x/7.png\n8,x,x/8.png\n7,y,y/7.png\n8,y,y/8.png"
     root = tree({"m.csv": manifest, "p.csv": "q,en\n7,a cat\n8,a dog", **IMAGES})
     columns = {"id": "q", "model": "ckpt", "file": "made", "prompt": "en"}
-    assert rows(load_dataset(root / "m.csv", root / "p.csv", columns=columns)) == ROWS
+    assert rows(load_dataset(root / "m.csv", root / "p.csv", reading=Reading.of(columns))) == ROWS
 
 
 def test_columns_say_what_the_models_are(tree):
     answers = pd.DataFrame({"id": [7], "prompt": "Add", "x": "4", "y": "5"})
-    assert rows(load_dataset(answers, columns=["model=*"])) == [
+    assert rows(load_dataset(answers, reading=Reading.of(["model=*"]))) == [
         ("Add", "x", "4"),
         ("Add", "y", "5"),
     ]
     root = tree({"m.csv": "prompt,gen,thumb\na,x/7.png,x/8.png\na,y/7.png,y/8.png", **IMAGES})
-    assert rows(load_dataset(root / "m.csv", columns=["file=gen"])) == [
+    assert rows(load_dataset(root / "m.csv", reading=Reading.of(["file=gen"]))) == [
         ("a", "x", 1),
         ("a", "y", 3),
     ]
@@ -166,9 +172,9 @@ def test_columns_say_what_the_models_are(tree):
 def test_answers_under_another_name():
     table = pd.DataFrame({"model": ["x", "y"], "prompt": "Add", "result": ["It is 4", "It is 5"]})
     assert rows(load_dataset(table)) == [("Add", "x", "It is 4"), ("Add", "y", "It is 5")]
-    with pytest.raises(InputError, match="--columns output=result or --columns output=answer"):
+    with pytest.raises(InputError, match="(?s)result, answer.*--columns output=COLUMN"):
         load_dataset(table.assign(answer="four"))
-    dataset = load_dataset(table.assign(answer="four"), columns={"output": "result"})
+    dataset = load_dataset(table.assign(answer="four"), reading=Reading.of({"output": "result"}))
     assert dataset.prompts[0].columns == {"answer": "four"}
 
 
@@ -205,3 +211,28 @@ def test_published_answers(data, path, prompts, start, caplog):
     answer = dataset.outputs[dataset.prompts[0].id, dataset.models[0], ""].text
     assert start in answer
     assert ("Turn 2:" in answer) == ("Turn 2:" in dataset.prompts[0].text) == ("mtbench" in path)
+
+
+def test_a_table_that_may_be_a_model_is_not_left_out(tree):
+    root = tree({"x.csv": "prompt,output\nAdd,4", "y.csv": "prompt,said\nAdd,5"})
+    with pytest.raises(InputError, match=r"(?s)would be the model y.*said: 5"):
+        load_dataset(root)
+    assert load_dataset(root, reading=Reading.of(["output=said"])).models == ("x", "y")
+
+
+def test_lists_of_images_are_refused_with_their_columns_and_read_by_a_query(tree):
+    ranked = [
+        {"prompt": text, "generations": [f"x/{n}.png", f"y/{n}.png"], "by": ["x", "y"]}
+        for text, n in (("a cat", 7), ("a dog", 8))
+    ]
+    path = tree({"m.json": json.dumps(ranked), **IMAGES}) / "m.json"
+    with pytest.raises(InputError, match=r"(?s)generations: .*--query"):
+        load_dataset(path)
+    query = 'SELECT prompt, unnest(generations) AS file, unnest("by") AS model FROM source'
+    assert rows(load_dataset(path, reading=Reading(query=query))) == ROWS
+
+
+def test_a_query_reshapes_the_prompt_file(tree):
+    root = tree({"prompts.csv": "n,what,kept\n7,cat,y\n8,dog,y\n8,fox,n", **IMAGES})
+    query = "SELECT n AS id, 'a ' || what AS prompt FROM source WHERE kept = 'y'"
+    assert rows(load_dataset(root, reading=Reading(query=query))) == ROWS

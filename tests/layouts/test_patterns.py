@@ -1,16 +1,12 @@
-"""`--layout`, folders in different places, and the advice that a refused folder gets."""
+"""`--layout`, and folders in different places."""
 
-import io
 import json
-import shlex
 
 import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
-from PIL import Image
 
 from arena.core.errors import InputError
-from arena.core.media_files import FileIndex
 from arena.inputs.layouts.listing import preview
 from arena.inputs.layouts.patterns import Pattern
 from arena.inputs.layouts.registry import load_dataset, parse_outputs
@@ -39,10 +35,6 @@ def samples(dataset):
     return found
 
 
-def advised(said):
-    return shlex.split(said.rpartition("--layout ")[2].splitlines()[0])[0]
-
-
 FORMS = {
     "{m}/{id}_{s}.png": "{model}/{id}_{sample}.png",
     "{m}/{id}/{s}.png": "{model}/{id}/{sample}.png",
@@ -58,34 +50,25 @@ FORMS = {
 
 
 @pytest.mark.parametrize(("form", "layout"), FORMS.items())
-def test_a_refused_folder_prints_the_layout_that_reads_it(tree, form, layout, caplog):
+def test_a_folder_is_refused_until_its_layout_is_given(tree, form, layout, caplog):
     root = tree({"prompts.csv": PROMPTS, **laid_out(form)})
     with pytest.raises(InputError) as refusal:
         load_dataset(root)
-    assert advised(str(refusal.value)) == layout
+    assert "--layout" in str(refusal.value) and f"{root}/" in str(refusal.value)
     dataset = load_dataset(root, layout=layout)
     assert (samples(dataset), dataset.problems, caplog.text) == (EXPECTED, (), "")
-
-
-@pytest.mark.parametrize(
-    "form", ["{m}/{n}_{s}.png", "{m}/{s}_{n}.png", "{m}/{s}/{n}.png", "{m}/{n}/4{s}.png"]
-)
-def test_advice_tells_numbered_prompts_from_numbered_samples(tree, form):
-    root = tree({"prompts.txt": "\n".join(TEXTS.values()), **laid_out(form)})
-    with pytest.raises(InputError) as refusal:
-        load_dataset(root)
-    assert samples(load_dataset(root, layout=advised(str(refusal.value)))) == EXPECTED
 
 
 @pytest.mark.parametrize(
     "form",
     ["{m}/seed{s}/{id}.png", "{m}_seed{s}/{id}.png", "seed_{s}/{m}/{id}.png", "{m}/{s}/{id}.png"],
 )
-def test_models_that_look_like_seeds_are_refused_with_advice(tree, form):
+def test_models_that_look_like_seeds_are_refused(tree, form):
     root = tree({"prompts.csv": PROMPTS, **laid_out(form)})
-    with pytest.raises(InputError, match="look like seeds") as caught:
+    layout = form.replace("{m}", "{model}").replace("{s}", "{sample}")
+    with pytest.raises(InputError, match="look like seeds"):
         load_dataset(root)
-    assert samples(load_dataset(root, layout=advised(str(caught.value)))) == EXPECTED
+    assert samples(load_dataset(root, layout=layout)) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -96,26 +79,20 @@ def test_other_numbered_models_get_no_warning(tree, caplog, models):
     assert not caplog.text
 
 
-@pytest.mark.parametrize("prompts", [3, 10])
-def test_advice_is_not_misled_by_more_samples_than_prompts(tree, prompts):
-    files = {f"{m}/{n}_{s}.png": 1 for m in "xy" for n in range(3) for s in range(4)}
-    root = tree(files | {"prompts.txt": "\n".join(f"scene {n}" for n in range(prompts))})
-    with pytest.raises(InputError) as refusal:
-        load_dataset(root)
-    assert advised(str(refusal.value)) == "{model}/{id}_{sample}.png"
-
-
-def test_samples_beside_a_caption_stay_parts_and_get_advice(tree, caplog):
+def test_samples_beside_a_caption_are_not_taken_for_parts(tree):
     captions = {f"{m}/{id_}/prompt.txt": "?" for m in ("sd_xl", "flux") for id_ in TEXTS}
     root = tree({"prompts.csv": PROMPTS, **laid_out("{m}/{id}/{s}.png"), **captions})
-    assert {len(output.parts) for output in load_dataset(root).outputs.values()} == {3}
-    assert samples(load_dataset(root, layout=advised(caplog.text))) == EXPECTED
+    with pytest.raises(InputError, match="may be samples, or the parts"):
+        load_dataset(root)
+    assert samples(load_dataset(root, layout="{model}/{id}/{sample}")) == EXPECTED
+    whole = load_dataset(root, layout="{model}/{id}/{part}")
+    assert {len(output.parts) for output in whole.outputs.values()} == {3}
 
 
 def test_a_model_that_is_arranged_otherwise_is_named(tree):
     root = tree({"prompts.csv": PROMPTS, **laid_out("{m}/{id}/{s}.png"), "z/p_1.png": 1})
     (problem,) = load_dataset(root, layout="{model}/{id}/{sample}").problems
-    assert problem == "z: none of its files fits the layout, such as p_1.png."
+    assert problem == "z: none of its files is read, such as p_1.png."
 
 
 def test_one_imagefolder_may_hold_every_model(tree):
@@ -127,7 +104,7 @@ def test_one_imagefolder_may_hold_every_model(tree):
 
 def test_samples_beside_plain_outputs_are_pointed_out(tree):
     files = {f"{model}/p_1{tail}.png": 1 for model in "xy" for tail in ("", "_1", "_2")}
-    assert "--layout" in load_dataset(tree({"prompts.csv": PROMPTS, **files})).problems[-1]
+    assert "p_1_1.png" in load_dataset(tree({"prompts.csv": PROMPTS, **files})).problems[-1]
 
 
 @pytest.mark.parametrize(
@@ -150,24 +127,24 @@ name = st.text("ab1_-. ", min_size=1, max_size=6).filter(lambda text: text == te
 
 @given(model=name, id_=name, sample=name)
 def test_the_values_that_made_a_path_are_among_its_readings(model, id_, sample):
-    readings = Pattern("{model}_{id}-{sample}.png").readings(f"{model}_{id_}-{sample}.png")
+    readings = Pattern("{model}_{id}-{sample}.png").ways(f"{model}_{id_}-{sample}.png")
     assert {"model": model, "id": id_, "sample": sample} in readings
 
 
 @pytest.mark.parametrize(
     ("layout", "message"),
     [
-        ("genval", "no layout 'genval'. Use one of geneval"),
-        ("{model}/{id}_{seed}.png", "has the field {seed}"),
+        ("genval", "no layout 'genval'.*one of geneval"),
+        ("{model}/{id}_{seed}.png", "are all one output.*with {sample}"),
         ("{model}/{id}{sample}.png", "fields that touch"),
         ("../{model}/{id}.png", "under OUTPUTS"),
-        ("{model}/{sample}.png", "needs {id} or {prompt}"),
-        ("{model}/{id}_*.png", "are all one output.*put {sample}"),
+        ("{model}/{sample}.png", "has no {id} or {prompt}"),
+        ("{model}/{id}_*.png", "are all one output.*with {sample}"),
         (
             "{model}/{id}/{sample}.png",
-            "(?s)no prompt fits.*--layout '{model}/{id}_{sample}.png'",
+            "(?s)ids are p_1.*flux/p_1_0.png.*--layout",
         ),
-        ("{model}/{id}_{sample}.jpg", "but for their suffix"),
+        ("{model}/{id}_{sample}.jpg", "(?s)No output.*p_1_0.png"),
     ],
 )
 def test_refusals(tree, layout, message):
@@ -187,7 +164,7 @@ def test_names_may_be_cut_short_but_not_guessed(tree):
     root = tree({"prompts.txt": f"{long} in oils\na red cat\n", **files})
     dataset = load_dataset(root, layout="vbench")
     assert [prompt.text for prompt in dataset.prompts] == [f"{long} in oils", "a red cat"]
-    assert dataset.problems == ("x: no prompt fits x/a red-0.png.",)
+    assert dataset.problems == (f"x: no prompt fits {root}/x/a red-0.png.",)
 
 
 def test_a_name_without_a_number_is_not_cut_into_prompt_and_sample(tree):
@@ -201,9 +178,6 @@ def test_folders_in_different_places(tree, monkeypatch):
     homes = parse_outputs(["sd_xl=sd_xl=1/images", "flux=flux=1/images"])
     for layout in ("{id}_{sample}.png", "{model}/{id}_{sample}.png"):
         assert samples(load_dataset(homes, root / "p.csv", layout=layout)) == EXPECTED
-    with pytest.raises(InputError) as refusal:
-        load_dataset(homes, root / "p.csv")
-    assert advised(str(refusal.value)) == "{model}/{id}_{sample}.png"
     assert str(parse_outputs(["flux=1"])) == "flux=1"
     with pytest.raises(InputError, match="both called images"):
         parse_outputs(["sd_xl=1/images", "flux=1/images"])
@@ -252,7 +226,7 @@ def geneval(tree):
 def test_geneval_with_or_without_its_prompt_file(tree):
     root = geneval(tree)
     for prompts in (None, root / "p.jsonl"):
-        with pytest.raises(InputError, match="--layout geneval"):
+        with pytest.raises(InputError, match="--layout"):
             load_dataset(root, prompts)
         dataset = load_dataset(root, prompts, layout="geneval")
         assert (samples(dataset), dataset.problems) == (EXPECTED, ())
@@ -261,29 +235,11 @@ def test_geneval_with_or_without_its_prompt_file(tree):
 
 def test_geneval_metadata_must_agree(tree):
     root = geneval(tree)
-    with pytest.raises(InputError, match="says that its samples were made for 'a red cat'"):
+    with pytest.raises(InputError, match="made for 'a red cat'"):
         load_dataset(root, pd.DataFrame({"prompt": ["a", "b", "c"]}), layout="geneval")
     tree({"flux/00001/metadata.jsonl": '{"prompt": "a fox"}'})
-    with pytest.raises(InputError, match=r"flux/00001/metadata.*sd_xl/00001/metadata"):
+    with pytest.raises(InputError, match=r"sd_xl/00001/metadata.*a fox"):
         load_dataset(root, layout="geneval")
-
-
-def test_dpg_grids_are_cut_into_four(tree, data):
-    grid, colours = Image.new("RGB", (20, 12)), [(255, 0, 0), (0, 255, 0), (0, 0, 255), (9, 9, 9)]
-    for number, colour in enumerate(colours):
-        grid.paste(Image.new("RGB", (10, 6), colour), (number % 2 * 10, number // 2 * 6))
-    grid.save(buffer := io.BytesIO(), "PNG")
-    root = tree(
-        {f"{m}/{id_}.png": buffer.getvalue() for m in "xy" for id_ in ("0", "partiprompts0")}
-    )
-    files = FileIndex()
-    for _ in range(2):
-        files.fresh.clear()
-        dataset = load_dataset(root, data / "peers/dpg/prompts", layout="dpg", files=files)
-    tiles = [Image.open(dataset.outputs["0", "y", str(n)].media[0].path) for n in range(4)]
-    assert [tile.getcolors() for tile in tiles] == [[(60, colour)] for colour in colours]
-    assert (len(dataset.outputs), files.fresh) == (16, {})
-    assert dataset.prompts[0].text.startswith("An expansive field")
 
 
 @pytest.mark.parametrize("prompts", [None, "VBench_full_info.json", "vbench_all_dimension.txt"])
@@ -318,7 +274,7 @@ def test_gedit_has_a_prompt_for_each_language(tree, png, embedded):
     if embedded:
         table = table.assign(input_image=png(21), input_image_raw=png(22))
     table.to_parquet(root / "prompts.parquet")
-    with pytest.raises(InputError, match="--layout gedit"):
+    with pytest.raises(InputError, match="--layout"):
         load_dataset(root)
     dataset = load_dataset(root, layout="gedit")
     found = [(p.id, p.text, [image.width for image in p.media]) for p in dataset.prompts]
@@ -329,7 +285,7 @@ def test_gedit_has_a_prompt_for_each_language(tree, png, embedded):
 def test_imgedit_shows_the_source_or_stops(tree, data):
     listed = json.loads((data / "peers/prompts/imgedit_basic_edit.json").read_text())
     root = tree({"out/x/1082.png": 1, "out/y/1082.png": 2, "edits.json": json.dumps(listed)})
-    with pytest.raises(InputError, match="--columns inputs=id"):
+    with pytest.raises(InputError, match="in the column id"):
         load_dataset(root / "out", root / "edits.json")
     with pytest.raises(InputError, match=r"animal/000342021\.jpg cannot be read"):
         load_dataset(root / "out", root / "edits.json", layout="imgedit")
@@ -351,18 +307,48 @@ def imagefolders(tree, form, **more):
 def test_imagefolder_pairs_by_text(tree, form):
     root = imagefolders(tree, form, input_file_name="src.png")
     tree({"flux/train/src.png": 30, "sd_xl/train/src.png": 30})
-    with pytest.raises(InputError, match="--layout imagefolder"):
+    with pytest.raises(InputError, match="--layout"):
         load_dataset(root)
     dataset = load_dataset(root, layout="imagefolder")
     assert samples(dataset) == EXPECTED
     assert [prompt.media[0].width for prompt in dataset.prompts] == [30] * 3
 
 
-@pytest.mark.parametrize("layout", [None, "imagefolder"])
-def test_metadata_that_gives_one_file_two_prompts_is_refused(tree, layout):
-    rows = {m: json.dumps({"file_name": "0.png", "text": f"a {m}"}) for m in ("cat", "dog")}
+def test_imagefolders_may_number_their_files_differently(tree):
+    files = {"x/0.png": 1, "x/1.png": 2, "y/0.png": 4, "y/1.png": 3}
+    said = {"x": "0.png,a cat\n1.png,a dog", "y": "0.png,a dog\n1.png,a cat"}
     root = tree(
-        {f"{m}/metadata.jsonl": row for m, row in rows.items()} | {"cat/0.png": 1, "dog/0.png": 2}
+        files | {f"{m}/metadata.csv": f"file_name,text\n{rows}" for m, rows in said.items()}
     )
-    with pytest.raises(InputError, match=r"'a cat' by .*cat/metadata.*'a dog' by .*dog/metadata"):
-        load_dataset(root, None if layout else root / "cat/metadata.jsonl", layout=layout)
+    assert samples(load_dataset(root, layout="imagefolder")) == {
+        ("a cat", "x"): {1}, ("a dog", "x"): {2}, ("a cat", "y"): {3}, ("a dog", "y"): {4},
+    }  # fmt: skip
+    with pytest.raises(InputError, match=r"y/metadata.csv says .* 'a dog', but .* 'a cat'"):
+        load_dataset(root, root / "x/metadata.csv")
+
+
+def test_ids_may_start_anew_in_each_category(tree):
+    rows = "category,id,prompt\nanime,000,a kite\nhuman,000,a frog"
+    files = {"anime/x/000.png": 1, "anime/y/000.png": 2, "human/x/000.png": 3, "other/y/000.png": 4}
+    dataset = load_dataset(tree({"prompts.csv": rows, **files}), layout="{category}/{model}/{id}")
+    assert samples(dataset) == {("a kite", "x"): {1}, ("a kite", "y"): {2}, ("a frog", "x"): {3}}
+    assert [prompt.id for prompt in dataset.prompts] == ["000-anime", "000-human"]
+
+
+def test_names_that_are_all_cut_at_one_length(tree):
+    texts = ["A graceful swan glides across a pond", "An old tram climbs a steep street"]
+    twins = [f"Two foxes chase each other {where}" for where in ("in snow", "at night")]
+    names = [text[:20].replace(" ", "_") for text in (*texts, twins[0])]
+    files = {f"x/{name}_42_2025-06-30.png": width for width, name in enumerate(names, 1)}
+    root = tree({"prompts.txt": "\n".join(texts + twins), **files})
+    dataset = load_dataset(root, layout="{model}/{prompt}_42_*")
+    assert samples(dataset) == {(texts[0], "x"): {1}, (texts[1], "x"): {2}}
+
+
+def test_category_folders_fill_a_column(tree):
+    names = ["color/samples/a cat_000001", "shape/samples/a cat_000009", "shape/a box_000002"]
+    dataset = load_dataset(tree({f"x/{name}.png": 1 for name in names}), layout="compbench")
+    assert {prompt.text: prompt.columns for prompt in dataset.prompts} == {
+        "a cat": {"category": ["color", "shape"]},
+        "a box": {"category": "shape"},
+    }

@@ -7,6 +7,7 @@ import pytest
 from arena.core.errors import InputError
 from arena.inputs.layouts.registry import load_dataset
 from arena.inputs.prompts import load_prompts
+from arena.inputs.reading import Reading
 
 
 def outputs(*names):
@@ -48,15 +49,13 @@ def test_parti_prompts_go_by_row(data):
 def test_a_caption_beside_an_instruction_must_be_chosen(tree):
     rows = "id,prompt,edit_instruction\n1,A cat,make it red\n2,A dog,make it blue\n"
     root = tree({"prompts.csv": rows, **outputs(1, 2)})
-    with pytest.raises(
-        InputError, match="--columns prompt=edit_instruction or --columns prompt=prompt"
-    ):
+    with pytest.raises(InputError, match="asked: edit_instruction and prompt"):
         load_dataset(root)
     with pytest.raises(InputError, match="no image to edit"):
-        load_dataset(root, columns=["prompt=edit_instruction"])
-    edits = load_dataset(root, columns=["prompt=edit_instruction", "inputs=none"])
+        load_dataset(root, reading=Reading.of(["prompt=edit_instruction"]))
+    edits = load_dataset(root, reading=Reading.of(["prompt=edit_instruction", "inputs=none"]))
     assert texts(edits)["1"] == "make it red"
-    assert texts(load_dataset(root, columns={"prompt": "prompt"}))["1"] == "A cat"
+    assert texts(load_dataset(root, reading=Reading.of({"prompt": "prompt"})))["1"] == "A cat"
 
 
 @pytest.mark.parametrize("rows", ["1,A cat,Draw\n2,A dog,Draw", "1,Q: cat,cat\n2,Q: dog,dog"])
@@ -73,10 +72,10 @@ def test_an_edit_is_not_judged_without_its_source(tree, column, names):
     root = tree(
         {"prompts.json": json.dumps(rows), "src/u.png": 7, "src/v.png": 8, **outputs(*names)}
     )
-    with pytest.raises(InputError, match=f"--columns inputs={column} "):
+    with pytest.raises(InputError, match=f"in the column {column},"):
         load_dataset(root)
-    assert sources(load_dataset(root, columns={"inputs": column})) == [[7], [8]]
-    assert sources(load_dataset(root, columns={"inputs": "none"})) == [[], []]
+    assert sources(load_dataset(root, reading=Reading.of({"inputs": column}))) == [[7], [8]]
+    assert sources(load_dataset(root, reading=Reading.of({"inputs": "none"}))) == [[], []]
 
 
 @pytest.mark.parametrize("column", ["target_image,real/1.png", "coco_file,COCO_1.jpg"])
@@ -101,24 +100,26 @@ def test_a_folder_of_inputs_is_shown_or_stops_the_run(tree, folder, layout):
 @pytest.mark.parametrize(
     ("rows", "option"),
     [
-        ("id,instruction,real_image\n1,blur,real/1.png", "inputs=real_image"),
-        ("id,instruction,image_url\n1,blur,https://example.invalid/1?x=1", "inputs=image_url"),
+        ("id,instruction,real_image\n1,blur,real/1.png", "column real_image"),
+        ("id,instruction,image_url\n1,blur,https://example.invalid/1?x=1", "column image_url"),
         ("id,edit_instruction\n1,blur", "inputs=none"),
-        ("id,caption,edit\n1,a cat,blur", "prompt=edit"),
-        ("id,prompt,target_prompt\n1,a cat,a dog", "prompt=target_prompt"),
-        ("id,prompt,edit_instruction\n1,a cat,blur\n2,a dog,blur", "prompt=edit_instruction"),
+        ("id,caption,edit\n1,a cat,blur", "asked: edit and"),
+        ("id,prompt,target_prompt\n1,a cat,a dog", "asked: target_prompt"),
+        ("id,prompt,edit_instruction\n1,a cat,blur\n2,a dog,blur", "asked: edit_instruction"),
     ],
 )
 def test_other_signs_of_an_edit_stop_the_run(tree, rows, option):
-    with pytest.raises(InputError, match=f"--columns {option}"):
+    with pytest.raises(InputError, match=option):
         load_dataset(tree({"prompts.csv": rows, "real/1.png": 1, **outputs(1)}))
 
 
-def test_columns_reach_into_nested_json_and_a_refusal_suggests_them(tree):
+def test_columns_reach_into_nested_json_and_a_refusal_shows_them(tree):
     rows = [{"meta": {"name": "k"}, "prompt_en": "a cat"}]
     root = tree({"prompts.json": json.dumps(rows), **outputs("k")})
-    with pytest.raises(InputError, match="--columns prompt=prompt_en"):
+    with pytest.raises(InputError, match=r"(?s)prompt_en: a cat.*--columns prompt=COLUMN"):
         load_dataset(root)
-    assert texts(load_dataset(root, columns=["prompt=prompt_en", "id=meta.name"])) == {"k": "a cat"}
-    with pytest.raises(InputError, match="prompt=promt_en names no column"):
-        load_dataset(root, columns=["prompt=promt_en"])
+    assert texts(load_dataset(root, reading=Reading.of(["prompt=prompt_en", "id=meta.name"]))) == {
+        "k": "a cat"
+    }
+    with pytest.raises(InputError, match="prompt=promt_en"):
+        load_dataset(root, reading=Reading.of(["prompt=promt_en"]))

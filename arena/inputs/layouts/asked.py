@@ -74,7 +74,9 @@ def _from_file(
         return known, []
     table = prompt_table(request.prompts, request.reading)
     for role, theirs in layout.columns.items():
-        fits = theirs in table.rows and names_media(table.rows[theirs].iloc[0]) == (role == "inputs")
+        fits = theirs in table.rows and names_media(table.rows[theirs].iloc[0]) == (
+            role == "inputs"
+        )
         if fits and not table.column(role):
             table = table.with_roles(**{role: theirs})
     text, column = text_column(table), column_for(table, "id", ID)

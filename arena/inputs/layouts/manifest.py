@@ -146,6 +146,11 @@ def _long_form(table: Table, request: Request) -> tuple[Table, str | None, str]:
             "each other column is a model's answers, give --columns 'model=*'. For a folder of "
             "outputs, name the folder and give this file as --prompts.",
         )
+    if len(wide) == 1 and not all(map(_is_path, table.rows[wide[0]])):
+        raise table.refuse(
+            lacking=["model"],
+            settle="Say which with --columns model=COLUMN, or give each output a row with --query.",
+        )
     if len(wide) == 1 and (not blank or key(wide[0]) in FILE + RESPONSE):
         return table, None, wide[0]
     for column in wide if not inputs and not request.without_sources else ():
@@ -158,6 +163,10 @@ def _long_form(table: Table, request: Request) -> tuple[Table, str | None, str]:
     rest = table.rows.drop(columns=wide)
     long = pd.concat([rest.assign(model=name, output=table.rows[name]) for name in wide])
     return table.with_rows(long), "model", "output"
+
+
+def _is_path(cell: Any) -> bool:
+    return isinstance(cell, str | Path) or is_blank(cell)
 
 
 def holds_text(cells: list[Any]) -> bool:
@@ -190,7 +199,9 @@ def _same(one: Sequence[Any], other: Sequence[Any]) -> bool:
 
 def _text_column(table: Table) -> str:
     if (column := column_for(table, "prompt", TEXT)) is None:
-        settle = "Say which with --columns prompt=COLUMN, or give --prompts and --columns id=COLUMN."
+        settle = (
+            "Say which with --columns prompt=COLUMN, or give --prompts and --columns id=COLUMN."
+        )
         raise table.refuse(lacking=["prompt"], settle=settle)
     return column
 
@@ -206,9 +217,7 @@ def _id_column(table: Table) -> str | None:
     return None
 
 
-def _made_ids(
-    table: Table, paths: list[Any], models: list[str], samples: list[str]
-) -> list[str]:
+def _made_ids(table: Table, paths: list[Any], models: list[str], samples: list[str]) -> list[str]:
     """Ids that do not depend on row order: the files' shared stem, or else the prompt's text."""
     words = map(prose_of, table.rows[_text_column(table)])
     inputs = [map(_identity, table.rows[column]) for column in input_columns(table)]
@@ -262,5 +271,10 @@ def _own_prompts(
         first.setdefault(content, row)
     rows = list(first.values())
     return prompts_from(
-        table.with_rows(table.rows.iloc[rows]), [ids[row] for row in rows], request, homes, id_column, used
+        table.with_rows(table.rows.iloc[rows]),
+        [ids[row] for row in rows],
+        request,
+        homes,
+        id_column,
+        used,
     )

@@ -66,7 +66,9 @@ def read_layout(
     has_prompts = request.prompts is not None or request.stored
     if not Pattern(layout.pattern).names_prompts or (in_pngs and is_clear and not has_prompts):
         if not in_pngs:
-            raise refusal(f"{layout.pattern} has no {{id}} or {{prompt}}, and no PNG has one.", homes)
+            raise refusal(
+                f"{layout.pattern} has no {{id}} or {{prompt}}, and no PNG has one.", homes
+            )
         found, layout = _by_statement(found, in_pngs), Layout("", grid=layout.grid)
     try:
         prompts = prompts_for(found, layout, stated, request, starts)
@@ -132,7 +134,9 @@ def refusal(fault: str, homes: Sequence[Home]) -> InputError:
 
 def _by_statement(found: Sequence[Found], stated: Mapping[str, Stated]) -> list[Found]:
     """The files as if they were named after the prompts in them. Samples count from 0."""
-    made = [(file.ways[0]["model"], stated[file.path].text) for file in found if file.path in stated]
+    made = [
+        (file.ways[0]["model"], stated[file.path].text) for file in found if file.path in stated
+    ]
     sampled = len(set(made)) < len(made)
     counts: Counter[tuple[str, str]] = Counter()
     renamed = []

@@ -13,13 +13,12 @@ from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media import IMAGE_SUFFIXES
 from arena.core.media_files import FileIndex
-from arena.inputs.choices import choose
-from arena.inputs.columns import find_column, texts
 from arena.inputs.files import read_json
 from arena.inputs.ids import PromptIds
-from arena.inputs.layouts.folders import scan, subfolders
+from arena.inputs.layouts.folders import home_at, subfolders
 from arena.inputs.layouts.listing import Key, assemble
 from arena.inputs.prompts import FaultsError, Request, prompt_table, prompts_from
+from arena.inputs.reading import Reading
 
 
 def subsets(path: Path) -> list[Path]:
@@ -83,12 +82,11 @@ def read_prompts(
     source: Path | pd.DataFrame, files: FileIndex
 ) -> tuple[tuple[Prompt, ...], list[str]]:
     """The id is `index`, or else the row's number from 0."""
-    table = prompt_table(source)
-    table = choose(table, {"prompt": "instruction"} if "instruction" in table else None)
-    column = find_column(table, ["index"])
+    table = prompt_table(source, Reading()).with_roles(prompt="instruction")
+    column = table.find(["index"])
     if column is None and not (isinstance(source, Path) and source.is_dir()):
-        column = find_column(table, ["id"])
-    ids = texts(table, column) if column else [str(row) for row in range(len(table))]
+        column = table.find(["id"])
+    ids = table.texts(column) if column else [str(row) for row in range(len(table))]
     request = Request(source, files=files)
     return prompts_from(table, ids, request, request.homes, column)
 
@@ -101,11 +99,12 @@ def read_models(
     Several files for one prompt, such as `7_seed1.png` and `7_seed2.png`, are samples.
     """
     ids = PromptIds(prompt.id for prompt in prompts)
-    homes: dict[str, str] = {}
+    homes: dict[str, Path] = {}
     listing: dict[Key, list[str]] = {}
     problems = []
     for experiment in experiments(subset / "models"):
-        for model, folder in scan(experiment).items():
+        for folder in map(home_at, subfolders(experiment)):
+            model = folder.name
             if homes.setdefault(model, folder.path) != folder.path:
                 faults.append(f"{homes[model]} and {folder.path} have one name. Rename either.")
                 continue
