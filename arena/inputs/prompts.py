@@ -229,8 +229,8 @@ def prompts_from(
         elif first != prompt:
             faults.append(
                 f"{table.where(row)}: the id {id_!r} is also that of another prompt "
-                f"({table.unit} {table.rows.index[first_row]}). Give each its own. If ids start anew in "
-                "each category, name its folder after that column in --layout, as in {category}."
+                f"({table.unit} {table.rows.index[first_row]}). Give each its own. If ids start "
+                "anew in each category's folder, put that column in --layout, as in {category}."
             )
         elif first is not prompt:
             prompts[id_] = first_row, _in_both_groups(first, prompt)

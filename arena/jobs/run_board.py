@@ -123,7 +123,7 @@ def _read(options: RunOptions, files: FileIndex, stored: Dataset | None = None) 
         options.outputs,
         options.prompts,
         layout=options.layout,
-        columns=options.reading.columns,
+        reading=options.reading,
         files=files,
         stored=stored.prompts if stored else (),
         suites=SUITES,

@@ -1,5 +1,6 @@
 """The battles of any evidence, as arrays of indices."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.ranking.cells import column_named, positions, text_codes
+from arena.ranking.cells import column_named, items_of, positions, text_codes
 from arena.ranking.design import Design, Floats, Ints, design_of
 from arena.ranking.naming import column_key
 
@@ -228,20 +229,30 @@ class Battles:
         codes, _ = pd.factorize(self.evidence.contents.reindex(self.prompts))
         return np.asarray(pd.factorize(np.where(codes >= 0, codes, -1 - own))[0])
 
-    def split(self, name: str) -> Iterator[tuple[str, "Battles"]]:
-        """The battles of each value of a column, with only that value's prompts."""
+    def groups(self, name: str) -> Iterator[tuple[str, NDArray[np.bool_], NDArray[np.bool_]]]:
+        """Each group of a column, with its battles and prompts. A list is in each of its items."""
         codes, of_prompt, values = self.labels(name)
-        if len(values) > MOST_CATEGORIES:
+        members = defaultdict(list)
+        for code, value in enumerate(values):
+            for group in items_of(value):
+                members[group].append(code)
+        if len(members) > MOST_CATEGORIES:
             raise InputError(
-                f"The column {name!r} has {len(values):,} values, and the limit is "
+                f"The column {name!r} has {len(members):,} values, and the limit is "
                 f"{MOST_CATEGORIES}. Name a column of categories."
             )
-        for code, value in [*enumerate(values), (-1, BLANK)]:
-            if not len(part := self.take(codes == code)):
+        for group, own in sorted(members.items()):
+            yield group, np.isin(codes, own), np.isin(of_prompt, own)
+        grouped = [code for own in members.values() for code in own]
+        yield BLANK, ~np.isin(codes, grouped), np.zeros(len(of_prompt), dtype=bool)
+
+    def split(self, name: str) -> Iterator[tuple[str, "Battles"]]:
+        """The battles of each group of a column, with only that group's prompts."""
+        for value, battles, kept in self.groups(name):
+            if not len(part := self.take(battles)):
                 continue
             if self.present is not None:
-                # A prompt may have no battle because all outputs but one are missing.
-                kept = (of_prompt == code) & (code >= 0)
+                # `kept` also has prompts with no battle, where all outputs but one are missing.
                 kept[part.prompt] = True
                 prompt = (np.cumsum(kept) - 1)[part.prompt]
                 part = replace(

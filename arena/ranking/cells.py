@@ -1,5 +1,8 @@
 """The columns of an Evidence's tables, as indices and numbers."""
 
+import ast
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
@@ -35,11 +38,25 @@ def positions(column: pd.Series, known: pd.Index) -> Ints:
 def text_codes(column: pd.Series) -> tuple[Ints, list[str]]:
     """`encode`, for a column of any type."""
     if column.dtype == object:  # It may hold lists, which have no hash.
-        column = column.map(str, na_action="ignore")
+        column = column.map(_as_text, na_action="ignore")
     codes, found = pd.factorize(column)
     texts = [str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in found]
     known, (places,) = encode([pd.Series([text.strip() for text in texts], dtype=object)])
     return np.append(places, -1)[codes], list(known)
+
+
+def _as_text(cell: object) -> str:
+    return str(cell.tolist() if isinstance(cell, np.ndarray) else cell)
+
+
+def items_of(value: str) -> list[str]:
+    """The names in one of `text_codes`' values that is a list of them, or else the value alone."""
+    if value.startswith("[") and len(value) < 10_000:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            items = ast.literal_eval(value)
+            if isinstance(items, list) and all(isinstance(item, str) for item in items):
+                return sorted({item.strip() for item in items} - {""})
+    return [value]
 
 
 def numbers(column: pd.Series) -> Floats:

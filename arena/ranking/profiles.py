@@ -96,11 +96,11 @@ def _parts(
 ) -> Iterator[tuple[str, str, Battles, Ints, Ints]]:
     """The kind, name and battles of each part, with the cluster of each battle and prompt."""
     for column in by:
-        codes, _, values = battles.labels(column)
+        members = {name: own for name, own, _ in battles.groups(column)}
         for name, part in battles.split(column):
             if name != BLANK and len(part) < len(battles):
                 own = of_prompt[battles.prompts.get_indexer(part.prompts)]
-                yield column, name, part, units[codes == values.index(name)], own
+                yield column, name, part, units[members[name]], own
     for name, evidence in battles.evidence.criteria.items():
         if evidence.settings.get("fingerprint", 0) == battles.evidence.settings.get("fingerprint"):
             continue  # The overall verdict itself.

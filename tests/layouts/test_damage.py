@@ -8,6 +8,7 @@ from PIL import Image
 
 from arena.core.errors import InputError
 from arena.inputs.layouts.registry import load_dataset, parse_outputs
+from arena.suites import SUITES
 
 IDS = ("0", "1", "2")
 # A layout, where it keeps an output, and the samples that such a file stands for.
@@ -44,7 +45,7 @@ def stored(tmp_path):
 @pytest.mark.parametrize(("layout", "place", "samples"), LAYOUTS)
 def test_a_model_with_nothing_left_stays(tmp_path, layout, place, samples):
     root = write(tmp_path / "set", place, released="sound", nightly="empty", crashed="bare")
-    dataset = load_dataset(root, root / "prompts.jsonl", layout=layout)
+    dataset = load_dataset(root, root / "prompts.jsonl", layout=layout, suites=SUITES)
     assert sorted(dataset.models) == ["crashed", "nightly", "released"]
     assert set(dataset.damaged) == {(i, "nightly", s) for i in IDS for s in samples}
     assert {model for _, model, _ in dataset.outputs} == {"released"}

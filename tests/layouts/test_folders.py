@@ -12,6 +12,7 @@ from arena.core.errors import InputError
 from arena.core.media_files import FileIndex
 from arena.inputs.layouts import listing
 from arena.inputs.layouts.registry import load_dataset
+from arena.suites import SUITES
 
 PROMPTS = "id,prompt\n7,a cat\n8,a dog\n"
 IMAGES = {"x/7.png": 1, "x/8.png": 2, "y/7.png": 3, "y/8.png": 4}
@@ -291,7 +292,7 @@ def test_many_files_are_checked_in_threads_with_the_same_result(tree):
     ],
 )
 def test_real_sets(data, name, sizes, kind, inputs):
-    dataset = load_dataset(data / name)
+    dataset = load_dataset(data / name, suites=SUITES)
     assert (len(dataset.models), len(dataset.prompts), len(dataset.outputs)) == sizes
     assert {output.media[0].kind for output in dataset.outputs.values()} == {kind}
     assert len(dataset.prompts[0].media) == inputs

@@ -172,7 +172,7 @@ def test_columns_say_what_the_models_are(tree):
 def test_answers_under_another_name():
     table = pd.DataFrame({"model": ["x", "y"], "prompt": "Add", "result": ["It is 4", "It is 5"]})
     assert rows(load_dataset(table)) == [("Add", "x", "It is 4"), ("Add", "y", "It is 5")]
-    with pytest.raises(InputError, match="(?s)result, answer.*--columns output=COLUMN"):
+    with pytest.raises(InputError, match=r"(?s)result, answer.*--columns output=COLUMN"):
         load_dataset(table.assign(answer="four"))
     dataset = load_dataset(table.assign(answer="four"), reading=Reading.of({"output": "result"}))
     assert dataset.prompts[0].columns == {"answer": "four"}

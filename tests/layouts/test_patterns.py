@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
 
+import arena
 from arena.core.errors import InputError
 from arena.inputs.layouts.listing import preview
 from arena.inputs.layouts.patterns import Pattern
@@ -235,7 +236,7 @@ def test_geneval_with_or_without_its_prompt_file(tree):
 
 def test_geneval_metadata_must_agree(tree):
     root = geneval(tree)
-    with pytest.raises(InputError, match="made for 'a red cat'"):
+    with pytest.raises(InputError, match="made for 'a close-up of a dog'"):
         load_dataset(root, pd.DataFrame({"prompt": ["a", "b", "c"]}), layout="geneval")
     tree({"flux/00001/metadata.jsonl": '{"prompt": "a fox"}'})
     with pytest.raises(InputError, match=r"sd_xl/00001/metadata.*a fox"):
@@ -352,3 +353,23 @@ def test_category_folders_fill_a_column(tree):
         "a cat": {"category": ["color", "shape"]},
         "a box": {"category": "shape"},
     }
+
+
+def test_a_prompt_is_ranked_in_each_of_its_dimensions(tree, data):
+    info = data / "peers/prompts/VBench_full_info.json"
+    dimensions = {}
+    for row in json.loads(info.read_text()):
+        dimensions.setdefault(row["prompt_en"], set()).update(row["dimension"])
+    texts = {
+        tuple(sorted(own)): text for text, own in dimensions.items() if len(text) < 99
+    }.values()
+    files = {
+        f"{m}/{text}-0.png": n + len(m) for m in ("x", "yy") for n, text in enumerate(texts, 9)
+    }
+    root = tree(files | {"wide.py": "def score(image):\n    return image.width"})
+    db, judge = root / "a.duckdb", f"python:{root}/wide.py:score"
+    prompts = load_dataset(root, info, layout="vbench").prompts
+    assert all(set(prompt.columns["dimension"]) == dimensions[prompt.text] for prompt in prompts)
+    arena.run(root, prompts=info, layout="vbench", judge=judge, db=db)
+    groups = arena.leaderboard(db, by="dimension").categories
+    assert set(groups) == set().union(*dimensions.values()) and len(groups) == 16

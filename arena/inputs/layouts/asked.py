@@ -32,7 +32,7 @@ from arena.inputs.values import text_of
 
 
 class Paired(NamedTuple):
-    """A file, the id of its prompt if it has one, and the way of reading its path that led there."""
+    """A file, the id of its prompt if it has one, and the way of reading its path to that."""
 
     file: Found
     id: str | None
@@ -100,7 +100,7 @@ def _from_file(
 
 
 def _names_in(found: Sequence[Found], layout: Layout) -> set[str]:
-    """What may be ids. An unlikely number is left out: it would move where the rows' count starts."""
+    """What may be ids. An unlikely number is left out: it would shift the rows' numbers."""
     names = set()
     for file in found:
         for rank, way in enumerate(file.ways):

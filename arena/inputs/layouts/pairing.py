@@ -265,7 +265,7 @@ def _lost(
     A folder is a model if it was named, holds nothing, or holds files enough for half the prompts.
     """
     read = {each.file.home for each in paired}
-    suffix = Pattern(layout.pattern).suffix
+    pattern = Pattern(layout.pattern)
     is_text = bool(paired) and paired[-1].file.path.lower().endswith(_TEXT)
     kinds = (*_MEDIA, *_UNSUPPORTED, *_TEXT) if is_text else (*_MEDIA, *_UNSUPPORTED)
     lost, problems = [], []
@@ -273,8 +273,9 @@ def _lost(
         unread = [file for file in home.files if file.lower().endswith(kinds)]
         if foreign := [file for file in unread if file.lower().endswith(_UNSUPPORTED)]:
             problems.append(f"{home.name}: convert {listed(foreign, 3)} to PNG, JPEG or MP4.")
-        if suffix and (others := [f for f in unread if not f.lower().endswith((suffix, *_TEXT))]):
-            problems.append(f"{home.name}: {others[0]} is left out for its suffix. Use .* for any.")
+        others = [file for file in unread if not file.lower().endswith((pattern.suffix, *_TEXT))]
+        if fitting := [file.path for file in find([home._replace(files=others)], pattern)]:
+            problems.append(f"{listed(fitting, 3)} fit but for the suffix. End the layout with .*")
         if home.name not in read:
             if home.told or is_bare(home.files) or 2 * len(unread) >= prompts:
                 lost.append(home.name)

@@ -139,7 +139,7 @@ def _from_folders(
     everything = [home_at(outputs)] if isinstance(outputs, Path) else homes
     raise pairing.refusal(
         f"No output in {listed([home.path for home in everything])} fits {layout.pattern}. Name "
-        "the folder above the models' folders; for tables of answers, give --columns output=COLUMN.",
+        "the folder above the models' folders. Tables may need --columns output=COLUMN.",
         everything,
     )
 
@@ -159,7 +159,7 @@ def _homes(outputs: Outputs, pattern: Pattern, request: Request, *, plain: bool)
         ]
     homes = []
     if pattern.in_model_folders:
-        inner = [path for path in subfolders(outputs) if path != request.prompts]
+        inner = [path for path in subfolders(outputs) if not _holds_prompts(path, request)]
         homes = _without_side_folders([home_at(path, shown=pattern.names) for path in inner])
     if plain:
         is_own = bool(request.stored) and (not homes or _holds_ids(outputs, request.stored))
@@ -175,6 +175,10 @@ def _homes(outputs: Outputs, pattern: Pattern, request: Request, *, plain: bool)
         name = next(name for name in above if name.lower() not in GENERIC)
         homes = [homes[0]._replace(name=text_of(name) or homes[0].name)]
     return homes
+
+
+def _holds_prompts(folder: Path, request: Request) -> bool:
+    return isinstance(request.prompts, Path) and folder.resolve() == request.prompts.resolve()
 
 
 def _without_side_folders(homes: list[Home]) -> list[Home]:
@@ -222,7 +226,7 @@ def _from_tables(
     bare = [home.name for home in homes if folders.is_bare(home.files)]
     models = tuple(sorted({*dataset.models, *bare}))
     places = dict(tables) | {home.name: home.path for home in homes}
-    untold = places.keys() & models - folders.told_names(outputs)
+    untold = (places.keys() & models) - folders.told_names(outputs)
     return replace(dataset, models=models, folders={n: places[n].resolve() for n in untold})
 
 

@@ -49,7 +49,7 @@ def load_pairs(path: Path, options: PairOptions, files: FileIndex) -> tuple[list
                 path,
                 prompts,
                 layout=layout,
-                columns=columns,
+                reading=options.reading,
                 files=files,
                 ranked=False,
                 suites=SUITES,

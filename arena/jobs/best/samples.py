@@ -56,7 +56,7 @@ def read_folder(options: BestOptions) -> Dataset:
             load_dataset,
             path,
             options.prompts,
-            columns=options.reading.columns,
+            reading=options.reading,
             files=files,
             ranked=False,
             suites=SUITES,
@@ -129,7 +129,7 @@ def _read_prompt(options: BestOptions, files: FileIndex) -> Prompt:
         return Prompt((text,))
     if text is not None or source is None:
         raise InputError("Give either --prompt TEXT, or --prompts FILE and the prompt's --id.")
-    prompts = load_prompts(source, files, columns=options.reading.columns, suites=SUITES)
+    prompts = load_prompts(source, files, reading=options.reading, suites=SUITES)
     known = {prompt.id: prompt for prompt in prompts}
     if id_ is None and len(known) == 1:
         [id_] = known

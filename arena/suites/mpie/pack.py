@@ -11,7 +11,10 @@ from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, MediaError
 from arena.core.media_files import FileIndex
 from arena.inputs.files import parse_json, read_head, read_json, read_text
-from arena.inputs.layouts import folders
+from arena.inputs.layouts.folders import home_at, subfolders
+from arena.inputs.layouts.named import PLAIN
+from arena.inputs.layouts.pairing import outputs_in, pair
+from arena.inputs.prompts import Request
 from arena.inputs.values import text_of
 
 KINDS = ("mesh_v3", "mesh_anat_exp", "mesh_v31", "vlm_judge_v1", "instr_v2", "arcface_v1", "hpsv2")
@@ -87,12 +90,14 @@ def load_pack(path: Path, files: FileIndex, *, references: bool = True) -> Datas
         raise InputError(
             f"No sample of {home} has its portraits. {first} Download the pack's images/ folder."
         )
-    models = folders.scan(home / "outputs") if (home / "outputs").is_dir() else {}
+    models = list(map(home_at, subfolders(home / "outputs"))) if (home / "outputs").is_dir() else []
     if not models:
         raise InputError(f"{home} has no images. Put them at outputs/MODEL/SAMPLE_ID.png.")
-    for model in models.values():  # Or they would be reported again, as files of no prompt.
+    for model in models:  # Or they would be reported again, as files of no prompt.
         model.files[:] = [name for name in model.files if Path(name).stem not in problems]
-    dataset = folders.read_outputs(models, prompts, files)
+    dataset = pair(
+        models, outputs_in(models, PLAIN), (tuple(prompts), []), PLAIN, Request(files=files)
+    )
     return replace(dataset, problems=(*problems.values(), *dataset.problems), task="anatomy")
 
 

@@ -179,7 +179,7 @@ def _load(options: MeshOptions) -> tuple[Dataset, dict[str, Likenesses]]:
                 options.path,
                 options.prompts,
                 layout=options.layout,
-                columns=options.reading.columns,
+                reading=options.reading,
                 files=files,
                 suites=[genarena.SUITE],
             )
