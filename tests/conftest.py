@@ -17,8 +17,9 @@ settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1", RAY_USAGE_STATS_ENABLED="0")
-for name in ("OPENAI_BASE_URL", "OPENAI_BASE_URLS", "OPENAI_API_KEY", "OPENAI_API_KEYS"):
-    os.environ.pop(name, None)
+for name in list(os.environ):  # No test may reach a hosted service.
+    if name.endswith(("_API_KEY", "_BASE_URL", "_BASE_URLS", "_OPENAI_ENDPOINT")):
+        del os.environ[name]
 
 
 @pytest.fixture(scope="session", autouse=True)

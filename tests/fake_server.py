@@ -98,7 +98,8 @@ class FakeServer:
         self.max_images, self.bias, self.slope, self.delay = max_images, bias, slope, delay
         self.slots, self.port, self.keep, self.script = slots, port, keep, script
         self.cards = None  # Replaces the list of models.
-        self.calls = []
+        self.root = "/v1"
+        self.calls, self.paths = [], []
         self.accepted = STANDARD_FIELDS | {"max_completion_tokens"}
         self.signatures = set()  # Of every request, the lookups included.
         self.count = self.misses = self.bytes = self.in_flight = self.most_in_flight = 0
@@ -109,7 +110,7 @@ class FakeServer:
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}/v1"
+        return f"http://127.0.0.1:{self.port}{self.root}"
 
     def __enter__(self):
         return self.start()
@@ -136,8 +137,8 @@ class FakeServer:
 
     async def _listen(self):
         app = web.Application(client_max_size=1 << 30, middlewares=[self._check_key])
-        app.router.add_get("/v1/models", self._models)
-        app.router.add_post("/v1/chat/completions", self._chat)
+        app.router.add_get(f"{self.root}/models", self._models)
+        app.router.add_post(f"{self.root}/chat/completions", self._chat)
         app.router.add_get("/stats", self._stats)
         if self.vllm:
             app.router.add_post("/tokenize", self._tokenize)
@@ -160,6 +161,8 @@ class FakeServer:
     async def _check_key(self, request, handler):
         given = request.headers.get("Authorization", "")
         self.signatures.add(given)
+        if self.keep:
+            self.paths.append(request.path)
         if self.key and given != f"Bearer {self.key}":
             return error(401, f"Incorrect API key provided: {given} {request.query_string}")
         return await handler(request)
@@ -192,7 +195,8 @@ class FakeServer:
         raw = await request.read()
         self.bytes += len(raw)
         body = json.loads(raw)
-        if body["model"] not in [card["id"] for card in self.cards or [{"id": self.model}]]:
+        names = [card["id"].removeprefix("models/") for card in self.cards or [{"id": self.model}]]
+        if body["model"] not in names:
             return error(404, f"The model `{body['model']}` does not exist.")
         if not self.vllm and (unknown := set(body) - self.accepted):
             return error(400, f"Unrecognized request argument supplied: {min(unknown)}")

@@ -15,7 +15,7 @@ _GUESSED, _COUNTED = 2000, 12  # Calls in each sample.
 _Call = tuple[Prompt, tuple[Output, ...]]
 
 
-class Estimate(NamedTuple):
+class UsageEstimate(NamedTuple):
     """`note` says how rough it is. It is empty for a judge that uses no tokens."""
 
     usage: Usage
@@ -27,14 +27,14 @@ def leaves(judge: BaseJudge) -> list[BaseJudge]:
     return [leaf for member in judge.members for leaf in leaves(member)] or [judge]
 
 
-async def estimate(judge: BaseJudge, dataset: Dataset, calls: int, votes: int) -> Estimate:
+async def estimate(judge: BaseJudge, dataset: Dataset, calls: int, votes: int) -> UsageEstimate:
     """For `calls` calls on random matches of the dataset."""
     parts = [
         await _estimate(leaf, dataset, verdicts)
         for leaf, verdicts in _verdicts(leaves(judge), calls, len(dataset.outputs) * votes)
     ]
     notes = dict.fromkeys(part.note for part in parts if part.note)
-    return Estimate(sum((part.usage for part in parts), NO_USAGE), " ".join(notes))
+    return UsageEstimate(sum((part.usage for part in parts), NO_USAGE), " ".join(notes))
 
 
 def _verdicts(judges: list[BaseJudge], calls: int, scores: int) -> list[tuple[BaseJudge, float]]:
@@ -46,12 +46,12 @@ def _verdicts(judges: list[BaseJudge], calls: int, scores: int) -> list[tuple[Ba
     return [(judge, scoring if judge.pointwise else comparing) for judge in judges]
 
 
-async def _estimate(judge: BaseJudge, dataset: Dataset, verdicts: float) -> Estimate:
+async def _estimate(judge: BaseJudge, dataset: Dataset, verdicts: float) -> UsageEstimate:
     """Guess a large sample from its sizes, and correct that by the server's count of a few."""
     sample = list(_sample(dataset, 1 if judge.pointwise else 2))
     guesses = [judge.guess(*call) for call in sample]
     if not any(guess.prompt_tokens for guess in guesses):
-        return Estimate(NO_USAGE, "")
+        return UsageEstimate(NO_USAGE, "")
     counted = guessed = 0
     for call, guess in zip(sample[:_COUNTED], guesses, strict=False):
         try:
@@ -66,7 +66,7 @@ async def _estimate(judge: BaseJudge, dataset: Dataset, verdicts: float) -> Esti
         round(verdicts * correction * fmean(guess.prompt_tokens for guess in guesses)),
         round(verdicts * fmean(guess.completion_tokens for guess in guesses)),
     )
-    return Estimate((judge.price or FREE).charged(usage), _note(judge, bool(counted)))
+    return UsageEstimate((judge.price or FREE).charged(usage), _note(judge, bool(counted)))
 
 
 def _sample(dataset: Dataset, shown: int) -> Iterator[_Call]:

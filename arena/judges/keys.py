@@ -6,10 +6,11 @@ from itertools import pairwise
 from urllib.parse import urlsplit
 
 from arena.core.errors import InputError
+from arena.judges.providers import PROVIDERS, Provider
 from arena.judges.spec import names_in
 
-VARIABLE = "OPENAI_API_KEY"
-_OPENAI = "https://api.openai.com"
+VARIABLE = PROVIDERS["openai"].key_env
+_OPENAI = PROVIDERS["openai"].url
 
 
 def default_urls() -> tuple[str, ...]:
@@ -24,14 +25,23 @@ def for_urls(urls: Sequence[str], key_env: str | None) -> dict[str, tuple[str, .
     keys: dict[str, tuple[str, ...]] = {}
     if len(others) < len(urls):
         own = _from_variable(VARIABLE)
-        keys = {_OPENAI: own} | _dealt(default_urls(), own)
+        keys = {_server(_OPENAI): own} | _dealt(default_urls(), own)
     if key_env:
-        if not (named := _from_variable(key_env)):
-            # Some keys would pass for a name, and must not be shown.
-            shown = key_env if key_env.isupper() else "that --key-env or key_env names"
-            raise InputError(f"The key is to be in the variable {shown}, which is not set.")
-        keys |= _dealt(others or urls, named)
+        keys |= _dealt(others or urls, required(key_env))
     return {url: keys.get(_server(url), ()) for url in urls}
+
+
+def required(variable: str) -> tuple[str, ...]:
+    if not (keys := _from_variable(variable)):
+        # Some keys would pass for a name, and must not be shown.
+        shown = variable if variable.isupper() else "that --key-env or key_env names"
+        raise InputError(f"The key is to be in the variable {shown}, which is not set.")
+    return keys
+
+
+def provider_at(url: str) -> Provider | None:
+    """The provider whose own address this is."""
+    return next((p for p in PROVIDERS.values() if _server(p.url) == _server(url)), None)
 
 
 def _from_variable(name: str) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from arena.core.errors import InputError
 from arena.judges import keys, registry
 from arena.judges.interface import BaseJudge, adapt
 from arena.judges.panel import Panel
-from arena.judges.spec import FLAGS, OPTIONS, JudgeSpec, flag_of, names_in
+from arena.judges.spec import FLAGS, NEEDS, OPTIONS, JudgeSpec, flag_of, names_in
 from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Chat
 from arena.judges.vlm.choosing import judge_of
@@ -88,6 +88,8 @@ def open_chat(spec: JudgeSpec) -> Chat:
 def open_members(spec: JudgeSpec) -> list[BaseJudge]:
     """Each of `spec.judges` as a judge of its own, with its key and the options that it reads."""
     urls = [name for name in spec.judges if registry.parse(name)[0] is registry.SERVER]
+    if spec.key_env and spec.judges and kinds_of(spec) <= set(registry.HOSTED):
+        raise InputError("In a panel each provider has its own key. Set key_env in a judge file.")
     dealt = keys.for_urls(urls, spec.key_env if urls else None)
     with ExitStack() as on_error:
         specs = [replace(_member(spec, name), keys=dealt.get(name)) for name in spec.judges]
@@ -101,7 +103,7 @@ def open_members(spec: JudgeSpec) -> list[BaseJudge]:
 def checked(spec: JudgeSpec, default: str | None = None) -> JudgeSpec:
     """With the default judge filled in, a judge file read, and the options checked."""
     if not spec.judges:
-        wants_vlm = spec.votes > 1 or any(OPTIONS[name].group == "vlm" for name in spec.given())
+        wants_vlm = spec.votes > 1 or any(NEEDS[name] == "vlm" for name in spec.given())
         default = default or ("local" if wants_vlm else registry.DEFAULT.name)
         spec = replace(spec, judges=keys.default_urls() or (default,))
     for _ in range(_DEEPEST_FILE):
@@ -144,7 +146,7 @@ def _check_options(spec: JudgeSpec, kinds: set[registry.Kind]) -> None:
 
 def unread_options(spec: JudgeSpec, kinds: set[registry.Kind]) -> list[str]:
     groups = {"", *(group for kind in kinds for group in kind.groups.split())}
-    return [option for option in spec.given() if OPTIONS[option].group not in groups]
+    return [option for option in spec.given() if NEEDS[option] not in groups]
 
 
 def _member(spec: JudgeSpec, name: str) -> JudgeSpec:
@@ -154,6 +156,8 @@ def _member(spec: JudgeSpec, name: str) -> JudgeSpec:
         dropped.append("model")
     if _is_file(name) and checked(JudgeSpec((name,))).key_env:  # The panel's key is another's.
         dropped.append("key_env")
+    if kinds_of(spec) & set(registry.HOSTED):
+        dropped += ["key_env", "key_header", "headers"]
     defaults: dict[str, Any] = {option: OPTIONS[option].default for option in dropped}
     return replace(spec, **defaults)
 

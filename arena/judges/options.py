@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from arena.core.options import TEXT, Option, OptionGroup, Values, several
+from arena.core.options import TEXT, Option, OptionGroup, several
 from arena.judges import registry
 from arena.judges.spec import FLAGS, JudgeSpec
 
@@ -17,8 +17,5 @@ def _described(judge: Any = None, **given: Any) -> "Judge | JudgeSpec":
 
 
 _ABOUT = f"{registry.usage()}. Repeat a URL for replicas. {registry.DEFAULT_HELP}"
-_OPTIONS = {"judge": Option("JUDGE", _ABOUT, several(TEXT))} | {
-    name: Option(each.metavar, each.help, Values(*each.values), each.default)
-    for name, each in FLAGS.items()
-}
+_OPTIONS = {"judge": Option("JUDGE", _ABOUT, several(TEXT)), **FLAGS}
 JUDGE = OptionGroup("Judge options", _OPTIONS, _described)

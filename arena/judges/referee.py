@@ -21,7 +21,7 @@ from arena.core.verdicts import (
     usage_of,
     verdict_of_scores,
 )
-from arena.judges.estimates import Estimate, estimate
+from arena.judges.estimates import UsageEstimate, estimate
 from arena.judges.interface import BaseJudge
 from arena.judges.meter import Failures, Meter
 from arena.judges.panel import all_or_gravest, combined
@@ -158,7 +158,7 @@ class Referee:
             unpaid |= self._unpaid(key, request)
         return unpaid
 
-    async def estimate(self, dataset: Dataset, calls: int) -> Estimate:
+    async def estimate(self, dataset: Dataset, calls: int) -> UsageEstimate:
         """The tokens and cost of so many calls on this dataset. It makes none."""
         return await estimate(self.judge, dataset, calls, self.votes)
 
@@ -188,7 +188,9 @@ class Referee:
     def _requests(
         self, prompt: Prompt, a: Output, b: Output | None
     ) -> list[tuple[VerdictKey, _Request]]:
-        orders = [(a,)] if b is None else [(a,), (b,)] if self.judge.pointwise else [(a, b), (b, a)]
+        orders: list[tuple[Output, ...]] = [(a,)]
+        if b is not None:
+            orders = [(a,), (b,)] if self.judge.pointwise else [(a, b), (b, a)]
         requests = (_Request(prompt, shown, vote) for shown in orders for vote in range(self.votes))
         return list(zip(self.keys(prompt, a, b), requests, strict=False))
 
@@ -197,7 +199,8 @@ class Referee:
         prompt, shown, vote = request
         parts = []
         for order in [(output,) for output in shown] if self.judge.pointwise else [shown]:
-            first, second, *_ = *(self.judge.key(prompt, output) for output in order), ""
+            first = self.judge.key(prompt, order[0])
+            second = self.judge.key(prompt, order[1]) if len(order) > 1 else ""
             key = VerdictKey(prompt.digest, first, second, vote)
             parts.append((key, _Request(prompt, order, vote)))
         return parts

@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from arena.core.errors import InputError
+from arena.judges.providers import PROVIDERS
 from arena.judges.spec import JudgeSpec
 
 DEFAULT_HELP = "Default: OPENAI_BASE_URL(S), else trained for text-to-image and local for the rest."
@@ -41,9 +42,14 @@ SERVER = Kind("URL", "judges.backends.server.client:ServerChat.connect", "vlm ht
 # Its opener gives a spec, which then takes the file's place.
 FILE = Kind("FILE.toml", "judges.files:read_judge_file")
 DEFAULT = Kind("default", "judges.scorers.default:DefaultJudge", "device ray")
+HOSTED = tuple(
+    Kind(f"{name}:MODEL", "judges.backends.server.client:ServerChat.hosted", "vlm http url")
+    for name in PROVIDERS
+)
 KINDS = [
     SERVER,
     FILE,
+    *HOSTED,
     Kind("vllm[:MODEL]", "judges.backends.server.launch:VllmChat", "vlm http launch"),
     Kind("local[:MODEL]", "judges.backends.local.chat:open_chat", "vlm device ray"),
     Kind("clip:MODEL", "judges.scorers.clip:ClipJudge", "device ray"),
@@ -74,6 +80,8 @@ def parse(name: str) -> tuple[Kind, str]:
             return kind, argument
     if name.lower().endswith(".toml"):
         return FILE, name
+    if prefix in PROVIDERS:
+        raise InputError(f"Name the model too, as in {prefix}:{PROVIDERS[prefix].example}.")
     shown = name.partition("?")[0].rpartition("@")[2]  # A mistyped URL may hold a key.
     raise InputError(
         f"{shown!r} is not a judge. Use {usage()}. A URL looks like http://127.0.0.1:8000/v1."

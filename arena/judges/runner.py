@@ -59,8 +59,8 @@ class Runner:
     """One job's use of a judge. Use it with `async with`: it closes what it opened.
 
     db: keeps the verdicts. Without it they last as long as the runner.
-    budget, max_cost: the most calls and dollars, over all of its referees.
-    share: the part of the dollars that this runner may spend, as one of several shards.
+    budget: the most calls, over all of its referees.
+    share: the part of the judge's `max_cost` that this runner may spend, as one of several shards.
     dry: for a plan, which makes no call and must write nothing.
     keep: leave a judge that was given by name open, for the next runner that names it. It is
         opened again if one of its files changes.
@@ -73,7 +73,6 @@ class Runner:
         db: str | Path | None = None,
         votes: int = 1,
         budget: int | None = None,
-        max_cost: float | None = None,
         share: float = 1.0,
         dry: bool = False,
         keep: bool = False,
@@ -84,7 +83,6 @@ class Runner:
             self._given = replace(self._given, votes=votes, db=None if keep else self._db)
         self._votes, self._keep, self._dry = votes, keep, dry
         self._meter = Meter(budget, share)
-        self._meter.max_cost = JudgeSpec.of(max_cost=max_cost).max_cost
         self._kept_as: tuple[int, JudgeSpec] | None = None
         self._failures: list[Failures] = []
         self._judge: BaseJudge | None = None
@@ -196,9 +194,8 @@ class Runner:
         return Asker(chat, self._meter, self._failures[-1])
 
     def _limit_cost(self, max_cost: float | None, prices: Mapping[str, Price | None]) -> None:
-        if self._meter.max_cost is None:
-            self._meter.max_cost = max_cost
-        if self._meter.max_cost is None:
+        self._meter.max_cost = max_cost
+        if max_cost is None:
             return
         unknown = [name for name, price in prices.items() if price is None]
         if unknown or all(price == FREE for price in prices.values()):

@@ -4,60 +4,18 @@ Each option is declared once, here. The command line, `load_judge` and judge fil
 """
 
 import json
-import math
-import operator
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from arena.core.errors import InputError
+from arena.core.options import SWITCH, TEXT, Option, Values, number, one_of, only, options_of, whole
 from arena.core.usage import Price
 
 PROTOCOLS = ("pairwise", "reasoned", "pointwise")
-
-
-class Values(NamedTuple):
-    """What an option's values look like.
-
-    kind: its type on the command line, or None for an option that only a judge file can set.
-    read: turns what the user gave into the field's value, or raises TypeError or ValueError.
-    wanted: what a message asks for in place of a bad value.
-    """
-
-    kind: Any
-    read: Callable[[Any], Any]
-    wanted: str
-
-
-class Option(NamedTuple):
-    """A kind of judge reads an option if its line in the registry names the option's `group`."""
-
-    group: str
-    metavar: str | None
-    help: str
-    values: Values
-
-    @property
-    def default(self) -> bool | None:
-        return False if self.values.kind is bool else None
-
-
-def _only(convert: Callable[[Any], Any], allows: Callable[[Any], object]) -> Callable[[Any], Any]:
-    def read(value: Any) -> Any:
-        if not allows(converted := convert(value)):
-            raise ValueError(value)
-        return converted
-
-    return read
-
-
-def _switch(value: Any) -> bool:
-    if value not in (True, False):
-        raise ValueError(value)
-    return bool(value)
 
 
 def _rubrics(value: Any) -> str | tuple[str, ...] | None:
@@ -79,28 +37,23 @@ def _price(value: Any) -> Price:
 
 
 def _headers(value: Any) -> tuple[tuple[str, str], ...]:
-    one_line = _only(os.fspath, lambda text: text.isascii() and text.isprintable())
+    one_line = only(os.fspath, lambda text: text.isascii() and text.isprintable())
     return tuple((_HEADER.read(name), one_line(text)) for name, text in dict(value).items())
 
 
-_TEXT = Values(str, os.fspath, "text")
-_SWITCH = Values(bool, _switch, "true or false")
-_COUNT = Values(int, _only(operator.index, lambda n: n > 0), "a whole number above 0")
-_SECONDS = Values(float, _only(float, lambda s: 0 < s < math.inf), "a number of seconds above 0")
-_DOLLARS = Values(float, _only(float, lambda d: 0 <= d < math.inf), "a number of dollars")
-_TEMPERATURE = Values(float, _only(float, lambda t: 0 <= t <= 2), "a number from 0 to 2")
-_PROTOCOL = Values(str, _only(str, PROTOCOLS.__contains__), f"one of: {', '.join(PROTOCOLS)}")
+_DOLLARS = number(0, 10**9)
 _RUBRICS = Values(list[str], _rubrics, "a rubric's name or file, or a list of them")
 _BODY = Values(str, _body, 'JSON such as {"reasoning_effort": "low"}, without model or messages')
 _PRICE = Values(str, _price, "dollars for a million tokens in and out, such as 1.25,10")
-_VARIABLE = Values(str, _only(str, str.isidentifier), "the name of an environment variable")
-_HEADER = Values(None, _only(str, re.compile(r"[A-Za-z0-9_-]+").fullmatch), "a header's name")
+_VARIABLE = Values(str, only(str, str.isidentifier), "the name of an environment variable")
+_HEADER = Values(None, only(str, re.compile(r"[A-Za-z0-9_-]+").fullmatch), "a header's name")
 _HEADERS = Values(None, _headers, "a table of headers, each with one line of ASCII text")
 
 
-def _option(group: str, metavar: str | None, text: str, values: Values = _TEXT) -> Any:
-    option = Option(group, metavar, text, values)
-    return field(default=option.default, metadata={"option": option})
+def _option(needs: str, metavar: str | None, text: str, values: Values = TEXT) -> Any:
+    """A kind of judge reads the option if its line in the registry names what it `needs`."""
+    option = Option(metavar, text, values, default=False if values is SWITCH else None)
+    return field(default=option.default, metadata={"option": option, "needs": needs})
 
 
 @dataclass(frozen=True)
@@ -109,27 +62,33 @@ class JudgeSpec:
 
     judges: tuple[str, ...] = ()
     model: str | None = _option("vlm", "NAME", "The served model, where a server has several.")
-    protocol: str | None = _option("vlm", "P", "pairwise, reasoned or pointwise.", _PROTOCOL)
+    protocol: str | None = _option(
+        "vlm", "P", "pairwise, reasoned or pointwise.", one_of(*PROTOCOLS)
+    )
     rubric: str | tuple[str, ...] | None = _option(
         "vlm", "NAME|FILE", "Default: picked from the input. run and audit take several.", _RUBRICS
     )
-    criteria: bool = _option("vlm", None, "Also judge each criterion on its own.", _SWITCH)
-    temperature: float | None = _option("vlm", "T", "A VLM's sampling temperature.", _TEMPERATURE)
+    criteria: bool = _option("vlm", None, "Also judge each criterion on its own.", SWITCH)
+    temperature: float | None = _option("vlm", "T", "A VLM's sampling temperature.", number(0, 2))
     max_side: int | None = _option(
-        "vlm", "PIXELS", "Shrink images to this longer side. Default: 1024.", _COUNT
+        "vlm", "PIXELS", "Shrink images to this longer side. Default: 1024.", whole(1, 16384)
     )
-    frames: int | None = _option("vlm", "N", "Frames shown of each video.", _COUNT)
+    frames: int | None = _option("vlm", "N", "Frames shown of each video.", whole(1, 1024))
     max_tokens: int | None = _option(
-        "vlm", "N", "The longest reply, thought included. Default: what it needs.", _COUNT
+        "vlm", "N", "The longest reply, thought included. Default: what it needs.", whole(1, 10**6)
     )
     extra_body: str | None = _option("http", "JSON", "More fields for each request.", _BODY)
     price: Price | None = _option(
         "http", "IN,OUT", "Dollars for a million tokens. Default: the list price.", _PRICE
     )
     max_cost: float | None = _option("", "DOLLARS", "Stop before spending more.", _DOLLARS)
-    concurrency: int | None = _option("http", "N", "The most judge calls in flight.", _COUNT)
-    timeout: float | None = _option("http", "SECONDS", "How long to wait for one reply.", _SECONDS)
-    panel: bool = _option("", None, "Treat each --judge as a member of a panel.", _SWITCH)
+    concurrency: int | None = _option(
+        "http", "N", "The most judge calls in flight.", whole(1, 16384)
+    )
+    timeout: float | None = _option(
+        "http", "SECONDS", "How long to wait for one reply.", number(0.01, 86400)
+    )
+    panel: bool = _option("", None, "Treat each --judge as a member of a panel.", SWITCH)
     device: str | None = _option("device", "DEVICE", "cpu, cuda or mps, for in-process models.")
     ray: str | None = _option("ray", "ADDRESS", "Run in-process models on this Ray cluster.")
     vllm_executable: str | None = _option("launch", "FILE", "The program that vllm: judges start.")
@@ -161,12 +120,13 @@ class JudgeSpec:
         return {name: v for name, v in values.items() if v is not OPTIONS[name].default}
 
 
-OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(JudgeSpec) if f.metadata}
+OPTIONS = options_of(JudgeSpec)
 FLAGS = {name: option for name, option in OPTIONS.items() if option.values.kind}
+NEEDS: dict[str, str] = {f.name: f.metadata["needs"] for f in fields(JudgeSpec) if f.metadata}
 
 
 def flag_of(option: str) -> str:
-    return option if option in OPTIONS.keys() - FLAGS.keys() else "--" + option.replace("_", "-")
+    return OPTIONS[option].label(option) if option in OPTIONS else f"--{option}"
 
 
 def names_in(judge: object) -> tuple[str, ...] | None:
@@ -182,13 +142,14 @@ def read_options(given: Mapping[str, Any], label: Callable[[str], str]) -> dict[
     """The checked value of each option that is not None. `label` names one in a message."""
     read: dict[str, Any] = {}
     for name, value in given.items():
+        if value is None:
+            continue
         values = OPTIONS[name].values
         try:
-            read |= {} if value is None else {name: values.read(value)}
-        except (TypeError, ValueError, RecursionError):
+            read[name] = values.read(value)
+        except (TypeError, ValueError, OverflowError, RecursionError):
             # A key may have been put where only its variable's name belongs.
-            shown = (
-                repr(value) if name in FLAGS and values not in (_BODY, _VARIABLE) else "not valid"
-            )
+            may_be_secret = values in (_BODY, _VARIABLE, _HEADER, _HEADERS)
+            shown = "not valid" if may_be_secret else repr(value)
             raise InputError(f"{label(name)} is {shown}. Give {values.wanted}.") from None
     return read

@@ -147,13 +147,14 @@ def test_a_missing_column_or_source_stops_before_any_call(server, rubric):
     assert server.count == 0
 
 
-def test_a_note_says_that_the_judge_is_shown_a_trace():
-    texts = {"a": "<think>maybe five</think>4", "b": "four"}
-    outputs = {("1", model, ""): Output((text,), model) for model, text in texts.items()}
-    (finding,) = judges("text")[0].findings(
-        Dataset((Prompt(("Two and two?",), "1"),), ("a", "b"), outputs)
-    )
-    assert "reasoning trace" in finding.message and "of a." in finding.message
+def test_the_answer_is_judged_and_not_the_trace_before_it():
+    traced, quoting = Output(("<think>maybe five</think>\n4",)), Output(('End with "</think>".',))
+    with FakeServer() as server, arena.load_judge(server.url, rubric="text") as judge:
+        verdict(judge, first=traced, second=quoting)
+        assert judge.key(Prompt(("?",)), traced) != traced.digest
+        assert judge.key(Prompt(("?",)), quoting) == quoting.digest
+    shown = server.calls[0].text
+    assert "five" not in shown and "\n4\n" in shown and "End with" in shown
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`vllm:MODEL`, with a stand-in for the program. test_vllm.py starts the real one."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -55,6 +56,26 @@ def test_it_starts_at_the_first_call_and_ends_with_its_judge(program, tmp_path):
     assert "--max-model-len 4096 --host 127.0.0.1 --port" in arguments
     with pytest.raises(arena.JudgeError, match="closed"):
         verdict(judge)
+
+
+@pytest.mark.parametrize(
+    ("memory", "flags", "share"),
+    [
+        ("80000, 80000", None, "0.85"),
+        ("32000, 80000", None, "0.34"),
+        ("[N/A], [N/A]", None, "0.85"),
+        ("80000, 80000", "--gpu_memory_utilization 0.2", "0.2"),
+    ],
+)
+def test_it_leaves_room_on_the_gpu(program, tmp_path, monkeypatch, memory, flags, share):
+    (tmp_path / "nvidia-smi").write_text(f'#!/bin/sh\necho "{memory}"')
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    options = {"vllm_executable": program("exit 1"), "vllm_args": flags}
+    with arena.load_judge("vllm:m", **options) as judge, pytest.raises(arena.JudgeError):
+        verdict(judge)
+    arguments = (tmp_path / "arguments").read_text()
+    assert re.findall(r"--gpu-memory-utilization (\S+)", arguments) == [share]
 
 
 def test_a_failed_start_shows_the_cause_without_the_key(program, tmp_path):

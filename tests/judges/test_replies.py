@@ -29,6 +29,16 @@ def swapped(text):
     return re.sub(r"\b[AB]\b", lambda label: "B" if label[0] == "A" else "A", text)
 
 
+@pytest.mark.parametrize(
+    ("said", "verdict"),
+    [("Image 1 is better.", 1), ("Image 2 is better.", -1), ("Both images are equally good.", 0)],
+)
+def test_unifiedrewards_three_conclusions(said, verdict):
+    assert (
+        read(said, ("1", "2")) == read(f"The cats differ a little.\n{said}", ("1", "2")) == verdict
+    )
+
+
 CHOICES_OF_B = [
     "B",
     " B.\n",

@@ -14,7 +14,7 @@ from arena.judges import registry
 from arena.judges.meter import HOPELESS_PROMPTS, BudgetSpentError
 from arena.judges.panel import Panel
 from arena.judges.runner import Runner
-from arena.judges.spec import FLAGS, OPTIONS
+from arena.judges.spec import FLAGS, NEEDS
 from tests.fake_server import FakeServer, completion
 from tests.fakes import FakeJudge, FakeScorer, ratings, write_outputs
 from tests.judges.serving import BRIGHT, PROMPT, grey, verdict
@@ -50,7 +50,7 @@ def test_every_kind_of_judge_loads_and_takes_an_argument_and_a_spec(kind):
 
 
 def test_every_option_is_read_by_some_judge_and_shows_in_load_judge():
-    assert all(any(kind.reads(o.group) for kind in registry.KINDS) for o in OPTIONS.values())
+    assert all(any(kind.reads(needs) for kind in registry.KINDS) for needs in NEEDS.values())
     assert list(inspect.signature(arena.load_judge).parameters) == ["judge", *FLAGS]
     with pytest.raises(TypeError, match="no option 'colour'"):
         arena.load_judge("grasp", colour="red")

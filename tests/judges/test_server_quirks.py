@@ -11,7 +11,7 @@ from aiohttp import web
 import arena
 from arena.core.content import Output
 from arena.core.hashing import digest_bytes
-from arena.judges.backends.server import client
+from arena.judges.backends.server import client, retry
 from arena.judges.backends.server.address import Address
 from tests.fake_server import STANDARD_FIELDS, FakeServer, completion, error
 from tests.judges.serving import LOG_ODDS, grey, hang, scenes, verdict, verdicts
@@ -247,7 +247,7 @@ def test_recorded_errors_of_vllm(data, name, kind, advice):
 
 @pytest.mark.parametrize("status", [400, 500])
 def test_one_impossible_call_fails_alone_and_costs_no_feature(status, monkeypatch):
-    monkeypatch.setattr(client, "PATIENCE", 0.3)
+    monkeypatch.setattr(retry, "PATIENCE", 0.3)
 
     def script(call):
         return error(status, "No.") if "scene 1" in call.text else None
@@ -262,7 +262,7 @@ def test_one_impossible_call_fails_alone_and_costs_no_feature(status, monkeypatc
 
 @pytest.mark.parametrize("status", [400, 500])
 def test_many_impossible_calls_end_the_judge_only_if_all_calls_are(status, monkeypatch):
-    monkeypatch.setattr(client, "PATIENCE", 0.2)
+    monkeypatch.setattr(retry, "PATIENCE", 0.2)
 
     def script(call):
         return error(status, "No.") if call.images else None

@@ -14,7 +14,7 @@ from aiohttp import web
 from PIL import Image
 
 import arena
-from arena.judges.backends.server import client
+from arena.judges.backends.server import retry
 from arena.storage.status import load_status
 from tests.fake_server import FakeServer, completion, error
 from tests.fakes import ratings, write_outputs
@@ -48,7 +48,7 @@ def clean(tmp_path_factory):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(client, "PATIENCE", 0.3)
+    monkeypatch.setattr(retry, "PATIENCE", 0.3)
 
 
 def failures(tmp_path):

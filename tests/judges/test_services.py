@@ -316,6 +316,7 @@ def test_an_alias_must_keep_to_one_dated_name():
         ("gpt-4o", "gpt-4o-mini-2024-07-18", True),
         ("gpt-4o", "llama", True),
         ("models/gemini-2.5-flash", "gemini-2.5-flash", False),
+        ("gemini-2.5-flash", "gemini-3.5-flash", True),
         ("gemini-flash-latest", "gemini-2.5-flash", False),
         ("my-deployment", "gpt-4o-mini", False),
     ],

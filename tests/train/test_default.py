@@ -48,16 +48,6 @@ def test_a_new_arena_gets_the_head_and_no_warning_about_the_vlm(tmp_path, asked,
     assert "SmolVLM" not in caplog.text
 
 
-def test_an_arena_of_the_old_default_goes_on_with_it_until_told(tmp_path, asked, caplog):
-    outputs = write_set(tmp_path / "set", 3)
-    old = arena.run(outputs, judge="local", schedule="round-robin")
-    again = arena.run(outputs, schedule="round-robin")
-    assert (asked, again.models) == (["vlm"] * 9, old.models)
-    assert caplog.text.count("--judge trained") == 1
-    new = arena.run(outputs, judge="trained", schedule="round-robin")
-    assert arena.run(outputs, schedule="round-robin").models == new.models != old.models
-
-
 def test_the_shipped_head_is_pinned():
     """Users' verdicts are stored under this. A better head needs a name of its own."""
     with arena.load_judge("trained") as judge:

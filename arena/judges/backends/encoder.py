@@ -33,7 +33,7 @@ _MAX_SIDE = 2048  # No encoder reads more, and a processor makes several copies 
 _DEFAULT_SCALE = 100.0  # CLIP's, for a model that has none.
 
 
-class Text(NamedTuple):
+class EncodedText(NamedTuple):
     """`scale` turns a cosine into the model's own logit. `cut` is set if the text did not fit."""
 
     embedding: Vector
@@ -66,7 +66,7 @@ class Encoder:
         self._unsaved: dict[str, Vector] = {}
         self._cut: set[str] = set()
 
-    async def encode(self, text: str, images: Sequence[Media]) -> tuple[Text, list[Vector]]:
+    async def encode(self, text: str, images: Sequence[Media]) -> tuple[EncodedText, list[Vector]]:
         """Asked for together, so that each can join a batch."""
         work: list[Awaitable[Any]] = [self.text(text), *map(self.image, images)]
         encoded, *vectors = await all_or_gravest(work)
@@ -79,7 +79,7 @@ class Encoder:
 
         return await self._once(media.digest, encode)
 
-    async def text(self, text: str) -> Text:
+    async def text(self, text: str) -> EncodedText:
         found = _unpacked(await self._once(_key(text), lambda: self._actors.call("texts", text)))
         if found.cut:
             self._cut.add(_key(text))
@@ -151,8 +151,8 @@ def _vector(value: bytes) -> Vector:
     return np.frombuffer(value, "<f4")
 
 
-def _unpacked(vector: Vector) -> Text:
-    return Text(vector[:-2], float(vector[-2]), bool(vector[-1]))
+def _unpacked(vector: Vector) -> EncodedText:
+    return EncodedText(vector[:-2], float(vector[-2]), bool(vector[-1]))
 
 
 class _Store:
@@ -219,7 +219,7 @@ class EncoderModel:
         return [each if isinstance(each, MediaError) else next(rows) for each in prepared]
 
     def texts(self, batch: list[str]) -> list[Vector | ArenaError]:
-        """Each text's embedding, followed by the other fields of `Text`."""
+        """Each text's embedding, followed by the other fields of `EncodedText`."""
         tokenizer = self._processor.tokenizer
         batch = [text.encode(errors="replace").decode() for text in batch]
         batch = [text.lower() for text in batch] if self._siglip else batch

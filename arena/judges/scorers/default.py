@@ -1,12 +1,10 @@
 """The judge where none is named: the shipped head for text-to-image, else the embedded VLM."""
 
 import logging
-from functools import cached_property
 
 from arena.core.content import Output, Prompt, Task
 from arena.core.verdicts import Verdict
 from arena.judges.backends.local.chat import LocalChat
-from arena.judges.identity import has_name_of
 from arena.judges.interface import BaseJudge, Precedent
 from arena.judges.scorers.trained import open_trained
 from arena.judges.spec import JudgeSpec
@@ -14,7 +12,6 @@ from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Question, Reply
 from arena.judges.vlm.choosing import AnyTaskJudge
 from arena.judges.vlm.rubric import task_of
-from arena.storage.judges import stored_judges
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +20,6 @@ class DefaultJudge(BaseJudge):
     """Neither model is loaded before its first call."""
 
     def __init__(self, argument: str, spec: JudgeSpec) -> None:
-        self._db = spec.db
         self._head = open_trained("", spec)
         self._vlm = AnyTaskJudge(
             _EmbeddedChat(embedded.MODEL, device=spec.device, ray=spec.ray), [], spec
@@ -32,10 +28,10 @@ class DefaultJudge(BaseJudge):
         self.settings = {"image": self._head.fingerprint, "other": self._vlm.fingerprint}
 
     def for_task(self, task: Task) -> BaseJudge:
-        return self._for_images if task == "image" else self._vlm.for_task(task)
+        return self._head if task == "image" else self._vlm.for_task(task)
 
     def by_rubric(self, task: Task, like: Precedent | None = None) -> list[BaseJudge]:
-        return [self._for_images] if task == "image" else self._vlm.by_rubric(task, like)
+        return [self._head] if task == "image" else self._vlm.by_rubric(task, like)
 
     async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
         judge = self.for_task(task_of([prompt], [first, second]))
@@ -44,21 +40,6 @@ class DefaultJudge(BaseJudge):
     def close(self) -> None:
         self._head.close()
         self._vlm.close()
-
-    @cached_property
-    def _for_images(self) -> BaseJudge:
-        """A database that the VLM judged goes on with it, so that nothing is judged again."""
-        vlm = self._vlm.for_task("image")
-        stored = stored_judges(self._db) if self._db else {}
-        used = (j for each in stored.items() for j in (self._head, vlm) if has_name_of(j, *each))
-        if next(used, None) is not vlm:
-            return self._head
-        log.warning(
-            "%s was judged by SmolVLM, and goes on with it. New arenas get a faster judge that "
-            "agrees better with people: --judge trained.",
-            self._db,
-        )
-        return vlm
 
 
 class _EmbeddedChat(LocalChat):

@@ -24,7 +24,7 @@ def defaults(model: str, task: Task) -> tuple[str, str] | None:
     """The rubric and protocol for a very small model, or None where the usual ones serve.
 
     Such a model cannot follow a list of criteria, and its choice between two outputs is mostly
-    position bias. docs/local-judge.md has the measurements.
+    position bias. docs/measurements.md has the measurements.
     """
     if not is_small(model):
         return None

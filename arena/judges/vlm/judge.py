@@ -4,14 +4,13 @@ import asyncio
 import json
 import logging
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from arena.core import images, video
 from arena.core.content import Dataset, Output, Part, Prompt, Task
-from arena.core.errors import InputError, VerdictError, listed
+from arena.core.errors import InputError, VerdictError
 from arena.core.findings import Finding
 from arena.core.images import Picture
 from arena.core.usage import FREE, Usage
@@ -20,7 +19,7 @@ from arena.judges.interface import BaseJudge, Precedent
 from arena.judges.spec import JudgeSpec, read_options
 from arena.judges.vlm import embedded
 from arena.judges.vlm.chat import Chat, Question, Reply
-from arena.judges.vlm.replies import BLIND, THOUGHT_END, is_blind, read_verdict
+from arena.judges.vlm.replies import BLIND, THOUGHT_END, is_blind, read_verdict, split_thought
 from arena.judges.vlm.rubric import Rubric, column_text, missing_column, stored_rubric
 from arena.judges.vlm.tokens import guess_tokens
 
@@ -62,6 +61,18 @@ def show(
         else:
             shown.append(images.picture(part, max_side))
     return tuple(shown)
+
+
+def _without_trace(output: Output) -> Output:
+    """Its text from the end of its `<think>` block on, and all of its media."""
+    parts = output.parts
+    for place, part in enumerate(parts):
+        if isinstance(part, str) and THOUGHT_END.search(part):
+            answer = split_thought(part)[1]
+            if answer != part:  # Else the tag is only quoted.
+                media = [earlier for earlier in parts[:place] if not isinstance(earlier, str)]
+                return replace(output, parts=(*media, answer.lstrip(), *parts[place + 1 :]))
+    return output
 
 
 class VlmJudge(BaseJudge):
@@ -128,9 +139,12 @@ class VlmJudge(BaseJudge):
     def annotation(self, prompt: Prompt, output: Output) -> str:
         """The columns that the rubric shows, since a prompt's hash leaves its columns out.
 
-        A clip that flickers is shown by other frames, so its verdicts are stored apart.
+        A clip that flickers is shown by other frames, and a text without its reasoning trace, so
+        their verdicts are stored apart from any on the output as it is.
         """
         read = json.dumps([column_text(prompt, c) for c in self._columns]) if self._columns else ""
+        if _without_trace(output) is not output:
+            read += "answer"
         return f"{read}flicker" if any(map(video.flicker, output.media)) else read
 
     def build(self) -> dict[str, str]:
@@ -145,12 +159,6 @@ class VlmJudge(BaseJudge):
                 "people. Do not decide anything by its verdicts."
             )
             findings.append(Finding("weak_judge", None, len(outputs), message, undermines=True))
-        if traced := Counter(o.model for o in outputs if THOUGHT_END.search(o.text)):
-            message = (
-                f"The judge is shown the reasoning trace (<think>) in {traced.total():,} outputs, "
-                f"of {listed(sorted(traced))}. Remove it from them to judge the answers alone."
-            )
-            findings.append(Finding("trace_judged", None, traced.total(), message))
         if self._edits and (bare := sum(not prompt.media for prompt in dataset.prompts)):
             message = (
                 f"{bare:,} of {len(dataset.prompts):,} prompts have no source image, but the "
@@ -182,7 +190,7 @@ class VlmJudge(BaseJudge):
 
     def _message(self, prompt: Prompt, shown: Sequence[Output]) -> list[Part]:
         places = ("output",) if self.pointwise else ("first", "second")
-        return self._form.fill(prompt, dict(zip(places, shown, strict=True)))
+        return self._form.fill(prompt, dict(zip(places, map(_without_trace, shown), strict=True)))
 
     async def _question(self, prompt: Prompt, shown: Sequence[Output]) -> Question:
         form = self._form

@@ -337,7 +337,8 @@ def _read_all(values: list[str], labels: tuple[str, str]) -> set[int]:
 def _read_one(value: str, labels: tuple[str, str]) -> int | None:
     """The verdict of a phrase that says nothing else."""
     value = value.strip(" .!")
-    if re.fullmatch(rf"(?:a )?(?:{_TIE})", value, re.IGNORECASE):
+    alike = rf"both(?: (?:{_NOUN})s)? are (?:equally (?:good|bad)|equal|tied)"
+    if re.fullmatch(rf"(?:a )?(?:{_TIE})|{alike}", value, re.IGNORECASE):
         return 0
     first, second = map(re.escape, labels)
     if re.fullmatch(rf"{first} ?= ?{second}(?:=\w+)?", value, re.IGNORECASE):

@@ -24,14 +24,24 @@ def _tiles(base: int, each: int) -> Callable[[int, int], float]:
     return tokens
 
 
+def _crops(width: int, height: int) -> float:
+    """Gemini 2 cuts any image over 384 pixels into squares of two thirds of its shorter side."""
+    if max(width, height) <= 384:
+        return 258
+    side = max(1, int(min(width, height) / 1.5))
+    return 258 * math.ceil(width / side) * math.ceil(height / side)
+
+
 # An image's tokens, by its maker's published rule. The first that matches the model's name counts.
 _IMAGE_TOKENS: dict[str, Callable[[int, int], float]] = {
     r"gpt-4o-mini": _tiles(2833, 5667),
-    r"gpt-.*nano": _patches(32, 1536, 2.46),
-    r"(gpt|o4)-.*mini": _patches(32, 1536, 1.62),
+    r"gpt-4.1-nano": _patches(32, 1536, 2.46),
+    r"gpt-4.1-mini|o4-mini": _patches(32, 1536, 1.62),
+    r"gpt-5-nano": _patches(32, 1536, 1.5),
+    r"gpt-5-mini|gpt-5\.[2-9]|gpt-[6-9]": _patches(32, 2500, 1.2),
     r"gpt-5": _tiles(70, 140),
     r"gpt-4|\bo[13]\b": _tiles(85, 170),
-    r"gemini-[12]": lambda w, h: 258 * math.ceil(w / 768) * math.ceil(h / 768),
+    r"gemini-[12]": _crops,
     r"gemini": lambda w, h: 1120,
     r"claude": lambda w, h: min(w * h / 750, 1600),
     r"gemma": lambda w, h: 260,

@@ -16,7 +16,7 @@ _STOP_SECONDS = 2
 
 
 @dataclass(eq=False)
-class Call:
+class ActorCall:
     """`deaths` counts the actors that died on it. It is `abandoned` once nobody awaits it."""
 
     method: str
@@ -28,9 +28,12 @@ class Call:
 
     def finish(self, outcome: Any) -> None:
         """Hand the caller its value, or an exception to raise."""
-        if self.result.set_running_or_notify_cancel():
-            failed = isinstance(outcome, BaseException)
-            self.result.set_exception(outcome) if failed else self.result.set_result(outcome)
+        if not self.result.set_running_or_notify_cancel():
+            return
+        if isinstance(outcome, BaseException):
+            self.result.set_exception(outcome)
+        else:
+            self.result.set_result(outcome)
 
 
 def perform(actor: object, method: str, calls: Sequence[tuple[Any, ...]]) -> tuple[list[Any], int]:
@@ -50,11 +53,11 @@ class CallQueue:
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._waiting: list[Call] = []
+        self._waiting: list[ActorCall] = []
         self._owners: LRUCache[str, Hashable] = LRUCache(100_000)
         self.error: ArenaError | None = None
 
-    def put(self, call: Call) -> None:
+    def put(self, call: ActorCall) -> None:
         with self._changed:
             if self.error:
                 call.finish(self.error)
@@ -62,7 +65,7 @@ class CallQueue:
             self._waiting.insert(0 if call.deaths else len(self._waiting), call)
             self._changed.notify_all()
 
-    def take(self, actor: Hashable, most: int) -> list[Call]:
+    def take(self, actor: Hashable, most: int) -> list[ActorCall]:
         """The oldest calls of one method that belong to `actor` or to nobody.
 
         Waits for the first, and is empty once the queue has ended. A call on which an actor died
@@ -71,7 +74,7 @@ class CallQueue:
         with self._changed:
             while not self.error:
                 self._waiting = [call for call in self._waiting if not call.abandoned]
-                taken: list[Call] = []
+                taken: list[ActorCall] = []
                 for call in self._waiting:
                     if taken and (len(taken) == most or taken[0].deaths):
                         break
@@ -114,7 +117,7 @@ class Actors:
 
     async def call(self, method: str, *args: Any, affinity: str = "") -> Any:
         """Calls with the same `affinity` go to one actor for as long as it lives."""
-        call = Call(method, args, affinity)
+        call = ActorCall(method, args, affinity)
         with self._lock:
             self._running = self._running or self._start()
             self._running[0].put(call)

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from arena.core.errors import ArenaError, InputError, JudgeError, VerdictError, first_line, require
-from arena.judges.backends.actors.calls import Actors, Call, CallQueue, perform
+from arena.judges.backends.actors.calls import ActorCall, Actors, CallQueue, perform
 
 log = logging.getLogger(__name__)
 
@@ -148,16 +148,16 @@ class _Supervisor:
         )
         return actor_class.remote(*self._recipe)
 
-    def _send(self, calls: list[Call], actor: Any) -> int:
+    def _send(self, calls: list[ActorCall], actor: Any) -> int:
         """Returns how many calls the actor takes next."""
         arguments, batch = (calls[0].method, [call.args for call in calls]), 1
         try:
             outcomes, batch = self._get(actor.call.remote(*arguments))
         except self._ray.exceptions.RayTaskError as error:
-            failure = JudgeError(f"A Ray actor failed: {first_line(error.cause)}")
-            outcomes = [error.cause if isinstance(error.cause, ArenaError) else failure] * len(
-                calls
-            )
+            failure = error.cause
+            if not isinstance(failure, ArenaError):
+                failure = JudgeError(f"A Ray actor failed: {first_line(failure)}")
+            outcomes = [failure] * len(calls)
         except (self._ray.exceptions.RayError, ConnectionError) as error:
             for call in calls:
                 call.deaths += 1
@@ -213,16 +213,17 @@ def _host_and_port(address: str) -> tuple[str, int]:
 
 
 def _slots(nodes: Sequence[dict[str, Any]], use_gpus: bool, cores: int | None) -> list[_Slot]:
-    sizes = [
-        (node, int(node["Resources"].get("CPU", 0)), int(node["Resources"].get("GPU", 0)))
-        for node in nodes
-        if node["Alive"]
-    ]
-    if use_gpus and any(gpus for _, _, gpus in sizes):
-        shares = [(node, cpus // gpus, 1) for node, cpus, gpus in sizes for _ in range(gpus)]
-    else:
-        each = [(node, cpus, min(cpus, cores or cpus)) for node, cpus, _ in sizes if cpus]
-        shares = [(node, share, 0) for node, cpus, share in each for _ in range(cpus // share)]
-    if not shares:
+    alive = [node for node in nodes if node["Alive"]]
+    on_gpus = use_gpus and any(int(node["Resources"].get("GPU", 0)) for node in alive)
+    slots = []
+    for node in alive:
+        cpus, gpus = (int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU"))
+        slot = partial(_Slot, node["NodeID"], node["NodeManagerAddress"])
+        if on_gpus:
+            slots += [slot(cpus=cpus // gpus, gpus=1) for _ in range(gpus)]
+        elif cpus:
+            share = min(cpus, cores or cpus)
+            slots += [slot(cpus=share, gpus=0) for _ in range(cpus // share)]
+    if not slots:
         raise JudgeError("No node of the Ray cluster offers a CPU or a GPU. Add a worker node.")
-    return [_Slot(node["NodeID"], node["NodeManagerAddress"], *size) for node, *size in shares]
+    return slots

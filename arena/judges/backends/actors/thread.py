@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from arena.core.errors import ArenaError, JudgeError
-from arena.judges.backends.actors.calls import Actors, Call, CallQueue, perform
+from arena.judges.backends.actors.calls import ActorCall, Actors, CallQueue, perform
 
-_current: ContextVar[tuple[CallQueue, list[Call]] | None] = ContextVar("calls", default=None)
+_current: ContextVar[tuple[CallQueue, list[ActorCall]] | None] = ContextVar("calls", default=None)
 
 
 class ThreadActor(Actors):

@@ -6,11 +6,13 @@ import itertools
 import json
 import urllib.request
 from collections.abc import Sequence
+from dataclasses import replace
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from arena.core.errors import InputError
 from arena.core.secrets import HIDDEN, hidden_texts, is_secret
 from arena.judges import keys
+from arena.judges.providers import Provider
 from arena.judges.spec import JudgeSpec
 
 # Shorter keys are placeholders such as "x" or "EMPTY", and hiding those would only garble text.
@@ -23,10 +25,15 @@ class Address:
 
     model: the name after `#`, if any.
     bases: where the API may be, likeliest first, since users write `/v1` or leave it out.
+    provider: the service that is there, or None for a server that has to be probed.
     """
 
     def __init__(
-        self, url: str, own_keys: Sequence[str] = (), spec: JudgeSpec = _NO_OPTIONS
+        self,
+        url: str,
+        own_keys: Sequence[str] = (),
+        spec: JudgeSpec = _NO_OPTIONS,
+        provider: Provider | None = None,
     ) -> None:
         try:
             parts = urlsplit(url)
@@ -39,8 +46,9 @@ class Address:
             )
         path = parts.path.rstrip("/").removesuffix("/chat/completions")
         self._shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
+        self.provider = provider
         self.bases = [self._shown]
-        if not path.endswith("/v1"):
+        if not (path.endswith("/v1") or (provider and path)):
             self.bases.insert(1 if path else 0, f"{self._shown}/v1")
         self.query = f"?{parts.query}" if parts.query else ""
         self.model = unquote(parts.fragment) or None
@@ -84,10 +92,17 @@ class Address:
 
 
 def addresses(spec: JudgeSpec) -> list[Address]:
-    if spec.keys is not None:
-        return [Address(url, spec.keys, spec) for url in spec.judges]
-    dealt = keys.for_urls(spec.judges, spec.key_env)
-    return [Address(url, dealt[url], spec) for url in spec.judges]
+    if spec.keys is None:
+        dealt = keys.for_urls(spec.judges, spec.key_env)
+    else:
+        dealt = dict.fromkeys(spec.judges, spec.keys)
+    return [Address(url, dealt[url], spec, keys.provider_at(url)) for url in spec.judges]
+
+
+def address_of(provider: Provider, spec: JudgeSpec) -> Address:
+    key_env = spec.key_env or provider.key_env
+    spec = replace(spec, key_env=key_env, key_header=spec.key_header or provider.key_header)
+    return Address(provider.base_url(), keys.required(key_env), spec, provider)
 
 
 def _spellings(secrets: Sequence[str], shortest: int) -> list[str]:

@@ -5,6 +5,7 @@ import json
 import logging
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -13,14 +14,7 @@ from arena.core.usage import NO_USAGE, Usage
 from arena.judges.backends.server import checks, wire
 from arena.judges.backends.server.address import Address
 from arena.judges.backends.server.dialect import TEXT_TOKENS, Dialect
-from arena.judges.backends.server.faults import (
-    RateLimitError,
-    RefusedError,
-    Response,
-    TooLongError,
-    TransientError,
-    fault,
-)
+from arena.judges.backends.server.faults import RefusedError, Response, TooLongError, fault
 from arena.judges.backends.server.link import Link, list_in
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm.chat import Question, Reply, spellings
@@ -30,11 +24,8 @@ log = logging.getLogger(__name__)
 TIMEOUT = 600.0
 LOOKUP_SECONDS = 10.0
 _REMEMBERED_PICTURES = 4096
-_SPARE_MISSES = (
-    16  # A restart loses every picture once. More than that is a server without a cache.
-)
+_SPARE_MISSES = 16  # A restart loses each picture once. More shows a server without a cache.
 _HOPELESS_THOUGHTS = 3
-_MOST_WAITS = 20
 _LOSSES = {
     "prefill": "cannot continue a reply, so the rubric's prefill goes into the question",
     "temperature": "accepts no temperature, so it samples at its own",
@@ -46,51 +37,65 @@ _LOSSES = {
 
 
 @dataclass
-class Call:
-    """One question to one model, with all that its requests were billed and named as."""
+class _Form:
+    """How a question is being put to one server."""
+
+    question: Question
+    dropped: set[str] = field(default_factory=set)
+    unlimited: bool = False
+
+
+@dataclass
+class ChatCall:
+    """One question, with all that its requests were billed and named as.
+
+    counts_only: its prompt tokens are wanted, and not its answer.
+    forms: by server, so that another try goes on where a rate limit stopped the last.
+    """
 
     question: Question
     model: str
+    counts_only: bool = False
     usage: Usage = NO_USAGE
+    cache_writes: int = 0
     names: set[str] = field(default_factory=set)
-    under_way: bool = False  # This try has had a request that was not rate-limited.
+    forms: dict["Asking", _Form] = field(default_factory=dict)
 
 
 class Asking:
     """`base` and `is_vllm` are set once the server has been identified."""
 
     def __init__(self, address: Address, link: Link, spec: JudgeSpec) -> None:
-        self.base, self.is_vllm, self.hosted = address.bases[0], False, False
-        self.dialect = Dialect(spec.max_tokens)
+        self.base, self.is_vllm = address.bases[0], False
+        self.dialect = Dialect(spec.max_tokens, address.provider)
         self.answered = False
         self.held: LRUCache[str, bool] = LRUCache(_REMEMBERED_PICTURES)
         self._address, self._link = address, link
         self._timeout = spec.timeout or TIMEOUT
         self._extra = json.loads(spec.extra_body or "{}")
-        self._input = checks.InputCheck()
         self._lookup = asyncio.Lock()
         self._token_ids: dict[tuple[str, ...], list[int]] = {}
         self._moves_pictures: bool | None = None
         self._spare_misses, self._lost_in_thought = _SPARE_MISSES, 0
         self._told: set[str] = set()
 
-    async def answer(self, call: Call) -> Reply:
+    async def answer(self, call: ChatCall) -> Reply:
         """Ask until the reply reaches its answer, or more room would not help."""
-        question, dialect, call.under_way = call.question, self.dialect, False
+        question, dialect = call.question, self.dialect
         if self._lost_in_thought >= _HOPELESS_THOUGHTS:
             raise self._thought_error(JudgeError)
         if self.is_vllm:
             await self._check_template(question)
-        reply, limit, features = await self._negotiate(call, question)
+        reply, limit, features = await self._negotiate(call)
+        if call.counts_only:
+            return reply
         while least := dialect.retry(question, reply, limit, features):
-            asked = replace(question, max_tokens=max(question.max_tokens, least))
-            reply, limit, features = await self._negotiate(call, asked)
+            call.forms[self] = _Form(replace(question, max_tokens=max(question.max_tokens, least)))
+            reply, limit, features = await self._negotiate(call)
         if reply.truncated and reply.thought and not reply.text.strip():
             self._lost_in_thought += not self.answered
             raise self._thought_error(VerdictError)
         self.answered = True
-        if not self.is_vllm:  # It refuses what does not fit.
-            await self._check_input(call, reply)
         for feature in wire.features_for(question, ("prefill", "temperature")) - features:
             self._tell(feature)
         if question.labels:
@@ -101,50 +106,47 @@ class Asking:
 
     async def tokens(self, text: str) -> list[int]:
         """Empty where the server has no `/tokenize` of vLLM's kind."""
-        body = json.dumps({"prompt": text, "add_special_tokens": False}).encode()
-        tokens = list_in(await self._tokenize([body]), "tokens")
+        body = {"prompt": text, "add_special_tokens": False}
+        tokens = list_in(await self._tokenize(body), "tokens")
         return tokens if all(isinstance(token, int) for token in tokens) else []
 
     async def rendered(self, question: Question) -> list[str]:
         """The tokens that vLLM makes of a question, its pictures included. Empty if it fails."""
         features = wire.features_for(question, {"prefill", "chat_template_kwargs"})
         extra = {"return_token_strs": True} | self._extra
-        body = wire.request_body(question, None, features, None, extra=extra)
+        body = wire.request_body(question, None, features, extra=extra)
         return [str(token) for token in list_in(await self._tokenize(body), "token_strs")]
 
-    async def _negotiate(self, call: Call, question: Question) -> tuple[Reply, int, set[str]]:
-        """Drop one optional feature after another until the server takes the request."""
-        dialect, dropped, unlimited, waits = self.dialect, set[str](), False, 0
+    async def _negotiate(self, call: ChatCall) -> tuple[Reply, int, set[str]]:
+        """Change the request's form until the server takes it."""
+        dialect, form = self.dialect, call.forms.setdefault(self, _Form(call.question))
         while True:
-            features = dialect.features(question) - dropped
-            limit = dialect.limit(question, features)
-            response = await self._post(
-                question, call.model, features, None if unlimited else limit
-            )
-            call.under_way |= response.status != 429
+            features = dialect.features(form.question) - form.dropped
+            limit = wire.NO_LIMIT if form.unlimited else dialect.limit(form.question, features)
+            response = await self._post(form.question, call.model, features, limit)
             if response.status == 200:
-                break
-            message = wire.error_message(response.body)
-            error = fault(response, self._address, len(wire.pictures(question)), self.answered)
-            if isinstance(error, RateLimitError) and call.under_way and waits < _MOST_WAITS:
-                waits += 1  # Another try would start over, and meet the limit at the same step.
-                await asyncio.sleep(max(error.retry_after, waits / 4))
-                continue
-            if response.status == 400 and dialect.wants_more_tokens(message, limit):
-                continue
-            raised = not dialect.max_tokens and limit > max(question.max_tokens, TEXT_TOKENS)
-            if isinstance(error, TooLongError) and raised and not unlimited:
-                unlimited = True  # The server then allows whatever its context has left.
-                continue
-            culprit = wire.blame(message, features - dialect.proven)
-            if not isinstance(error, RefusedError) or culprit is None:
-                raise error
-            dropped.add(culprit)
-        dialect.supported -= dropped
-        dialect.proven |= wire.sent(features)
-        return self._read(call, question, response), wire.NO_LIMIT if unlimited else limit, features
+                dialect.supported -= form.dropped
+                dialect.proven |= wire.sent(features)
+                return self._read(call, response), limit, features
+            self._reform(form, response, features, limit)
 
-    def _read(self, call: Call, question: Question, response: Response) -> Reply:
+    def _reform(self, form: _Form, refusal: Response, features: set[str], limit: int) -> None:
+        """Change what the server refused, or raise its error if no change would help."""
+        dialect, message = self.dialect, wire.error_message(refusal.body)
+        if refusal.status == 400 and dialect.wants_more_tokens(message, limit):
+            return
+        error = fault(refusal, self._address, len(wire.pictures(form.question)), self.answered)
+        raised = not dialect.max_tokens and limit > max(form.question.max_tokens, TEXT_TOKENS)
+        if isinstance(error, TooLongError) and raised and not form.unlimited:
+            form.unlimited = True  # The server then allows whatever its context has left.
+            return
+        culprit = wire.blame(message, features - dialect.proven, guess=not self._address.provider)
+        if not isinstance(error, RefusedError) or culprit is None:
+            raise error
+        form.dropped.add(culprit)
+
+    def _read(self, call: ChatCall, response: Response) -> Reply:
+        question = call.question
         in_thought = self.dialect.opens_thought and not question.prefill
         completion = wire.read_completion(response.body, question.labels, in_thought=in_thought)
         if completion is None:
@@ -152,16 +154,20 @@ class Asking:
             raise VerdictError(
                 f"{self._address} sent something other than a chat completion.", body
             )
-        reply, name, refused = completion
+        reply, name, refused, cache_writes = completion
         call.usage += reply.usage
+        call.cache_writes += cache_writes
         call.names.update(filter(None, [name]))
         text = self._address.redact(reply.text, reply=True)
         if refused:
             raise VerdictError(f"{self._address} refused to answer, or filtered its reply.", text)
-        return replace(reply, text=text)
+        # Behind a gateway, Claude's thought shows only as more tokens than its text can hold.
+        unseen = reply.usage.completion_tokens > TEXT_TOKENS + len(text.encode()) / 3
+        thought = reply.thought or (reply.truncated and unseen and not self.is_vllm)
+        return replace(reply, text=text, thought=thought)
 
     async def _post(
-        self, question: Question, model: str, features: set[str], limit: int | None
+        self, question: Question, model: str, features: set[str], limit: int
     ) -> Response:
         """Leave out the bytes of pictures that the server has had. Send them if it forgot."""
         ids = await self._label_ids(question.labels) if "logprob_token_ids" in features else []
@@ -193,7 +199,7 @@ class Asking:
                 self._token_ids[labels] = sorted(set().union(*single)) if all(single) else []
         return self._token_ids[labels]
 
-    async def _tokenize(self, body: list[bytes]) -> Response:
+    async def _tokenize(self, body: dict[str, Any]) -> Response:
         return await self._link.send(
             f"{self.base.removesuffix('/v1')}/tokenize", body, self._timeout
         )
@@ -209,24 +215,6 @@ class Asking:
             raise JudgeError(
                 f"{self._address} moves every image to the front of the message, away from its "
                 "label. Start vLLM with --interleave-mm-strings."
-            )
-
-    async def _check_input(self, call: Call, reply: Reply) -> None:
-        async def count(question: Question) -> int | None:
-            try:
-                reply, *_ = await self._negotiate(call, replace(question, max_tokens=1))
-            except RateLimitError:
-                raise
-            except (VerdictError, TransientError):
-                return None
-            return reply.usage.prompt_tokens
-
-        tokens = reply.usage.prompt_tokens
-        if lost := await self._input.lost(call.question, tokens, count, hosted=self.hosted):
-            raise JudgeError(
-                f"{self._address} silently dropped {lost}: it counts {tokens:,} tokens with or "
-                "without that part. Serve a vision model with a longer context (for Ollama, set "
-                "OLLAMA_CONTEXT_LENGTH), or lower --max-side or --frames."
             )
 
     def _thought_error(self, kind: type[JudgeError]) -> JudgeError:

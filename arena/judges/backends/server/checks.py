@@ -21,24 +21,34 @@ _SMALLEST_CONTEXT = 256
 _Count = Callable[[Question], Awaitable[int | None]]
 
 
-def is_another_model(named: str, asked: str, listed: Mapping[str, str]) -> bool:
+def is_another_model(named: str, asked: str, listed: Mapping[str, str] | None) -> bool:
     """Whether the first reply's name shows that `asked` did not answer.
 
     `listed` maps the server's names to their weights. A name that it does not list is a deployment
-    or an alias, and can stand for anything.
+    or an alias, and can stand for anything. With None, every name is a model's own.
     """
-    if _stem(named) == _stem(asked) or asked not in listed or "latest" in asked:
+    if _stem(named) == _stem(asked) or "latest" in asked:
         return False
-    others = {_stem(name) for name, weights in listed.items() if weights != listed[asked]}
+    if listed is None:
+        return True
+    own = listed.get(asked) or listed.get(f"models/{asked}")  # As Gemini lists them.
+    if own is None:
+        return False
     if re.search(_DATE, named):
-        return _stem(named) in others and not re.search(r"-0$", asked)
-    return listed.get(named) != listed[asked] and _stem(named) != _stem(listed[asked])
+        return _stem(named) in {_stem(name) for name, weights in listed.items() if weights != own}
+    return listed.get(named) != own and _stem(named) != _stem(own)
 
 
-def _stem(model: str) -> str:
-    """Without its maker, its date and the endings that services add."""
-    name = re.sub(_DATE, "", model.lower().rstrip("/").rpartition("/")[2])
-    return re.sub(r"(?:[-:](?:latest|preview|exp|free|nitro|floor)|\.gguf)+$", "", name)
+def _stem(model: str) -> tuple[str, ...]:
+    """Its words, less its maker, its date and the endings that services add.
+
+    Their order is not kept, but for the numbers': claude-sonnet-4.5 answers as claude-4.5-sonnet.
+    """
+    name = re.sub(r":[a-z]+$", "", model.lower().rstrip("/").rpartition("/")[2])
+    words = re.split(r"[-.]", re.sub(_DATE, "", name))
+    numbers = [word for word in words if word.isdigit() and word != "0"]
+    others = {word for word in words if not word.isdigit()} - {"latest", "preview", "exp", "gguf"}
+    return (*sorted(others), *numbers)
 
 
 @cache

@@ -1,10 +1,9 @@
-"""A `Chat` over one or more replicas. All network policy is here: limits, retries, failover."""
+"""A `Chat` over one or more replicas. It shares the calls among them."""
 
 import asyncio
 import contextlib
 import json
 import logging
-import math
 import os
 import random
 import threading
@@ -13,26 +12,27 @@ import weakref
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from cachetools import LRUCache
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from arena.core.errors import InputError, JudgeError, VerdictError, printable
 from arena.core.tasks import background_loop
 from arena.core.usage import FREE
-from arena.judges.backends.server.address import Address, addresses
-from arena.judges.backends.server.asking import TIMEOUT, Call
-from arena.judges.backends.server.checks import is_another_model
+from arena.judges.backends.server.address import Address, address_of, addresses
+from arena.judges.backends.server.asking import TIMEOUT, ChatCall
+from arena.judges.backends.server.checks import InputCheck, is_another_model
 from arena.judges.backends.server.faults import (
-    RateLimitError,
     RefusedError,
     SilentError,
     TransientError,
     UnreachableError,
 )
-from arena.judges.backends.server.prices import list_price
+from arena.judges.backends.server.prices import billed, list_price
 from arena.judges.backends.server.replica import Replica, Served
+from arena.judges.backends.server.retry import RetryPolicy
+from arena.judges.providers import PROVIDERS
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm.chat import Chat, Question, Reply
 
@@ -41,16 +41,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 CALLS_PER_REPLICA = 64
-# Seconds that a call spends waiting between tries before it gives up.
-PATIENCE = 30.0
-RATE_LIMIT_PATIENCE = 120.0  # Quotas are renewed by the minute.
-FIRST_CONTACT_PATIENCE = 1.0  # A server that never answered is more likely a wrong address.
 _SUSPICIOUS_REFUSALS = 8
 _CHECK_SECONDS = 30.0
 # A call is taken to be stuck after this long, if that is far longer than any reply has taken.
 STALL_SECONDS, _STALL_FACTOR = 60.0, 10
-_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 4.0
-_MOST_TRIES = 200
 
 
 class ServerChat(Chat):
@@ -72,8 +66,8 @@ class ServerChat(Chat):
         self._served = Served(model, model)
         self._replicas: list[Replica] = []
         self._homes: LRUCache[str, Replica] = LRUCache(4096)
-        self._contacted = False
-        self._last_reply = -math.inf
+        self._retries = RetryPolicy(self._replicas)
+        self._input = InputCheck()
         self._slowest: float | None = None
         self._told_of_wait = False
         self._refusals = 0
@@ -89,7 +83,17 @@ class ServerChat(Chat):
         names = {address.model or spec.model for address in found}
         if len(names) > 1:
             raise InputError("The URLs name different models. For several judges, add --panel.")
-        (named,) = names
+        return cls._at(found, names.pop(), spec)
+
+    @classmethod
+    def hosted(cls, model: str, spec: JudgeSpec) -> Self:
+        """The chat of `PROVIDER:MODEL`. It sends nothing before its first question."""
+        provider = PROVIDERS[spec.judges[0].partition(":")[0]]
+        spec = replace(spec, concurrency=spec.concurrency or provider.concurrency)
+        return cls._at([address_of(provider, spec)], model, spec)
+
+    @classmethod
+    def _at(cls, found: list[Address], named: str | None, spec: JudgeSpec) -> Self:
         chat = cls(named or "", spec)
         for address in found:
             chat._add(address)
@@ -102,8 +106,6 @@ class ServerChat(Chat):
             raise
         if chat.price is None and not chat._replicas[0].asking.is_vllm:
             chat.price = list_price(found[0], chat.model)
-        for replica in chat._replicas:
-            replica.asking.hosted = chat.price not in (None, FREE)
         return chat
 
     async def ask(self, question: Question) -> Reply:
@@ -143,7 +145,7 @@ class ServerChat(Chat):
     async def _identify(self, named: str | None) -> None:
         """Learn the model from whichever replicas answer. The rest are checked when they do."""
         try:
-            self._served = await self._retrying()(self._survey, named)
+            self._served = await self._retries.run(lambda _: self._survey(named))
         except TransientError as error:
             # With the model's name known, stored verdicts can be used while the server is off.
             if not (named and isinstance(error, UnreachableError)):
@@ -169,50 +171,57 @@ class ServerChat(Chat):
         for replica, result in zip(self._replicas, results, strict=True):
             if isinstance(result, TransientError):
                 replica.rest(result)
-        self._contacted = True
+        self._retries.contacted = any(not each.address.provider for each in self._replicas)
         return served[0]
 
     async def _ask(self, question: Question) -> Reply:
-        call, charged = Call(question, self._served.model), (self.price or FREE).charged
+        call, price = ChatCall(question, self._served.model), self.price or FREE
         async with self._slots:
             began = time.monotonic()
             try:
-                async for attempt in self._retrying():
-                    with attempt:
-                        reply = await self._paced(call, attempt.retry_state.attempt_number)
+                reply = await self._retries.run(partial(self._try, call))
+                await self._check_input(call, reply.usage.prompt_tokens)
             except (TransientError, VerdictError) as error:
-                if isinstance(error, TransientError | RefusedError) and await self._is_down(
-                    error, began
-                ):
+                if await self._is_down(error, began):
                     raise JudgeError(
                         f"{error} No call is succeeding. Check the server, then run again."
                     ) from None
                 said = error.reply if isinstance(error, VerdictError) else ""
-                raise VerdictError(str(error), said, charged(call.usage)) from None
-        return replace(reply, usage=charged(call.usage))
+                usage = billed(price, call.usage, call.cache_writes)
+                raise VerdictError(str(error), said, usage) from None
+        return replace(reply, usage=billed(price, call.usage, call.cache_writes))
 
-    async def _paced(self, call: Call, number: int) -> Reply:
-        """A try that waits out rate limits, for as long as any call is getting through."""
-        began = time.monotonic()
-        while True:
-            try:
-                return await self._try(call, number)
-            except RateLimitError as error:
-                unanswered = time.monotonic() - max(began, self._last_reply)
-                if unanswered >= RATE_LIMIT_PATIENCE + error.retry_after:
-                    raise
-                await asyncio.sleep(error.retry_after)
-
-    async def _try(self, call: Call, number: int) -> Reply:
+    async def _try(self, call: ChatCall, failures: int) -> Reply:
         await self._ready()
         replica = self._choose(call.question.affinity)
         async with replica.turn():
-            reply = await self._watched(replica, call, impatient=number == 1)
+            reply = await self._watched(replica, call, impatient=not failures)
         for name in call.names:
             self._check_model(name, replica)
-        self._contacted, self._last_reply, self._refusals = True, time.monotonic(), 0
-        self._answerable = call.question
+        self._retries.contacted, self._retries.last_reply = True, time.monotonic()
+        self._answerable, self._refusals = call.question, 0
         return reply
+
+    async def _check_input(self, call: ChatCall, tokens: int) -> None:
+        """vLLM and the providers refuse what does not fit. Another server may cut it."""
+        replica = self._choose(call.question.affinity)
+        if replica.asking.is_vllm or replica.address.provider:
+            return
+
+        async def count(question: Question) -> int | None:
+            probe = ChatCall(replace(question, max_tokens=1), call.model, counts_only=True)
+            with contextlib.suppress(VerdictError, TransientError):
+                await self._retries.run(partial(self._try, probe))
+            call.usage += probe.usage
+            return probe.usage.prompt_tokens or None
+
+        paid = self.price not in (None, FREE)
+        if lost := await self._input.lost(call.question, tokens, count, hosted=paid):
+            raise JudgeError(
+                f"{replica.address} silently dropped {lost}: it counts {tokens:,} tokens with or "
+                "without that part. Serve a vision model with a longer context (for Ollama, set "
+                "OLLAMA_CONTEXT_LENGTH), or lower --max-side or --frames."
+            )
 
     def _check_model(self, name: str, replica: Replica) -> None:
         """An alias may answer under another name, but always under the same one."""
@@ -222,10 +231,10 @@ class ServerChat(Chat):
             expected = self._answers_as or self.model
             raise JudgeError(
                 printable(f"{replica.address} answered as {name}, not as {expected}. ")
-                + "One judge needs one model: serve that one, or name the other with --model."
+                + "One judge needs one model: name the one that answers, or serve the other."
             )
 
-    async def _watched(self, replica: Replica, call: Call, *, impatient: bool) -> Reply:
+    async def _watched(self, replica: Replica, call: ChatCall, *, impatient: bool) -> Reply:
         """A hung replica holds a first try up for a minute or so, not for the whole timeout."""
         began = time.monotonic()
         asking = asyncio.create_task(replica.ask(call, self._served))
@@ -249,7 +258,8 @@ class ServerChat(Chat):
 
     def _choose(self, affinity: str) -> Replica:
         """A prompt goes to the least busy replica and stays there, where its images are cached."""
-        awake = self._awake() or [min(self._replicas, key=lambda each: each.resting_until)]
+        awake = [replica for replica in self._replicas if replica.is_awake]
+        awake = awake or [min(self._replicas, key=lambda each: each.resting_until)]
         idlest = min(awake, key=lambda each: (each.load, random.random()))
         home = self._homes.get(affinity)
         if home is None or home not in awake:
@@ -261,36 +271,13 @@ class ServerChat(Chat):
         crowded = home.load >= share and home.load - idlest.load > share / 2
         return idlest if crowded else home
 
-    def _awake(self) -> list[Replica]:
-        now = time.monotonic()
-        return [replica for replica in self._replicas if replica.resting_until <= now]
-
-    def _retrying(self) -> AsyncRetrying:
-        retry = retry_if_exception_type(TransientError)
-        return AsyncRetrying(retry=retry, wait=self._pause, stop=self._gives_up, reraise=True)
-
-    def _pause(self, state: RetryCallState) -> float:
-        if self._contacted and self._awake():
-            return 0.0
-        backoff = min(_FIRST_BACKOFF * 2.0 ** (state.attempt_number - 1), _LONGEST_BACKOFF)
-        return _error_of(state).retry_after + random.uniform(backoff / 2, backoff)
-
-    def _gives_up(self, state: RetryCallState) -> bool:
-        error = _error_of(state)
-        spent = state.seconds_since_start or 0.0
-        if not self._contacted and isinstance(error, UnreachableError | SilentError):
-            return spent >= FIRST_CONTACT_PATIENCE
-        if isinstance(error, SilentError):
-            return spent >= PATIENCE and state.attempt_number > len(self._replicas)
-        if isinstance(error, RateLimitError):
-            return spent >= RATE_LIMIT_PATIENCE
-        return state.idle_for >= PATIENCE or state.attempt_number >= _MOST_TRIES
-
     async def _is_down(self, error: Exception, began: float) -> bool:
         """Whether the server is at fault for a call that gave up, and not the call's content."""
         if isinstance(error, UnreachableError):
             return True
-        if self._last_reply > (began + time.monotonic()) / 2:
+        if not isinstance(error, TransientError | RefusedError):
+            return False
+        if self._retries.last_reply > (began + time.monotonic()) / 2:
             return False
         if isinstance(error, RefusedError):
             self._refusals += 1
@@ -302,17 +289,12 @@ class ServerChat(Chat):
         return not await asyncio.shield(self._check)
 
     async def _answers(self) -> bool:
+        call = ChatCall(self._answerable, self.model)
         try:
-            await asyncio.wait_for(self._try(Call(self._answerable, self.model), 1), _CHECK_SECONDS)
+            await asyncio.wait_for(self._try(call, 0), _CHECK_SECONDS)
         except (TransientError, JudgeError, TimeoutError):
             return False
         return True
-
-
-def _error_of(state: RetryCallState) -> TransientError:
-    error = state.outcome.exception() if state.outcome else None
-    assert isinstance(error, TransientError)
-    return error
 
 
 def _close_all(replicas: list[Replica], pid: int) -> None:

@@ -1,9 +1,9 @@
-"""What one server accepts and how many tokens its model needs, learnt from its replies."""
+"""What one server accepts and how many tokens its model needs: declared, or else learnt."""
 
 import re
-from dataclasses import dataclass, field
 
 from arena.judges.backends.server import wire
+from arena.judges.providers import Provider
 from arena.judges.vlm.chat import Question, Reply
 from arena.judges.vlm.replies import holds_label, is_lead_in
 
@@ -17,23 +17,23 @@ _NO_ROOM = r"(?i)could not finish|(max_\w*tokens|output limit).{0,80}(reached|mi
 _REGAINED = frozenset({"top_20", "logprobs", "temperature"})
 
 
-@dataclass
 class Dialect:
     """`max_tokens` is the user's own limit, which nothing here changes.
 
     supported, proven: the optional features that have not been refused, and those that worked.
-    thinks: the model has been seen to think, so it is asked for the least reasoning.
+    thinks: the model may think, so it is asked for the least reasoning.
     opens_thought: its chat template starts every reply inside a thought.
     """
 
-    max_tokens: int | None
-    supported: set[str] = field(default_factory=lambda: set(wire.FEATURES) - set(wire.EFFORTS))
-    proven: set[str] = field(default_factory=set)
-    thinks: bool = False
-    opens_thought: bool = False
-    _least: int = 1
-    _for_label: int = 1
-    _for_thought: int = 0
+    def __init__(self, max_tokens: int | None, provider: Provider | None) -> None:
+        self.max_tokens = max_tokens
+        self.supported = set(provider.features if provider else wire.FEATURES.keys() - wire.EFFORTS)
+        self.proven: set[str] = set()
+        self.thinks = provider is not None  # Its file already lists the levels of effort.
+        self.opens_thought = False
+        self._least = LEAST_TOKENS if provider else 1
+        self._for_label = 1
+        self._for_thought = provider.thought_tokens if provider else 0
 
     def features(self, question: Question) -> set[str]:
         features = wire.features_for(question, self.supported)

@@ -37,7 +37,8 @@ _DEFAULT_FLAGS = (
     ["--limit-mm-per-prompt", '{"video": 0}'],  # Videos are sent as images.
     ["--interleave-mm-strings"],  # Else some chat templates move every image to the front.
 )
-_OLD_CONTEXT = ["--max-model-len", "32768"]  # For a vLLM too old to know `auto`.
+# Of the GPU memory that is free. vLLM's own default is nearly all of the GPU, free or not.
+_MEMORY_SHARE = 0.85
 _SECONDS_BETWEEN_REPORTS = 15
 _LONGEST_SILENCE = 1800  # Downloads and compilation can be quiet for long.
 
@@ -96,17 +97,10 @@ class VllmChat(ServerChat):
     async def _start(self) -> None:
         given = {name.partition(".")[0].replace("--no-", "--") for name, *_ in self._flags}
         defaults = [flag for flag in _DEFAULT_FLAGS if flag[0] not in given]
-        try:
-            await self._launch([*defaults, *self._flags])
-        except JudgeError as error:
-            if _DEFAULT_FLAGS[0] not in defaults or not re.search(
-                "max-model-len.*auto", str(error)
-            ):
-                raise
-            await self._replicas.pop().link.close()
-            await self._launch([_OLD_CONTEXT, *defaults[1:], *self._flags])
-
-    async def _launch(self, flags: list[list[str]]) -> None:
+        flags = [*defaults, *self._flags]
+        if "--gpu-memory-utilization" not in given:
+            share = _MEMORY_SHARE * await asyncio.to_thread(_free_share_of_gpu)
+            flags.insert(0, ["--gpu-memory-utilization", f"{share:.2f}"])
         port = _free_port()
         values = {name: values for name, *values in self._flags}
         key = values.get("--api-key") or os.environ.get("VLLM_API_KEY", "").split()
@@ -130,7 +124,7 @@ class VllmChat(ServerChat):
             except TransientError:
                 process.check()
             else:
-                self._contacted = True
+                self._retries.contacted = True
                 log.info("vLLM is ready after %.0f s.", time.monotonic() - began)
                 return
             now = time.monotonic()
@@ -247,6 +241,18 @@ def _find(executable: str | None) -> str:
             '--vllm-executable, or in arena\'s folder run: pip install ".[vllm]".'
         )
     return os.path.abspath(found)
+
+
+def _free_share_of_gpu() -> float:
+    """Of the first GPU that vLLM will use, where a trainer may run too. 1 if it is not known."""
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+    query = ["--query-gpu=memory.free,memory.total", "--format=csv,noheader,nounits"]
+    try:
+        said = subprocess.check_output(["nvidia-smi", f"--id={first}", *query], timeout=30)
+        free, total = map(float, said.split(b","))
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return 1.0
+    return free / total
 
 
 def _free_port() -> int:

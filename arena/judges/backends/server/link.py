@@ -1,7 +1,6 @@
 """HTTP requests to one server."""
 
 import json
-from collections.abc import AsyncIterator
 from typing import Any
 
 import aiohttp
@@ -27,10 +26,9 @@ class Link:
         self._address = address
         self._session: aiohttp.ClientSession | None = None
 
-    async def send(self, url: str, body: list[bytes] | None, seconds: float) -> Response:
-        """A GET, or a POST of these pieces. Raises TransientError if no response comes."""
+    async def send(self, url: str, body: object, seconds: float) -> Response:
+        """A GET, or a POST of `body` as JSON. Raises TransientError if no response comes."""
         address = self._address
-        length = {"Content-Length": str(sum(map(len, body)))} if body else {}
         if self._session is None:
             # Below uvicorn's 5 s, so that we never send on a connection that it is closing.
             connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
@@ -39,8 +37,8 @@ class Link:
             async with self._session.request(
                 "GET" if body is None else "POST",
                 url + address.query,
-                data=body and (body[0] if len(body) == 1 else _stream(body)),
-                headers=address.headers() | length,
+                json=body,
+                headers=address.headers(),
                 proxy=address.proxy,
                 allow_redirects=False,  # Images and keys go only where the user said.
                 timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS),
@@ -80,8 +78,3 @@ def list_in(response: Response, name: str) -> list[Any]:
     except (ValueError, LookupError, TypeError, RecursionError):
         return []
     return value if response.status == 200 and isinstance(value, list) else []
-
-
-async def _stream(pieces: list[bytes]) -> AsyncIterator[bytes]:
-    for piece in pieces:
-        yield piece

@@ -14,7 +14,7 @@ from arena.core.errors import InputError, JudgeError, listed, printable
 from arena.judges.backends.local.weights import Checkpoint
 from arena.judges.backends.server import wire
 from arena.judges.backends.server.address import Address
-from arena.judges.backends.server.asking import LOOKUP_SECONDS, Asking, Call
+from arena.judges.backends.server.asking import LOOKUP_SECONDS, Asking, ChatCall
 from arena.judges.backends.server.faults import RateLimitError, TransientError, fault
 from arena.judges.backends.server.link import Link, list_in
 from arena.judges.backends.server.pace import Pace
@@ -40,27 +40,38 @@ class Served(NamedTuple):
 class Replica:
     """Used on one event loop only. `load` and `resting_until` are for whoever picks replicas.
 
-    listed: the weights behind each name that the server lists.
+    listed: the weights behind each name that the server lists. See `is_another_model`.
     """
 
     def __init__(self, address: Address, spec: JudgeSpec) -> None:
         self.address = address
         self.link = Link(address)
         self.asking = Asking(address, self.link, spec)
-        self.listed: dict[str, str] = {}
+        own_names = address.provider and not address.provider.deployments
+        self.listed: dict[str, str] | None = None if own_names else {}
         self._roots: dict[str, str] = {}
         self.load = 0
         self.resting_until = 0.0
         self._pace = Pace()
         self._rest = 0.0
         self._warned_at = -math.inf
-        self._missed = False
         self._lookup, self._first_call = asyncio.Lock(), asyncio.Lock()
         self._tried = False
         self._served: Served | None = None
 
+    @property
+    def is_awake(self) -> bool:
+        return self.resting_until <= time.monotonic()
+
     async def identify(self, model: str | None) -> Served:
         """Find the API and its model. With a model named, a server need not list any."""
+        if provider := self.address.provider:
+            if not model:
+                raise InputError(
+                    f"Name the model, as in --judge {provider.name}:{provider.example}."
+                )
+            self._served = Served(model, model)
+            return self._served
         cards: list[dict[str, Any]] = []
         for base in self.address.bases:
             response = await self.link.send(f"{base}/models", None, LOOKUP_SECONDS)
@@ -71,22 +82,17 @@ class Replica:
             error = fault(response, self.address)
             if isinstance(error, TransientError):
                 raise error
-            if response.status == 401 and not model:
-                raise JudgeError(
-                    f"{error} Some services refuse to list their models for a good key, so if it "
-                    "is right, name the model with --model."
-                )
         if not cards and not model:
-            raise JudgeError(f"No list of models was found. {error}")
-        self.listed = {card["id"]: _weights(card) for card in cards}
+            raise JudgeError(f"{error} If it lists no models, name the model with --model.")
+        self.listed = weights = {card["id"]: _weights(card) for card in cards}
         self._roots = {_weights(card): str(card.get("root")) for card in cards}
         self.asking.is_vllm = any(card.get("owned_by") == "vllm" for card in cards)
         if self.asking.is_vllm:
-            await self._check_name(model)
+            await self._check_name(model, list(weights))
         else:
             tokenizes = await self.asking.tokens("A")
             self.asking.dialect.supported -= wire.VLLM_ONLY | (set() if tokenizes else wire.AS_VLLM)
-        self._served = _pick(self.listed, model, self.address)
+        self._served = _pick(weights, model, self.address)
         return self._served
 
     def revision(self, served: Served) -> str | None:
@@ -118,12 +124,10 @@ class Replica:
             raise
         finally:
             self.load -= 1
-        if self._rest and self.resting_until <= time.monotonic():
-            if self._missed:
-                log.info("%s answers again.", self.address)
-            self._rest, self._missed = 0.0, False
+        if self.is_awake:
+            self._rest = 0.0
 
-    async def ask(self, call: Call, served: Served) -> Reply:
+    async def ask(self, call: ChatCall, served: Served) -> Reply:
         """One try. Raises TransientError where another might do."""
         if self._served != served:
             await self._confirm(served)
@@ -133,7 +137,7 @@ class Replica:
         """Take no calls for a while, which grows with each failure in a row."""
         now = time.monotonic()
         if not self._rest and now - self._warned_at > _SECONDS_BETWEEN_WARNINGS:
-            self._warned_at, self._missed = now, True
+            self._warned_at = now
             log.warning("%s Trying again.", error)
         if self.resting_until <= now:
             self._rest = min(max(1.0, 2 * self._rest), 15.0)
@@ -167,15 +171,15 @@ class Replica:
         """Thought is paid for, so a model that thinks is asked alone until it has answered."""
         return not self.asking.answered and (self.asking.dialect.thinks or not self._tried)
 
-    async def _check_name(self, model: str | None) -> None:
+    async def _check_name(self, model: str | None, names: list[str]) -> None:
         """Find a mistyped model name now, before a run is stored under it."""
-        if model is not None and model not in self.listed:
+        if model is not None and model not in names:
             body = wire.request_body(Question(("Hello",)), model, {"max_tokens"}, 1)
             url = f"{self.asking.base}/chat/completions"
             response = await self.link.send(url, body, LOOKUP_SECONDS)
             if response.status == 404:
                 refusal = fault(response, self.address)
-                raise JudgeError(f"{refusal} It serves {printable(listed(list(self.listed)))}.")
+                raise JudgeError(f"{refusal} It serves {printable(listed(names))}.")
 
     async def _confirm(self, served: Served) -> None:
         async with self._lookup:

@@ -1,14 +1,11 @@
 """Chat-completion requests and replies, and the features that not every server has."""
 
-import base64
 import json
 import math
 import re
-import threading
+from base64 import b64encode
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
-
-from cachetools import LRUCache, cached
 
 from arena.core.images import Picture
 from arena.core.usage import Usage
@@ -38,7 +35,6 @@ AS_VLLM = frozenset({"logprob_token_ids", "prefill", "plain sampling"})
 _MOST_PROBABILITY = 1.5  # Some servers show the sampled token at 0 beside rounded others.
 NO_LIMIT = 1 << 30
 _KEPT_UNLESS_NAMED = ("temperature", "max_tokens")
-_DATA_URL = b"data:image/jpeg;base64,"
 _REFUSALS = ("I", "I'm", "Sorry", "Unfortunately")
 
 
@@ -48,19 +44,21 @@ class Completion(NamedTuple):
     reply: Reply
     model: str
     refused: bool
+    cache_writes: int
 
 
 def features_for(question: Question, supported: Collection[str]) -> set[str]:
     """Those of the supported features that this question would use."""
-    unused = set() if question.labels else set(LOGPROBS)
-    for feature, used in (
-        ("prefill", question.prefill),
-        ("uuid", pictures(question)),
-        ("plain sampling", question.temperature),
-    ):
-        if not used:
-            unused.add(feature)
-    return set(supported) - unused
+    features = set(supported)
+    if not question.labels:
+        features -= LOGPROBS
+    if not question.prefill:
+        features.discard("prefill")
+    if not pictures(question):
+        features.discard("uuid")
+    if not question.temperature:
+        features.discard("plain sampling")
+    return features
 
 
 def sent(features: Collection[str]) -> set[str]:
@@ -68,12 +66,13 @@ def sent(features: Collection[str]) -> set[str]:
     return set(features).difference([effort for effort in EFFORTS if effort in features][1:])
 
 
-def blame(message: str, suspects: Collection[str]) -> str | None:
-    """The feature to try without, after a request was refused with this message."""
+def blame(message: str, suspects: Collection[str], *, guess: bool) -> str | None:
+    """The feature to try without: the one that a refusal names or, with `guess`, the next."""
     ordered = [feature for feature in FEATURES if feature in suspects]
-    named = [feature for feature in ordered if re.search(FEATURES[feature], message)]
-    unnamed = [feature for feature in ordered if feature not in _KEPT_UNLESS_NAMED]
-    return next(iter(named or unnamed), None)
+    culprits = [feature for feature in ordered if re.search(FEATURES[feature], message)]
+    if guess:
+        culprits += [feature for feature in ordered if feature not in _KEPT_UNLESS_NAMED]
+    return next(iter(culprits), None)
 
 
 def pictures(question: Question) -> list[Picture]:
@@ -84,20 +83,20 @@ def request_body(
     question: Question,
     model: str | None,
     features: Collection[str],
-    max_tokens: int | None,
+    max_tokens: int = NO_LIMIT,
     token_ids: Collection[int] = (),
     *,
     held: Collection[str] = (),
     extra: Mapping[str, Any] = {},
-) -> list[bytes]:
-    """The request as JSON, in pieces so that no image is copied or searched for quotes.
+) -> dict[str, Any]:
+    """A chat-completion request.
 
     held: the pictures that the server is thought to have.
     extra: the user's own fields. They replace ours, and a null removes one.
     """
     limit = "max_tokens" if "max_tokens" in features else "max_completion_tokens"
     fields: dict[str, Any] = {"model": model}
-    if not extra.keys() & {"max_tokens", "max_completion_tokens"}:
+    if max_tokens != NO_LIMIT and not extra.keys() & {"max_tokens", "max_completion_tokens"}:
         fields[limit] = max_tokens
     if "plain sampling" in features:  # Else the checkpoint's own settings would apply.
         fields |= {"top_k": -1, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
@@ -114,37 +113,27 @@ def request_body(
         if efforts := [effort for effort in EFFORTS if effort in features]:
             fields["reasoning_effort"] = efforts[0].split()[1]
 
-    content, after = question.content, b""
+    content = [_part(part, held, by_uuid="uuid" in features) for part in question.content]
+    messages: list[dict[str, Any]] = [{"role": "user", "content": content}]
     if "prefill" in features:
         fields |= {"continue_final_message": True, "add_generation_prompt": False}
-        after = b"," + _json({"role": "assistant", "content": question.prefill})
+        messages.append({"role": "assistant", "content": question.prefill})
     elif question.prefill:
-        content += (f"\nYour reply has begun as follows. Write only the rest.\n{question.prefill}",)
-
-    fields = {name: value for name, value in {**fields, **extra}.items() if value is not None}
-    pieces = [_json(fields)[:-1] + b',"messages":[{"role":"user","content":[']
-    for place, part in enumerate(content):
-        pieces[-1] += b"," if place else b""
-        if isinstance(part, str):
-            pieces[-1] += _json({"type": "text", "text": part})
-        elif part.digest in held:
-            pieces[-1] += _json({"type": "image_url", "image_url": None, "uuid": part.digest})
-        else:
-            uuid = b',"uuid":"%b"' % part.digest.encode() if "uuid" in features else b""
-            pieces[-1] += b'{"type":"image_url"%b,"image_url":{"url":"%b' % (uuid, _DATA_URL)
-            pieces += [_base64(part), b'"}}']
-    pieces[-1] += b"]}%b]}" % after
-    return pieces
+        text = f"\nYour reply has begun as follows. Write only the rest.\n{question.prefill}"
+        content.append({"type": "text", "text": text})
+    fields = {**fields, **extra, "messages": messages}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
-@cached(LRUCache(32 << 20, len), lock=threading.Lock())
-def _base64(picture: Picture) -> bytes:
-    """A prompt's calls leave together, so each picture is in many of them."""
-    return base64.b64encode(picture.jpeg)
-
-
-def _json(value: object) -> bytes:
-    return json.dumps(value).encode()
+def _part(part: str | Picture, held: Collection[str], *, by_uuid: bool) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    image: dict[str, Any] = {"type": "image_url", "image_url": None}
+    if by_uuid:
+        image["uuid"] = part.digest
+    if part.digest not in held:
+        image["image_url"] = {"url": f"data:image/jpeg;base64,{b64encode(part.jpeg).decode()}"}
+    return image
 
 
 def read_completion(
@@ -175,9 +164,9 @@ def read_completion(
         thinks = bool(thought.strip() or hidden)
         reply = Reply(text, logprobs, floor, truncated, Usage(read, written + unseen), thinks)
         filtered = str(choice.get("finish_reason")).startswith("content_filter")
-        return Completion(
-            reply, str(record.get("model") or ""), filtered or bool(message.get("refusal"))
-        )
+        refused = filtered or bool(message.get("refusal"))
+        cache_writes = (usage.get("prompt_tokens_details") or {}).get("cache_write_tokens")
+        return Completion(reply, str(record.get("model") or ""), refused, int(cache_writes or 0))
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         return None
 
