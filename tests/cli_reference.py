@@ -34,7 +34,7 @@ def commands(group, path="arena"):
 def entries(command):
     """The group, name and line of each of a command's arguments and options."""
     declared = getattr(command.callback, "options", {})
-    for each in command.params:
+    for each in sorted(command.params, key=lambda each: each.opts[0].startswith("--")):
         is_flag = each.opts[0].startswith("--")
         name = each.opts[0] if is_flag else each.metavar or each.name.upper()
         shown = f"{name} {each.metavar}" if is_flag and each.metavar else name

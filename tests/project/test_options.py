@@ -11,6 +11,7 @@ import arena
 from arena.cli import app
 from arena.core.errors import InputError
 from tests.cli_reference import commands
+from tests.fake_server import FakeServer
 
 FUNCTIONS = {
     "demo": "demo",
@@ -89,3 +90,13 @@ def test_a_report_is_rated_like_a_leaderboard(votes, tmp_path):
     written = arena.write_report(votes, tmp_path / "table.md", **rules)
     assert written.models == arena.leaderboard(votes, **rules).models
     assert written.models != arena.leaderboard(votes, anchor="old").models
+
+
+def test_a_judges_option_is_a_keyword_of_run(tree):
+    files = {f"set/{model}/{n}.png": 8 + n + 9 * (model == "b") for model in "ab" for n in range(2)}
+    folder = tree({**files, "set/prompts.csv": "id,prompt\n0,A cat\n1,A dog\n"}) / "set"
+    with FakeServer() as server:
+        board = arena.run(folder, judge=server.url, concurrency=4, timeout=30, db=None)
+    assert (board.battles, board.calls) == (2, 4)
+    with pytest.raises(InputError, match="--concurrency is 0"):
+        arena.run(folder, judge=server.url, concurrency=0, db=None)
