@@ -61,10 +61,11 @@ def read_layout(
     """`starts` are the folders, beside the prompt file's, where its paths may start."""
     stated = stated_prompts(homes, found) if layout.checked else {}
     in_pngs = {path: said for path, said in stated.items() if said.record is None}
+    pattern = Pattern(layout.pattern)
+    has_prompts = request.prompts is not None or request.stored or "prompt" in pattern.fields
     # Deeper folders may be models or days, so only a layout can pool them.
     is_clear = layout is not PLAIN or not any(FOLDERS in file.ways[-1] for file in found)
-    has_prompts = request.prompts is not None or request.stored
-    if not Pattern(layout.pattern).names_prompts or (in_pngs and is_clear and not has_prompts):
+    if not pattern.names_prompts or (in_pngs and is_clear and not has_prompts):
         if not in_pngs:
             raise refusal(
                 f"{layout.pattern} has no {{id}} or {{prompt}}, and no PNG has one.", homes

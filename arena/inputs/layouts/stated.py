@@ -67,12 +67,17 @@ def check_stated(
             continue
         said, asked = key(stated[path].text), key(texts[id_])
         if said != asked and (said in every or asked not in said):
+            record = stated[path].record
+            if record is None:
+                way = "give --layout png"
+            else:
+                way = "give --layout imagefolder" if "file_name" in record else "drop --prompts"
             raise InputError(
                 f"{stated[path].place} says that the output was made for "
                 f"{stated[path].text[:80]!r}, but its name pairs it with the prompt {id_}, "
-                f"{texts[id_][:80]!r}.\nTo pair files by the prompts that they state, give "
-                "--layout png or --layout imagefolder. If the names are right, as when prompts "
-                "were rewritten, end the layout with :unchecked, as in '{model}/{id}:unchecked'."
+                f"{texts[id_][:80]!r}.\nRenumber the files, or {way} to use the prompts that they "
+                "state. If the names are right, as when prompts were rewritten, end the layout "
+                "with :unchecked, as in '{model}/{id}:unchecked'."
             )
 
 
