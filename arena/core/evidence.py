@@ -10,6 +10,8 @@ from arena.core.usage import Usage
 if TYPE_CHECKING:
     import pandas as pd
 
+RELATIVE_WEIGHT = "relative weight"  # The column of a vote log whose weights are not whole numbers.
+
 
 @dataclass(frozen=True)
 class Health:
@@ -53,7 +55,8 @@ class Evidence:
     battles: a row per judged match or vote: `a`, `b`, `share` (a's part of the win, 0 to 1), and
         `prompt` if known. A database adds `margin` (NaN without log-odds), `forward` and `reverse`
         (the verdicts for the first position with a, then b, shown first). A vote log adds `label`
-        (a, b, tie, both_bad) and keeps its other columns. With samples: `sample_a`, `sample_b`.
+        (a, b, tie, both_bad), any `rater`, and keeps its other columns. A row that counts
+        several votes is repeated. With samples: `sample_a`, `sample_b`.
     scores: a row per output: `prompt`, `model`, perhaps `sample`, and `score`; higher is better.
     board: a row per model: `model`, `score`, and perhaps `low` and `high`; higher is better.
     prompts: indexed by prompt id; the columns to group or cluster by.

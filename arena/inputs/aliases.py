@@ -7,9 +7,9 @@ from pathlib import Path
 
 from arena.core.errors import InputError
 from arena.inputs import documents
-from arena.inputs.columns import text_of
 from arena.inputs.delimited import delimited_grid
 from arena.inputs.files import read_bytes, read_json, read_text, suffix_of
+from arena.inputs.values import text_of
 
 
 def read_aliases(source: str | Path | Mapping[str, str | Sequence[str]]) -> list[list[str]]:

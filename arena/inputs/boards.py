@@ -8,41 +8,60 @@ from numpy.typing import NDArray
 
 from arena.core.errors import InputError
 from arena.inputs import names
-from arena.inputs.columns import find_column, is_numeric, numbers, suggestion, texts, where
 from arena.inputs.names import key
+from arena.inputs.table import Table
 
 Numbers = NDArray[np.float64]
 
 DECORATION = "🥇🥈🥉🏆👑🆕\ufe0f "
+SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|average|avg\.?|mean|median|std|stdev|overall):?")
+
 _MOST_WORDS = 8  # In a name. More is prose.
+_LISTED = re.compile(r"(?:#?(\d+)[.):]?\s+|[-*•]\s+|[🥇🥈🥉]\s*)(.+)")
+_SCORED = re.compile(r"(.+?)\s*[,;:=\t]\s*([-+]?\d[\d.,]*)")
 
 
-def board_of(table: pd.DataFrame, rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def board_of(table: Table, rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """`rows` from best to worst. Their index is their position in `table`."""
+    while len(rows) > 2 and _sums_up(rows):
+        notes.append(f"{table.where(rows.index[-1])} sums up the others, and is left out.")
+        rows = rows.iloc[:-1]
     if copies := int(rows.duplicated().sum()):
         notes.append(f"Rows left out because they repeat another: {copies:,}.")
         rows = rows.drop_duplicates()
     if (again := rows["model"].duplicated()).any():
         position = again.idxmax()
-        raise InputError(
-            f"{where(table, position)} lists {rows.at[position, 'model']} a second time. Keep one "
-            f"row per model. If these are scores of single outputs, add {suggestion(table, 'id')}."
+        raise table.refuse(
+            f"lists {rows.at[position, 'model']} a second time, in {table.unit} "
+            f"{table.rows.index[position]}",
+            settle="Keep one row per model. If these are scores of single outputs, name the "
+            "prompt with --columns id=COLUMN.",
         )
     return rows.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
 
-def interval_of(table: pd.DataFrame, column: str, score: Numbers) -> dict[str, Numbers]:
+def _sums_up(rows: pd.DataFrame) -> bool:
+    """Whether the last row is a total or the like. A baseline may be called `mean` too."""
+    is_summary = rows["model"].map(SUMMARY.fullmatch).notna()
+    if not is_summary.iloc[-1]:
+        return False
+    summaries = rows.loc[~is_summary, "score"].agg(["sum", "mean", "median", "std"]).abs()
+    stated = abs(rows["score"].iloc[-1])
+    rounding = 0.501 * 10.0 ** -len(f"{stated:.10g}".partition(".")[2])
+    return bool(((summaries - stated).abs() <= min(rounding, stated / 20)).any())
+
+
+def interval_of(table: Table, column: str, score: Numbers) -> dict[str, Numbers]:
     """Bounds from their own columns, or from `±4`, `+5/-3` or `[1, 2]`. A bad one is left out."""
-    low, high = find_column(table, names.LOW), find_column(table, names.HIGH)
-    if low and high and is_numeric(table, low) and is_numeric(table, high):
-        bounds = np.array([numbers(table, low), numbers(table, high)])
+    low, high = table.find(names.LOW), table.find(names.HIGH)
+    if low and high and table.is_numeric(low) and table.is_numeric(high):
+        bounds = np.array([table.numbers(low), table.numbers(high)])
     else:
-        inline = texts(table, column)
-        own = key(column) in names.SCORE and find_column(table, names.INTERVAL)
-        cells = (
-            texts(table, own) if own else ["".join(re.findall(r"±.*|\+.*/.*", c)) for c in inline]
-        )
-        bounds = np.array([_bounds(*pair) for pair in zip(cells, score, strict=True)]).T
+        if key(column) in names.SCORE and (own := table.find(names.INTERVAL)):
+            cells = table.texts(own)
+        else:
+            cells = ["".join(re.findall(r"±.*|\+.*/.*", cell)) for cell in table.texts(column)]
+        bounds = np.array(list(map(_bounds, cells, score))).T
     # Bounds that do not hold the score belong to another column.
     if np.isnan(bounds).all() or ((bounds[0] > score) | (bounds[1] < score)).mean() > 0.5:
         return {}
@@ -53,9 +72,7 @@ def _bounds(cell: str, score: float) -> tuple[float, float]:
     cell = cell.replace("\u2212", "-").replace("+/-", "")
     if "." not in cell and not cell.startswith(("[", "(")):
         cell = re.sub(r"(?<=\d),(?=\d)", ".", cell)
-    found = [
-        float(number) for number in re.findall(r"(?i)(?<![\d.])-?\d*\.?\d+(?:e[-+]?\d+)?", cell)
-    ]
+    found = list(map(float, re.findall(r"(?i)(?<![\d.])-?\d*\.?\d+(?:e[-+]?\d+)?", cell)))
     if len(found) == 1:
         return score - abs(found[0]), score + abs(found[0])
     if len(found) != 2:
@@ -65,29 +82,28 @@ def _bounds(cell: str, score: float) -> tuple[float, float]:
     return offset + min(found), offset + max(found)
 
 
-def listed_scores(table: pd.DataFrame) -> pd.DataFrame:
+def listed_scores(table: Table) -> Table:
     """Plain lines as a table: each a name and its score, or names from best to worst."""
-    lines = texts(table, names.ITEM)
-    marker = re.compile(r"(?:#?(\d+)[.):]?\s+|[-*•]\s+|[🥇🥈🥉]\s*)(.+)")
-    found = {at: match for at, line in enumerate(lines) if (match := marker.fullmatch(line))}
+    lines = pd.Series(table.texts(names.ITEM), table.rows.index)
+    marked = lines.map(_LISTED.fullmatch).dropna()
+    scored = lines.map(_SCORED.fullmatch).dropna()
+    if marked.empty and len(scored) == len(lines):
+        cells = [match.groups() for match in scored]
+        return table.with_rows(pd.DataFrame(cells, lines.index, ["model", "score"]))
     # If any line has a number or a bullet, the other lines are prose.
-    models = {at: match[2] for at, match in found.items()} or dict(enumerate(lines))
-    paired = [re.fullmatch(r"(.+?)\s*[,;:=\t]\s*([-+]?\d[\d.,]*)", line) for line in lines]
-    if not found and all(paired):
-        scored = pd.DataFrame([m.groups() for m in paired if m], table.index, ["model", "score"])
-    else:
-        # `flux 1200` may be a name and a score, and `Imagen 3` a name.
-        unclear = not found and all(re.search(r"\s[-+]?[\d.,]+%?$", line) for line in lines)
-        for at, name in models.items():
-            if unclear or re.search(r"[|\t]|(  | & )-?\d", name) or len(name.split()) > _MOST_WORDS:
-                raise InputError(
-                    f"{where(table, at)} may not be a model's name, and the file holds no table. "
-                    "Number the models, best first, or save a CSV file of model and score."
-                )
-        ranks = [int(match[1]) for match in found.values() if match[1]]
-        if len(ranks) < len(models) or len(set(ranks)) == 1:  # Markdown lets every item say `1.`.
-            ranks = list(range(1, len(models) + 1))
-        plain = [name.strip(DECORATION + "*`") for name in models.values()]
-        scored = pd.DataFrame({"model": plain, "place": ranks}, table.index[list(models)])
-    scored.attrs = table.attrs
-    return scored
+    models = lines if marked.empty else marked.map(lambda match: match[2])
+    # `flux 1200` may be a name and a score, and `Imagen 3` a name.
+    unclear = marked.empty and all(re.search(r"\s[-+]?[\d.,]+%?$", line) for line in lines)
+    for number, name in models.items():
+        if unclear or re.search(r"[|\t]|(  | & )-?\d", name) or len(name.split()) > _MOST_WORDS:
+            raise InputError(
+                f"{table.name}, {table.unit} {number} may not be a model's name, and the file "
+                "holds no table. Number the models, best first, or save a CSV file of model and "
+                "score."
+            )
+    places = [int(match[1]) for match in marked if match[1]]
+    if len(places) < len(models) or len(set(places)) == 1:  # Markdown lets every item say `1.`.
+        places = list(range(1, len(models) + 1))
+    return table.with_rows(
+        pd.DataFrame({"model": models.str.strip(DECORATION + "*`"), "place": places})
+    )

@@ -1,62 +1,78 @@
-"""What a score's name says: whether it is a metric at all, and which way it runs."""
+"""Which way a score runs, where its name plainly says so."""
 
 import re
+from typing import Literal
 
-from arena.inputs.names import RANK, SCORE, key
+Better = Literal["higher", "lower"]
 
 
 def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_LOWER = _set(
+_RANKS = _set("rank ranking position place")
+_LOWER = _RANKS | _set(
     "fid sfid fvd kid cmmd lpips dists dreamsim niqe brisque piqe mse rmse mae wer cer perplexity "
-    "ppl loss latency runtime error errors"
+    "ppl loss latency runtime error errors dist distance"
 )
-_HIGHER = _set(
-    "clip clipscore clipsim pickscore hps hpsv imagereward vqascore aesthetic aesthetics ssim psnr "
-    "dino bleu rouge bertscore accuracy acc quality alignment realism fidelity faithfulness reward "
-    "helpfulness fluency coherence relevance"
+# What follows one of these names only its variant, as in `tifa_blip2`.
+_METRICS = _set(
+    "clipscore clipsim pickscore hps hpsv imagereward vqascore viescore tifa dsg geneval ssim psnr "
+    "bleu rouge bertscore"
 )
-_EITHER = _set("time seconds cost price length tokens width height steps")
-# Words that leave a metric what it is. `neg_loss` and `lpips_diversity` run the other way.
-_NEUTRAL = _set("mean avg average median rate score value val test eval coco k s ms sec alex vgg")
+_HIGHER = _METRICS | _set(
+    "elo mos win wins winrate accuracy acc correct pass passed success solved f precision recall "
+    "reward quality alignment realism fidelity faithfulness helpfulness fluency coherence "
+    "relevance consistency appeal aesthetic aesthetics anatomy interaction similarity sim matching"
+)
+# Alone these run upwards, but `toxicity_score` and `clip_distance` do not.
+_PLAIN = _set("score scores rating ratings mean average avg overall value points stars clip dino")
+# Words that leave a metric what it is.
+_NEUTRAL = _set(
+    "median total final rate percent pct val test eval evals metrics stats result results is at "
+    "human judge gpt arena lmarena anony full pointwise image text coco clean k s ms sec i t l b v "
+    "alex vgg vit vitb vitl ub"
+)
+_TURNING = _set(
+    "neg negative negated inv inverse inverted minus no non not low poor bad lack drop gap delta "
+    "diff change reduction reciprocal std var variance attack"
+)
 _SAYS = r"(?i){}|(?<![a-z])({})[\W_]*((is|the|are)[\W_]*)?(better|best)"
 _SAYS_LOWER = re.compile(_SAYS.format(r"[↓⬇▼]|downarrow", "low|lower|lowest|less|smaller|fewer|1"))
 _SAYS_HIGHER = re.compile(_SAYS.format(r"[↑⬆▲]|uparrow", "high|higher|highest|more|larger"))
 
 
-def is_metric(name: str) -> bool:
+def stated_direction(text: str) -> Better | None:
+    """What an arrow, or words such as `lower is better`, say in a header or a caption."""
+    lower, higher = bool(_SAYS_LOWER.search(text)), bool(_SAYS_HIGHER.search(text))
+    if lower == higher:
+        return None
+    return "lower" if lower else "higher"
+
+
+def named_direction(name: str) -> Better | None:
+    """The last telling word decides: `basic_elo` runs up, and `lpips_diversity` does not say."""
     words = _words(name)
-    return bool(words) and words <= _LOWER | _HIGHER | _EITHER
+    telling = [word for word in words if word not in _PLAIN]
+    if not telling:
+        return "higher" if words else None
+    if _TURNING.intersection(telling):
+        return None
+    if telling[-1] in _LOWER:
+        return "lower"
+    if (telling[-1] in _HIGHER or telling[0] in _METRICS) and _LOWER.isdisjoint(telling):
+        return "higher"
+    return None
 
 
 def is_rank(name: str) -> bool:
-    return key(name) in RANK or "rank" in _words(name)
+    return name == "#" or not _RANKS.isdisjoint(_words(name))
 
 
-def direction(name: str, sign: str, caption: str = "") -> tuple[bool, str]:
-    """Whether lower is better, and a note that says so.
-
-    The user's `sign` (`-` or `+`) comes first, then what the name or else the table's caption says.
-    """
-    if sign or _SAYS_HIGHER.search(name):
-        lower = sign == "-"
-    elif (
-        is_rank(name)
-        or _SAYS_LOWER.search(name)
-        or (_SAYS_LOWER.search(caption) and not _SAYS_HIGHER.search(caption))
-    ):
-        lower = True
-    elif key(name) in SCORE or "winrate" in key(name):
-        lower = False
-    else:
-        lower = bool(_words(name) & _LOWER) and _words(name) <= _LOWER | {"clip", "dino"}
-        taken, other, sign = ("lower", "higher", "+") if lower else ("higher", "lower", "-")
-        step = f"If {other} is, write FILE#{sign}{name}."
-        return lower, f"In {name}, {taken} is taken to be better. {step}"
-    return lower, f"In {name}, {'lower' if lower else 'higher'} is better."
-
-
-def _words(name: str) -> set[str]:
-    return set(re.findall(r"[a-z]+", name.lower())) - _NEUTRAL
+def _words(name: str) -> list[str]:
+    known = _LOWER | _HIGHER | _PLAIN | _NEUTRAL
+    words = []
+    for word in re.findall(r"[^\W\d_]+", name):
+        is_whole = word.lower() in known  # `PickScore` is one word, and `AestheticScore` two.
+        words += [word] if is_whole else re.split(r"(?<=[a-z])(?=[A-Z])|(?=Score)", word)
+    return [word.lower() for word in words if word and word.lower() not in _NEUTRAL]

@@ -64,7 +64,12 @@ HIGH = _keys("high upper ci_upper ci_high rating_q975 rating_upper upper_bound")
 INTERVAL = _keys("ci 95_ci ci_95 confidence_interval")
 
 METRIC = _keys("metric metric_name measure dimension criterion criteria aspect axis variable")
-RATER = _keys("rater annotator worker judge observer participant user subject reviewer evaluator")
+_PEOPLE = "rater annotator worker voter judge observer participant user subject reviewer evaluator"
+RATER = _keys(_PEOPLE) + tuple(f"{name}id" for name in _keys(_PEOPLE))
+WEIGHT = _keys(
+    "weight weights count counts votes vote_count num_votes n_votes n freq frequency times battles "
+    "total n_battles num_battles matches games occurrences"
+)
 
 # What `--columns ROLE=COLUMN` can name, with the names that each column has otherwise.
 ROLES = {
@@ -82,6 +87,11 @@ ROLES = {
     "winner": WINNER + tuple(won for won, _ in DECIDED),
     "loser": tuple(lost for _, lost in DECIDED),
     "share": SHARE,
+    "wins_a": _keys("wins_a"),
+    "wins_b": _keys("wins_b"),
+    "weight": WEIGHT,
+    "swapped": _keys("swapped"),
+    "rater": RATER,
     "sample_a": _keys("sample_a seed_a left_sample left_seed sample_1 seed_1"),
     "sample_b": _keys("sample_b seed_b right_sample right_seed sample_2 seed_2"),
     "output_a": _keys("output_a response_a image_a file_a output_1"),

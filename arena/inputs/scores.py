@@ -1,6 +1,7 @@
 """Tables of scores: a row per output, or a leaderboard with a row per model."""
 
 import re
+from dataclasses import replace
 from pathlib import PureWindowsPath
 
 import numpy as np
@@ -9,342 +10,287 @@ import pandas as pd
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
 from arena.inputs import names
-from arena.inputs.boards import DECORATION, board_of, interval_of
+from arena.inputs.boards import DECORATION, SUMMARY, Numbers, board_of, interval_of
 from arena.inputs.cells import names_media
-from arena.inputs.choices import choose
-from arena.inputs.columns import (
-    chosen,
-    coded,
-    contents_of,
-    find_column,
-    find_columns,
-    is_flag,
-    is_numeric,
-    need_column,
-    numbers,
-    source_of,
-    suggestion,
-    texts,
-    where,
-)
-from arena.inputs.metrics import direction, is_metric, is_rank
+from arena.inputs.metrics import Better, is_rank, named_direction, stated_direction
 from arena.inputs.names import key
+from arena.inputs.rows import contents_of, failed_rows, query_option, quoted, repeats
+from arena.inputs.table import Table
 
 _INDEX = ("column1", "unnamed0")  # pandas' index, which has no name.
 _MODEL = (*names.MODEL, "name", "item", "player", names.KEY)
 _PROMPT = (*names.PROMPT_ID, "textid", *names.ROW_ID, *names.PROMPT_TEXT)
-_BOARD = ("category", "leaderboard", "board", "subset", "task", "algorithm", *names.METRIC)
-_MAYBE_CATEGORY = ("dimension", "aspect", "axis")  # Of prompts, unless an output has several.
+_OTHER_ROLES = {*_PROMPT, *_MODEL, *names.SAMPLE, *names.RATER, *names.LOW, *names.HIGH}
 _NOT_A_SCORE = re.compile(
-    r"(n|num|total)?(votes?|votecount|battles|samples|count|n)|.*(std|stderr)|se|variance|year|seed|"
-    r"group|column\d+|unnamed\d+|rank(low|high|spread)|ntotal|standarderror|turn|tstamp|timestamp"
+    r"(n|num|total)?(votes?|votecount|battles|samples|count|n)|.*(std|stderr)|se|variance|year|"
+    r"group|column\d+|unnamed\d+|rank(low|high|spread)|ntotal|standarderror|turn|tstamp|timestamp|"
+    r"(95)?ci(95)?|failed|.*status"
 )
-_RATER = re.compile(rf"({'|'.join(names.RATER)}|human|expert|labell?er|anno)(id|name|\d+|[a-z])?")
-_REPEAT = re.compile(r"(r|run|seed|sample|trial|turn|score|rating|label)\d+")
-_SUCCESS = re.compile(r"(is)?(correct|pass(ed)?|success(ful)?|solved|accurate|ok|score)")
+_REPEAT = re.compile(r"(run|trial|turn|repeat|repetition|rep|round|session|expert)(id|no)?")
 _FAILED_CALL = (-1, -99, -100, -999, -9999)
+_MOST_KINDS = 50  # Of metrics in one column.
 
 
-def has_scores(table: pd.DataFrame) -> bool:
-    named = _model_column(table) or find_column(table, _PROMPT + names.FILE)
-    return bool(named and (chosen(table, "score") or _candidates(table)))
+def model_column(table: Table) -> str | None:
+    if column := table.column("model") or table.find(_MODEL):
+        return column
+    column = table.find(_INDEX)
+    if column and not table.is_numeric(column) and not table.find(_PROMPT + names.FILE):
+        return column
+    return None
 
 
-def split_scores(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The leaderboards or metrics that are stacked in a table, by name. Empty if it holds one."""
-    model = _model_column(table)
-    prompt = any(column != model for column in find_columns(table, _PROMPT)) or not model
-    if model and not prompt and len(coded(table, model)[1]) == len(table):
-        return {}
-    column = _metric_column(table) if prompt else find_column(table, _BOARD)
-    if not column or (prompt and len(coded(table, column)[1]) == 1):
-        return {}
-    parts = table.groupby(np.array(texts(table, column)))
-    is_category = not prompt and column != find_column(table, names.METRIC)
-    return {str(n): part if is_category else choose(part, {"metric": column}) for n, part in parts}
+def prompt_column(table: Table) -> str | None:
+    """A column in which no value repeats numbers the rows, unless the models repeat."""
+    model = model_column(table)
+    if column := table.roles.get("id") or table.roles.get("prompt"):
+        return column
+    found = [column for column in table.find_all(_PROMPT) if column != model]
+    found += [c for c in table.columns if "." in c and key(c.rpartition(".")[2]) in names.PROMPT_ID]
+    if repeating := [column for column in found if repeats(table, column)]:
+        return repeating[0]
+    is_board = model in table.columns and not repeats(table, model)
+    return found[0] if found and not is_board else None
 
 
-def read_scores(table: pd.DataFrame, sign: str = "") -> Evidence:
-    """`sign` is `-` if the user says that lower is better, and `+` if higher."""
+def read_scores(table: Table, better: Better | None, metric: str | None) -> Evidence:
+    """`better` is what the user said, and `metric` the kind of score that these rows hold."""
     notes: list[str] = []
-    table = _long_form(table, notes)
-    model = _model_column(table) or need_column(table, names.MODEL, "the model")
-    models = [name.strip(DECORATION) for name in texts(table, model)]
-    prompt = _prompt_column(table, model)
-    _check_models(table, model, models, prompt)
-    column = _score_column(table, {model, prompt}, bool(prompt), notes)
-    values = numbers(table, column, flags=True)
-    title = _title(table, column)
-    alone = len(_candidates(table)) == 1  # Otherwise the caption may speak of another column.
-    lower, note = direction(title, sign, table.attrs.get("caption", "") if alone else "")
-    notes.append(note)
-    rows = pd.DataFrame({"model": models, "score": -values if lower else values})
-    if prompt:
-        rows.insert(0, "prompt", texts(table, prompt))
-    elif not lower:
-        rows = rows.assign(**interval_of(table, column, values))
-    blank = rows[rows["score"].isna()]
-    rows = _scored(table, rows, column, notes)
-    if len(odd := np.unique(values[values < 0])) == 1 and odd[0] in _FAILED_CALL and not sign:
-        notes.append(
-            f"{title} is {odd[0]:g} in {(values < 0).sum():,} of {len(values):,} rows, and counts "
-            "as a score. If it marks a failed call, leave those cells empty."
+    if table.roles.get("model") == names.EVERY:
+        table = _from_wide(table, better, notes)
+    table = _from_paths(table, notes)
+    model, prompt = model_column(table), prompt_column(table)
+    if model is None:
+        raise table.refuse(
+            "holds neither votes nor scores",
+            settle="Votes need --columns model_a=COLUMN, model_b= and winner=. A leaderboard "
+            "needs model= and score=, and scores of outputs id= as well, with 'model=*' if each "
+            "column is a model. --query or --preset reshapes any other table.",
         )
+    _check_names(table, model, prompt)
+    column = _score_column(table, [model, prompt], notes)
+    title = metric if metric and key(column) in names.SCORE else column
+    lower = (better or _direction(table, column, title)) == "lower"
+    notes.append(f"In {title}, {'lower' if lower else 'higher'} is better.")
+
+    failed = failed_rows(table, [model, column], notes) if prompt else np.zeros(len(table), bool)
+    scored = table.with_rows(table.rows.assign(**{column: table.rows[column].mask(failed)}))
+    values = scored.numbers(column, flags=True)
+    _check_codes(table, column, values, better, is_ranked=bool(prompt) and is_rank(title))
+    models = [name.strip(DECORATION) for name in table.texts(model)]
+    rows = pd.DataFrame({"model": models, "score": -values if lower else values})
+    if (blank := np.isnan(values) & ~failed).any():
+        whose = listed(list(rows.loc[blank, "model"].unique()))
+        notes.append(f"Rows left out because they have no {column}: {blank.sum():,} ({whose}).")
+    if rows["score"].isna().all():
+        raise InputError(f"{table.name} has no number under {column}. Pick another column.")
+
     settings = {"column": title if prompt else column, "lower_is_better": lower}
-    if not prompt:
-        board = board_of(table, rows, notes)
-        return Evidence(source_of(table), board=board, settings=settings, notes=tuple(notes))
-    scores = _per_output(table, rows, column, notes)
+    if prompt is None:
+        rows = rows if lower else rows.assign(**interval_of(table, column, values))
+        board = board_of(table, _named(table, rows.dropna(subset="score")), notes)
+        return Evidence(table.name, board=board, settings=settings, notes=tuple(notes))
+    rows.insert(0, "prompt", table.texts(prompt))
+    rows = _with_samples(table, _without_summaries(rows, notes))
+    scores = _averaged(table, _named(table, rows.dropna(subset="score")), column, notes)
     return Evidence(
-        source_of(table),
+        table.name,
         scores=scores,
-        absent=_unscored(table, blank, scores),
-        prompts=_prompt_columns(table, prompt, {model, column}),
+        absent=_unscored(rows, scores),
+        prompts=_prompt_columns(table, prompt, [model, column]),
         contents=contents_of(table, prompt),
         settings=settings,
         notes=tuple(notes),
     )
 
 
-def _model_column(table: pd.DataFrame) -> str | None:
-    if column := find_column(table, _MODEL):
-        return column
-    column = find_column(table, _INDEX)
-    alone = column and not find_column(table, _PROMPT + names.FILE)
-    return column if column and alone and not is_numeric(table, column) else None
+def _candidates(table: Table) -> list[str]:
+    """The columns that could be a score. True and false need a name such as `correct`."""
+    free = [column for column in table.columns if column not in table.roles.values()]
+    free = [c for c in free if key(c) not in _OTHER_ROLES and not _NOT_A_SCORE.fullmatch(key(c))]
+    return [c for c in free if table.is_numeric(c) or (named_direction(c) and table.is_flag(c))]
 
 
-def _long_form(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Give a column of models to a table that has them in its paths or across its header."""
-    named, file = _model_column(table), find_column(table, names.FILE)
-    every = chosen(table, "model") == names.EVERY
-    if named and not every and (not file or len(coded(table, named)[1]) == len(table)):
-        return table
-    if file and not every:
-        return _from_paths(table, file, named, notes)
-    prompt, models = find_column(table, _PROMPT), _candidates(table)
-    if not every and (chosen(table, "score") or not prompt or len(models) < 2):
-        return table
-    if not every and not _could_be_models(table, models):
-        raise InputError(
-            f"{source_of(table)} has no column of models, and {listed(models, 5)} look like raters "
-            f"or metrics. Add {suggestion(table, 'model')}, or --columns 'model=*' if each of "
-            "those is a model. A table of pairs is for `arena audit`."
+def _from_wide(table: Table, better: Better | None, notes: list[str]) -> Table:
+    """A column per model, as a row per output."""
+    prompt = prompt_column(table) or table.find(_INDEX) or table.need("id")
+    models = [column for column in _candidates(table) if column != prompt]
+    if not models:
+        raise table.refuse("has no column of numbers", settle="Drop --columns 'model=*'.")
+    cells = pd.DataFrame({model: table.numbers(model, flags=True) for model in models})
+    places = cells.rank(axis=1, method="min")
+    if better is None and ((cells == places) | cells.isna()).all(axis=None):
+        raise table.refuse(
+            "may hold ranks, since each row counts from 1",
+            settle="Add #- to its name if lower is better, or #+ if higher is.",
         )
     notes.append(f"Each column is read as a model: {listed(models)}.")
-    rest = table.drop(columns=[*models, *(c for c in ("model", "score") if c in table)])
-    parts = (rest.assign(model=m, score=numbers(table, m, flags=True)) for m in models)
-    return choose(pd.concat(parts), {"model": "model", "score": "score"})
+    rest = table.rows.drop(columns=models)
+    rows = pd.concat(rest.assign(model=model, score=cells[model].to_numpy()) for model in models)
+    roles = {**table.roles, "id": prompt, "model": "model", "score": "score"}
+    return replace(table, rows=rows, roles=roles)
 
 
-def _could_be_models(table: pd.DataFrame, columns: list[str]) -> bool:
-    keys = set(map(key, columns))
-    if any(map(_RATER.fullmatch, keys)) or all(map(_REPEAT.fullmatch, keys)):
-        return False
-    if any(map(is_metric, columns)):
-        return False
-    if any(map(names.is_known, set(columns) - {*"abAB"})) or {"all", "total", "avg"} & keys:
-        return False
-    sizes = [pd.Series(numbers(table, column, flags=True)).abs().max() for column in columns]
-    return _one_scale(pd.Series(sizes))
-
-
-def _one_scale(largest: pd.Series) -> bool:
-    """Whether groups of scores with these largest sizes could measure the same thing."""
-    return not largest.max() > 20 * largest.min() > 0
-
-
-def _from_paths(
-    table: pd.DataFrame, file: str, model: str | None, notes: list[str]
-) -> pd.DataFrame:
+def _from_paths(table: Table, notes: list[str]) -> Table:
     """Paths of the form MODEL/ID.png stand in for the columns that are missing."""
-    has_prompt = bool(find_column(table, _PROMPT))
-    if model and has_prompt:
+    file = table.roles.get("file") or table.find(names.FILE)
+    model, prompt = model_column(table), prompt_column(table)
+    if not file or (model and (prompt or not repeats(table, model))):
         return table
-    paths = [PureWindowsPath(path) for path in texts(table, file)]  # Takes either slash.
-    models = texts(table, model) if model else [path.parent.name for path in paths]
-    ids = [path.stem for path in paths]
+    paths = [PureWindowsPath(path) for path in table.texts(file)]  # Takes either slash.
+    models = table.texts(model) if model else [path.parent.name for path in paths]
+    ids = table.texts(prompt) if prompt else [path.stem for path in paths]
+    outputs = pd.DataFrame({"model": models, "id": ids, "folder": [path.parent for path in paths]})
+    if outputs.drop_duplicates().duplicated(["model", "id"]).any() or not any(models):
+        raise table.refuse(f"has paths in {file} that are not MODEL/ID", lacking=["model", "id"])
     notes.append(f"{paths[0].as_posix()} is read as the output of {models[0]}.")
-    seen: dict[tuple[str, str], PureWindowsPath] = {}
-    for row, (name, path) in enumerate(zip(models, paths, strict=True)):
-        other = seen.setdefault((name, path.stem), path)
-        if other.parent != path.parent:
-            raise InputError(
-                f"{where(table, row)}: {path.as_posix()} and {other.as_posix()} would be the same "
-                "output, since paths are read as MODEL/ID.png. Add the columns model and id, and "
-                "sample if there are several a prompt."
-            )
-    table = table if has_prompt else table.assign(prompt_id=ids)
-    return table if model else table.assign(model=models)
+    roles = {**table.roles, "model": model or "model", "id": prompt or "prompt_id"}
+    rows = table.rows.assign(**{roles["model"]: models, roles["id"]: ids})
+    return replace(table, rows=rows, roles=roles)
 
 
-def _check_models(table: pd.DataFrame, column: str, models: list[str], prompt: str | None) -> None:
-    """Refuse a column whose every cell names one output, such as a file."""
-    if chosen(table, "model") or len(set(models)) < len(models):
-        return
-    prompts = len(coded(table, prompt)[1]) if prompt else 1
-    has_text = key(column) not in names.MODEL and find_column(table, (*names.PROMPT_TEXT, "text"))
-    if prompts > 1 or has_text or all(map(names_media, models)):
-        raise InputError(
-            f"{source_of(table)} has a row per output: {column} ({listed(models, 3)}) names "
-            f"outputs, not models. Add a column of models, or {suggestion(table, 'model')}."
-        )
-
-
-def _prompt_column(table: pd.DataFrame, model: str) -> str | None:
-    """A column in which no value repeats is a row number, not a prompt."""
-    if named := chosen(table, "id"):
-        return named
-    found = [column for column in find_columns(table, _PROMPT) if column != model]
-    found.sort(key=lambda column: column == chosen(table, "prompt"))
-    repeating = [column for column in found if len(coded(table, column)[1]) < len(table)]
-    if not repeating:
-        return found[0] if found and len(coded(table, model)[1]) < len(table) else None
-    column, text = repeating[0], find_column(table, names.PROMPT_TEXT)
-    if text in repeating[1:] and text:
-        cells = pd.DataFrame({"id": texts(table, column), "text": texts(table, text)})
-        cells = cells[cells["text"] != ""]
-        clash = cells.drop_duplicates().duplicated("id")
+def _check_names(table: Table, model: str, prompt: str | None) -> None:
+    """Refuse models that are single outputs, and ids that each stand for several prompts."""
+    if isinstance(table.rows[model].iloc[0], dict):
+        raise table.refuse(f"has records in {model}, not names", lacking=["model"])
+    text = table.find((*names.PROMPT_TEXT, "text"))
+    if "model" not in table.roles and not repeats(table, model):
+        is_vague = key(model) not in names.MODEL
+        if (is_vague and text) or all(map(names_media, table.texts(model))):
+            raise table.refuse(f"names outputs in {model}, not models", lacking=["model"])
+    if prompt and text and text != prompt and "id" not in table.roles:
+        cells = pd.DataFrame({name: table.texts(name) for name in (prompt, text, model)})
+        cells = cells[cells[text] != ""]
         # A text that is a model's own, such as a rewritten prompt, is on no other model's rows.
-        models = cells.assign(model=pd.Series(texts(table, model))).groupby("text")["model"]
-        if clash.any() and (models.nunique() > 1).all():
-            raise InputError(
-                f"{where(table, clash.idxmax())}: the {column} {cells['id'][clash.idxmax()]!r} is "
-                f"also that of another {text}. Add --columns id={text} or --columns id={column}."
+        is_shared = (cells.groupby(text)[model].nunique() > 1).all()
+        if is_shared and (cells.groupby(prompt)[text].nunique() > 1).any():
+            raise table.refuse(
+                f"has one {prompt} for several values of {text}",
+                settle=f"Add --columns id={text} or --columns id={prompt}.",
             )
-    return column
 
 
-def _candidates(table: pd.DataFrame, flags: bool = True) -> list[str]:
-    """The columns that could be a score or a rank.
-
-    With `flags`, true and false count if there are no numbers, or under a name such as `correct`.
-    """
-    other = {*_PROMPT, *_MODEL, *names.SAMPLE, *names.LOW, *names.HIGH, *names.INTERVAL}
-    other |= {"rater", "annotator", *(f"{name}id" for name in names.RATER)}
-    taken = [column for role, column in table.attrs.get("roles", {}).items() if role != "score"]
-    free = [c for c in table if c not in taken and key(c) not in other]
-    free = [column for column in free if not _NOT_A_SCORE.fullmatch(key(column))]
-    numeric = [column for column in free if is_numeric(table, column)]
-    free = [c for c in free if flags and (not numeric or _SUCCESS.fullmatch(key(c)))]
-    return numeric + [column for column in free if is_flag(table, column)]
-
-
-def _score_column(
-    table: pd.DataFrame, taken: set[str | None], per_output: bool, notes: list[str]
-) -> str:
-    numeric = [column for column in _candidates(table, per_output) if column not in taken]
+def _score_column(table: Table, taken: list[str | None], notes: list[str]) -> str:
+    if "score" in table.roles:
+        return table.roles["score"]
+    numeric = [column for column in _candidates(table) if column not in taken]
     scores = [column for column in numeric if not is_rank(column)]
-    if column := chosen(table, "score"):
-        return column
-    choice = [column for column in scores if key(column) in names.SCORE] or scores or numeric
+    choice = table.find_all(names.SCORE) if not numeric else []  # To name the cell that is wrong.
+    choice = choice or [c for c in scores if key(c) in names.SCORE] or scores or numeric
     if len(choice) != 1:
-        index, step = find_column(table, _INDEX), ""
-        if index and index in taken:
-            step = f" If each is a model, add --columns id={key(index)}."
-        raise InputError(
-            f"{source_of(table)} has no one column of scores. Add #COLUMN to its name, or "
-            f"--columns score=COLUMN, with one of: {listed(numeric or list(table), 30)}.{step}"
+        fault = f"has several columns of numbers: {listed(numeric, 30)}"
+        raise table.refuse(
+            fault if numeric else "has no column of numbers",
+            settle="Name the score by adding #COLUMN to its name, or with --columns score=COLUMN. "
+            "If each column is a model, add --columns 'model=*'.",
         )
     if others := [other for other in scores if other != choice[0]]:
         notes.append(f"The score is {choice[0]}. FILE#COLUMN picks another: {listed(others)}.")
     return choice[0]
 
 
-def _metric_column(table: pd.DataFrame) -> str | None:
-    """The column that says what a row's number measures: by its name, or by what it holds."""
-    named = find_column(table, names.METRIC)
-    if chosen(table, "metric") or (named and key(named) not in _MAYBE_CATEGORY):
-        return named
-    output = [c for c in (find_column(table, _PROMPT + names.FILE), _model_column(table)) if c]
-    for column in table.columns.drop(output):
-        kinds = coded(table.head(1000), column)[1]
-        if column == named or (len(kinds) <= 30 and 2 * sum(map(is_metric, kinds)) >= len(kinds)):
-            cells = pd.DataFrame({c: coded(table, c)[0] for c in (*output, column)})
-            if cells.drop_duplicates().duplicated(output).any():
-                return str(column)
-    return None
+def _direction(table: Table, column: str, title: str) -> str:
+    """What the header says, or else the preset, the caption, or the name of the metric."""
+    # Beside other numbers, the caption may speak of those.
+    caption = table.caption if set(_candidates(table)) <= {column} else ""
+    said = stated_direction(title) or table.meaning.get("better") or stated_direction(caption)
+    better = said or ("lower" if title == "#" else named_direction(title))
+    if better not in ("higher", "lower"):
+        raise table.refuse(
+            f"does not say whether higher or lower is better in {title}",
+            settle=f"Add #+{title} to its name if higher is, or #-{title} if lower is. "
+            f"--columns score=+{column} and score=-{column} say the same.",
+        )
+    return str(better)
 
 
-def _title(table: pd.DataFrame, column: str) -> str:
-    """What the numbers measure: under a header such as `value`, the metric of all the rows."""
-    metric = find_column(table, names.METRIC)
-    kinds = coded(table, metric)[1] if metric and key(column) in names.SCORE else []
-    named = len(kinds) == 1 and kinds[0] and (chosen(table, "metric") or is_metric(kinds[0]))
-    return kinds[0] if named else column
+def _check_codes(
+    table: Table, column: str, values: Numbers, better: Better | None, *, is_ranked: bool
+) -> None:
+    """Refuse a number that may stand for no score: a lone -1, or a rank of 0."""
+    odd = np.unique(values[values <= 0] if is_ranked else values[values < 0])
+    if len(odd) != 1 or odd[0] not in (*_FAILED_CALL, 0):
+        return
+    is_signed = not is_ranked and np.isin(values[~np.isnan(values)], (-1, 0, 1)).all()
+    if is_signed and better:
+        return
+    code, name = int(odd[0]), quoted(column)
+    blank = query_option(f"SELECT * REPLACE (nullif({name}, {code}) AS {name}) FROM source")
+    shift = query_option(f"SELECT * REPLACE ({name} + {max(-code, 1)} AS {name}) FROM source")
+    keep = f"#+{column} to its name" if is_signed else shift
+    raise table.refuse(
+        f"has {code} in {(values == code).sum():,} rows of {column}, which may mark a failed call "
+        "or an output that was not rated",
+        settle=f"If so, leave those cells empty or add {blank}. If it is a score, add {keep}.",
+    )
 
 
-def _scored(table: pd.DataFrame, rows: pd.DataFrame, column: str, notes: list[str]) -> pd.DataFrame:
-    """The rows that have a score. Their index is their position in `table`."""
-    blank = rows["score"].isna()
-    if blank.all():
-        raise InputError(f"{source_of(table)} has no number under {column}. Pick another column.")
-    if blank.any():
-        models = listed(list(rows.loc[blank, "model"].unique()))
-        notes.append(f"Rows left out because they have no {column}: {blank.sum():,} ({models}).")
-    rows = rows[~blank]
+def _without_summaries(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Without a spreadsheet's last rows, which have `Mean` or the like in place of a prompt."""
+    labels = rows["prompt"].where(rows["prompt"] != "", rows["model"])
+    found = [label for label in labels.unique()[-3:] if SUMMARY.fullmatch(label)]
+    if not found or len(found) == labels.nunique():
+        return rows
+    notes.append(f"Rows left out because they sum up the others: {listed(found)}.")
+    return rows[~labels.isin(found)]
+
+
+def _with_samples(table: Table, rows: pd.DataFrame) -> pd.DataFrame:
+    if (column := table.column("sample")) is None:
+        return rows
+    sampled = rows.assign(sample=pd.Series(table.texts(column)))
+    outputs = sampled[["prompt", "model", "sample"]].drop_duplicates()
+    several = outputs.duplicated(["prompt", "model"]).any()
+    return sampled if several or not names.is_seed(column) else rows
+
+
+def _named(table: Table, rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows`, each of which must say whose score it is. Their index is their place in `table`."""
     for name in rows.columns.intersection(["prompt", "model"]):
         if (gaps := rows[name] == "").any():
-            raise InputError(f"{where(table, gaps.idxmax())} has a score but no {name}. Add it.")
+            raise InputError(f"{table.where(gaps.idxmax())} has a score but no {name}. Add it.")
     return rows
 
 
-def _per_output(
-    table: pd.DataFrame, rows: pd.DataFrame, column: str, notes: list[str]
-) -> pd.DataFrame:
-    """A row per output. Rows that score one output, such as several raters', are averaged."""
-    output = ["prompt", "model"]
-    if sample := find_column(table, names.SAMPLE):
-        sampled = rows.assign(sample=pd.Series(texts(table, sample)))
-        several = sampled.drop_duplicates([*output, "sample"]).duplicated(output).any()
-        if several or not names.is_seed(sample):
-            rows, output = sampled, [*output, "sample"]
-    groups = rows.groupby(output, as_index=False, sort=False)
+def _averaged(table: Table, rows: pd.DataFrame, column: str, notes: list[str]) -> pd.DataFrame:
+    """A row per output. Raters' scores are averaged, but not what may be several metrics."""
+    groups = rows.groupby(list(rows.columns.drop("score")), as_index=False, sort=False)
     scores = groups["score"].mean()
-    if len(scores) < len(rows):
-        over = _told_apart_by(table, groups.ngroup(), column)
-        if over and key(over) in names.MODEL and not chosen(table, "model"):
-            raise InputError(
-                f"{source_of(table)} has two columns that could name the model. Add --columns "
-                f"model={over} or --columns model={_model_column(table)}."
+    if len(scores) == len(rows):
+        return scores
+    raters = [table.roles["rater"]] if "rater" in table.roles else table.find_all(names.RATER)
+    raters += [other for other in table.columns if _REPEAT.fullmatch(key(other))]
+    keys = [groups.ngroup(), *(table.coded(rater)[0][rows.index] for rater in raters)]
+    rating = rows.groupby(keys).ngroup()
+    rating = rating[rating.duplicated(keep=False)]
+    for other in table.columns if len(rating) else ():
+        codes, kinds = table.coded(other)
+        is_label = len(kinds) <= min(_MOST_KINDS, len(table) / 2) and not named_direction(other)
+        differ = pd.Series(codes)[rating.index].groupby(rating).nunique() > 1
+        if other != column and is_label and differ.all():
+            raise table.refuse(
+                f"has several scores of each output, one for each {other}",
+                settle=f"To average them, add --columns rater={other}. To rank on one, add "
+                f"--columns metric={other} and #VALUE after its name. If {other} is the model, "
+                "the sample or part of the id, say so with --columns or --query.",
             )
-        if over and not _RATER.fullmatch(key(over)):
-            kinds = rows["score"].abs().groupby(coded(table, over)[0][rows.index])
-            if not _one_scale(kinds.max()):
-                raise InputError(
-                    f"{source_of(table)} has scores on different scales for each {over}. Add "
-                    f"--columns metric={over}, and pick one with #NAME."
-                )
-        how = f", over {over}" if over else ""
-        notes.append(f"{len(rows):,} scores of {len(scores):,} outputs are averaged{how}.")
+    notes.append(f"{len(rows):,} scores of {len(scores):,} outputs are averaged.")
     return scores
 
 
-def _unscored(table: pd.DataFrame, blank: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+def _unscored(rows: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     """The outputs that have a row but no score, as `Evidence.absent`."""
-    output = [column for column in scores if column != "score"]
-    blank = blank[(blank["prompt"] != "") & (blank["model"] != "")]  # A footer names no output.
-    if "sample" in output and (sample := find_column(table, names.SAMPLE)):
-        blank = blank.assign(sample=pd.Series(texts(table, sample))[blank.index])
+    output = list(scores.columns.drop("score"))
+    blank = rows[rows["score"].isna() & (rows["prompt"] != "") & (rows["model"] != "")]
     keys = pd.MultiIndex.from_frame(blank[output]).unique()
     lacking = keys[~keys.isin(pd.MultiIndex.from_frame(scores[output]))]
     return lacking.to_frame(index=False).assign(state="missing")
 
 
-def _told_apart_by(table: pd.DataFrame, outputs: pd.Series, score: str) -> str | None:
-    """The column with the fewest values that differs between all the rows of each output."""
-    sizes = {}
-    for column in table.columns.drop(score):
-        codes = pd.Series(coded(table, column)[0])[outputs.index]
-        if codes.nunique() < len(codes) and (outputs * len(table) + codes).is_unique:
-            sizes[column] = codes.nunique()
-    return min(sizes, key=sizes.__getitem__, default=None)
-
-
-def _prompt_columns(table: pd.DataFrame, prompt: str, taken: set[str]) -> pd.DataFrame | None:
+def _prompt_columns(table: Table, prompt: str, taken: list[str]) -> pd.DataFrame | None:
     """The columns that say something of the prompt alone, to group by."""
     others = [column for column in table.columns if column != prompt and column not in taken]
-    cells = pd.DataFrame({c: texts(table, c) for c in others}, index=texts(table, prompt))
+    cells = pd.DataFrame({c: table.texts(c) for c in others}, index=table.texts(prompt))
     groups = cells.groupby(level=0, sort=False)
     steady = [column for column in others if groups[column].nunique().max() == 1]
     return groups[steady].first() if steady else None

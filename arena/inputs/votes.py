@@ -1,4 +1,4 @@
-"""Vote logs, in any of the shapes that arenas and labelling tools save, and matrices of wins."""
+"""Vote logs: a row per vote, or per pair of models with counts."""
 
 import re
 from contextlib import suppress
@@ -6,240 +6,310 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from arena.core.errors import InputError, listed
-from arena.core.evidence import Evidence
-from arena.inputs import names, outcomes
-from arena.inputs.columns import (
-    chosen,
-    coded,
-    contents_of,
-    find_column,
-    find_columns,
-    is_flag,
-    is_numeric,
-    need_column,
-    numbers,
-    source_of,
-    text_of,
-    texts,
-    where,
-)
+from arena.core.evidence import RELATIVE_WEIGHT, Evidence
+from arena.inputs import names
 from arena.inputs.names import key
-from arena.inputs.outcomes import BLANK, LABELS, SHARES, TIE, A, B, Codes, Contestants, Shares
-from arena.inputs.peers import Peer
+from arena.inputs.outcomes import (
+    BLANK,
+    LABELS,
+    TIE,
+    A,
+    B,
+    Codes,
+    Contestants,
+    Outcomes,
+    read_outcomes,
+    side_named,
+    swapped_rows,
+    tallied_by,
+)
+from arena.inputs.rows import contents_of, failed_rows, repeats, reverse_of, without
+from arena.inputs.table import Table
 
-_SHOWN_FIRST = ("left", "left_model", "model_left", "first_model", "shown_first")
-_SWAPPED = ("swapped", "is_swapped", "swap", "flipped", "is_flipped")
-_MOST_WINS = 20_000_000  # In a matrix. Each becomes a row.
+Counts = NDArray[np.float64]
+
+MOST_VOTES = 10_000_000  # That counts may stand for. Each becomes a row.
+
+_POSITIONS = {"left", "right", "first", "second"}
+# Columns that name what several votes were about, where none is plainly the prompt.
+_SUBJECT = re.compile(
+    r".*(prompt|question|instruction|caption|scene|stimulus)(id|idx|index|no|number|name|text)?"
+    r"|.*(hit|task|item|case|example|sample|query|pair|image|video|content)(id|idx|index|no)"
+    r"|item|case|example|image|video|content|idx|index|uid"
+)
+_PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d+)?)?")
 
 
-def is_vote_log(table: pd.DataFrame) -> bool:
-    named = any(chosen(table, role) for role in ("model_a", "model_b"))
-    return named or bool(_side_columns(table) or find_column(table, names.ROLES["loser"]))
+def is_vote_log(table: Table) -> bool:
+    declared = table.roles.keys() & {"model_a", "model_b", "winner", "loser", "share"}
+    return bool(declared or _side_columns(table) or table.column("loser"))
 
 
-def read_votes(table: pd.DataFrame, peer: Peer) -> Evidence:
-    notes = [peer.note] if peer.note else []
-    who, used, label, share = _results(table, notes)
-    if reverse := chosen(table, "reverse"):
-        again = outcomes.from_column(table, reverse, who, notes)[1]
-        # A model's name means the same in either order; a position does not.
-        is_name = np.isin(texts(table, reverse), who.models) & ~np.isin(who.models, LABELS).any()
-        share = (share + np.where(is_name | peer.by_contestant, again, 1 - again)) / 2
-        share = np.where((share > 0) & (share < 1), 0.5, share) if peer.must_agree else share
-        label, used = outcomes.labels_of(share), [*used, reverse]
-    a, b, models, voted = who.a, who.b, who.models, label != BLANK
+def read_votes(table: Table) -> Evidence:
+    notes: list[str] = []
+    who, winner = _contestants(table)
+    tallies = {} if table.column("loser") else _tally_columns(table, winner)
+    used = [*who.sides, *tallies] if tallies or not winner else [*who.sides, winner]
+    failed = failed_rows(table, used, notes)
+    if failed.any():
+        table = table.take(~failed)
+        who = Contestants.of(table, who.sides)
+
+    if tallies:
+        rows, outcomes, counts = _from_tallies(table, tallies)
+    else:
+        outcomes = _from_column(table, winner, who) if winner else _first_wins(table, who)
+        outcomes = _with_ties(table, outcomes)
+        rows, counts = np.arange(len(table)), np.ones(len(table))
+    outcomes = outcomes.exchanged(swapped_rows(table, who, used, outcomes)[rows])
+    if weight := _weight_column(table, is_counted=bool((counts > 1).any())):
+        counts = counts * _counts(table, weight)[rows]
+
+    voted = outcomes.label != BLANK
     if not voted.any():
-        raise InputError(f"{source_of(table)} has no votes yet. Fill in {listed(used)}.")
-    if "" in models and (gaps := voted & ((a == 0) | (b == 0))).any():  # "" is sorted first.
-        raise InputError(f"{where(table, int(gaps.argmax()))}: a model's name is missing. Add it.")
-    if blanks := int((~voted).sum()):
-        why = "a game has no verdict" if reverse else "they have no winner"
-        notes.append(f"Rows left out because {why}: {blanks:,}.")
-        table, a, b, label, share = table[voted], a[voted], b[voted], label[voted], share[voted]
-    columns: dict[str, Any] = dict(zip("ab", _categories(a, b, models), strict=True))
-    columns |= {"share": share, "label": pd.Categorical.from_codes(label, LABELS)}
-    if prompt := _prompt_column(table, notes):
-        columns["prompt"] = _prompts(table, prompt)
-        columns |= _samples(table, columns)
-    taken = [*who.sides, *used, *columns, "sample_a", "sample_b"]
-    for name in table.columns.difference(taken, sort=False):
-        columns[name] = columns["prompt"] if name == prompt else _typed(table, name)
-    if (metric := find_column(table, names.METRIC)) and len(coded(table, metric)[1]) > 1:
-        notes.append(f"Votes on every {metric} are pooled. --by {metric} ranks on each.")
-    if "is_consistent" in table and used == ["final_winner"]:
-        notes.append("GenArena logs a failed call as a tie. `arena import` tells them apart.")
-    return Evidence(
-        source_of(table),
-        battles=pd.DataFrame(columns, copy=False),
-        contents=contents_of(table, prompt) if prompt else None,
-        notes=tuple(notes),
-    )
+        raise InputError(f"{table.name} has no votes yet. Fill in {listed(used[2:] or used)}.")
+    if blanks := len(table) - np.count_nonzero(np.bincount(rows[voted])):
+        notes.append(f"Rows left out because they have no winner: {blanks:,}.")
+    rows = rows[voted]
+    prompt = _prompt_column(table)
+    columns = _model_columns(table, who, rows)
+    columns["share"] = outcomes.share[voted]
+    columns["label"] = pd.Categorical.from_codes(outcomes.label[voted], LABELS)
+    kept = table.with_rows(table.rows.iloc[rows])
+    columns |= _other_columns(kept, prompt, columns, [*used, weight])
+    votes = pd.DataFrame(columns, copy=False)
+    if (counts[voted] != 1).any():
+        votes = _counted(table, votes, counts[voted], notes)
+
+    settings = {}
+    if prompt is None and (subject := _subject_column(kept, used)):
+        notes.append(f"Votes are clustered by {subject}. --cluster names another column.")
+        settings["cluster"] = subject
+    contents = contents_of(kept, prompt) if prompt else None
+    return Evidence(table.name, votes, contents=contents, settings=settings, notes=tuple(notes))
 
 
-def is_matrix(table: pd.DataFrame) -> bool:
-    """Whether the first column lists the same models as the rest of the header."""
-    models = table.columns[1:]
-    return len(models) == len(table) > 1 and set(texts(table, table.columns[0])) == set(models)
-
-
-def read_matrix(table: pd.DataFrame) -> Evidence:
-    """Each cell counts the wins of its row over its column, with half a win for a tie."""
-    models = texts(table, table.columns[0])
-    wins = np.nan_to_num(np.column_stack([numbers(table, model) for model in models]))
-    halves = wins % 1
-    counts = np.isin(halves, (0, 0.5)).all() and (halves == halves.T).all() and wins.min() >= 0
-    symmetric = len(models) > 2 and (wins == wins.T).all()
-    if not counts or symmetric or wins.diagonal().any() or not 0 < wins.sum() <= _MOST_WINS:
-        raise InputError(
-            f"{source_of(table)} is a matrix of models, but not of their wins. A cell must count "
-            f"how often its row beat its column, up to {_MOST_WINS:,} in all. Rates do not say how "
-            "many votes there were, so give the counts or the votes."
-        )
-    times = np.array([np.floor(wins), np.triu(halves * 2)], dtype=np.intp)
-    tied, a, b = np.unravel_index(np.repeat(np.arange(times.size), times.ravel()), times.shape)
-    label = np.where(tied, TIE, A)
-    columns: dict[str, Any] = dict(zip("ab", _categories(a, b, models), strict=True))
-    columns |= {"share": SHARES[label], "label": pd.Categorical.from_codes(label, LABELS)}
-    row, column = np.unravel_index(wins.argmax(), wins.shape)
-    note = (
-        f"Each cell counts wins, as in: {models[row]} beat {models[column]} {wins.max():g} times."
-    )
-    if set(np.unique(wins + wins.T)) == {0, 100}:
-        note += " Each pair adds up to 100. If these are percentages, the intervals mean nothing."
-    return Evidence(source_of(table), battles=pd.DataFrame(columns), notes=(note,))
-
-
-def _side_columns(table: pd.DataFrame) -> list[tuple[str, str]]:
-    found = ((find_column(table, [a]), find_column(table, [b])) for a, b in names.SIDES)
+def _side_columns(table: Table) -> list[tuple[str, str]]:
+    found = ((table.find([a]), table.find([b])) for a, b in names.SIDES)
     return [(a, b) for a, b in found if a and b]
 
 
-def _results(table: pd.DataFrame, notes: list[str]) -> tuple[Contestants, list[str], Codes, Shares]:
-    """Who met, the columns that say who won, and each row's label and share."""
-    flags, pairs = outcomes.flag_columns(table), _side_columns(table)
-    if chosen(table, "model_a") or chosen(table, "model_b"):
-        one, other = (need_column(table, names.ROLES[f"model_{s}"], f"model {s}") for s in "ab")
-        pairs = [(one, other)]
-    named = chosen(table, "winner") or chosen(table, "share")
-    usual = [named] if named else find_columns(table, ("winner", *names.SHARE, *names.WINNER))
-    one_hot = not named and sum(key(column).startswith("winner") for column in flags) > 1
-    if not pairs or chosen(table, "loser"):
-        who, label = _winners_and_losers(table)
-        used, share = [], SHARES[label]
-    elif {A, B} & set(flags.values()) and (one_hot or not usual):
-        label = outcomes.from_flags(table, flags)
-        return Contestants.of(table, pairs[0]), list(flags), label, SHARES[label]
-    else:
-        used = usual[:1] or [need_column(table, names.WINNER, "the winner")]
-        who = _contestants(table, pairs, used[0], notes)
-        label, share = outcomes.from_column(table, used[0], who, notes)
-        if others := [column for column in usual[1:] if _differs(table, column, who, label)]:
-            notes.append(f"The winner is {used[0]}. FILE#COLUMN picks another: {listed(others)}.")
-    for column, tie in flags.items():
-        if tie > B and is_flag(table, column, digits=True):
-            marked = outcomes.is_set(table, column)
-            label, share = np.where(marked, tie, label), np.where(marked, 0.5, share)
-            used.append(column)
-    return who, used, label, share
+def _contestants(table: Table) -> tuple[Contestants, str | None]:
+    """Who met, and any one column that says who won."""
+    if loser := table.column("loser"):
+        return Contestants.of(table, (table.need("winner"), loser)), None
+    winner = table.roles.get("winner") or table.column("share") or table.column("winner")
+    pairs = _side_columns(table)
+    if not pairs or table.roles.keys() & {"model_a", "model_b"}:
+        if lacking := [role for role in ("model_a", "model_b") if not table.column(role)]:
+            raise table.refuse(lacking=lacking)
+        return Contestants.of(table, (table.need("model_a"), table.need("model_b"))), winner
+    if winner and len(pairs) > 1:  # `left` must mean the column of that name, if there is one.
+        positions = _POSITIONS.intersection(map(key, table.coded(winner)[1]))
+        pairs.sort(key=lambda pair: not any(word in key("".join(pair)) for word in positions))
+    return Contestants.of(table, pairs[0]), winner
 
 
-def _winners_and_losers(table: pd.DataFrame) -> tuple[Contestants, Codes]:
-    won, lost = max(names.DECIDED, key=lambda pair: bool(find_column(table, pair[1:])))
-    sides = need_column(table, [won], "the winner"), need_column(table, [lost], "the loser")
-    who = Contestants.of(table, sides)
-    label = np.where((who.a == 0) & (who.models[0] == ""), BLANK, A)
-    for column in (sides[0], *find_columns(table, ("result", "outcome"))):
-        codes, words = coded(table, column)
-        tied = np.array([outcomes.side_named(word) == "tie" for word in words])[codes]
-        if column == sides[0] and tied.any():
+def _tally_columns(table: Table, winner: str | None) -> dict[str, int]:
+    """The columns that each mark or count one outcome, if these and not `winner` say who won."""
+    labels = {column: tallied_by(column) for column in table.columns}
+    tallies = {column: label for column, label in labels.items() if label is not None}
+    for role, label in (("wins_a", A), ("wins_b", B)):
+        if role in table.roles:
+            tallies = {column: other for column, other in tallies.items() if other != label}
+            tallies[table.roles[role]] = label
+            winner = None
+    if winner:
+        return {}
+    if {A, B}.isdisjoint(tallies.values()):
+        raise table.refuse(lacking=["winner"])
+    return tallies
+
+
+def _from_tallies(table: Table, tallies: dict[str, int]) -> tuple[Codes, Outcomes, Counts]:
+    """A row of the table, an outcome and a count, for each cell that stands for any votes."""
+    cells = np.zeros((len(table), len(LABELS)))
+    for column, label in tallies.items():
+        cells[:, label] += _counts(table, column, blank=0)
+    are_flags = not any(re.search("wins|votes", key(column)) for column in tallies)
+    if are_flags and cells.max() == 1 and (several := cells.sum(axis=1) > 1).any():
+        raise InputError(f"{table.where(int(several.argmax()))} has two winners. Keep one.")
+    for label in {A, B}.difference(tallies.values()):  # A row of noughts is this side's win.
+        if cells.max() > 1:
+            raise table.refuse("counts one side's wins", lacking=[f"wins_{LABELS[label]}"])
+        other = next(column for column, side in tallies.items() if side <= B)
+        is_filled = ~np.isnan(table.numbers(other, flags=True))
+        cells[:, label] = is_filled * np.maximum(1 - cells.sum(axis=1), 0)
+    total = cells.sum(axis=1)
+    if (cells % 1).any():  # Parts of a win, such as a half for each side in a tie.
+        share = (cells[:, A] + cells[:, TIE:].sum(axis=1) / 2) / np.where(total, total, np.nan)
+        return np.arange(len(table)), Outcomes.of_shares(share), total.round(6)
+    rows, label_of_cell = np.nonzero(cells)
+    return rows, Outcomes.of_labels(label_of_cell), cells[rows, label_of_cell]
+
+
+def _from_column(table: Table, winner: str, who: Contestants) -> Outcomes:
+    outcomes = read_outcomes(table, winner, who)
+    if (reverse := reverse_of(table, "winner")) is None:
+        return outcomes
+    again = read_outcomes(table, reverse, who).exchanged(np.ones(len(table), bool))
+    return Outcomes.of_shares((outcomes.share + again.share) / 2)
+
+
+def _first_wins(table: Table, who: Contestants) -> Outcomes:
+    """The outcomes of a table of winners and losers."""
+    label = np.where(np.array(who.models)[who.a] == "", BLANK, A)
+    for column in (who.sides[0], *table.find_all(["result", "outcome"])):
+        codes, words = table.coded(column)
+        tied = np.array([side_named(word) == "tie" for word in words])[codes]
+        if column == who.sides[0] and tied.any():
             raise InputError(
-                f"{where(table, int(tied.argmax()))} is a tie, but not of two named models. Name "
+                f"{table.where(int(tied.argmax()))} is a tie, but not of two named models. Name "
                 "them as winner and loser, and put 1 in a column tie."
             )
         label[tied] = TIE
-    return who, label
+    return Outcomes(label, Outcomes.of_labels(label).share, np.ones(len(table), dtype=bool))
 
 
-def _contestants(
-    table: pd.DataFrame, pairs: list[tuple[str, str]], winner: str, notes: list[str]
-) -> Contestants:
-    """`left` must mean the column of that name, if there is one."""
-    words = {key(word) for word in coded(table, winner)[1]}
-    positions = words & {"left", "right", "first", "second"}
-    sides = min(pairs, key=lambda pair: not any(p in key(pair[0] + pair[1]) for p in positions))
-    who = Contestants.of(table, sides)
-    shown = [c for c in find_columns(table, _SHOWN_FIRST) if positions and c not in sides]
-    if shown and not chosen(table, "model_a"):
-        raise InputError(
-            f"{source_of(table)} has a column {shown[0]}, so the winner {min(positions)} may not "
-            f"refer to {sides[0]} and {sides[1]}. Name the models as they were shown, with "
-            "--columns model_a=COLUMN --columns model_b=COLUMN."
-        )
-    if (swap := find_column(table, _SWAPPED)) and words.isdisjoint(map(key, who.models)):
-        notes.append(f"{swap} is not applied: {winner} is read as {sides[0]} or {sides[1]}.")
-    return who
+def _with_ties(table: Table, outcomes: Outcomes) -> Outcomes:
+    """A flag such as `is_tie` overrules the winner."""
+    label, share = outcomes.label, outcomes.share
+    for column in table.columns:
+        tie = tallied_by(column)
+        if tie is not None and tie >= TIE and table.is_flag(column, digits=True):
+            marked = table.numbers(column, flags=True) == 1
+            label, share = np.where(marked, tie, label), np.where(marked, 0.5, share)
+    return Outcomes(label, share, outcomes.by_name)
 
 
-def _differs(table: pd.DataFrame, column: str, who: Contestants, label: Codes) -> bool:
-    """Whether this column names winners too, and other ones."""
-    with suppress(InputError):
-        other = outcomes.from_column(table, column, who, [])[0]
-        return bool(((np.minimum(other, TIE) != np.minimum(label, TIE)) & (other != BLANK)).any())
-    return False
-
-
-def _categories(a: Codes, b: Codes, models: list[str]) -> list[pd.Categorical]:
-    """Both sides over one list, of the models that play."""
-    plays = np.bincount(a, minlength=len(models)) + np.bincount(b, minlength=len(models)) > 0
-    place, kind = plays.cumsum() - 1, pd.CategoricalDtype(pd.Index(models)[plays])
-    return [pd.Categorical.from_codes(place[side], dtype=kind) for side in (a, b)]
-
-
-def _prompt_column(table: pd.DataFrame, notes: list[str]) -> str | None:
-    if column := find_column(table, names.PROMPT_ID) or find_column(table, names.PROMPT_TEXT):
-        return column
-    column = find_column(table, ["id"])
-    if column and len(coded(table, column)[1]) < len(table):  # Otherwise it numbers the votes.
-        notes.append(f"The column {column} repeats, and is read as the prompt.")
-        return column
+def _weight_column(table: Table, is_counted: bool) -> str | None:
+    """A row that stands for 900 votes must not count as one, unless its wins are counted."""
+    if "weight" in table.roles or is_counted:
+        return table.roles.get("weight")
+    for column in table.find_all(names.WEIGHT):
+        if table.is_numeric(column) and (np.nan_to_num(table.numbers(column), nan=1) != 1).any():
+            raise table.refuse(
+                f"has a column {column}, which may say how many votes each row stands for",
+                settle=f"If so, add --columns weight={column}. If each row is one vote, add "
+                f"{without(column)}.",
+            )
     return None
 
 
-def _prompts(table: pd.DataFrame, column: str) -> pd.Categorical:
-    codes, prompts = coded(table, column)
-    if "" in prompts:  # Votes on unknown prompts are not votes on one prompt.
-        unknown = np.flatnonzero(codes == prompts.index(""))
-        codes[unknown] = len(prompts) + np.arange(len(unknown))
-        prompts += [f"(no prompt, row {row})" for row in table.index[unknown]]
-        return pd.Categorical.from_codes(codes, prompts).remove_unused_categories()
-    return pd.Categorical.from_codes(codes, prompts)
+def _counts(table: Table, column: str, blank: float = np.nan) -> Counts:
+    counts = np.nan_to_num(table.numbers(column, flags=True), nan=blank)
+    if (wrong := ~(counts >= 0)).any():
+        row = int(wrong.argmax())
+        cell = table.texts(column)[row]
+        raise InputError(f"{table.where(row)}: {column} is {cell!r}. Give a number, 0 or more.")
+    return counts
 
 
-def _samples(table: pd.DataFrame, votes: dict[str, Any]) -> dict[str, Any]:
+def _counted(table: Table, votes: pd.DataFrame, counts: Counts, notes: list[str]) -> pd.DataFrame:
+    """Whole numbers count votes. Other numbers only set the rows' relative weights."""
+    if not 0 < counts.sum() <= MOST_VOTES:
+        raise InputError(
+            f"{table.name} adds up to {counts.sum():,.0f} votes. It must have some, and the limit "
+            f"is {MOST_VOTES:,}. Check that the column counts votes."
+        )
+    if (counts % 1).any():
+        notes.append("The weights are not whole numbers, so each row is one vote among the rest.")
+        return votes.assign(**{RELATIVE_WEIGHT: counts})[counts > 0].reset_index(drop=True)
+    times = counts.astype(np.intp)
+    rows = np.repeat(np.arange(len(votes)), times)
+    repeated = votes.iloc[rows].reset_index(drop=True)
+    if votes["share"].isin((0, 0.5, 1)).all():
+        return repeated
+    # A win rate stands for wins and losses. Equal shares would claim that all its votes agree.
+    earlier = np.arange(len(rows)) - (np.cumsum(times) - times)[rows]
+    split = Outcomes.of_shares(np.clip(repeated["share"].to_numpy() * times[rows] - earlier, 0, 1))
+    return repeated.assign(share=split.share, label=pd.Categorical.from_codes(split.label, LABELS))
+
+
+def _model_columns(table: Table, who: Contestants, rows: Codes) -> dict[str, Any]:
+    """Both sides over one list, of the models that play."""
+    a, b = who.a[rows], who.b[rows]
+    if who.models[0] == "" and (gaps := (a == 0) | (b == 0)).any():  # The models are sorted.
+        raise InputError(f"{table.where(rows[gaps.argmax()])}: a model's name is missing. Add it.")
+    plays = np.bincount(np.concatenate([a, b]), minlength=len(who.models)) > 0
+    place, kind = plays.cumsum() - 1, pd.CategoricalDtype(pd.Index(who.models)[plays])
+    return {
+        "a": pd.Categorical.from_codes(place[a], dtype=kind),
+        "b": pd.Categorical.from_codes(place[b], dtype=kind),
+    }
+
+
+def _prompt_column(table: Table) -> str | None:
+    if column := table.roles.get("id") or table.roles.get("prompt"):
+        return column
+    for wanted in (names.PROMPT_ID, names.PROMPT_TEXT):
+        prefixed = (c for c in table.columns if key(c.rpartition(".")[2]) in wanted)
+        if column := table.find(wanted) or next(prefixed, None):  # Such as `Input.prompt_id`.
+            return column
+    column = table.find(["id"])
+    return column if column and repeats(table, column) else None  # Or else it numbers the votes.
+
+
+def _subject_column(table: Table, used: list[str]) -> str | None:
+    """Votes on one thing are not independent. Of several such columns, the coarsest is safest."""
+    found = [c for c in table.columns if c not in used and _SUBJECT.fullmatch(key(c))]
+    sizes = {column: len(table.coded(column)[1]) for column in found}
+    shared = [column for column in found if 1 < sizes[column] < len(table)]
+    return min(shared, key=sizes.__getitem__, default=None)
+
+
+def _other_columns(
+    table: Table, prompt: str | None, sides: dict[str, Any], used: list[str | None]
+) -> dict[str, Any]:
+    """The prompt, the samples and the rater by our names, and the rest by their own."""
+    columns: dict[str, Any] = {}
+    if prompt:
+        columns["prompt"] = _prompts(table, prompt)
+        columns |= _samples(table, columns["prompt"], sides)
+    if rater := table.roles.get("rater") or table.find(names.RATER):
+        columns["rater"] = pd.Categorical.from_codes(*table.coded(rater))
+    taken = {*used, *sides, *columns, "sample_a", "sample_b"}
+    for name in table.columns:
+        if name not in taken:
+            columns[name] = columns["prompt"] if name == prompt else _typed(table, name)
+    return columns
+
+
+def _prompts(table: Table, column: str) -> pd.Categorical:
+    codes, prompts = table.coded(column)
+    if "" not in prompts:
+        return pd.Categorical.from_codes(codes, prompts)
+    # Votes on unknown prompts are not votes on one prompt.
+    unknown = [f"(no prompt, row {row})" for row in table.rows.index]
+    return pd.Categorical(np.where(codes == prompts.index(""), unknown, table.texts(column)))
+
+
+def _samples(table: Table, prompts: pd.Categorical, sides: dict[str, Any]) -> dict[str, Any]:
     """Each side's sample, from a column of its own or from one for both."""
-    both = find_column(table, names.SAMPLE)
-    a, b = (find_column(table, names.ROLES[f"sample_{side}"]) or both for side in "ab")
+    a = table.column("sample_a") or table.column("sample")
+    b = table.column("sample_b") or table.column("sample")
     if not a or not b:
         return {}
-    samples = {"sample_a": texts(table, a), "sample_b": texts(table, b)}
-    sides = [
-        {"prompt": votes["prompt"], "model": votes[s], "n": samples[f"sample_{s}"]} for s in "ab"
-    ]
-    shown = pd.concat(map(pd.DataFrame, sides)).drop_duplicates()
-    several = shown.duplicated(["prompt", "model"]).any()
+    samples = {"sample_a": table.texts(a), "sample_b": table.texts(b)}
+    shown = pd.concat(
+        pd.DataFrame({"prompt": prompts, "model": sides[side], "n": samples[f"sample_{side}"]})
+        for side in "ab"
+    )
+    several = shown.drop_duplicates().duplicated(["prompt", "model"]).any()
     return samples if several or not names.is_seed(a) else {}
 
 
-def _typed(table: pd.DataFrame, column: str) -> Any:
+def _typed(table: Table, column: str) -> Any:
     """Numbers as numbers, to control for; but `007` and `3rd` are names, to group by."""
-    cells = table[column]
-    plain = re.compile(r"(-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d+)?)?").fullmatch
-    head = (text_of(cell) for cell in cells.head(1000).tolist())
-    if cells.dtype.kind == "O" and all(map(plain, head)) and is_numeric(table, column):
+    cells = table.rows[column]
+    head = table.with_rows(table.rows.head(1000))
+    is_text = cells.dtype.kind == "O" and all(map(_PLAIN_NUMBER.fullmatch, head.texts(column)))
+    if is_text and table.is_numeric(column):
         with suppress(InputError):
-            values = numbers(table, column)
-            whole = (values == np.floor(values)).all() and np.abs(values).max() < 2**53
-            return values.astype(np.int64) if whole else values
+            values = table.numbers(column)
+            is_whole = (values == np.floor(values)).all() and np.abs(values).max() < 2**53
+            return values.astype(np.int64) if is_whole else values
     return cells.array

@@ -13,9 +13,8 @@ from arena.agreement.results import Comparison, Comparisons
 from arena.agreement.sources import RatedSource
 from arena.core.errors import InputError, listed
 from arena.inputs.aliases import read_aliases
-from arena.inputs.choices import shared
 from arena.inputs.reading import Reading
-from arena.inputs.sources import split_reference
+from arena.inputs.tables import split_table
 from arena.jobs.options import CompareOptions
 from arena.jobs.sources import expand, load
 from arena.jobs.votes import on_board
@@ -30,8 +29,7 @@ def compare_all(asked: CompareOptions) -> Comparisons:
     aliases = () if asked.aliases is None else read_aliases(asked.aliases)
     options = AgreementOptions(asked.by, asked.cluster, aliases)
     notes: list[str] = []
-    with shared(asked.reading.columns) as columns:
-        reading = Reading(columns)
+    with asked.reading.shared() as reading:
         numbered = enumerate(asked.sources, 1)
         read = [list(_read(each, n, asked.board, reading, notes)) for n, each in numbered]
     _check_columns([side for sides in read for side in sides], options)
@@ -72,8 +70,8 @@ def _read(
             "a path, a DataFrame or a Leaderboard."
         )
     for each in [source] if isinstance(source, pd.DataFrame) else expand(source):
-        stored = not isinstance(each, pd.DataFrame) and is_database(split_reference(each)[0])
-        evidence = load(each, board=board if stored else None, columns=reading.columns)
+        stored = not isinstance(each, pd.DataFrame) and is_database(split_table(each)[0])
+        evidence = load(each, board=board if stored else None, reading=reading)
         if isinstance(source, pd.DataFrame):
             evidence = replace(evidence, name=f"DataFrame {number}")
         side = RatedSource.of(evidence)

@@ -7,7 +7,6 @@ import pandas as pd
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
 from arena.core.options import public
-from arena.inputs.choices import shared
 from arena.inputs.reading import Reading
 from arena.jobs import sources
 from arena.jobs.options import LeaderboardOptions, RatingRules
@@ -30,10 +29,9 @@ def leaderboard(options: LeaderboardOptions) -> Leaderboard:
     With `baseline`, the result's `gate` says whether the candidates passed.
     """
     rules = options.rating
-    with shared(options.reading.columns) as columns:
-        reading = Reading(columns)
+    with rules.weighted(options.reading).shared() as reading:
         evidence = load_rated(options.source, rules, reading)
-        people = None if rules.human is None else read_people(rules.human, reading.columns)
+        people = None if rules.human is None else read_people(rules.human, reading)
     board = rank(evidence, rules, human_votes(people, evidence) if people else None)
     if not (board.models or board.empty or evidence.scheduled):
         raise InputError(
@@ -52,7 +50,7 @@ def leaderboard(options: LeaderboardOptions) -> Leaderboard:
 
 def load_rated(source: str | pd.DataFrame, rules: RatingRules, reading: Reading) -> Evidence:
     return sources.load(
-        source, board=rules.board, judge=rules.judge, ties=rules.ties, columns=reading.columns
+        source, board=rules.board, judge=rules.judge, ties=rules.ties, reading=reading
     )
 
 
@@ -80,7 +78,7 @@ def rank(
             )
         board = Leaderboard(published_standings(evidence.board), 0, method={"fit": "published"})
     else:
-        battles = battles_of(evidence, rules.seed, rules.weight)
+        battles = battles_of(evidence, rules.seed)
         board = _rank_battles(battles, options, rules.by, rules.anchor)
     board = _with_origin(board, evidence)
     criteria, notes = {}, list(board.notes)

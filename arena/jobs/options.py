@@ -1,6 +1,6 @@
 """The options of every job but `run` and `best`. `core.options` says how they are declared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -105,6 +105,12 @@ class RatingRules:
         "ROUNDS", "Take the intervals from a bootstrap of 50 to 100,000 rounds.", whole(50, 100_000)
     )
     seed: int = seed_option()
+
+    def weighted(self, reading: Reading) -> Reading:
+        """`--weight COLUMN` is short for `--columns weight=COLUMN`."""
+        if self.weight is None:
+            return reading
+        return replace(reading, columns={**reading.columns, "weight": self.weight})
 
 
 RATING = group_of("Rating options", RatingRules)

@@ -8,12 +8,14 @@ import pandas as pd
 
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
-from arena.inputs.choices import Columns, shared
-from arena.inputs.sources import evidence_from, read_evidence, split_reference
-from arena.inputs.tables import as_table
+from arena.inputs.reading import Reading
+from arena.inputs.sources import read_evidence
+from arena.inputs.tables import split_table
 from arena.storage.locks import is_database
 from arena.suites import SUITES
 from arena.suites.suite import Suite
+
+_PLAIN = Reading()
 
 
 def load(
@@ -22,30 +24,19 @@ def load(
     board: str | None = None,
     judge: str | None = None,
     ties: str = "margin",
-    columns: Columns = None,
+    reading: Reading = _PLAIN,
 ) -> Evidence:
     """A database, a vote log, per-output scores, a leaderboard or a suite's scores.
 
     After `#`, a file's name may pick a column, a table, a suite's axis or a database's judge.
-    `board`, `judge` and `ties` apply to databases alone, and `columns` to tables.
+    `board`, `judge` and `ties` apply to databases alone, and `reading` to tables.
     """
-    with shared(columns) as columns:
-        return _load(source, board, judge, ties, columns)
-
-
-def _load(
-    source: str | Path | pd.DataFrame,
-    board: str | None,
-    judge: str | None,
-    ties: str,
-    columns: Columns,
-) -> Evidence:
     if isinstance(source, pd.DataFrame):
         _refuse_options("The DataFrame", board, judge, ties)
-        return evidence_from({"": as_table(source, columns=columns)}, "DataFrame", None)
+        return read_evidence(source, None, reading)
     if not isinstance(source, str | Path):
         raise InputError(f"A {type(source).__name__} is no source. Give a path or a DataFrame.")
-    path, selector = split_reference(source)
+    path, selector = split_table(source)
     if not path.exists():
         step = "Make it with `arena run`." if path.suffix == ".duckdb" else "Check the path."
         raise InputError(f"There is no file {path}. {step}")
@@ -54,11 +45,6 @@ def _load(
         if scores is not None:
             _refuse_options(str(source), None if is_database(path) else board, judge, ties)
             return scores
-    if path.is_dir():
-        raise InputError(
-            f"{path} is a folder. Name a database, or a file of votes or scores. `arena run` makes "
-            "a database from outputs, and `arena import` from a GenArena arena."
-        )
     if is_database(path) or path.suffix == ".duckdb":
         from arena.storage.battles import load_evidence
 
@@ -67,12 +53,12 @@ def _load(
         evidence = load_evidence(path, board=board, judge=judge or selector, ties=ties)
         return replace(evidence, name=f"{path}#{selector}") if selector else evidence
     _refuse_options(str(path), board, judge, ties)
-    return read_evidence(path, selector, columns=columns)
+    return read_evidence(path, selector, reading)
 
 
 def expand(source: str | Path) -> Sequence[str | Path]:
     """The sources that one name stands for, such as each axis of a suite's scores."""
-    path, selector = split_reference(source)
+    path, selector = split_table(source)
     parts = [part for suite in _suites(path) for part in suite.selectors(path, selector)]
     return [f"{path}#{part}" for part in parts] or [source]
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.inputs.choices import Columns
-from arena.inputs.sources import split_reference
+from arena.inputs.reading import Reading
+from arena.inputs.tables import split_table
 from arena.jobs import sources
 from arena.ranking.naming import Aliases
 from arena.ranking.seen import Shown, votes_on
@@ -18,10 +18,10 @@ from arena.storage.locks import is_database
 log = logging.getLogger(__name__)
 
 
-def read_people(source: str | Path | pd.DataFrame, columns: Columns = None) -> Evidence:
+def read_people(source: str | Path | pd.DataFrame, reading: Reading) -> Evidence:
     """Ratings or votes. Of a database, these are the viewer's votes and not a judge's battles."""
     if isinstance(source, pd.DataFrame) or not is_database(Path(source)):
-        return sources.load(source, columns=columns)
+        return sources.load(source, reading=reading)
     from arena.storage.human_votes import load_all_votes
 
     return Evidence(str(source), battles=load_all_votes(Path(source)))
@@ -45,7 +45,7 @@ def on_board(people: Evidence, ranked: Evidence, aliases: Aliases = ()) -> Evide
         return people
     from arena.storage.human_votes import load_shown
 
-    shown = load_shown(split_reference(ranked.name)[0], "{}:{}".format(*ranked.edition))
+    shown = load_shown(split_table(ranked.name)[0], "{}:{}".format(*ranked.edition))
     return on_outputs(people, shown, ranked.battles, aliases)
 
 

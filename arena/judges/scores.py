@@ -8,7 +8,9 @@ from arena.core.errors import InputError, VerdictError, listed
 from arena.core.findings import NOTE, Finding
 from arena.core.verdicts import Verdict
 from arena.inputs.ids import PromptIds
-from arena.inputs.sources import read_evidence, split_reference
+from arena.inputs.reading import Reading
+from arena.inputs.sources import read_evidence
+from arena.inputs.tables import split_table
 from arena.judges.interface import PointwiseJudge
 from arena.judges.spec import JudgeSpec
 from arena.ranking.naming import spelling
@@ -22,8 +24,8 @@ class ScoresJudge(PointwiseJudge):
     """
 
     def __init__(self, reference: str, spec: JudgeSpec) -> None:
-        path, selector = split_reference(reference)
-        evidence = read_evidence(path, selector)
+        path, selector = split_table(reference)
+        evidence = read_evidence(path, selector, Reading())
         if evidence.scores is None:
             raise InputError(
                 f"{path} has no score per output. It needs a row per output, with the columns id, "

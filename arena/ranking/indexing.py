@@ -5,37 +5,26 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from arena.core.errors import InputError, listed
-from arena.core.evidence import Evidence
+from arena.core.errors import InputError
+from arena.core.evidence import RELATIVE_WEIGHT, Evidence
 from arena.ranking.battles import NO_SAMPLES, Battles
-from arena.ranking.cells import encode, numbers
+from arena.ranking.cells import encode
 from arena.ranking.design import Ints
-from arena.ranking.naming import column_key
 
 MOST_MODELS = 3000  # The fit holds several models-by-models matrices.
 MOST_SCORE_BATTLES = 2_000_000
-MOST_COUNTED_VOTES = 10_000_000
-
-_COUNTS = (
-    "weight weights count counts votes vote_count num_votes n_votes n freq frequency times battles"
-)
 
 
-def battles_of(evidence: Evidence, seed: int = 0, weight: str | None = None) -> Battles:
-    """The evidence's own battles, or else those that its per-output scores imply.
-
-    `weight` names a column of the battles that says how much each one counts.
-    """
+def battles_of(evidence: Evidence, seed: int = 0) -> Battles:
+    """The evidence's own battles, or else those that its per-output scores imply."""
     if evidence.battles is not None:
         battles = _from_table(evidence, evidence.battles)
     elif evidence.scores is not None:
         battles = _from_scores(evidence, evidence.scores, seed)
     else:
         raise InputError(f"{evidence.name} holds no battles, votes or per-output scores.")
-    if weight is None:
-        _refuse_counts(evidence)
-    else:
-        battles = _weighted(battles, weight)
+    if (weight := battles.own_column(RELATIVE_WEIGHT)) is not None:
+        battles = replace(battles, weight=weight.to_numpy(float))
     if alone := np.count_nonzero(battles.a == battles.b):
         noun = "battle" if alone == 1 else "battles"
         note = f"Left out: {alone:,} {noun} of a model against itself."
@@ -136,51 +125,3 @@ def _check_size(evidence: Evidence, names: pd.Index) -> None:
             f"{evidence.name} names {len(names):,} models, and the limit is {MOST_MODELS:,}. "
             "Check that its model columns hold models, not files or ids."
         )
-
-
-def _refuse_counts(evidence: Evidence) -> None:
-    """A row that stands for 900 votes must not count as one."""
-    frame, known = evidence.battles, set(map(column_key, _COUNTS.split()))
-    if frame is None:
-        return
-    for name in (name for name in frame.columns if column_key(name) in known):
-        values = numbers(frame[name])
-        if (np.isfinite(values) & (values != 1)).any():
-            raise InputError(
-                f"{evidence.name}: the column {name} may say how many votes each row stands for. "
-                f"If so, give --weight {name}. If each row is one vote, rename the column."
-            )
-
-
-def _weighted(battles: Battles, name: str) -> Battles:
-    """Whole numbers count votes. Other numbers only set the rows' relative weights."""
-    source = battles.evidence.name
-    if battles.evidence.scheduled or battles.evidence.battles is None:
-        raise InputError(f"{source} is not a vote log, so --weight does not apply. Drop it.")
-    if (column := battles.own_column(name)) is None:
-        raise InputError(
-            f"{source} has no column {name!r} to weight its votes by. It has: "
-            f"{listed(battles.columns, 30) or 'none'}."
-        )
-    weight = numbers(column)
-    if (wrong := ~(np.isfinite(weight) & (weight >= 0))).any():
-        raise InputError(
-            f"{source}: {name} is {str(column.iloc[wrong.argmax()])!r} in vote "
-            f"{wrong.argmax() + 1:,}. Give each row a number, 0 or more."
-        )
-    if (weight != np.round(weight)).any():
-        note = f"{name} is not in whole numbers, so it weights each row as one vote among the rest."
-        return replace(battles, weight=weight, notes=(note,)).take(weight > 0)
-    if weight.sum() > MOST_COUNTED_VOTES:
-        raise InputError(
-            f"{source}: {name} adds up to {weight.sum():,.0f} votes, and the limit is "
-            f"{MOST_COUNTED_VOTES:,}. Check that the column counts votes."
-        )
-    counts = weight.astype(np.int64)
-    rows = np.repeat(np.arange(len(counts)), counts)
-    votes = battles.take(rows)
-    if np.isin(battles.share, (0, 0.5, 1)).all():
-        return votes
-    # A win rate stands for wins and losses. Equal shares would claim that all its votes agree.
-    earlier = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
-    return replace(votes, share=np.clip(votes.share * counts[rows] - earlier, 0.0, 1.0))

@@ -65,13 +65,10 @@ class _Part(NamedTuple):
 
 
 def profiles(
-    evidence: Evidence,
-    by: Sequence[str] = (),
-    cluster: str | None = None,
-    weight: str | None = None,
+    evidence: Evidence, by: Sequence[str] = (), cluster: str | None = None
 ) -> dict[str, tuple[Deviation, ...]]:
     """Each model's deviations, in the categories of the columns `by` and in the criteria."""
-    battles = battles_of(evidence, weight=weight)
+    battles = battles_of(evidence)
     found: dict[str, list[Deviation]] = {str(name): [] for name in battles.names}
     if len(battles):
         of_battle, of_prompt = battles.clusters(cluster or battles.usual_cluster)

@@ -13,7 +13,6 @@ from arena.core.errors import InputError
 from arena.core.evidence import Evidence
 from arena.core.findings import Finding
 from arena.inputs.aliases import read_aliases
-from arena.inputs.choices import shared
 from arena.inputs.reading import Reading
 from arena.jobs.leaderboard import rank
 from arena.jobs.options import RatingRules
@@ -54,10 +53,9 @@ class AnalysisPlan:
     @classmethod
     def read(cls, options: PageOptions, reading: Reading) -> Self:
         rating = options.rating
-        with shared(reading.columns) as columns:
-            reading = Reading(columns)
-            against = read_references(options.against, reading.columns)
-            human = None if rating.human is None else read_people(rating.human, reading.columns)
+        with rating.weighted(reading).shared() as reading:
+            against = read_references(options.against, reading)
+            human = None if rating.human is None else read_people(rating.human, reading)
         return cls(rating, against, read_aliases(options.aliases or {}), human)
 
 
@@ -153,12 +151,7 @@ class Analysis:
         """By model, how far each criterion and category lies from what its rating predicts."""
         if not self.board.battles:
             return {}
-        return profiles(
-            self.evidence,
-            by=self.columns,
-            cluster=self._rules.cluster,
-            weight=self._rules.weight,
-        )
+        return profiles(self.evidence, by=self.columns, cluster=self._rules.cluster)
 
     @cached_property
     def others(self) -> list[Agreement]:

@@ -7,9 +7,7 @@ from pathlib import Path
 from arena.core.errors import InputError, listed
 from arena.core.options import public
 from arena.core.writing import check_replaceable, replacing
-from arena.inputs.choices import shared
-from arena.inputs.reading import Reading
-from arena.inputs.sources import split_reference
+from arena.inputs.tables import split_table
 from arena.jobs.leaderboard import load_rated
 from arena.ranking.results import Leaderboard
 from arena.report import papers
@@ -34,8 +32,7 @@ def write_report(options: ReportOptions) -> Leaderboard:
     _check(options)
     source, rules = options.source, options.rating
     rules = replace(rules, judge=rules.judge or _own_judge(source, rules.board))
-    with shared(options.reading.columns) as columns:
-        reading = Reading(columns)
+    with rules.weighted(options.reading).shared() as reading:
         evidence = load_rated(source, rules, reading)
         plan = AnalysisPlan.read(options, reading)
     # Here a reference that does not fit the board is an error; the viewer makes it a note.
@@ -71,7 +68,7 @@ def _check(options: ReportOptions) -> None:
     """Refuse what cannot be written, before anything is read."""
     outs, figure = options.out, options.figure
     inputs = options.source, options.rating.human, *options.against
-    read = {split_reference(each)[0].resolve() for each in inputs if isinstance(each, str)}
+    read = {split_table(each)[0].resolve() for each in inputs if isinstance(each, str)}
     for out in outs:
         if out.suffix.lower() not in _SUFFIXES:
             raise InputError(f"{out} names no format. End it with one of: {', '.join(_SUFFIXES)}.")
@@ -83,14 +80,14 @@ def _check(options: ReportOptions) -> None:
 
 
 def _database(source: object) -> Path | None:
-    path = split_reference(source)[0] if isinstance(source, str | Path) else None
+    path = split_table(source)[0] if isinstance(source, str | Path) else None
     return path if path and is_database(path) else None
 
 
 def _own_judge(source: object, board: str | None) -> str | None:
     """Other judges are named in a warning, which keeps them out of the report's notes."""
     db = _database(source)
-    if db is None or split_reference(str(source))[1]:
+    if db is None or split_table(str(source))[1]:
         return None
     shown, rankings = load_choice(db, board, None)
     own = {shown.fingerprint, *shown.criteria.values()}

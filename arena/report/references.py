@@ -15,8 +15,8 @@ from arena.agreement.sources import RatedSource
 from arena.core.errors import listed
 from arena.core.evidence import Evidence
 from arena.inputs import aliases as alias_files
-from arena.inputs.choices import Columns
-from arena.inputs.sources import split_reference
+from arena.inputs.reading import Reading
+from arena.inputs.tables import split_table
 from arena.jobs import sources
 from arena.jobs.votes import on_board
 from arena.ranking.battles import NO_SAMPLES
@@ -36,14 +36,20 @@ class Reference:
         votes = on_board(replace(self.evidence, name=self.name), ranked, aliases)
         return Reference(self.name, votes)
 
+    @property
+    def sign(self) -> int:
+        """What turns the evidence's scores, in which higher is better, into the file's own."""
+        return -1 if self.evidence.settings.get("lower_is_better") else 1
+
     def scores_on(self, prompt_id: str) -> dict[tuple[str, str], float]:
-        """By model and sample."""
+        """As the file has them, by model and sample."""
         scores = self.evidence.scores
         if scores is None:
             return {}
         own = scores[scores["prompt"] == prompt_id]
         own = own if "sample" in own else own.assign(sample="")
-        return dict(own.groupby(["model", "sample"], observed=True)["score"].mean().items())
+        means = own.groupby(["model", "sample"], observed=True)["score"].mean()
+        return dict((means * self.sign).items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +73,15 @@ class Agreement:
 
 def short_name(source: str) -> str:
     """Without its folders, which a shared report should not give away."""
-    path, selector = split_reference(source)
+    path, selector = split_table(source)
     return path.resolve().name + (f"#{selector}" if selector else "")
 
 
-def read_references(named: Sequence[str], columns: Columns = None) -> tuple[Reference, ...]:
+def read_references(named: Sequence[str], reading: Reading) -> tuple[Reference, ...]:
     short = {source: short_name(source) for source in named}
     clashing = len(set(short.values())) < len(short)
     return tuple(
-        Reference(source if clashing else name, sources.load(source, columns=columns))
+        Reference(source if clashing else name, sources.load(source, reading=reading))
         for source, name in short.items()
     )
 
@@ -160,4 +166,4 @@ def _in_our_names(reference: Reference, rated: RatedSource, aliases: Aliases) ->
     table = table.assign(prompt=table["prompt"].map(prompts), **renamed)
     table = table.dropna(subset=["prompt", *renamed])
     kept = Evidence(reference.name, None if scored else table, table if scored else None)
-    return Reference(reference.name, kept)
+    return Reference(reference.name, replace(kept, settings=evidence.settings))

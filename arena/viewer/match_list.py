@@ -141,7 +141,7 @@ class MatchList:
             f"The judge and {reference.name} chose differently. The judge's surest come first.",
             _descending(np.abs(self.share - 0.5), (self.share - 0.5) * (a - b) < 0),
         )
-        return Opinion(reference, a, b, opposed)
+        return Opinion(reference, a * reference.sign, b * reference.sign, opposed)
 
     def _sides(self, named: pd.DataFrame) -> tuple[Rows, Rows]:
         a, b = (self._catalog.rows(named, side, f"sample_{side}") for side in "ab")

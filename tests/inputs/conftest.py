@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from arena.inputs.reading import Reading
 from arena.inputs.sources import read_evidence
 
 
@@ -17,6 +18,8 @@ def read(tree):
     def evidence(content, selector="", name="t.csv", **columns):
         if not isinstance(content, str | bytes):
             content, name = json.dumps(content), "t.json"
-        return read_evidence(tree({name: content}) / name, selector[1:] or None, columns=columns)
+        return read_evidence(
+            tree({name: content}) / name, selector[1:] or None, Reading.of(columns)
+        )
 
     return evidence

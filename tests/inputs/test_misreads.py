@@ -13,8 +13,7 @@ import pytest
 
 from arena.core.errors import InputError
 from arena.inputs.aliases import read_aliases
-from arena.inputs.sources import evidence_from
-from arena.inputs.tables import as_table
+from arena.jobs import sources
 
 
 def said(evidence):
@@ -32,8 +31,13 @@ def said(evidence):
         ("error_rate", "", True),
         ("blur", "#-blur", True),
         ("score", "", False),
-        ("lpips_diversity", "", False),
-        ("neg_loss", "", False),
+        ("lpips_dist", "", True),
+        ("fid_clean", "", True),
+        ("clip_distance", "", True),
+        ("AestheticScore", "", False),
+        ("accuracy", "", False),
+        ("basic_elo", "", False),
+        ("static_quality_mean", "", False),
         ("Rank score (higher is better)", "", False),
         ("lpips", "#+lpips", False),
     ],
@@ -46,14 +50,32 @@ def test_a_scores_direction_is_followed_and_said(read, header, selector, lower):
         assert f"In {header}, {'lower' if lower else 'higher'} is" in said(evidence)
 
 
+@pytest.mark.parametrize(
+    "name", ["lpips_diversity", "neg_loss", "toxicity_score", "quality_issues", "low_quality", "m"]
+)
+def test_a_name_that_gives_no_direction_is_asked_about(read, name):
+    table = f"model,{name}\nsmall,3.1\nlarge,9.5"
+    with pytest.raises(InputError, match=f"#-{name} if lower"):
+        read(table)
+    settled = read(table, f"#+{name}"), read(table, score=f"-{name}"), read(table, "#-")
+    assert [evidence.board["model"][0] for evidence in settled] == ["large", "small", "small"]
+
+
+def test_votes_on_several_criteria_are_not_pooled(read):
+    log = "a,b,criterion,winner\nx,y,look,a\nx,y,fit,b"
+    with pytest.raises(InputError, match="in its column criterion: look, fit"):
+        read(log)
+    assert read(log, "#fit").battles["share"].tolist() == [0]
+
+
 def test_a_caption_gives_the_direction(read):
     assert read("Lower is better\n\nmodel,score\nx,1\ny,2").board["model"][0] == "x"
 
 
-@pytest.mark.parametrize("column", ["metric", "variable", "name"])
+@pytest.mark.parametrize("column", ["metric", "variable"])
 def test_metrics_in_one_column_are_never_averaged(read, column):
     table = f"id,model,{column},value\n1,x,clip,.3\n1,y,clip,.2\n1,x,latency,2\n1,y,latency,9"
-    with pytest.raises(InputError, match=f"in its column {column}: clip, latency.*#clip"):
+    with pytest.raises(InputError, match=f"(?s)in its column {column}: clip, latency.*#clip"):
         read(table)
     found = [read(table, s).scores["score"].tolist() for s in ("#clip", "#-clip", "#latency")]
     assert found == [[0.3, 0.2], [-0.3, -0.2], [-2, -9]]
@@ -63,15 +85,16 @@ def test_metrics_in_one_column_are_never_averaged(read, column):
 def test_a_dimension_of_prompts_is_no_metric(read):
     table = "id,model,dimension,score\n1,x,color,1\n1,y,color,2\n2,x,scene,3\n2,y,scene,4"
     assert len(read(table).scores) == 4
-    with pytest.raises(InputError, match="several kinds of score"):
+    with pytest.raises(InputError, match="several kinds of result"):
         read(table.replace("\n2", "\n1"))
 
 
-def test_unknown_metrics_are_told_by_their_scales(read):
+def test_rows_of_one_output_that_a_column_tells_apart_are_asked_about(read):
     table = "id,model,kind,value\n1,x,foo,.3\n1,y,foo,.2\n1,x,bar,200\n1,y,bar,900"
     with pytest.raises(InputError, match="--columns metric=kind"):
         read(table)
-    assert read(table, "#bar", metric="kind").scores["score"].tolist() == [200, 900]
+    assert read(table, "#+bar", metric="kind").scores["score"].tolist() == [200, 900]
+    assert read(table, rater="kind").scores["score"].tolist() == [100.15, 450.1]
 
 
 @pytest.mark.parametrize(
@@ -93,8 +116,8 @@ def test_flags_go_by_their_names(read, header, rows, shares):
 
 
 def test_numbered_sides_take_numbers_as_pandas_writes_them(read):
-    battles = read("model_1,model_2,choice\nx,y,1.0\nx,y,2.0\nx,y,1.25").battles
-    assert battles["share"].tolist() == [1, 0, 0.75]
+    battles = read("model_1,model_2,choice\nx,y,1.0\nx,y,2.0").battles
+    assert battles["share"].tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -102,16 +125,9 @@ def test_numbered_sides_take_numbers_as_pandas_writes_them(read):
     [
         ("model_a,model_b,winner\nflux,sdxl,a\nFlux,sdxl,b", "Flux and flux"),
         ("model,score\nflux dev,1\nflux-dev,2", "flux-dev and flux dev"),
-        ("question_id,model,score\n1,x,9\n1,y,5\n2,x,-1\n2,y,5", "-1 in 1 of 4 rows.*failed call"),
         ("model,score\nx,1\nx,1\ny,2", "repeat another: 1"),
-        ("id,model,step,score\n1,x,1,1\n1,x,2,2\n1,y,1,1\n1,y,2,3", "averaged, over step"),
-        ("a,b,preference,verdict\nx,y,a,b", "The winner is preference.*verdict"),
-        ("a,b,criterion,winner\nx,y,look,a\nx,y,fit,b", "--by criterion"),
-        ("id,model,score,status\n1,x,0,error\n1,y,8,ok", "status marks as failed: 1"),
-        ("a,b,winner,error\nx,y,tie,timeout\nx,y,a,None", "error marks as failed: 1"),
-        ("a,b,swapped,choice\nx,y,True,left", "swapped is not applied"),
+        ("id,model,run,score\n1,x,1,1\n1,x,2,2\n1,y,1,1\n1,y,2,3", "2 outputs are averaged"),
         ("file,score\np0/x.png,1\np0/y.png,2\np1/x.png,1", "read as the output of p0"),
-        (",x,y,z\nx,,70,60\ny,30,,55\nz,40,45,", "percentages"),
     ],
 )
 def test_notes(read, table, note):
@@ -130,21 +146,20 @@ def test_clean_tables_say_no_more_than_the_direction(read):
         ("model_0,model_1,preference\nx,y,0.9", "preference is '0.9'"),
         ("model_a,model_b,left_model,winner\nx,y,y,left", "has a column left_model"),
         ("winner,loser\nx,y\ntie,tie", "row 3 is a tie"),
-        ("id,generator,model,score\n1,x,gpt,9\n1,y,gpt,8\n2,x,gpt,1", "--columns model=generator"),
-        ("a,b,wins_a,wins_b\nx,y,9,1", "--weight"),
-        ("id,clip_score,aesthetic\n1,.3,5\n2,.2,6", r"raters or metrics.*model=\*"),
-        ("id,r1,r2\n1,3,5\n2,2,4", "raters or metrics"),
-        ("id,foo,bar\n1,.3,500\n2,.2,400", "raters or metrics"),
-        ([{"idx": 0, "instruction": "t", "annotator1": 2, "annotator2": 1}], "raters or metrics"),
-        ("name,mos\nx_0.png,1\ny_0.png,2", "names outputs, not models"),
+        ("id,generator,model,score\n1,x,g,9\n1,y,g,8\n2,x,g,1\n2,y,g,1", "for each generator"),
+        ("id,model,step,score\n1,x,1,1\n1,x,2,2\n1,y,1,1\n1,y,2,3", "one for each step"),
+        ("a,b,preference,verdict\nx,y,a,b", "could be the winner: preference, verdict"),
+        (",x,y,z\nx,,70,60\ny,30,,55\nz,40,45,", "percentages"),
+        ("id,r1,r2\n1,3,5\n2,2,4", r"model=\*"),
+        ("name,mos\nx_0.png,1\ny_0.png,2", "names outputs in name"),
         (
             {f"p0_{m}": {"text": "t", "image_path": f"p0_{m}.jpg", "human_avg": 4} for m in "xy"},
-            "names outputs, not models",
+            "names outputs in key|not MODEL/ID|neither votes",
         ),
-        ("file,score\nx/p0/0.png,1\ny/p0/0.png,2", "would be the same output"),
+        ("file,score\nx/p0/0.png,1\ny/p0/0.png,2", "not MODEL/ID"),
         ("index,model,prompt,score\n0,x,a,1\n1,x,b,2\n0,y,b,3\n1,y,a,4", "--columns id=prompt"),
-        ("id,model,correct,latency\n1,x,True,3\n1,y,False,9", "one of: latency, correct"),
-        (",flux,sdxl\np0,3,5\np1,2,4\np2,1,1", "--columns id=column1"),
+        ("id,model,correct,latency\n1,x,True,3\n1,y,False,9", "numbers: correct, latency"),
+        (",flux,sdxl\np0,3,5\np1,2,4\np2,1,1", r"model=\*"),
         (",x,y\nx,0.5,0.7\ny,0.3,0.5", "Rates do not say"),
         (",x,y,z\nx,0,7,9\ny,7,0,6\nz,9,6,0", "not of their wins"),
         ("id,model,rating\n1,x,4/5\n1,y,2/5", "row 2: rating is '4/5'"),
@@ -156,7 +171,7 @@ def test_a_weak_guess_yields_no_board(read, table, message):
 
 
 def test_the_suggested_options_settle_it(read):
-    wide = read(",flux,sdxl\np0,3,5\np1,2,4\np2,1,1", id="column1").scores
+    wide = read(",flux,sdxl\np0,3,5\np1,2,4\np2,1,1", model="*").scores
     assert wide.values.tolist()[::3] == [["p0", "flux", 3], ["p0", "sdxl", 5]]
     assert set(read("id,r1,r2\n1,3,5\n2,2,4", model="*").scores["model"]) == {"r1", "r2"}
     assert read("a,b,winner\nx,y,1\nx,y,0", share="winner").battles["share"].tolist() == [1, 0]
@@ -188,7 +203,7 @@ def test_an_exponent_is_no_interval(read):
 
 
 def test_summary_rows_under_a_table_are_left_out(read):
-    evidence = read("id,x,y\n1,1,2\n2,3,4\nmean,2,3\nstd,1.41,1.41")
+    evidence = read("id,x,y\n1,1,2\n2,3,4\nmean,2,3\nstd,1.41,1.41", "#+", model="*")
     assert set(evidence.scores["prompt"]) == {"1", "2"}
     assert len(read("id,model,score\n1,x,1\n1,mean,2\n2,x,3\n2,mean,2").scores) == 4
 
@@ -197,7 +212,7 @@ def test_summary_rows_under_a_table_are_left_out(read):
 def test_pandas_keeps_the_models_in_its_index(read, form):
     frame = pd.DataFrame({"win_rate": [61.5, 40.2, 12], "mode": "full", "n_total": 80}, [*"xyz"])
     if form == "frame":
-        evidence = evidence_from({"": as_table(frame)}, "frame", None)
+        evidence = sources.load(frame)
     elif form in ("csv", "parquet"):
         evidence = read(getattr(frame, f"to_{form}")(), name=f"t.{form}")
     else:

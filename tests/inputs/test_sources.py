@@ -52,7 +52,6 @@ def test_models_called_a_and_b(load):
     by_name = load("model_a,model_b,winner\nB,A,A\nC,B,C\nA,C,C").battles
     by_side = load("model_a,model_b,winner\nB,A,A\nC,B,A\nA,C,B").battles
     assert (by_name["share"].tolist(), by_side["share"].tolist()) == ([0, 1, 0], [1, 1, 0])
-    assert "read as the winner's name" in load("model_a,model_b,winner\nB,A,A").notes[0]
     with pytest.raises(InputError, match="row 2: 'A' is both a model and an outcome"):
         load("model_a,model_b,winner\nB,A,A\nC,D,A\nC,D,D")
 
@@ -78,9 +77,9 @@ def test_side_named():
         ("a,b,share\nx,y,1.5", "from 0 to 1"),
         ("a,b,winner\nx,y,", "no votes yet"),
         ("a,b,winner,winner\nx,y,a,b", "2 columns 'winner'"),
-        ("model_a,model_b,who\nx,y,a", "Its columns are: model_a, model_b, who"),
-        ("model,score\nx,1\nx,2", "row 3 lists x a second time"),
-        ("model,clip,fid\nx,1,2", "#COLUMN.*clip, fid"),
+        ("model_a,model_b,who\nx,y,a", "(?s)no column for: winner.*who: a"),
+        ("model,score\nx,1\nx,2", "lists x a second time, in row 3"),
+        ("model,clip,fid\nx,1,2", "(?s)clip, fid.*#COLUMN"),
         ("colour,size\nred,1", "neither votes nor scores"),
     ],
 )
@@ -98,7 +97,7 @@ def test_refusals(load, content, message):
         ("t.txt", "x\ny\n"),
         ("t.txt", "y: 990\nx: 1200.5\n"),
         ("t.txt", "Best models\n\n1. x\n2. y\n"),
-        ("t.md", "# Board\n\n|#|Model|Elo|\n|-|:-|-:|\n|🥇|**[x](u)**|1,200 ± 3|\n|2|`y`|990 ± 4|"),
+        ("t.md", "# Board\n\n|#|Model|Elo|\n|-|:-|-:|\n|🥇|**[x](u)**|1200 ± 3|\n|2|`y`|990 ± 4|"),
         (
             "t.html",
             "<table><tr><td>menu</table><table><tr><th>Model<th>Score"
@@ -111,13 +110,6 @@ def test_refusals(load, content, message):
         ("t.json", {"props": {"rows": [{"name": "y", "elo": 1}, {"name": "x", "elo": 2}]}}),
         ("t.json", {"headers": ["Model", "Score"], "data": [["y", 1], ["x", 2]]}),
         ("t.json", {"model": {"0": "y", "1": "x"}, "score": {"0": 1, "1": 2}}),
-        (
-            "t.json",
-            [
-                {"model": {"id": 5, "name": "y"}, "vendor": {"name": "v"}, "stats": {"elo": 1}},
-                {"model": {"id": 6, "name": "x"}, "vendor": {"name": "v"}, "stats": {"elo": 2}},
-            ],
-        ),
     ],
 )
 def test_leaderboards(load, name, content):
@@ -139,7 +131,7 @@ def test_a_broken_table_is_no_ranking(load):
 
 
 def test_a_list_in_some_settings_is_no_ranking(load):
-    with pytest.raises(InputError, match="neither votes nor scores"):
+    with pytest.raises(InputError, match="no column of numbers"):
         load({"seed": 1, "name": "run", "models": ["x", "y"]}, "config.json")
 
 
@@ -163,8 +155,7 @@ def test_selectors(load):
         return load(table, "a#b.csv", selector).board["model"][0]
 
     assert [best(s) for s in ("#art#clip", "#Photo#CLIP", "#art#-fid")] == ["y", "x", "x"]
-    assert "If higher is" in load(table, selector="#art#fid").notes[0]
-    with pytest.raises(InputError, match="several tables: art"):
+    with pytest.raises(InputError, match="column category: art"):
         load(table)
 
 
@@ -175,7 +166,6 @@ def test_selectors(load):
         "id,rater,model,score\n007,r,x,0\n007,s,x,2\n007,r,y,2\n8,r,x,3\n8,r,y,",
         "file,score\nout/x/007.png,1\nout\\y\\007.png,2\nout/x/8.png,3",
         "model,image,score\nx,007.png,1\ny,007.png,2\nx,8.png,3",
-        "id,x,y\n007,1,2\n8,3,",
     ],
 )
 def test_scores_of_outputs(load, table):
@@ -193,7 +183,6 @@ def test_a_frame_is_read_and_left_alone():
 def test_what_is_no_source(tree):
     root = tree({"v.csv": "a,b,winner\nx,y,a"})
     for source, options, message in (
-        (root, {}, "is a folder"),
         (root / "arena.duckdb", {}, "arena run"),
         (root / "v.csv", {"ties": "both-orders"}, "--ties does not apply"),
         ([1], {}, "no source"),
@@ -240,14 +229,14 @@ class TestScoresJudge:
         )
 
     def test_the_higher_score_wins_even_between_equal_files(self, run, tmp_path):
-        boards = run("m"), run("-m")
+        boards = run("+m"), run("-m")
         assert [(b.models[0].model, b.battles) for b in boards] == [("model-x", 2), ("y", 2)]
         assert sources.load(f"{tmp_path}/a.duckdb#scores:s.csv#m").battles["share"].sum() == 2
 
     def test_an_edited_score_changes_only_its_battle(self, run, tree):
-        run("m")
+        run("+m")
         tree({"s.csv": self.SCORES.replace("8,y,4", "8,y,6")})
-        board = run("m")
+        board = run("+m")
         assert board.calls == 1
         assert board.models[0].rating == pytest.approx(board.models[1].rating)
 

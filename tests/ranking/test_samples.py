@@ -107,7 +107,7 @@ def test_against_a_source_without_samples_they_are_averaged():
 @pytest.mark.parametrize("column", ["count", "votes"])
 def test_a_column_of_counts_is_named_and_applied_when_asked(column):
     log = votes(*record("x", "y", 1, 1)).assign(**{column: [90, 10]})
-    with pytest.raises(arena.InputError, match=f"--weight {column}"):
+    with pytest.raises(arena.InputError, match=f"--columns weight={column}"):
         arena.leaderboard(log)
     board = arena.leaderboard(log, weight=column)
     assert board.models == arena.leaderboard(votes(*record("x", "y", 90, 10))).models
@@ -128,7 +128,7 @@ def test_fractional_weights_move_the_ratings_and_add_no_votes():
 
 
 @pytest.mark.parametrize(
-    ("cell", "message"), [(-1, "0 or more"), ("many", "'many' in vote 1"), (1e12, "the limit")]
+    ("cell", "message"), [(-1, "0 or more"), ("many", "row 1: n is 'many'"), (1e12, "the limit")]
 )
 def test_unusable_weights_are_refused(cell, message):
     with pytest.raises(InputError, match=message):

@@ -19,7 +19,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "lora_judge.py"
 @pytest.fixture
 def pairs(tmp_path):
     outputs, rubric = write_set(tmp_path / "set", 5), write_rubric(tmp_path)
-    arena.train(outputs, human=f"{outputs}/human.csv#red", dataset="pairs", rubric=rubric)
+    arena.train(outputs, human=f"{outputs}/human.csv#+red", dataset="pairs", rubric=rubric)
     return tmp_path / "pairs"
 
 

@@ -42,22 +42,22 @@ def votes_of(outputs, winner):
 
 
 def test_a_head_learns_a_taste_and_keeps_it_on_new_prompts(outputs, tmp_path, encoded):
-    found = arena.train(outputs, human=f"{outputs}/human.csv#red", out="red.json")
+    found = arena.train(outputs, human=f"{outputs}/human.csv#+red", out="red.json")
     low, high = found.accuracy_interval
     assert 0.8 < low < found.accuracy < high
     assert max(found.before, found.names) < 0.75
     assert "did not help" not in str(found.notes)
     assert {"pairs", "accuracy", "accuracy_interval", "before"} <= found.to_dict().keys()
-    assert json.loads((tmp_path / "red.json").read_text())["fitted_on"]["human"] == "human.csv#red"
+    assert json.loads((tmp_path / "red.json").read_text())["fitted_on"]["human"] == "human.csv#+red"
 
-    again = arena.train(outputs, human=f"{outputs}/human.csv#blue", out="blue.json")
+    again = arena.train(outputs, human=f"{outputs}/human.csv#+blue", out="blue.json")
     board = arena.run(outputs, judge="trained:red.json")
     assert again.accuracy > 0.8
     assert sum(map(len, encoded["images"])) == 90, "the refit and the run encode nothing"
     assert any("trained on 30 of these 30 prompts" in each.message for each in board.findings)
 
     new = write_set(tmp_path / "new", 15, seed=1, text="another picture {}")
-    audit = arena.audit(new, human=f"{new}/human.csv#red", judge="trained:red.json")
+    audit = arena.audit(new, human=f"{new}/human.csv#+red", judge="trained:red.json")
     assert audit.judges[0].overall.accuracy.pair_accuracy.value > 0.8
     assert "trained on" not in str(audit.notes)
 
@@ -69,7 +69,7 @@ def test_coin_flips_are_reported_as_chance(outputs):
     assert found.pairs == 90
     assert found.accuracy_interval[0] < 0.5 < found.accuracy_interval[1]
     assert any(note.startswith("Training did not help") for note in found.notes)
-    arena.train(outputs, human=f"{outputs}/human.csv#red", out="red.json")
+    arena.train(outputs, human=f"{outputs}/human.csv#+red", out="red.json")
     for file, expected in {"coin.json": [("unproven_judge", True)], "red.json": []}.items():
         with arena.load_judge(f"trained:{file}") as judge:
             findings = judge.findings(Dataset((), (), {}))
@@ -117,7 +117,7 @@ def test_judges_get_weights_from_their_stored_verdicts(outputs, tmp_path, pairwi
     judges += ["python:biased.py:judge" if pairwise else "python:tests.train.pictures:red"]
     for judge in judges:
         arena.run(outputs, judge=judge, schedule="round-robin")
-    human = f"{outputs}/human.csv#red"
+    human = f"{outputs}/human.csv#+red"
     found = arena.train(outputs, human=human, judge=judges, out="blend.json")
     assert (found.calls, found.before) == (0, 1)
     assert list(found.weights.values())[1] > 0
@@ -134,7 +134,7 @@ def test_judges_get_weights_from_their_stored_verdicts(outputs, tmp_path, pairwi
 
 def test_a_strangers_file_runs_no_code(outputs, tmp_path, monkeypatch):
     (tmp_path / "own.py").write_text(BLUE)
-    human = f"{outputs}/human.csv#red"
+    human = f"{outputs}/human.csv#+red"
     arena.train(outputs, human=human, judge="python:own.py:score", out="blend.json")
     shutil.rmtree(tmp_path / "state")
     with pytest.raises(InputError, match=r"would run or call python:own\.py:score"):
@@ -195,7 +195,7 @@ def test_a_damaged_file_is_named(tmp_path, damage):
 
 
 def test_a_judge_that_did_not_beat_chance_cannot_pass_the_gate(outputs, command):
-    arena.train(outputs, human=f"{outputs}/human.csv#red", out="j.json")
+    arena.train(outputs, human=f"{outputs}/human.csv#+red", out="j.json")
     rng = np.random.default_rng(0)
     for file in outputs.glob("outputs/*/*.png"):  # The gate would refuse them as blank.
         Image.fromarray(rng.integers(256, size=(32, 32, 3), dtype=np.uint8)).save(file)

@@ -16,11 +16,11 @@ from arena.core.evidence import Evidence
 from arena.core.media_files import FileIndex
 from arena.core.preferences import Choice, Pair, Side
 from arena.inputs import pairs
-from arena.inputs.choices import Columns, shared
-from arena.inputs.columns import texts
 from arena.inputs.files import suffix_of
 from arena.inputs.ids import PromptIds
 from arena.inputs.layouts.registry import load_dataset
+from arena.inputs.reading import Reading
+from arena.inputs.rows import left_out_note
 from arena.inputs.tables import SUFFIXES, read_table
 from arena.jobs.audit.live import parts_of
 from arena.jobs.options import PairOptions
@@ -40,16 +40,16 @@ def load_pairs(path: Path, options: PairOptions, files: FileIndex) -> tuple[list
         raise InputError(f"There is no file or folder {path}. Check the path.")
     notes: list[str] = []
     human, prompts, layout = options.human, options.prompts, options.layout
-    with shared(options.reading.columns) as columns:
+    with options.reading.shared() as reading:
         of_outputs = human is not None or prompts is not None or layout
-        found = None if of_outputs else _from_files(path, columns, files, notes)
+        found = None if of_outputs else _from_files(path, reading, files, notes)
         if found is None:
-            evidence = read_people(_ratings_in(path) if human is None else human, columns)
+            evidence = read_people(_ratings_in(path) if human is None else human, reading)
             dataset = load_dataset(
                 path,
                 prompts,
                 layout=layout,
-                reading=options.reading,
+                reading=reading,
                 files=files,
                 ranked=False,
                 suites=SUITES,
@@ -76,20 +76,22 @@ def sampled(found: list[Pair], limit: int, seed: int) -> list[Pair]:
 
 
 def _from_files(
-    path: Path, columns: Columns, files: FileIndex, notes: list[str]
+    path: Path, reading: Reading, files: FileIndex, notes: list[str]
 ) -> list[Pair] | None:
-    for suite in () if columns else SUITES:
+    for suite in () if reading else SUITES:
         if (found := suite.read_pairs(path)) is not None:
             return found
     if path.is_dir():
         return None
-    table = read_table(path, embedded="spill", columns=columns)
+    table = read_table(path, reading, "pairs", embedded="spill")
     found = pairs.read_pairs(table, path.parent)
-    if not all(name in table for name in HASHES):
+    if table.left_out:
+        notes.append(left_out_note(table))
+    if not all(name in table.columns for name in HASHES):
         return found
     kept = [
         pair
-        for pair, a, b in zip(found, *(texts(table, name) for name in HASHES), strict=True)
+        for pair, a, b in zip(found, *map(table.texts, HASHES), strict=True)
         if not (has_changed(pair.a, a, files) or has_changed(pair.b, b, files))
     ]
     if lapsed := len(found) - len(kept):

@@ -16,8 +16,6 @@ from arena.core.tasks import wait_for
 from arena.core.usage import NO_USAGE, Usage
 from arena.core.verdicts import Verdict
 from arena.core.writing import check_replaceable
-from arena.inputs.choices import shared
-from arena.inputs.reading import Reading
 from arena.jobs.audit.benchmarks import load_pairs, sampled
 from arena.jobs.audit.live import Matches, ask, checked_matches
 from arena.jobs.audit.results import Audit, JudgeAudit
@@ -53,13 +51,12 @@ def audit(options: AuditOptions) -> Audit:
     kept = None if stored else options.db
     with (
         file_index(kept) if kept else nullcontext(FileIndex()) as files,
-        shared(options.reading.columns) as columns,
+        options.reading.shared() as reading,
     ):
-        reading = Reading(columns)
         every, notes = load_pairs(path, replace(options, reading=reading), files)
         pairs = _to_judge(every, options)
         if stored:
-            asked = _Asked([load_opinions(stored, every, reading.columns, options.board)])
+            asked = _Asked([load_opinions(stored, every, reading, options.board)])
         else:
             matches, problems = checked_matches(pairs, files, path)
             if problems:

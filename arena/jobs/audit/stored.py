@@ -10,9 +10,8 @@ from arena.core.media_files import FileIndex
 from arena.core.preferences import Judgement, Opinion, Pair
 from arena.core.verdicts import Verdict
 from arena.inputs import pairs
-from arena.inputs.choices import Columns
-from arena.inputs.sources import split_reference
-from arena.inputs.tables import read_table
+from arena.inputs.reading import Reading
+from arena.inputs.tables import read_table, split_table
 from arena.jobs.audit.benchmarks import has_changed
 from arena.judges.vlm.replies import read_text
 from arena.storage.battles import load_evidence
@@ -22,13 +21,13 @@ from arena.suites import SUITES
 
 
 def load_opinions(
-    references: Sequence[str], benchmark: Sequence[Pair], columns: Columns, board: str | None
+    references: Sequence[str], benchmark: Sequence[Pair], reading: Reading, board: str | None
 ) -> list[Opinion]:
     """An opinion per judge. Files of one judge on different pairs, such as tasks, are joined."""
     opinions: list[Opinion] = []
     known = {pair.id for pair in benchmark}
     for reference in references:
-        new = _load(reference, benchmark, columns, board)
+        new = _load(reference, benchmark, reading, board)
         if known.isdisjoint(new.judgements):
             raise InputError(
                 f"{reference} has a verdict on none of the benchmark's pairs. Its ids are: "
@@ -45,18 +44,17 @@ def load_opinions(
 
 
 def _load(
-    reference: str, benchmark: Sequence[Pair], columns: Columns, board: str | None
+    reference: str, benchmark: Sequence[Pair], reading: Reading, board: str | None
 ) -> Opinion:
-    path, selector = split_reference(reference)
+    path, selector = split_table(reference)
     if is_database(path):
         return _from_database(path, board, selector, benchmark)
     for suite in SUITES:
         if (opinion := suite.read_verdicts(path, _read)) is not None:
             return opinion
     name = f"{path.name}#{selector}" if selector else path.name
-    return pairs.read_judgements(
-        read_table(path, embedded="skip", columns=columns), name, selector, _read
-    )
+    table = read_table(path, reading, "verdicts", embedded="skip")
+    return pairs.read_judgements(table, name, selector, _read)
 
 
 def _from_database(

@@ -13,7 +13,7 @@ from arena.core.options import Progress, public
 from arena.core.secrets import unsigned
 from arena.core.tasks import wait_for
 from arena.core.writing import check_replaceable
-from arena.inputs.sources import split_reference
+from arena.inputs.tables import split_table
 from arena.jobs.audit.benchmarks import load_pairs
 from arena.jobs.audit.live import ask, checked_matches
 from arena.jobs.options import TrainOptions
@@ -104,9 +104,7 @@ def _check(options: TrainOptions) -> None:
         )
     read = [options.outputs, options.db, options.prompts, options.human]
     read += [name.partition(":")[2] or name for name in spec.judges]
-    paths = {
-        split_reference(str(path))[0].resolve() for path in read if isinstance(path, str | Path)
-    }
+    paths = {split_table(str(path))[0].resolve() for path in read if isinstance(path, str | Path)}
     if out is not None and out.resolve() in paths:
         raise InputError(f"{out} is one of the inputs. Name another file with --out.")
     check_replaceable(out)

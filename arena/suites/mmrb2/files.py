@@ -17,6 +17,7 @@ from arena.core.verdicts import Verdict
 from arena.core.writing import replacing
 from arena.inputs.files import read_json, suffix_of
 from arena.inputs.pairs import read_pairs
+from arena.inputs.reading import Reading
 from arena.inputs.tables import read_table
 from arena.inputs.values import is_blank
 
@@ -136,9 +137,10 @@ def _prompt_id(record: Mapping[Any, Any]) -> str:
 
 
 def _flat_pairs(path: Path, task: Task) -> list[Pair]:
-    table = read_table(path, embedded="spill")
-    if "prompt_metadata" in table:
-        table["prompt_id"] = list(map(_prompt_id, table.to_dict("records")))
+    table = read_table(path, Reading(), "pairs", embedded="spill")
+    if "prompt_metadata" in table.columns:
+        ids = list(map(_prompt_id, table.rows.to_dict("records")))
+        table = table.with_rows(table.rows.assign(prompt_id=ids))
     return read_pairs(table, path.parent, task)
 
 
