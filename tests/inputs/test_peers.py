@@ -117,7 +117,9 @@ def no_verdict(reply):
 
 def accuracy(benchmark, verdicts):
     """The mean over both orders, as LLMBar and JudgeBench count it."""
-    opinion = pairs.read_judgements(read_table(verdicts, Reading(), "verdicts"), "", None, no_verdict)
+    opinion = pairs.read_judgements(
+        read_table(verdicts, Reading(), "verdicts"), "", None, no_verdict
+    )
     right = []
     for pair in pairs.read_pairs(read_table(benchmark, Reading(), "pairs"), Path()):
         assert pair.prompt and pair.a.pieces and pair.b.pieces
@@ -136,7 +138,9 @@ def test_nested_verdicts(tree):
     rows = [pair | {"judgments": [{"decision": word} for word in game]} for game in games]
     path = tree({"d.json": json.dumps(rows)}) / "d.json"
     assert accuracy(path, path) == 0.75
-    named = read_table(path, Reading({"winner": "label"}), "verdicts")  # People's choice, not the judge's.
+    named = read_table(
+        path, Reading({"winner": "label"}), "verdicts"
+    )  # People's choice, not the judge's.
     assert all(
         j.reverse for j in pairs.read_judgements(named, "", None, no_verdict).judgements.values()
     )
@@ -152,7 +156,9 @@ def test_pick_a_pic(tmp_path, png, side):
     frame = pd.DataFrame({"label_0": [1, 0, 0.5, 0.5], "has_label": [True] * 3 + [False]})
     frame = frame.assign(caption="cat", model_0="x", model_1="y")
     frame.assign(**{f"{side}0": png(8), f"{side}1": png(9)}).to_parquet(tmp_path / "p.parquet")
-    found = pairs.read_pairs(read_table(tmp_path / "p.parquet", Reading(), "pairs", embedded="spill"), tmp_path)
+    found = pairs.read_pairs(
+        read_table(tmp_path / "p.parquet", Reading(), "pairs", embedded="spill"), tmp_path
+    )
     assert [pair.chosen for pair in found] == ["a", "b", "tie", None]
     sides = [(side.model, side.pieces[0].read_bytes()) for side in (found[0].a, found[0].b)]
     assert sides == [("x", png(8)), ("y", png(9))]

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from arena.inputs.reading import Reading
 from arena.jobs.options import RATING
 from arena.report.analysis import AnalysisPlan
 from arena.report.references import read_references
@@ -46,7 +47,8 @@ def viewers():
     started = []
 
     def start(db, *, against=(), token=None, names=(), **asked):
-        options = AnalysisPlan(RATING.build(**asked), read_references(list(map(str, against))))
+        references = read_references(list(map(str, against)), Reading())
+        options = AnalysisPlan(RATING.build(**asked), references)
         viewer = Viewer(db, options, port=0, token=token, names=names)
         thread = threading.Thread(target=viewer.serve, daemon=True)
         thread.start()

@@ -144,6 +144,14 @@ def test_samples_have_their_own_battles_scores_and_addresses(serve, tmp_path):
     assert client.battles(filter="against-people.csv") == []
 
 
+def test_a_lower_is_better_score_is_shown_as_the_file_has_it(serve, tmp_path):
+    (metric := tmp_path / "m.csv").write_text("id,model,niqe\np0,x,3.53\np0,y,7.25")
+    client = serve(text_arena(tmp_path, {(0, "x", ""): 5, (0, "y", ""): 1}), against=[metric])
+    assert "x 3.53 : y 7.25" in client.get("/battle", prompt="p0", a="x", b="y").text
+    assert "m.csv 3.53" in client.get("/prompt", id="p0").text
+    assert client.battles(filter="against-m.csv") == []
+
+
 def test_pages_hold_each_battle_once(serve, tmp_path):
     client = serve(judged(write_outputs(tmp_path / "set", prompts=20, text=True), FakeJudge()))
     pages = [client.battles(page=number) for number in (1, 2, 3)]
