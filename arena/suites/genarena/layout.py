@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -108,12 +109,7 @@ def read_models(
             if homes.setdefault(model, folder.path) != folder.path:
                 faults.append(f"{homes[model]} and {folder.path} have one name. Rename either.")
                 continue
-            found: defaultdict[str | None, list[str]] = defaultdict(list)
-            for file in folder.files:
-                if os.path.splitext(file)[1].lower() in IMAGE_SUFFIXES and "/" not in file:
-                    digits = re.match(r"\d+", file)
-                    found[ids.find(digits[0]) if digits else None].append(file)
-            for id_, names in found.items():
+            for id_, names in _by_prompt(folder.files, ids).items():
                 best = [name for name in names if name.lower().endswith(".png")] or names
                 samples = {re.sub(r"^\d+[\W_]*", "", Path(name).stem): name for name in best}
                 if id_ is None:
@@ -123,13 +119,24 @@ def read_models(
                         f"{folder.path} has several outputs for the prompt {id_}: "
                         f"{listed(best, 5)}. Keep one."
                     )
+                elif len(best) == 1:
+                    listing[id_, model, ""] = [f"{folder.path}/{best[0]}"]
                 else:
                     for sample, name in samples.items():
-                        listing[id_, model, sample * (len(best) > 1)] = [f"{folder.path}/{name}"]
+                        listing[id_, model, sample] = [f"{folder.path}/{name}"]
     if not listing:
         fault = f"{subset / 'models'} has no EXPERIMENT/MODEL/INDEX.png. Unpack any zip files."
         raise FaultsError([*faults, fault, *problems])
     return assemble(prompts, listing, files, faults, problems, models=homes)
+
+
+def _by_prompt(files: Iterable[str], ids: PromptIds) -> dict[str | None, list[str]]:
+    found: defaultdict[str | None, list[str]] = defaultdict(list)
+    for file in files:
+        if os.path.splitext(file)[1].lower() in IMAGE_SUFFIXES and "/" not in file:
+            digits = re.match(r"\d+", file)
+            found[ids.find(digits[0]) if digits else None].append(file)
+    return found
 
 
 def _is_subset(path: Path) -> bool:
