@@ -22,6 +22,10 @@ class MediaError(InputError):
     """An image or video cannot be shown. During a run that fails its calls, not the run."""
 
 
+class ArrayError(InputError):
+    """An array's range or order of axes must be told. That stops a run: the output is sound."""
+
+
 class JudgeError(ArenaError):
     """The judge cannot go on, so further calls are pointless. The command line exits with 3."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageSequence
 
-from arena.core.errors import InputError, MediaError
+from arena.core.errors import ArrayError, InputError, MediaError
 from arena.core.hashing import digest_bytes
 from arena.core.images import is_animated, normalise
 from arena.core.media import Media
@@ -91,7 +91,7 @@ def _to_levels(array: NDArray[Any], name: str, value_range: ValueRange) -> NDArr
         )
     black, white = map(float, value_range)
     if not _fits(array, black, white):
-        raise InputError(
+        raise ArrayError(
             f"{name} has values from {array.min():.3g} to {array.max():.3g}, but is read as "
             f"{black:g} to {white:g}. Give its range, such as value_range=(-1, 1) or (0, 255), "
             "or clip it. Decode latents and token ids first."
@@ -135,7 +135,7 @@ def _channels_last(array: NDArray[np.uint8], name: str) -> NDArray[np.uint8]:
         orders = (
             _ORDERS[axis].replace("T", "") if len(shape) == 3 else _ORDERS[axis] for axis in axes
         )
-        raise InputError(
+        raise ArrayError(
             f"{name} has shape {shape}, which could be {' or '.join(orders)}. Move the channels "
             "last, or give PIL images."
         )

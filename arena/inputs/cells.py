@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from arena.core.convert import to_media
 from arena.core.errors import MediaError
 from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Media
 from arena.core.media_files import FileIndex
+from arena.core.pixels import ValueRange
 from arena.inputs.values import is_blank, text_of
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
@@ -105,15 +107,13 @@ class Places:
         return next(filter(os.path.isfile, (os.path.join(self._start, s) for s in spellings)), None)
 
 
-def media_of(item: Any, files: FileIndex, name: str) -> Media:
+def media_of(item: Any, files: FileIndex, name: str, value_range: ValueRange) -> Media:
     """One of `Places.items`, checked. `name` says where it stands, for errors."""
     if isinstance(item, str) and not item.startswith("data:"):
         if "://" in item:
             raise MediaError(f"{item} is an address. Download it, and give the file's path.")
         return files.media(item)
-    from arena.core.convert import to_media
-
-    return to_media(item, name)
+    return to_media(item, name, value_range)
 
 
 def _listed_in(text: str) -> list[Any] | None:

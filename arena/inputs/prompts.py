@@ -12,6 +12,7 @@ import pandas as pd
 from arena.core.content import Part, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
+from arena.core.pixels import ValueRange
 from arena.inputs.cells import Places, json_of, media_of, names_media, prose_of, turns_of
 from arena.inputs.files import read_text, suffix_of
 from arena.inputs.ids import choose_ids
@@ -53,6 +54,7 @@ class Request:
     suites: Sequence[Published] = ()
     without_sources: bool = False
     sourceless: list[str] = field(default_factory=list)
+    value_range: ValueRange = None
 
     @property
     def homes(self) -> list[Path]:
@@ -219,7 +221,7 @@ def prompts_from(
             faults.append(f"{table.where(row)}: the prompt is empty. Fill it in, or remove it.")
         for item in (item for column in inputs for item in places.items(cells[column][row])):
             try:
-                parts.append(media_of(item, request.files, "Its input"))
+                parts.append(media_of(item, request.files, "Its input", request.value_range))
             except InputError as error:
                 faults.append(f"{table.where(row)}: {error}")
         prompt = Prompt(tuple(parts), id_, {name: json_of(cells[name][row]) for name in others})

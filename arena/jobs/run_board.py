@@ -123,6 +123,7 @@ def _read(options: RunOptions, files: FileIndex, stored: Dataset | None = None) 
         options.outputs,
         options.prompts,
         layout=options.layout,
+        value_range=options.value_range,
         reading=options.reading,
         files=files,
         stored=stored.prompts if stored else (),

@@ -23,6 +23,7 @@ from arena.core.options import (
     seed_option,
     several,
     switch,
+    value_range_option,
     whole,
 )
 from arena.inputs.options import TABLES, layout_option, prompts_option
@@ -79,6 +80,7 @@ class RunOptions:
     )
     prompts: "Path | pd.DataFrame | None" = prompts_option()
     layout: str | None = layout_option()
+    value_range: tuple[float, float] | None = value_range_option()
     schedule: str = option(
         "S", "adaptive, ring, round-robin, swiss, knockout or baseline.", default="adaptive"
     )

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import arena
@@ -68,6 +69,20 @@ def test_the_range_holds_for_a_stream_its_source_and_references():
         arena.best_of_stream("p", [bright, dark], judge=red)
     reward = arena.PairwiseReward(FakeJudge(), references={"p": dark}, soft=False, **told)
     assert reward([bright], ["p"], None, [dark])[0] == [1]
+
+
+def test_the_range_holds_for_a_dataframe_and_a_wrong_one_stops_the_run():
+    bright, dark = flat(0.2, -0.6)
+    rows = [
+        {"id": id_, "prompt": f"Light {id_}", "model": model, "output": image}
+        for id_ in "ab"
+        for model, image in (("bright", bright), ("dark", dark))
+    ]
+    with pytest.raises(InputError, match=r"output of dark.*value_range"):
+        arena.run(pd.DataFrame(rows), judge=FakeJudge(), db=None)
+    edits, judge = pd.DataFrame([{**row, "input_image": -bright} for row in rows]), FakeJudge()
+    board = arena.run(edits, judge=judge, db=None, value_range=(-1, 1))
+    assert list(board.to_pandas().model) == ["bright", "dark"]
 
 
 @pytest.mark.parametrize("value_range", [(1, 0), (0, 0), 1, "01", (0, 1, 2), (0, float("nan"))])

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from arena.core.content import Dataset, Output, Part, Prompt
-from arena.core.errors import InputError, MediaError, listed
+from arena.core.errors import ArrayError, InputError, MediaError, listed
 from arena.core.media_files import FileIndex
+from arena.core.pixels import ValueRange
 from arena.inputs.cells import media_of, prose_of
 from arena.inputs.files import read_text
 from arena.inputs.prompts import FaultsError
@@ -46,6 +47,7 @@ def assemble(
     *,
     models: Collection[str] = (),
     adding: bool = False,
+    value_range: ValueRange = None,
 ) -> Dataset:
     """Check every listed output. What cannot be shown is `damaged`, and named in `problems`.
 
@@ -54,7 +56,7 @@ def assemble(
     """
     outputs: dict[Key, Output] = {}
     damaged: dict[Key, str] = {}
-    for key, result in _checked(listing, files):
+    for key, result in _checked(listing, files, value_range):
         if isinstance(result, Output):
             outputs[key] = result
         else:
@@ -126,7 +128,9 @@ def read_part(path: str | Path, files: FileIndex) -> Part:
     return text
 
 
-def _checked(listing: Listing, files: FileIndex) -> Iterator[tuple[Key, Output | str]]:
+def _checked(
+    listing: Listing, files: FileIndex, value_range: ValueRange
+) -> Iterator[tuple[Key, Output | str]]:
     """Each output, or why it is unusable. Hashing and decoding run on several cores."""
 
     def part(item: Any, name: str) -> Part:
@@ -135,12 +139,14 @@ def _checked(listing: Listing, files: FileIndex) -> Iterator[tuple[Key, Output |
         if isinstance(item, Blank):
             raise MediaError(item.cause)
         is_file = isinstance(item, str) and not item.startswith("data:") and "://" not in item
-        return read_part(item, files) if is_file else media_of(item, files, name)
+        return read_part(item, files) if is_file else media_of(item, files, name, value_range)
 
     def check(key: Key) -> tuple[Key, Output | str]:
         try:
             name = f"The output of {key[1]} for {key[0]}"
             return key, Output(tuple(part(item, name) for item in listing[key]), *key[1:])
+        except ArrayError:
+            raise
         except InputError as error:
             return key, str(error)
 

@@ -109,7 +109,16 @@ def load_manifest(table: Table, request: Request, *homes: Path) -> Dataset:
     if not (listing := blanks | listing):
         raise FaultsError([*faults, *problems])
     named, adding = set(models) - {""}, bool(request.stored)
-    return assemble(known, listing, request.files, faults, problems, models=named, adding=adding)
+    return assemble(
+        known,
+        listing,
+        request.files,
+        faults,
+        problems,
+        models=named,
+        adding=adding,
+        value_range=request.value_range,
+    )
 
 
 def _tells_apart(samples: list[str], owners: Sequence[object]) -> bool:

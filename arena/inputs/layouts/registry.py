@@ -9,6 +9,7 @@ import pandas as pd
 from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
+from arena.core.pixels import ValueRange
 from arena.inputs.cells import MEDIA_SUFFIXES, names_media
 from arena.inputs.files import suffix_of
 from arena.inputs.ids import PromptIds
@@ -60,6 +61,7 @@ def load_dataset(
     stored: Sequence[Prompt] = (),
     ranked: bool = True,
     suites: Sequence[Published] = (),
+    value_range: ValueRange = None,
 ) -> Dataset:
     """Read and check every prompt and output.
 
@@ -80,7 +82,7 @@ def load_dataset(
             raise InputError(f"There is no file or folder {path}. Check the path.")
     layout = layout_of(layout) if isinstance(layout, str) else layout
     with requested(prompts, reading, files, stored, suites) as request:
-        dataset = _read(outputs, layout, request, ranked)
+        dataset = _read(outputs, layout, replace(request, value_range=value_range), ranked)
         sources.check_sources(dataset, request)
     return _under_stored_ids(dataset, stored)
 
