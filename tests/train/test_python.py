@@ -33,7 +33,7 @@ def order(board):
     return [row.model for row in board.models]
 
 
-def test_a_function_is_called_once_an_output_and_never_again(outputs):
+def test_a_function_is_called_once_an_output_and_then_only_to_check_its_weights(outputs):
     seen = []
 
     def score(prompt, image):
@@ -41,7 +41,7 @@ def test_a_function_is_called_once_an_output_and_never_again(outputs):
         return np.float32(red(prompt, image))
 
     first, second = (arena.run(outputs, judge=score, schedule="round-robin") for _ in range(2))
-    assert (len(seen), first.calls, second.calls) == (12, 12, 0)
+    assert (len(seen), first.calls, second.calls) == (12 + 8, 12, 0)
     assert ("picture number 3", "RGB") in seen
     table = arena.run(outputs, judge=f"scores:{outputs}/human.csv#+red", schedule="round-robin")
     assert [row.rating for row in first.models] == [row.rating for row in table.models]
