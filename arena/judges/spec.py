@@ -126,7 +126,7 @@ NEEDS: dict[str, str] = {f.name: f.metadata["needs"] for f in fields(JudgeSpec) 
 
 
 def flag_of(option: str) -> str:
-    return OPTIONS[option].label(option) if option in OPTIONS else f"--{option}"
+    return OPTIONS[option].label(option)
 
 
 def names_in(judge: object) -> tuple[str, ...] | None:
