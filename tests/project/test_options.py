@@ -60,7 +60,7 @@ def test_every_number_has_a_limit():
     checked = 0
     for name in FUNCTIONS:
         for key, option in COMMANDS[f"arena {name}"].callback.options.items():
-            if option.values.kind in (int, float) and option.group != "Judge options":
+            if option.values.kind in (int, float):
                 checked += 1
                 with pytest.raises(InputError, match=r"Give .*\d"):
                     option.read(key, option.values.kind(10**30))

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from arena.core.content import Task
 from arena.core.errors import InputError, JudgeError, listed
-from arena.core.options import Progress, public
+from arena.core.options import public
 from arena.core.secrets import unsigned
 from arena.core.tasks import wait_for
 from arena.core.writing import check_replaceable
@@ -43,7 +43,6 @@ def train(options: TrainOptions) -> Training:
 
 
 async def _train(options: TrainOptions) -> Training:
-    progress = options.progress or (lambda done, total: None)
     _check(options)
     task, examples, notes = await asyncio.to_thread(load_examples, options)
     written: tuple[str, ...] = ()
@@ -64,10 +63,11 @@ async def _train(options: TrainOptions) -> Training:
             spec = replace(options.spec, db=options.db)
             reader = features.Features(features.ENCODER, spec)
             with closing(reader.encoder):
-                await gather_features(reader, examples, task, signals, progress)
-        members, calls = await _ask_judges(options, task, examples, signals, progress)
+                await gather_features(reader, examples, task, signals, options.progress)
+        members, calls = await _ask_judges(options, task, examples, signals)
     head, result = await asyncio.to_thread(fit, examples, signals, task, members, options.seed)
-    spec, human = options.spec, Path(options.human).name if isinstance(options.human, str) else None
+    spec = options.spec
+    human = Path(options.human).name if isinstance(options.human, str) else None
     recorded = [name for name in spec.given() if members and name not in _UNRECORDED]
     head = replace(
         head,
@@ -136,7 +136,7 @@ def load_examples(options: TrainOptions) -> tuple[Task, list[Example], list[str]
 
 
 async def _ask_judges(
-    options: TrainOptions, task: Task, examples: list[Example], signals: Signals, progress: Progress
+    options: TrainOptions, task: Task, examples: list[Example], signals: Signals
 ) -> tuple[list[Member], int]:
     """Adds each judge's margins to `signals`. Returns the judges, and the calls that it took."""
     spec = options.spec
@@ -145,7 +145,7 @@ async def _ask_judges(
     matches = {task: {each.pair.id: each.checked for each in examples}}
     async with Runner(replace(spec, panel=len(spec.judges) > 1), db=options.db) as runner:
         whole = await asyncio.to_thread((await runner.judge()).for_task, task)
-        answers = await ask(runner, matches, progress)
+        answers = await ask(runner, matches, options.progress)
     if answers.unasked:
         raise JudgeError(
             f"--max-cost is spent, with {len(answers.unasked):,} pairs still to judge. The "
