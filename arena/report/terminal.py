@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -33,7 +34,7 @@ def print_leaderboard(board: Leaderboard, console: Console) -> None:
         say(console, part.title, "bold")
         _print_table(part, console)
     if board.matrix is not None:
-        print_matrix(board, console)
+        _print_matrix(board.matrix, console)
     if board.versus:
         print_head_to_head(board.versus, console)
 
@@ -59,9 +60,8 @@ def print_gate(gate: BaselineCheck, console: Console) -> None:
         line(f"Every model checked is at most {tolerance:g} points below {baseline}.")
 
 
-def print_matrix(board: Leaderboard, console: Console) -> None:
+def _print_matrix(chances: pd.DataFrame, console: Console) -> None:
     """Win probabilities, in as many blocks of columns as the terminal's width takes."""
-    chances = board.win_probabilities()
     names = list(chances.index)
     longest = min(max(map(len, names), default=0), 30)
     fitting = max(1, (console.width - longest - 8) // 5)

@@ -45,7 +45,7 @@ class MatchRow(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Opinion:
+class ReferenceOpinion:
     """What a reference gives to `a` and to `b` in each match: scores or votes, NaN if nothing."""
 
     reference: Reference
@@ -119,7 +119,7 @@ class MatchList:
             del found["order"]
         return found
 
-    def opinion(self, reference: Reference) -> Opinion | None:
+    def opinion(self, reference: Reference) -> ReferenceOpinion | None:
         """None for a reference that says nothing of single outputs."""
         scores, votes = reference.evidence.scores, reference.evidence.battles
         if scores is not None:
@@ -135,13 +135,13 @@ class MatchList:
         for_a = np.where(self.a < self.b, low, cast - low)
         return self._opinion(reference, for_a, cast - for_a)
 
-    def _opinion(self, reference: Reference, a: Floats, b: Floats) -> Opinion:
+    def _opinion(self, reference: Reference, a: Floats, b: Floats) -> ReferenceOpinion:
         opposed = Filter(
             f"Against {reference.name}",
             f"The judge and {reference.name} chose differently. The judge's surest come first.",
             _descending(np.abs(self.share - 0.5), (self.share - 0.5) * (a - b) < 0),
         )
-        return Opinion(reference, a * reference.sign, b * reference.sign, opposed)
+        return ReferenceOpinion(reference, a * reference.sign, b * reference.sign, opposed)
 
     def _sides(self, named: pd.DataFrame) -> tuple[Rows, Rows]:
         a, b = (self._catalog.rows(named, side, f"sample_{side}") for side in "ab")

@@ -25,7 +25,7 @@ from arena.storage.browse import (
 from arena.storage.database import exists
 from arena.suites import SUITES
 from arena.suites.suite import Overlay
-from arena.viewer.match_list import Filter, Mask, MatchList, Opinion
+from arena.viewer.match_list import Filter, Mask, MatchList, ReferenceOpinion
 
 # Up to this many battles, a page waits for a search of the replies.
 _QUICK_SEARCH = 50_000
@@ -73,7 +73,7 @@ class Snapshot:
         return None
 
     @cached_property
-    def opinions(self) -> list[Opinion]:
+    def opinions(self) -> list[ReferenceOpinion]:
         return list(filter(None, map(self.matches.opinion, self.analysis.references)))
 
     @cached_property

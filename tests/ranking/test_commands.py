@@ -17,7 +17,7 @@ import arena
 from arena import InputError
 from arena.report.comparisons import print_comparisons
 from arena.report.comparisons_plot import save_scatter
-from arena.report.terminal import print_leaderboard, print_matrix
+from arena.report.terminal import print_leaderboard
 from tests.fakes import FakeJudge, write_outputs
 from tests.ranking.logs import record, votes
 
@@ -92,9 +92,11 @@ def test_a_list_of_ranks_shows_no_made_up_rating():
 
 def test_long_and_odd_names_stay_text_in_80_columns():
     names = [LONG, *(f"m{n}" for n in range(20))]
-    board = arena.leaderboard(votes(*(row for name in names for row in record(name, "z", 2, 1))))
-    assert "[red]gemini" in shown(print_leaderboard, board)
-    assert shown(print_matrix, board).count("m19") == 3
+    rows = (row for name in names for row in record(name, "z", 2, 1))
+    text = shown(print_leaderboard, arena.leaderboard(votes(*rows), matrix=True))
+    table, _, matrix = text.partition("Chance in %")
+    assert "[red]gemini" in table
+    assert matrix.count("m19") == 3
 
 
 def test_a_comparison_fits_80_columns_and_its_plot_keeps_names_as_text(tmp_path):
