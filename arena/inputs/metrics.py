@@ -29,7 +29,7 @@ _HIGHER = _METRICS | _set(
 _PLAIN = _set("score scores rating ratings mean average avg overall value points stars clip dino")
 # Words that leave a metric what it is.
 _NEUTRAL = _set(
-    "median total final rate percent pct val test eval evals metrics stats result results is at "
+    "median total final rate percent pct val test eval evals metrics stats results answer is at "
     "human judge gpt arena lmarena anony full pointwise image text coco clean k s ms sec i t l b v "
     "alex vgg vit vitb vitl ub"
 )

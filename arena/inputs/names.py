@@ -66,10 +66,6 @@ INTERVAL = _keys("ci 95_ci ci_95 confidence_interval")
 METRIC = _keys("metric metric_name measure dimension criterion criteria aspect axis variable")
 _PEOPLE = "rater annotator worker voter judge observer participant user subject reviewer evaluator"
 RATER = _keys(_PEOPLE) + tuple(f"{name}id" for name in _keys(_PEOPLE))
-WEIGHT = _keys(
-    "weight weights count counts votes vote_count num_votes n_votes n freq frequency times battles "
-    "total n_battles num_battles matches games occurrences"
-)
 
 # What `--columns ROLE=COLUMN` can name, with the names that each column has otherwise.
 ROLES = {
@@ -89,7 +85,7 @@ ROLES = {
     "share": SHARE,
     "wins_a": _keys("wins_a"),
     "wins_b": _keys("wins_b"),
-    "weight": WEIGHT,
+    "weight": _keys("weight count"),
     "swapped": _keys("swapped"),
     "rater": RATER,
     "sample_a": _keys("sample_a seed_a left_sample left_seed sample_1 seed_1"),

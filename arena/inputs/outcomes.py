@@ -28,7 +28,9 @@ _SPELLINGS = {
 }
 _WORDS = {key(word): label for label, words in _SPELLINGS.items() for word in words.split()}
 _SIGNS = {"a>b": A, "b<a": A, "b>a": B, "a<b": B, "a=b": TIE, "b=a": TIE, "=": TIE, "": BLANK}
-_ORDER = re.compile(r".*(swap|flip|revers|invert|shuffl).*|.*(order|position|side)")
+_ORDER = re.compile(
+    r".*(swap|flip|revers|invert|shuffl).*|.*(order|position|side|presentation|[ab](on|is)left)"
+)
 _SHOWN_FIRST = re.compile(r"(shown|model)?(left|first)(model|shown)?")
 _TALLY = re.compile(
     r"(?:is|n|num)?(?P<before>winner|wins?|votes|chose|prefers?)?(?:is)?(?:model)?"
@@ -157,7 +159,8 @@ def _tells_order(table: Table, column: str, who: Contestants) -> bool:
         return False
     if table.is_flag(column, digits=True):
         return bool((table.numbers(column, flags=True) == 1).any())
-    return len(set(table.coded(column)[1]) - {""}) == 2
+    words = set(map(key, table.coded(column)[1])) - {""}
+    return len(words) == 2 or "ba" in words
 
 
 def _words_for(sides: tuple[str, str]) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,18 +16,25 @@ from arena.inputs.table import Table
 
 Mask = NDArray[np.bool_]
 
-_STATUS = re.compile(r".*status|state")
-_FAILED_FLAG = re.compile(
-    r"(is|has|was|call|judge|parse|api)?(fail(ed|ure)?|error(ed)?|timedout|timeout|refused|"
-    r"invalid|skipped|excluded?|rejected|cancell?ed)"
+# Names of columns that may mark a failed row, and what their cells say.
+_STATUS = re.compile(r".*status(code)?|state|errorcode")
+_ERROR = re.compile(
+    r"(is|has|call|judge|parse|api)?(fail(ed|ure)?|err(or|ored)?|exception)(message|msg|reason)?"
 )
-_ERROR_TEXT = re.compile(r"(judge|parse)?(err(or)?|exception|failure)(message|msg|reason|type)?")
-_SOUND_FLAG = re.compile(r"(is|call|judge|parse|api)?(ok|valid|success(ful)?|parsed|approved)")
+_FAILED_IF_TRUE = re.compile(
+    r"(is|was)?(timedout|timeout|refused|invalid|skipped|excluded?|rejected|cancell?ed)"
+)
+_DOUBTFUL_IF_FALSE = re.compile(
+    r"(is|call|judge|parse|api)?(ok|valid|success(ful)?|parsed|approved)|.*attention.*pass.*"
+)
 _BAD = re.compile(r"error|fail|time.?out|timed|refus|invalid|reject|cancel|skip|^[45]\d\d$")
 _GOOD = re.compile(
     r"(ok|success(ful)?|succeeded|done|completed?|finished|approved|accepted|submitted|valid|"
-    r"scored|judged|none|null|nan?|n/a|false|no|200|-)?"
+    r"scored|judged|active|preliminary|deprecated|none|null|nan?|n/a|false|no|0(\.0)?|200|-)?"
 )
+_FAILURE_WORDS = {"failed", "failure", "error", "timeout", "rejected"}
+_FALSE = {"0", "0.0", "false", "no", "fail"}
+_MOST_STATES = 10
 
 
 def query_option(sql: str) -> str:
@@ -66,7 +74,7 @@ def left_out_note(table: Table) -> str:
     return f"Rows left out because they are {what}: {table.left_out:,}."
 
 
-def failed_rows(table: Table, used: list[str], notes: list[str]) -> Mask:
+def failed_rows(table: Table, used: Sequence[str | None], notes: list[str]) -> Mask:
     """The rows that the table marks as failed, which scripts often fill with 0 or a tie.
 
     `used` are the columns that have another meaning already.
@@ -85,21 +93,27 @@ def failed_rows(table: Table, used: list[str], notes: list[str]) -> Mask:
 
 
 def _marked_by(table: Table, column: str) -> Mask | None:
-    name = key(column)
-    if _FAILED_FLAG.fullmatch(name) and table.is_flag(column, digits=True):
-        return np.asarray(table.numbers(column, flags=True) == 1)
-    if _ERROR_TEXT.fullmatch(name) and not table.is_numeric(column):
-        codes, words = table.coded(column)
-        return np.array([not _GOOD.fullmatch(word.lower()) for word in words])[codes]
+    """The rows that a column marks as failed. It stops where the column only may do so."""
+    name = key(column.rpartition(".")[2])
+    first_words = table.with_rows(table.rows.head(1000)).coded(column)[1]
+    has_few_values = len(first_words) <= _MOST_STATES
+    if not (has_few_values or _ERROR.fullmatch(name) or _STATUS.fullmatch(name)):
+        return None
+    codes, cells = table.coded(column)
+    words = [cell.lower() for cell in cells]
+    is_flag = table.is_flag(column, digits=True)
+    is_error = _ERROR.fullmatch(name) and (is_flag or not table.is_numeric(column))
+    if is_error or (is_flag and _FAILED_IF_TRUE.fullmatch(name)):
+        return np.array([not _GOOD.fullmatch(word) for word in words])[codes]
     if _STATUS.fullmatch(name):
-        codes, words = table.coded(column)
-        rest = {word.lower() for word in words if not _BAD.search(word.lower())}
+        rest = {word for word in words if not _BAD.search(word)}
         if len(rest) > 1 and not all(map(_GOOD.fullmatch, rest)):
             raise _unexplained(table, column)
-        return np.array([word.lower() not in rest for word in words])[codes]
-    is_sound_flag = _SOUND_FLAG.fullmatch(name) and table.is_flag(column, digits=True)
-    if is_sound_flag and (table.numbers(column, flags=True) == 0).any():
-        raise _unexplained(table, column)  # It may be the task that failed, and not the call.
+        return np.array([word not in rest for word in words])[codes]
+    # Here it may be the model that failed its task, and not the call.
+    says_false = is_flag and _DOUBTFUL_IF_FALSE.fullmatch(name) and not _FALSE.isdisjoint(words)
+    if says_false or _FAILURE_WORDS.intersection(words):
+        raise _unexplained(table, column)
     return None
 
 

@@ -24,10 +24,10 @@ _OTHER_ROLES = {*_PROMPT, *_MODEL, *names.SAMPLE, *names.RATER, *names.LOW, *nam
 _NOT_A_SCORE = re.compile(
     r"(n|num|total)?(votes?|votecount|battles|samples|count|n)|.*(std|stderr)|se|variance|year|"
     r"group|column\d+|unnamed\d+|rank(low|high|spread)|ntotal|standarderror|turn|tstamp|timestamp|"
-    r"(95)?ci(95)?|failed|.*status"
+    r"(95)?ci(95)?|failed|.*status|.*code|taskid"
 )
 _REPEAT = re.compile(r"(run|trial|turn|repeat|repetition|rep|round|session|expert)(id|no)?")
-_FAILED_CALL = (-1, -99, -100, -999, -9999)
+_FAILED_CALL = (-99, -100, -999, -9999)
 _MOST_KINDS = 50  # Of metrics in one column.
 
 
@@ -73,7 +73,7 @@ def read_scores(table: Table, better: Better | None, metric: str | None) -> Evid
     lower = (better or _direction(table, column, title)) == "lower"
     notes.append(f"In {title}, {'lower' if lower else 'higher'} is better.")
 
-    failed = failed_rows(table, [model, column], notes) if prompt else np.zeros(len(table), bool)
+    failed = failed_rows(table, [model, column, prompt], notes)
     scored = table.with_rows(table.rows.assign(**{column: table.rows[column].mask(failed)}))
     values = scored.numbers(column, flags=True)
     _check_codes(table, column, values, better, is_ranked=bool(prompt) and is_rank(title))
@@ -209,7 +209,7 @@ def _check_codes(
 ) -> None:
     """Refuse a number that may stand for no score: a lone -1, or a rank of 0."""
     odd = np.unique(values[values <= 0] if is_ranked else values[values < 0])
-    if len(odd) != 1 or odd[0] not in (*_FAILED_CALL, 0):
+    if not len(odd) or not (odd[0] in _FAILED_CALL or odd.tolist() in ([-1], [0])):
         return
     is_signed = not is_ranked and np.isin(values[~np.isnan(values)], (-1, 0, 1)).all()
     if is_signed and better:
@@ -219,8 +219,8 @@ def _check_codes(
     shift = query_option(f"SELECT * REPLACE ({name} + {max(-code, 1)} AS {name}) FROM source")
     keep = f"#+{column} to its name" if is_signed else shift
     raise table.refuse(
-        f"has {code} in {(values == code).sum():,} rows of {column}, which may mark a failed call "
-        "or an output that was not rated",
+        f"has {code} in {(values == code).sum():,} of its rows under {column}, which may mark a "
+        "failed call or an output that was not rated",
         settle=f"If so, leave those cells empty or add {blank}. If it is a score, add {keep}.",
     )
 

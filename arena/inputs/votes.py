@@ -1,7 +1,6 @@
 """Vote logs: a row per vote, or per pair of models with counts."""
 
 import re
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,11 @@ _SUBJECT = re.compile(
     r"|.*(hit|task|item|case|example|sample|query|pair|image|video|content)(id|idx|index|no)"
     r"|item|case|example|image|video|content|idx|index|uid"
 )
-_PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d+)?)?")
+_COUNTED = "vote|win|battle|match|game|comparison|judge?ment|rater|annotator|occurrence|time"
+_COUNT = re.compile(
+    rf"(n|num|numof|numberof|total)?({_COUNTED})e?s|({_COUNTED})?e?s?(counts?|cnt|weights?)"
+    r"|n|total|freq|frequency"
+)
 
 
 def is_vote_log(table: Table) -> bool:
@@ -65,7 +68,7 @@ def read_votes(table: Table) -> Evidence:
         outcomes = _with_ties(table, outcomes)
         rows, counts = np.arange(len(table)), np.ones(len(table))
     outcomes = outcomes.exchanged(swapped_rows(table, who, used, outcomes)[rows])
-    if weight := _weight_column(table, is_counted=bool((counts > 1).any())):
+    if weight := _weight_column(table, used, is_counted=bool((counts > 1).any())):
         counts = counts * _counts(table, weight)[rows]
 
     voted = outcomes.label != BLANK
@@ -185,12 +188,13 @@ def _with_ties(table: Table, outcomes: Outcomes) -> Outcomes:
     return Outcomes(label, share, outcomes.by_name)
 
 
-def _weight_column(table: Table, is_counted: bool) -> str | None:
+def _weight_column(table: Table, used: list[str], is_counted: bool) -> str | None:
     """A row that stands for 900 votes must not count as one, unless its wins are counted."""
     if "weight" in table.roles or is_counted:
         return table.roles.get("weight")
-    for column in table.find_all(names.WEIGHT):
-        if table.is_numeric(column) and (np.nan_to_num(table.numbers(column), nan=1) != 1).any():
+    for column in table.columns:
+        is_count = _COUNT.fullmatch(key(column.rpartition(".")[2])) and table.is_numeric(column)
+        if is_count and column not in used and set(table.coded(column)[1]) - {"", "1", "1.0"}:
             raise table.refuse(
                 f"has a column {column}, which may say how many votes each row stands for",
                 settle=f"If so, add --columns weight={column}. If each row is one vote, add "
@@ -274,7 +278,7 @@ def _other_columns(
     taken = {*used, *sides, *columns, "sample_a", "sample_b"}
     for name in table.columns:
         if name not in taken:
-            columns[name] = columns["prompt"] if name == prompt else _typed(table, name)
+            columns[name] = columns["prompt"] if name == prompt else table.rows[name].array
     return columns
 
 
@@ -300,16 +304,3 @@ def _samples(table: Table, prompts: pd.Categorical, sides: dict[str, Any]) -> di
     )
     several = shown.drop_duplicates().duplicated(["prompt", "model"]).any()
     return samples if several or not names.is_seed(a) else {}
-
-
-def _typed(table: Table, column: str) -> Any:
-    """Numbers as numbers, to control for; but `007` and `3rd` are names, to group by."""
-    cells = table.rows[column]
-    head = table.with_rows(table.rows.head(1000))
-    is_text = cells.dtype.kind == "O" and all(map(_PLAIN_NUMBER.fullmatch, head.texts(column)))
-    if is_text and table.is_numeric(column):
-        with suppress(InputError):
-            values = table.numbers(column)
-            is_whole = (values == np.floor(values)).all() and np.abs(values).max() < 2**53
-            return values.astype(np.int64) if is_whole else values
-    return cells.array

@@ -131,7 +131,7 @@ def test_ranks():
         arena.leaderboard(CASES / "rank-matrix.csv", columns=every)
     board = arena.leaderboard(f"{CASES}/rank-matrix.csv#-", columns=every)
     assert [row.model for row in board.models] == ["x", "y", "z"]
-    with pytest.raises(InputError, match="has 0 in 16 rows of rank") as stop:
+    with pytest.raises(InputError, match="has 0 in 16 of its rows") as stop:
         arena.leaderboard(CASES / "rank-long.csv")
     board = arena.leaderboard(CASES / "rank-long.csv", query=queries(stop)[0])
     assert [row.model for row in board.models] == ["x", "y", "z"]
@@ -173,6 +173,24 @@ def board(tree):
     return lambda text, **options: arena.leaderboard(tree({"t.csv": text}) / "t.csv", **options)
 
 
+@pytest.mark.parametrize("column", ["n", "cnt", "num_wins", "Input.count", "vote_count", "wins"])
+def test_other_names_of_a_count(read, column):
+    with pytest.raises(InputError, match=f"weight={column}"):
+        read(f"winner,loser,{column},token_count\nx,y,900,5\ny,x,3,7")
+    assert len(read(f"winner,loser,{column}\nx,y,900\ny,x,3", weight=column).battles) == 903
+
+
+def test_label_studio_with_several_questions(read):
+    def task(*values):
+        answer = {"result": [{"value": value} for value in values]}
+        return [{"id": 1, "data": {"model_a": "x", "model_b": "y"}, "annotations": [answer]}]
+
+    remarked = task({"text": ["blurry"]}, {"choices": ["Right"]})
+    assert read(remarked).battles["share"].tolist() == [0]
+    with pytest.raises(InputError, match="left and right"):
+        read(task({"selected": "left"}, {"selected": "right"}))
+
+
 def test_a_count_column(board, tmp_path):
     log = "model_a,model_b,winner,count\nx,y,a,900\nx,y,b,3"
     with pytest.raises(InputError, match="--columns weight=count") as stop:
@@ -184,7 +202,7 @@ def test_a_count_column(board, tmp_path):
     arena.compare(tmp_path / "t.csv", tmp_path / "t.csv", columns={"weight": "count"})
 
 
-@pytest.mark.parametrize("column", ["swapped", "Input.flip", "is_reversed", "order"])
+@pytest.mark.parametrize("column", ["swapped", "Input.flip", "a_on_left", "order"])
 def test_a_column_of_swapped_sides(read, board, column):
     log = f"a,b,winner,{column}\nx,y,a,0\nx,y,b,1\nx,y,y,1"
     with pytest.raises(InputError, match=f"has a column {column}") as stop:
@@ -201,6 +219,7 @@ def test_a_column_of_swapped_sides(read, board, column):
         ("Status", "200", "503"),
         ("failed", "False", "True"),
         ("is_error", "0", "1"),
+        ("error_code", "", "500"),
         ("error", "", "Timeout after 60 s"),
     ],
 )
@@ -213,7 +232,9 @@ def test_failed_rows_are_left_out_and_counted(read, column, good, bad):
         assert f"Rows left out because {column} marks them as failed: 1." in evidence.notes
 
 
-@pytest.mark.parametrize(("column", "cells"), [("status", "AB"), ("ok", "10"), ("valid", "10")])
+@pytest.mark.parametrize(
+    ("column", "cells"), [("status", "AB"), ("ok", "10"), ("result", ["ok", "failed"])]
+)
 def test_an_unknown_status_is_asked_about(read, column, cells):
     with pytest.raises(InputError, match=f"{column}, which may mark rows"):
         read(f"id,model,score,{column}\n1,x,9,{cells[0]}\n1,y,0,{cells[1]}")
@@ -221,7 +242,7 @@ def test_an_unknown_status_is_asked_about(read, column, cells):
 
 def test_a_score_of_minus_one(board, read):
     table = "id,model,score\n1,x,9\n1,y,5\n2,x,-1\n2,y,5\n3,x,-1\n3,y,5"
-    with pytest.raises(InputError, match="has -1 in 2 rows") as stop:
+    with pytest.raises(InputError, match="has -1 in 2 of") as stop:
         board(table)
     assert [board(table, query=sql).models[0].model for sql in queries(stop)] == ["x", "y"]
     assert len(read("id,model,score\n1,x,-1\n1,y,1", "#+score").scores) == 2

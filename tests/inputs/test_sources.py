@@ -30,6 +30,7 @@ def load(tree):
         "model_1,model_2,choice\nx,y,1\nx,NA,2\ny,NA,both_bad",
         "model_0,model_1,label_0\nx,y,1\nx,NA,0\ny,NA,0.5",
         "a,b,verdict\nx,y,[[A>>B]]\nx,NA,B>A\ny,NA,A=B",
+        "chosen_model,rejected_model,rejected,tie\nx,y,No,0\nNA,x,Why?,0\ny,NA,Hm,1",
         "winner,loser,tie\nx,y,0\nNA,x,false\ny,NA,1",
         "chosen_model,rejected_model,tie\nx,y,\nNA,x,\ny,NA,yes",
         "model_a,model_b,winner_model_a,winner_model_b,winner_tie\nx,y,1,0,0\nx,NA,0,1,0\ny,NA,0,0,1",
@@ -60,7 +61,7 @@ def test_prompts_and_other_columns_of_votes(load):
     log = "question_id,a,b,winner,length,scene\n007,x,y,a,5,01\n,x,y,b,6,02\n,x,y,b,7,02"
     battles = load(log).battles
     assert battles["prompt"].iloc[0] == "007" and battles["prompt"].nunique() == 3
-    assert (battles["length"].tolist(), battles["scene"].iloc[0]) == ([5, 6, 7], "01")
+    assert (battles["length"].tolist(), battles["scene"].iloc[0]) == ([*"567"], "01")
 
 
 def test_side_named():
