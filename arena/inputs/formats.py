@@ -20,7 +20,8 @@ from arena.inputs.values import text_of, value_at
 # What becomes of bytes in Parquet. `spill` leaves `{"path": ...}` in their place.
 Embedded = Literal["keep", "spill", "skip"]
 
-_JSON = (".jsonl", ".ndjson", ".json")
+_JSON_LINES = (".jsonl", ".ndjson")
+_JSON = (*_JSON_LINES, ".json")
 _HTML = (".html", ".htm")
 _MARKDOWN = (".md", ".markdown")
 _PARQUET = (".parquet", ".pq")
@@ -44,7 +45,8 @@ def tables_of(path: Path, embedded: Embedded, wanted: str = "") -> dict[str, Tab
         raise InputError(f"{path} is an archive. Unpack it, and name what was inside.")
     if data.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".xlsm"):
         return _from_grids(documents.workbook_grids(data, source), source)
-    if suffix in (".jsonl", ".ndjson") and (table := flat_lines(data, source)):
+    # Not where cells are kept with a prompt: Arrow would turn a 7 beside a 7.5 into 7.0.
+    if embedded == "skip" and suffix in _JSON_LINES and (table := flat_lines(data, source)):
         return {"": table}
 
     text = decode(data, path)

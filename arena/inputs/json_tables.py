@@ -12,7 +12,9 @@ from arena.inputs.grids import numbered, table_from_rows
 from arena.inputs.names import ITEM, KEY, VALUE, is_known
 from arena.inputs.table import Table
 
-_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+_ARROW_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+_SAMPLE = 1 << 18  # Bytes that settle the types.
+_MOST_FIELDS = 64
 
 
 def flat_lines(data: bytes, source: str) -> Table | None:
@@ -20,26 +22,35 @@ def flat_lines(data: bytes, source: str) -> Table | None:
     import pyarrow.json
 
     try:
-        first = json.loads(data[: data.find(b"\n")].decode())
-        if not isinstance(first, dict) or any(map(_is_nested, first.values())):
-            return None
-        # Stated, or Arrow would take text for dates.
-        types = {name: _ARROW_TYPES[type(cell)] for name, cell in first.items() if cell is not None}
+        # The types are stated, or Arrow would take text for dates.
+        schema = _flat_schema(data[: data.rfind(b"\n", 0, _SAMPLE)].split(b"\n"))
         cells = pyarrow.json.read_json(
             pa.BufferReader(data),
             pyarrow.json.ReadOptions(use_threads=False, block_size=1 << 22),
-            pyarrow.json.ParseOptions(
-                explicit_schema=pa.schema({name: types.get(name, pa.string()) for name in first}),
-                unexpected_field_behavior="error",
-            ),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )
         cells.validate(full=True)
     except (ValueError, RecursionError, pa.ArrowException):
         return None
-    if len(cells) != data.count(b"\n") + (not data.endswith(b"\n")):  # Rows would be misnumbered.
+    end = data[-100:].removeprefix(data[-100:].rstrip())
+    if len(cells) != data.count(b"\n") - end.count(b"\n") + 1:  # Rows would be misnumbered.
         return None
-    check_shape(source, *cells.shape)
     return numbered(cells.to_pandas(integer_object_nulls=True), source, "line")
+
+
+def _flat_schema(lines: list[bytes]) -> pa.Schema:
+    seen: dict[str, set[type]] = {}
+    for record in map(json.loads, filter(bytes.strip, lines)):
+        if not isinstance(record, dict) or not _is_flat(record):
+            raise ValueError("A line is no flat record.")
+        for name, cell in record.items():
+            seen.setdefault(name, set()).add(type(cell))
+    if not 0 < len(seen) <= _MOST_FIELDS:
+        raise ValueError("The records' keys are data, not columns.")
+    fields = {}
+    for name, types in seen.items():
+        fields[name] = next((_ARROW_TYPES[t] for t in _ARROW_TYPES if t in types), pa.string())
+    return pa.schema(fields)
 
 
 def tables_in(value: Any, source: str, place: str = "") -> Iterator[tuple[str, Table]]:

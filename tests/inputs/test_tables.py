@@ -30,7 +30,7 @@ words = st.text(st.sampled_from("ab1 0,;\t|\"'=-+@.é漢#\n"), min_size=1).filte
 
 
 def table_in(source, kind="source"):
-    return read_table(source, Reading(), kind)
+    return read_table(source, Reading(), kind, embedded="skip")
 
 
 @pytest.mark.parametrize(
