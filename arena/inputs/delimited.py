@@ -1,10 +1,12 @@
-"""CSV and its relatives, parsed by pandas. Every cell stays text, so `007` and `NA` survive."""
+"""CSV and its relatives. Every cell stays text, so `007` and `NA` survive."""
 
 import csv
 import io
 import re
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from arena.core.errors import InputError, first_line
 from arena.core.writing import FORMULA
@@ -46,24 +48,52 @@ def delimited_grid(text: str, source: str, separator: str) -> pd.DataFrame:
             f"{source}, row {row}: a quotation mark is not closed, or text follows it. Quote the "
             'whole cell, and write each " inside it as "".'
         )
+    data, quoted = text.encode(), stray is None
+    is_padded = any(f'{mark} "' in text for mark in (separator, "\n", " "))  # As in `a, "b, c"`.
+    grid = None if is_padded else _even_rows(data, separator, width, quoted)
+    if grid is None:
+        grid = _any_rows(data, separator, width, quoted, source)
+    if "'" in text and re.search(f"'{FORMULA}", text):
+        grid = grid.replace(f"^'({FORMULA})", r"\1", regex=True)
+    return grid.set_axis(pd.RangeIndex(1, len(grid) + 1))
+
+
+def _even_rows(data: bytes, separator: str, width: int, quoted: bool) -> pd.DataFrame | None:
+    """Arrow is several times faster, but takes only rows of one width."""
+    names = list(map(str, range(width)))
     try:
-        grid = pd.read_csv(
-            io.BytesIO(text.encode()),
+        cells = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 25),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                quote_char='"' if quoted else False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return cells.to_pandas().set_axis(range(width), axis=1)
+
+
+def _any_rows(data: bytes, separator: str, width: int, quoted: bool, source: str) -> pd.DataFrame:
+    try:
+        return pd.read_csv(
+            io.BytesIO(data),
             sep=separator,
             names=range(width),
             dtype=str,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-            quoting=csv.QUOTE_MINIMAL if stray is None else csv.QUOTE_NONE,
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         )
     except pd.errors.ParserError as error:
         if long := re.search(r"line (\d+), saw (\d+)", str(error)):
             raise _too_long(source, int(long[1]), int(long[2]), separator) from None
         raise InputError(f"{source} cannot be read as CSV: {first_line(error)}") from None
-    if "'" in text and re.search(f"'{FORMULA}", text):
-        grid = grid.replace(f"^'({FORMULA})", r"\1", regex=True)
-    return grid.set_axis(pd.RangeIndex(1, len(grid) + 1))
 
 
 def separator_of(text: str) -> str:
@@ -84,7 +114,7 @@ def _head(text: str, separator: str) -> list[list[str]]:
 
 
 def _stray_quote(text: str, separator: str) -> int | None:
-    """Where a quotation mark starts a cell but does not enclose it. pandas would swallow rows."""
+    """Where a quotation mark starts a cell but does not enclose it. It would swallow rows."""
     if '"' not in text:
         return None
     inside, opened = rf"[^{re.escape(separator)}\n]", r'"(?:[^"]++|"")*+'

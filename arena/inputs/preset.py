@@ -11,7 +11,7 @@ from arena.core.errors import InputError, listed
 from arena.inputs.files import read_text
 from arena.inputs.reading import Reading
 
-KINDS = ("source", "pairs", "verdicts", "prompts", "manifest")
+KINDS = ("source", "pairs", "verdicts", "prompts", "manifest", "tracks")
 
 _BUILT_IN = Path(__file__).with_name("presets")
 _KEYS = {

@@ -164,7 +164,7 @@ def _nested(texts: list[str]) -> dict[str, Any]:
 
 
 def _array(cells: list[Any]) -> pa.Array:
-    """Records and lists keep their shape. Only where values of different types meet are they text."""
+    """Records and lists keep their shape. Values of different types become text."""
     cells = [None if type(cell) is not str and values.is_blank(cell) else cell for cell in cells]
     filled = [cell for cell in cells if cell is not None]
     missing = pa.array([cell is None for cell in cells], pa.bool_())

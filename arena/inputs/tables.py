@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -28,7 +27,7 @@ def split_table(reference: str | Path) -> tuple[Path, str | None]:
     return Path(text[:cut]), text[cut + 1 :].strip() or None
 
 
-def _read_table(
+def read_table(
     source: str | Path | pd.DataFrame,
     reading: Reading,
     kind: str,
@@ -242,32 +241,3 @@ def _with_choices(table: Table, reading: Reading) -> Table:
 
 def _no_column(choice: str, table: Table) -> str:
     return f"{choice} names no column. {table.name} has: {table.paths()}."
-
-
-# TRANSITION
-def _frame(table: Table, columns: Any) -> pd.DataFrame:
-    from arena.inputs.choices import choose
-
-    frame = table.rows
-    frame.attrs = {"source": table.name, "unit": table.unit, "caption": table.caption}
-    return choose(frame, columns)
-
-
-def read_table(source: Any, reading: Any = None, kind: str = "source", **rest: Any) -> Any:
-    if reading is not None:
-        return _read_table(source, reading, kind, **rest)
-    table = _read_file(Path(source), "", rest.get("embedded", "keep"), None)
-    return _frame(table, rest.get("columns"))
-
-
-def read_tables(path: Any, *, embedded: Any = "keep", columns: Any = None) -> Any:
-    from arena.inputs.choices import shared
-
-    tables = {name: t for name, t in tables_of(Path(path), embedded).items() if len(t)}
-    tables = tables or {"": _read_file(Path(path), "", embedded, None)}
-    with shared(columns) as columns:
-        return {name: _frame(table, columns) for name, table in tables.items()}
-
-
-def as_table(frame: pd.DataFrame, *, columns: Any = None) -> pd.DataFrame:
-    return _frame(_one_of({"": from_frame(frame)}, "The DataFrame", ""), columns)

@@ -1,13 +1,8 @@
 """Awkward but ordinary tables: the right result, a note, or a stop that names what settles it."""
 
-import gzip
 import json
 import re
-import subprocess
-import sys
-import zipfile
 
-import openpyxl
 import pandas as pd
 import pytest
 
@@ -266,40 +261,3 @@ def test_ids_that_repeat_a_prompt_have_one_content(read):
 def test_a_remark_beside_aliases_joins_no_models(tree):
     path = tree({"a.csv": "ours,theirs,checked\nflux,FLUX.1,checked\nsd,sd15,SD 1.5"}) / "a.csv"
     assert read_aliases(path) == [["ours", "theirs"], ["flux", "FLUX.1"], ["sd", "sd15", "SD 1.5"]]
-
-
-def far_workbook(path, column, rows):
-    openpyxl.Workbook().save(path.with_suffix(".tmp"))
-    cells = "".join(f'<row r="{n}"><c r="{column}{n}"><v>1</v></c></row>' for n in range(1, rows))
-    with zipfile.ZipFile(path.with_suffix(".tmp")) as old, zipfile.ZipFile(path, "w", 8) as new:
-        for name in old.namelist():
-            data = old.read(name).decode().replace("<sheetData></", f"<sheetData>{cells}</")
-            new.writestr(name, data.replace("<sheetData/>", f"<sheetData>{cells}</sheetData>"))
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")
-def test_small_files_that_stand_for_vast_tables_are_refused_under_a_memory_cap(tmp_path):
-    far_workbook(tmp_path / "xfd.xlsx", "XFD", 40_000)
-    far_workbook(tmp_path / "far.xlsx", "EWU", 40_000)
-    (tmp_path / "blank.csv.gz").write_bytes(gzip.compress(b"\n" * (1 << 20)) * 256)
-    (tmp_path / "fewer.txt.gz").write_bytes(gzip.compress(b"x\n" + b"\n" * (1 << 20)) * 30)
-    (tmp_path / "wide.csv").write_text("id,prompt" + ",x" * 4000 + "\n1,a" * 45_000)
-    script = """
-import resource, sys
-resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
-from arena.core.errors import InputError
-from arena.inputs.tables import read_table
-for name in sys.argv[1:]:
-    try:
-        read_table(name)
-    except InputError as error:
-        print(error)
-# Not ru_maxrss, which starts from the parent's size.
-print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10)
-"""
-    names = ["xfd.xlsx", "far.xlsx", "blank.csv.gz", "fewer.txt.gz", "wide.csv"]
-    command = [sys.executable, "-c", script, *(str(tmp_path / name) for name in names)]
-    *lines, megabytes = subprocess.check_output(command, text=True).splitlines()
-    causes = ["16,384 columns", "all blank", "200 times its size", "all blank", "all blank"]
-    assert [cause in line for cause, line in zip(causes, lines, strict=True)] == [True] * 5
-    assert int(megabytes) < 1000

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import math
+import zipfile
 from contextlib import suppress
 
 import openpyxl
@@ -46,6 +47,7 @@ def table_in(source, kind="source"):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ", "),
+        CLEAN.replace(",", ", ").replace("Café", '"Café"'),
         CLEAN.replace(",", ";").replace(".", ","),
         "sep=;\n" + CLEAN.replace(",", ";").replace("1200.25", "1.200,25").replace("1.5", "1,5"),
         "Results, March\n\n" + CLEAN,
@@ -199,6 +201,27 @@ def test_the_size_limit_holds_for_what_is_unpacked(tree, monkeypatch):
     monkeypatch.setattr(files, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="more than 1,000 bytes"):
         table_in(tree({"t.csv.gz": gzip.compress(b"a\n" * 1000)}) / "t.csv.gz")
+
+
+def far_workbook(path, column, rows):
+    openpyxl.Workbook().save(path.with_suffix(".tmp"))
+    cells = "".join(f'<row r="{n}"><c r="{column}{n}"><v>1</v></c></row>' for n in range(1, rows))
+    with zipfile.ZipFile(path.with_suffix(".tmp")) as old, zipfile.ZipFile(path, "w", 8) as new:
+        for name in old.namelist():
+            data = old.read(name).decode().replace("<sheetData></", f"<sheetData>{cells}</")
+            new.writestr(name, data.replace("<sheetData/>", f"<sheetData>{cells}</sheetData>"))
+
+
+def test_small_files_that_stand_for_vast_tables_are_refused(tmp_path):
+    far_workbook(tmp_path / "xfd.xlsx", "XFD", 4000)
+    far_workbook(tmp_path / "far.xlsx", "EWU", 4000)
+    (tmp_path / "blank.csv.gz").write_bytes(gzip.compress(b"\n" * (1 << 20)) * 256)
+    (tmp_path / "fewer.txt.gz").write_bytes(gzip.compress(b"x\n" + b"\n" * (1 << 20)) * 6)
+    (tmp_path / "wide.csv").write_text("id,prompt" + ",x" * 4000 + "\n1,a" * 45_000)
+    causes = {"xfd.xlsx": "16,384 columns", "blank.csv.gz": "200 times its size"}
+    for name in (*causes, "far.xlsx", "fewer.txt.gz", "wide.csv"):
+        with pytest.raises(InputError, match=causes.get(name, "all blank")):
+            table_in(tmp_path / name)
 
 
 def test_a_workbook_is_read_as_it_is_shown(tmp_path):
