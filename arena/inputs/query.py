@@ -189,7 +189,7 @@ def _array(cells: list[Any]) -> pa.Array:
 def _as_text(cell: Any) -> str:
     if isinstance(cell, dict | list):
         return json.dumps(cell)
-    if hasattr(cell, "getbands") or getattr(cell, "ndim", 0) or isinstance(cell, bytes):
+    if hasattr(cell, "getbands") or isinstance(cell, bytes) or getattr(cell, "shape", None):
         raise TypeError("A picture has no text.")
     return values.text_of(cell)
 

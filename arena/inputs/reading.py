@@ -66,7 +66,7 @@ class Reading:
             yield replace(self, fits=fits)
         except InputError as error:
             if fits.misfits and (unused := self._unused(fits)):  # Likely the cause.
-                raise InputError(f"{unused}\n{error}") from None
+                raise InputError(f"{unused}\n\nRead without that option: {error}") from None
             raise
         if unused := self._unused(fits):
             raise InputError(unused)

@@ -78,7 +78,7 @@ def test_relative_paths_in_a_result_start_beside_the_file(tree):
     Image.new("RGB", (8, 8)).save(path.with_name("01.png"))
     sql = "SELECT n AS id, words AS prompt, [n || '.png'] AS input_images FROM source"
     (prompt,) = load_prompts(path, reading=Reading(query=sql))
-    assert (prompt.id, prompt.text, len(prompt.inputs)) == ("01", "add a hat", 1)
+    assert (prompt.id, prompt.text, len(prompt.media)) == ("01", "add a hat", 1)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from arena.inputs.ids import PromptIds
 from arena.inputs.layouts.registry import load_dataset
 from arena.inputs.reading import Reading
 from arena.inputs.rows import left_out_note
-from arena.inputs.tables import SUFFIXES, read_table
+from arena.inputs.tables import SUFFIXES, read_table, split_table
 from arena.jobs.audit.live import parts_of
 from arena.jobs.options import PairOptions
 from arena.jobs.votes import on_outputs, read_people
@@ -36,7 +36,7 @@ def load_pairs(path: Path, options: PairOptions, files: FileIndex) -> tuple[list
 
     `board` in `db`, by default the one made of `path`, knows what the models' names have meant.
     """
-    if not path.exists():
+    if not split_table(path)[0].exists():
         raise InputError(f"There is no file or folder {path}. Check the path.")
     notes: list[str] = []
     human, prompts, layout = options.human, options.prompts, options.layout
