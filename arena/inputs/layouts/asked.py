@@ -51,7 +51,8 @@ def prompts_for(
         return _from_file(found, layout, request, starts)
     if request.stored:
         return tuple(request.stored), []
-    named, rows = {}, {}
+    named: dict[str, str] = {}
+    rows: dict[str, dict[str, object]] = {}
     for file in found:
         way, said = file.ways[0], stated.get(file.path)
         # Without a number, what was taken for the sample is the prompt's last word.

@@ -14,6 +14,7 @@ from arena.core.media import Media
 from arena.core.media_files import FileIndex
 from arena.core.pixels import media_from_pixels
 from arena.core.writing import drafting
+from arena.inputs.layouts.listing import Key
 
 Shape = tuple[int, int]  # Samples across, and down.
 
@@ -40,7 +41,8 @@ def cut_grids(dataset: Dataset, shape: Shape, files: FileIndex) -> Dataset:
     def samples(sample: str) -> list[str]:
         return [f"{sample}-{n}" if sample else str(n) for n in range(across * down)]
 
-    outputs, damaged = {}, {}
+    outputs: dict[Key, Output] = {}
+    damaged: dict[Key, str] = {}
     for (id_, model, sample), grid in grids.items():
         for name, path in zip(samples(sample), _tiles(grid, shape), strict=True):
             outputs[id_, model, name] = Output((files.media(path),), model, name)

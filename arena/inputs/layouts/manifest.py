@@ -231,20 +231,23 @@ def _made_ids(table: Table, paths: list[Any], models: list[str], samples: list[s
     words = map(prose_of, table.rows[_text_column(table)])
     inputs = [map(_identity, table.rows[column]) for column in input_columns(table)]
     rows = list(zip(words, *inputs, strict=True))
-    stems = [PureWindowsPath(p).stem if isinstance(p, str) else "" for p in paths]
-    named = {(stem, row) for stem, row in zip(stems, rows, strict=False) if stem}
-    stem_of = {row: stem for stem, row in named}
-    shared = len(named) < sum(map(bool, stems))
-    if _tells_apart(samples, list(zip(rows, models, strict=True))):
-        shared &= len(named) == len(stem_of)  # Or the stems name samples, not prompts.
-    if shared and len(named) == len(dict(named)) and len(stem_of) == len(set(rows)):
+    stems = [PureWindowsPath(path).stem if isinstance(path, str) else "" for path in paths]
+    named = [(stem, row) for stem, row in zip(stems, rows, strict=False) if stem]
+    pairs, stem_of = set(named), {row: stem for stem, row in sorted(named)}
+    are_shared = len(pairs) < len(named)
+    name_one_prompt_each = len(pairs) == len(dict(pairs)) and len(stem_of) == len(set(rows))
+    sampled = _tells_apart(samples, list(zip(rows, models, strict=True)))
+    name_samples = sampled and len(pairs) > len(stem_of)
+    if are_shared and name_one_prompt_each and not name_samples:
         return [stem or stem_of[row] for stem, row in zip(stems, rows, strict=True)]
-    return [
-        row[0]
-        if len(row) == 1 and len(row[0]) <= _LONGEST_ID
-        else f"{' '.join(row[0][: _LONGEST_ID - 9].split())} {digest_json(row)[:8]}"
-        for row in rows
-    ]
+    return list(map(_id_from_content, rows))
+
+
+def _id_from_content(row: tuple[str, ...]) -> str:
+    text, *inputs = row
+    if not inputs and len(text) <= _LONGEST_ID:
+        return text
+    return f"{' '.join(text[: _LONGEST_ID - 9].split())} {digest_json(row)[:8]}"
 
 
 def _identity(cell: Any) -> str:

@@ -39,7 +39,7 @@ class Stated(NamedTuple):
 
 def stated_prompts(homes: Sequence[Home], found: Sequence[Found]) -> dict[str, Stated]:
     """By the path of each output that has a statement."""
-    stated = {}
+    stated: dict[str, Stated] = {}
     pngs = defaultdict(list)
     for file in found:
         if file.path.lower().endswith(".png"):
