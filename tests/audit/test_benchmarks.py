@@ -12,6 +12,7 @@ import arena
 from arena.core.findings import Finding
 from arena.core.media_files import FileIndex
 from arena.jobs.audit.benchmarks import load_pairs
+from arena.jobs.options import PairOptions
 from arena.judges.panel import Panel
 from arena.judges.spec import JudgeSpec
 from tests.fake_server import FakeServer, completion
@@ -36,7 +37,7 @@ def png(level):
 
 
 def pairs_of(path):
-    return load_pairs(path, human=None, prompts=None, files=FileIndex())[0]
+    return load_pairs(path, PairOptions(db=None), FileIndex())[0]
 
 
 def overall(result, place=0):
@@ -338,7 +339,7 @@ def test_an_unreadable_image_is_named_and_lowers_the_coverage(tmp_path, audit):
     [
         ("p.csv", "id,winner\n1,a\n2,c\n", "row 3: winner is 'c'"),
         ("p.csv", "id,winner\n1,a\n1,b\n", "several pairs with the id 1"),
-        ("p.csv", "id,prompt\n1,a cat\n", "no column for people's choice"),
+        ("p.csv", "id,prompt\n1,a cat\n", "no column for: winner"),
         ("p.csv", "id,winner\n1,tie\n", "has a winner"),
         ("p.csv", "id,winner\n5,a\n", "none of the benchmark's pairs"),
         ("p.json", '{"pairs": [{"response_a": {}, "chosen": "A"}]}', "pair 1 lacks 'response_b'"),

@@ -8,6 +8,7 @@ import pytest
 import arena
 from arena.core.media_files import FileIndex
 from arena.jobs.audit.benchmarks import load_pairs
+from arena.jobs.options import PairOptions
 from arena.storage.database import writing
 from tests.fakes import FakeJudge, ratings, write_model
 from tests.run.conftest import MODELS
@@ -60,7 +61,7 @@ def test_a_report_holds_the_judge_against_the_same_votes(sheet, ruin, db, tmp_pa
 def test_audit_and_train_pair_only_what_was_seen(sheet, ruin, folder, db):
     ruin()
     for benchmark, human in ((folder, sheet), (sheet, None)):
-        pairs, notes = load_pairs(benchmark, human=human, prompts=None, files=FileIndex())
+        pairs, notes = load_pairs(benchmark, PairOptions(human=human, db=None), FileIndex())
         assert len(pairs) == 48 and any("Left out: 32" in note for note in notes)
         assert "best" not in {side.model for pair in pairs for side in (pair.a, pair.b)}
     assert arena.audit(folder, human=sheet, judge=FakeJudge(), db=db).pairs == 48
