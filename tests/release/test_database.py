@@ -14,7 +14,7 @@ COMMANDS = {
     "mesh judge": "run people --judge mesh:anatomy",
     "grasp": "run answers.csv --judge grasp",
     "scores": "run set --judge scores:s.csv#clip",
-    "embedded": "run people",
+    "embedded": "run people --judge local",
     "panel": "run set --judge {one} --judge {other} --panel --max-side 32 --schedule ring",
     "pointwise panel": "run set --judge {one} --judge {other} --panel --protocol pointwise",
     "pointwise": "run set --judge {one} --protocol pointwise --max-side 48",
