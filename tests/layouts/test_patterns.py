@@ -366,7 +366,7 @@ def test_a_prompt_is_ranked_in_each_of_its_dimensions(tree, data):
     files = {
         f"{m}/{text}-0.png": n + len(m) for m in ("x", "yy") for n, text in enumerate(texts, 9)
     }
-    root = tree(files | {"wide.py": "def score(image):\n    return image.width"})
+    root = tree(files | {"wide.py": "def score(prompt, image):\n    return image.width"})
     db, judge = root / "a.duckdb", f"python:{root}/wide.py:score"
     prompts = load_dataset(root, info, layout="vbench").prompts
     assert all(set(prompt.columns["dimension"]) == dimensions[prompt.text] for prompt in prompts)
