@@ -79,7 +79,7 @@ class MemoryLedger:
         pass
 
 
-class _Request(NamedTuple):
+class _WantedVerdict(NamedTuple):
     """One verdict to ask for. `shown` is the two outputs in screen order, or the one to score."""
 
     prompt: Prompt
@@ -187,14 +187,16 @@ class Referee:
 
     def _requests(
         self, prompt: Prompt, a: Output, b: Output | None
-    ) -> list[tuple[VerdictKey, _Request]]:
+    ) -> list[tuple[VerdictKey, _WantedVerdict]]:
         orders: list[tuple[Output, ...]] = [(a,)]
         if b is not None:
             orders = [(a,), (b,)] if self.judge.pointwise else [(a, b), (b, a)]
-        requests = (_Request(prompt, shown, vote) for shown in orders for vote in range(self.votes))
+        requests = (
+            _WantedVerdict(prompt, shown, vote) for shown in orders for vote in range(self.votes)
+        )
         return list(zip(self.keys(prompt, a, b), requests, strict=False))
 
-    def _parts(self, request: _Request) -> list[tuple[VerdictKey, _Request]]:
+    def _parts(self, request: _WantedVerdict) -> list[tuple[VerdictKey, _WantedVerdict]]:
         """What this judge, as a member, must be asked for its share in a composite's verdict."""
         prompt, shown, vote = request
         parts = []
@@ -202,14 +204,14 @@ class Referee:
             first = self.judge.key(prompt, order[0])
             second = self.judge.key(prompt, order[1]) if len(order) > 1 else ""
             key = VerdictKey(prompt.digest, first, second, vote)
-            parts.append((key, _Request(prompt, order, vote)))
+            parts.append((key, _WantedVerdict(prompt, order, vote)))
         return parts
 
-    async def _share(self, request: _Request) -> Verdict:
+    async def _share(self, request: _WantedVerdict) -> Verdict:
         verdicts = await all_or_gravest(self._obtain(*part) for part in self._parts(request))
         return verdicts[0] if len(verdicts) == 1 else verdict_of_scores(*verdicts)
 
-    def _unpaid(self, key: VerdictKey, request: _Request) -> Unpaid:
+    def _unpaid(self, key: VerdictKey, request: _WantedVerdict) -> Unpaid:
         if self.ledger.get(key):
             return {}
         if not self.members:
@@ -217,7 +219,7 @@ class Referee:
         parts = (m._unpaid(*part) for m in self.members for part in m._parts(request))
         return {call: count for unpaid in parts for call, count in unpaid.items()}
 
-    def _obtain(self, key: VerdictKey, request: _Request) -> Awaitable[Verdict]:
+    def _obtain(self, key: VerdictKey, request: _WantedVerdict) -> Awaitable[Verdict]:
         """Only the first to ask gets a verdict with its tokens, so that none is counted twice."""
         if key in self._asking or key in self._failed or self.ledger.get(key):
             return self._shared(key, self._asking.get(key))
@@ -229,7 +231,7 @@ class Referee:
             return Verdict(verdict.log_odds, verdict.soft, verdict.reply)
         raise self._failed[key].with_traceback(None)
 
-    async def _ask(self, key: VerdictKey, request: _Request) -> Verdict:
+    async def _ask(self, key: VerdictKey, request: _WantedVerdict) -> Verdict:
         try:
             if self.members:
                 verdict = await combined(self.judge, (m._share(request) for m in self.members))
@@ -245,7 +247,7 @@ class Referee:
         self.ledger.put(key, verdict)
         return verdict
 
-    async def _call(self, request: _Request) -> Verdict:
+    async def _call(self, request: _WantedVerdict) -> Verdict:
         judge, (prompt, shown, _), started = self.judge, request, time.perf_counter()
         ask: Callable[..., Awaitable[Verdict]] = judge.score if judge.pointwise else judge.compare
         guess, work = partial(judge.guess, prompt, shown), partial(ask, prompt, *shown)

@@ -42,7 +42,7 @@ RunId = tuple[str, datetime]
 
 
 @dataclass(frozen=True)
-class _Side:
+class _BoardPast:
     """A board's past. `runs` has the first edition of each, by its judge and start."""
 
     editions: list[Edition]
@@ -108,7 +108,7 @@ def free_name(name: str, taken: set[str]) -> str:
     return next(each for each in chain([name], numbered) if each not in taken)
 
 
-def _side(connection: Connection, board: str) -> _Side:
+def _side(connection: Connection, board: str) -> _BoardPast:
     versions = connection.execute(
         f"SELECT model, version FROM ({HISTORY}) WHERE board = ?", [board]
     ).fetchall()
@@ -117,14 +117,14 @@ def _side(connection: Connection, board: str) -> _Side:
         [board],
     ).fetchall()
     first_editions = {(judge, started): edition for judge, started, edition in runs}
-    return _Side(editions(connection, board), set(versions), first_editions)
+    return _BoardPast(editions(connection, board), set(versions), first_editions)
 
 
 def _versions(edition: Edition) -> dict[str, str]:
     return {_PROMPTS: edition.prompts, **edition.models}
 
 
-def _receiver(theirs: _Side, local: dict[str, _Side], taken: set[str]) -> str:
+def _receiver(theirs: _BoardPast, local: dict[str, _BoardPast], taken: set[str]) -> str:
     """The board that shares a run with it, or its name and a model's outputs; or else a new one."""
     name = theirs.last.board.removeprefix(ARRIVING)
     related = [board for board, side in local.items() if side.runs.keys() & theirs.runs.keys()]
@@ -146,7 +146,7 @@ def _forget_known_matches(connection: Connection, arriving: str, receiver: str) 
     )
 
 
-def _combine(connection: Connection, ours: _Side, theirs: _Side, source: Path) -> None:
+def _combine(connection: Connection, ours: _BoardPast, theirs: _BoardPast, source: Path) -> None:
     last, other = ours.last, theirs.last
     news = {model: _is_news(model, ours, theirs) for model in _versions(other)}
     clashes = [f"the model {model}" for model in other.models if news[model] is None]
@@ -186,7 +186,7 @@ def _combine(connection: Connection, ours: _Side, theirs: _Side, source: Path) -
             count_open_prompts(connection, _with_keys(connection, ranking) if is_mixed else ranking)
 
 
-def _is_news(model: str, ours: _Side, theirs: _Side) -> bool | None:
+def _is_news(model: str, ours: _BoardPast, theirs: _BoardPast) -> bool | None:
     """Whether their version takes the place of ours. None if neither came from the other."""
     own, other = _versions(ours.last).get(model), _versions(theirs.last)[model]
     we_had_theirs = (model, other) in ours.versions
@@ -225,7 +225,7 @@ def _join_prompts(connection: Connection, preferred: str, other: str) -> str:
     return store_versions(connection)
 
 
-def _judges(ours: _Side, theirs: _Side) -> tuple[str | None, dict[str, str]]:
+def _judges(ours: _BoardPast, theirs: _BoardPast) -> tuple[str | None, dict[str, str]]:
     """The board keeps its judge, unless the other side had that one and has replaced it."""
     last, other = ours.last, theirs.last
     if last.judge == other.judge:
@@ -262,7 +262,7 @@ def _move_findings(connection: Connection, last: Edition, other: Edition, editio
         )
 
 
-def _move_runs(connection: Connection, theirs: _Side, edition: Edition) -> None:
+def _move_runs(connection: Connection, theirs: _BoardPast, edition: Edition) -> None:
     """Their runs join our edition with the same content, as a shard's do, or else the latest."""
     board, arriving = edition.board, theirs.last.board
     connection.execute(

@@ -37,7 +37,7 @@ _LOSSES = {
 
 
 @dataclass
-class _Form:
+class _Attempt:
     """How a question is being put to one server."""
 
     question: Question
@@ -59,7 +59,7 @@ class ChatCall:
     usage: Usage = NO_USAGE
     cache_writes: int = 0
     names: set[str] = field(default_factory=set)
-    forms: dict["Asking", _Form] = field(default_factory=dict)
+    forms: dict["Asking", _Attempt] = field(default_factory=dict)
 
 
 class Asking:
@@ -90,7 +90,9 @@ class Asking:
         if call.counts_only:
             return reply
         while least := dialect.retry(question, reply, limit, features):
-            call.forms[self] = _Form(replace(question, max_tokens=max(question.max_tokens, least)))
+            call.forms[self] = _Attempt(
+                replace(question, max_tokens=max(question.max_tokens, least))
+            )
             reply, limit, features = await self._negotiate(call)
         if reply.truncated and reply.thought and not reply.text.strip():
             self._lost_in_thought += not self.answered
@@ -119,7 +121,7 @@ class Asking:
 
     async def _negotiate(self, call: ChatCall) -> tuple[Reply, int, set[str]]:
         """Change the request's form until the server takes it."""
-        dialect, form = self.dialect, call.forms.setdefault(self, _Form(call.question))
+        dialect, form = self.dialect, call.forms.setdefault(self, _Attempt(call.question))
         while True:
             features = dialect.features(form.question) - form.dropped
             limit = wire.NO_LIMIT if form.unlimited else dialect.limit(form.question, features)
@@ -130,7 +132,7 @@ class Asking:
                 return self._read(call, response), limit, features
             self._reform(form, response, features, limit)
 
-    def _reform(self, form: _Form, refusal: Response, features: set[str], limit: int) -> None:
+    def _reform(self, form: _Attempt, refusal: Response, features: set[str], limit: int) -> None:
         """Change what the server refused, or raise its error if no change would help."""
         dialect, message = self.dialect, wire.error_message(refusal.body)
         if refusal.status == 400 and dialect.wants_more_tokens(message, limit):
