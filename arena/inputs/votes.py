@@ -81,7 +81,8 @@ def read_votes(table: Table) -> Evidence:
     columns = _model_columns(table, who, rows)
     columns["share"] = outcomes.share[voted]
     columns["label"] = pd.Categorical.from_codes(outcomes.label[voted], LABELS)
-    kept = table.with_rows(table.rows.iloc[rows])
+    is_whole = np.array_equal(rows, np.arange(len(table)))
+    kept = table if is_whole else table.with_rows(table.rows.iloc[rows])
     columns |= _other_columns(kept, prompt, columns, [*used, weight])
     votes = pd.DataFrame(columns, copy=False)
     if (counts[voted] != 1).any():
