@@ -235,7 +235,7 @@ def test_scores_count_the_samples_that_were_thrown_away(command, tmp_path, kept_
         ("old", 1.0, 0, 2),
     ]
     assert board.doubts == ("missing",) and noted(board, "new lacks 180 of its samples")
-    lowest = arena.leaderboard(table.assign(score=table["score"].mask(spoilt, -99)))
+    lowest = arena.leaderboard(table.assign(score=table["score"].mask(spoilt, -50)))
     assert ratings(arena.leaderboard(left, missing="lose")) == pytest.approx(ratings(lowest))
 
     left.to_csv(tmp_path / "scores.csv", index=False)
