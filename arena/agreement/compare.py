@@ -113,7 +113,7 @@ def _disagreements(paired: SharedMatches, a: Opinions, b: Opinions) -> dict[str,
         found |= {"sure": int(sure.sum()), "sure_disputed": int((sure & opposed).sum())}
     rows = np.flatnonzero(opposed)
     rows = rows[np.lexsort((-np.abs(reference[rows]), -sureness[rows]))][:_MOST_DISPUTES]
-    return found | {"disputes": tuple(_dispute(paired, row, a, b) for row in rows)}
+    return found | {"disputes": tuple(_dispute(paired, row, a, b) for row in rows.tolist())}
 
 
 def _dispute(paired: SharedMatches, row: int, a: Opinions, b: Opinions) -> Dispute:
