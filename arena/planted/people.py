@@ -47,7 +47,7 @@ def fused_bodies(image: Image.Image, strength: float, setting: Setting) -> Image
     mask = Image.new("L", image.size)
     ImageDraw.Draw(mask).ellipse(box, 255)
     body = image.copy()
-    body.putalpha(mask.filter(ImageFilter.GaussianBlur((right - left) / 16)))
+    body.putalpha(mask.filter(ImageFilter.GaussianBlur(float(right - left) / 16)))
     side = setting.rng.choice([-1, 1]) * (0.4 + 0.6 * strength)
     leaning = body.rotate(
         -18 * side,
