@@ -1,7 +1,12 @@
-"""Votes cast in the viewer. Rows are only added: an undo is the vote's row again, marked undone."""
+"""People's votes. Rows are only added: an undo is the vote's row again, marked undone.
+
+A person has one vote on a pair, or on a study's task. Where merged databases hold several, the
+earliest stands.
+"""
 
 import secrets
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
 import pandas as pd
@@ -10,11 +15,22 @@ from arena.core.errors import InputError
 from arena.ranking.seen import Shown, votes_on
 from arena.storage.boards import Edition, find_edition, show_edition
 from arena.storage.database import reading, writing
-from arena.storage.sql import Connection
+from arena.storage.sql import Connection, register_rows
 
-_STANDING = """
-    FROM (SELECT row_number() OVER () AS cast_at, * FROM human_votes)
+# A voter's name in a bundle. It comes from the name in any letter case, so whoever goes on voting
+# in an imported copy is still the same person.
+PERSON = """if(regexp_full_match(voter, 'voter-[0-9a-f]{8}'), voter,
+    'voter-' || left(sha256(lower(nfc_normalize(voter))), 8))"""
+# What a person has one vote on.
+_PLACE = f"""[{PERSON}, prompt, least(a_digest, b_digest), greatest(a_digest, b_digest),
+    ifnull(study, ''), ifnull(task, ''), ifnull(question, '')]"""
+STANDING = f"""
+    SELECT * REPLACE (first(voter) OVER (
+        PARTITION BY person ORDER BY voter = person, created, cast_at) AS voter)
+    FROM (SELECT row_number() OVER () AS cast_at, *, {PERSON} AS person, {_PLACE} AS place
+        FROM human_votes)
     WHERE id NOT IN (SELECT id FROM human_votes WHERE undone)
+    QUALIFY row_number() OVER (PARTITION BY place ORDER BY created, id) = 1
 """
 
 # `ranking.seen.seen_hash`, of the column `prompt` and a column of digests.
@@ -22,8 +38,9 @@ _SEEN = "'h' || left(prompt, 16) || '-' || left({}, 16)"
 _VOTES = f"""
     SELECT prompt_id AS prompt, a, b,
         CASE label WHEN 'a' THEN 1 WHEN 'b' THEN 0 ELSE 0.5 END::DOUBLE AS share, label, voter,
-        {_SEEN.format("a_digest")} AS seen_a, {_SEEN.format("b_digest")} AS seen_b
-    FROM ({_STANDING}) ORDER BY cast_at
+        {_SEEN.format("a_digest")} AS seen_a, {_SEEN.format("b_digest")} AS seen_b,
+        if(a_first, 'a', 'b') AS shown_left, seconds, study, task, question
+    FROM ({STANDING}) ORDER BY cast_at
 """
 _OUTPUTS = f"""
     SELECT prompt_id AS prompt, model, sample, {_SEEN.format("digest")} AS seen
@@ -46,7 +63,10 @@ _VOTED_ON = "prompt_id IN (SELECT prompt_id FROM live_prompts SEMI JOIN human_vo
 
 @dataclass(frozen=True)
 class HumanVote:
-    """`label` is a, b, tie or both_bad. `prompt` and the digests are content hashes."""
+    """`label` is a, b, tie or both_bad. `prompt` and the digests are content hashes.
+
+    `a_first` is whether `a` was on the left, and `seconds` is how long the choice took.
+    """
 
     voter: str
     prompt_id: str
@@ -57,12 +77,17 @@ class HumanVote:
     b_digest: str
     label: str
     a_first: bool
+    seconds: float | None = None
+    study: str | None = None
+    task: str | None = None
+    question: str | None = None
 
 
 def load_all_votes(db: Path) -> pd.DataFrame:
     """Every standing vote, oldest first, under the names that it was cast on.
 
-    Columns: `prompt` (its id), `a`, `b`, `share`, `label`, `voter`, `seen_a` and `seen_b`.
+    Columns: `prompt` (its id), `a`, `b`, `share`, `label`, `voter`, `seen_a`, `seen_b`,
+    `shown_left` (a or b), `seconds`, and a study's `study`, `task` and `question`.
     """
     with reading(db) as connection:
         return connection.execute(_VOTES).df()
@@ -101,41 +126,50 @@ def _show(connection: Connection, db: Path, board: str | None) -> Edition:
 def load_votes_by(db: Path, voter: str) -> pd.DataFrame:
     """One person's standing votes on any outputs, oldest first.
 
-    Columns: `id`, and the outputs on the `left` and the `right`, as `Catalog.content` numbers them.
+    Columns: `id`, `study`, `task`, and the outputs `a` and `b`, as `Catalog.content` numbers them.
     """
     with reading(db) as connection:
         return connection.execute(
-            f"""SELECT id, hash(prompt || if(a_first, a_digest, b_digest)) AS "left",
-                hash(prompt || if(a_first, b_digest, a_digest)) AS "right"
-            FROM ({_STANDING}) WHERE voter = ? ORDER BY cast_at""",
+            f"""SELECT id, study, task, hash(prompt || a_digest) AS a, hash(prompt || b_digest) AS b
+            FROM ({STANDING}) WHERE person = (SELECT {PERSON} FROM (SELECT ? AS voter))
+            ORDER BY cast_at""",
             [voter],
         ).df()
 
 
-def save_human_vote(db: Path, vote: HumanVote) -> bool:
-    """Store a vote, which is on disk when this returns.
+def save_human_votes(db: Path, votes: Iterable[HumanVote]) -> list[str | None]:
+    """Store votes, which are on disk when this returns. They are taken once the file is open.
 
-    Stores nothing and returns False if the voter has a standing vote on the same content.
+    Gives each one's id, or None where the person already had a vote.
     """
-    values = {"id": secrets.token_hex(16), **asdict(vote)}
     with writing(db) as connection:
+        rows = [
+            (number, secrets.token_hex(16), *astuple(vote)) for number, vote in enumerate(votes)
+        ]
+        if not rows:
+            return []
+        names = " ".join(field.name for field in fields(HumanVote))
+        register_rows(connection, "offered", f"number id {names}", rows)
         stored = connection.execute(
             f"""INSERT INTO human_votes BY NAME
-            SELECT {", ".join(f"${name} AS {name}" for name in values)},
-                false AS undone, timezone('UTC', now()) AS created
-            WHERE NOT EXISTS (
-                FROM ({_STANDING}) WHERE voter = $voter AND prompt = $prompt
-                AND list_sort([a_digest, b_digest]) = list_sort([$a_digest, $b_digest]))""",
-            values,
+            SELECT * EXCLUDE (number, place), false AS undone, timezone('UTC', now()) AS created
+            FROM (SELECT *, {_PLACE} AS place FROM (SELECT * REPLACE (study::TEXT AS study,
+                task::TEXT AS task, question::TEXT AS question) FROM offered))
+            ANTI JOIN ({STANDING}) USING (place)
+            QUALIFY row_number() OVER (PARTITION BY place ORDER BY number) = 1 ORDER BY number
+            RETURNING id"""
         ).fetchall()
-    return bool(stored[0][0])
+    ids = {vote_id for (vote_id,) in stored}
+    return [vote_id if vote_id in ids else None for _, vote_id, *_ in rows]
 
 
 def undo_human_vote(db: Path, vote_id: str) -> None:
+    """With it go the person's later votes on that pair, which would stand in its place."""
     with writing(db) as connection:
         connection.execute(
-            "INSERT INTO human_votes "
-            "SELECT * REPLACE (true AS undone, timezone('UTC', now()) AS created) "
-            "FROM human_votes WHERE id = ? LIMIT 1",
+            f"""INSERT INTO human_votes
+            SELECT * REPLACE (true AS undone, timezone('UTC', now()) AS created) FROM human_votes
+            WHERE {_PLACE} IN (SELECT place FROM ({STANDING}) WHERE id = ?)
+            AND id NOT IN (SELECT id FROM human_votes WHERE undone)""",
             [vote_id],
         )

@@ -14,6 +14,7 @@ import duckdb
 from arena.core.errors import InputError
 from arena.storage.board_merge import ARRIVING, BOARD_TABLES, receive_boards
 from arena.storage.database import reading, writing
+from arena.storage.human_votes import STANDING
 from arena.storage.migration import migrate
 from arena.storage.sql import Connection
 
@@ -41,7 +42,6 @@ _JSON = {
     "editions": ("criteria",),
     "findings": ("outputs", "details"),
 }
-_STANDING_VOTES = "SELECT id FROM human_votes EXCEPT SELECT id FROM human_votes WHERE undone"
 _DAMAGE = (duckdb.DataError, duckdb.IntegrityError, duckdb.ProgrammingError)
 
 
@@ -118,7 +118,7 @@ def merge(folders: Mapping[Path, Path], db: Path, board: str | None) -> Added:
     """Add each source's folder of tables to `db`, all or none. `board` receives their boards."""
     added = Added()
     with writing(db) as connection:
-        connection.execute(f"CREATE TEMP TABLE votes_before AS {_STANDING_VOTES}")
+        connection.execute(f"CREATE TEMP TABLE votes_before AS {STANDING}")
         for source, folder in folders.items():
             try:
                 _load(connection, folder)
@@ -129,7 +129,7 @@ def merge(folders: Mapping[Path, Path], db: Path, board: str | None) -> Added:
                 raise _damaged(source, error) from None
         ((added.votes, added.withdrawn),) = connection.execute(
             f"""SELECT count(*) - count(x.id), count(*) - count(y.id)
-            FROM votes_before x FULL JOIN ({_STANDING_VOTES}) y ON x.id = y.id"""
+            FROM votes_before x FULL JOIN ({STANDING}) y ON x.id = y.id"""
         ).fetchall()
     return added
 

@@ -14,6 +14,7 @@ from arena.core.signatures import SIGNATURES
 from arena.storage.board_merge import HISTORY
 from arena.storage.boards import Ranking, find_ranking, rankings, show_ranking
 from arena.storage.database import reading
+from arena.storage.human_votes import PERSON
 from arena.storage.merge import write_tables
 from arena.storage.sql import Connection, register_rows
 
@@ -58,11 +59,8 @@ _PACKED = {
     },
     "judges": """FROM judges
         WHERE judge IN (SELECT judge FROM chosen UNION SELECT judge FROM packed_verdicts)""",
-    # A voter's new name is made from the random id of their first vote, so it hides the old one.
-    "human_votes": """SELECT * EXCLUDE (cast_at) FROM (
-        SELECT * REPLACE (
-            'voter-' || md5(first(id) OVER (PARTITION BY voter ORDER BY created, id))[:6] AS voter)
-        FROM (SELECT row_number() OVER () AS cast_at, * FROM human_votes))
+    "human_votes": f"""SELECT * EXCLUDE (cast_at) REPLACE ({PERSON} AS voter)
+        FROM (SELECT row_number() OVER () AS cast_at, * FROM human_votes)
         WHERE prompt IN (SELECT prompt FROM packed_prompts)
         AND a_digest IN (SELECT digest FROM packed_outputs)
         AND b_digest IN (SELECT digest FROM packed_outputs) ORDER BY cast_at""",

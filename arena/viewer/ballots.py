@@ -17,7 +17,7 @@ from cachetools import LRUCache
 from arena.core.content import Part
 from arena.core.media import Media
 from arena.report.previews import locate
-from arena.storage.human_votes import HumanVote, load_votes_by, save_human_vote, undo_human_vote
+from arena.storage.human_votes import HumanVote, load_votes_by, save_human_votes, undo_human_vote
 from arena.viewer.live import Live
 from arena.viewer.snapshot import Snapshot
 
@@ -77,7 +77,7 @@ class Ballots:
         """A ballot stays open until it is voted on: skipping hard pairs would bias the sample."""
         with self._lock:
             votes, contents = self._votes(voter), _contents(voter.snapshot)
-            voted = votes["left"].to_numpy() + votes["right"].to_numpy()
+            voted = votes["a"].to_numpy() + votes["b"].to_numpy()
             rows = np.flatnonzero(~np.isin(contents, voted))
             ballot = voter.ballot
             if not (ballot and ballot.content in contents[rows] and self._can_show(voter, ballot)):
@@ -100,7 +100,8 @@ class Ballots:
         """Store a vote, or return False if the voter has already voted on this pair."""
         vote = ballot.vote
         sides = {"left": "a", "right": "b"} if vote.a_first else {"left": "b", "right": "a"}
-        return save_human_vote(self._live.db, replace(vote, label=sides.get(choice, choice)))
+        vote = replace(vote, label=sides.get(choice, choice))
+        return save_human_votes(self._live.db, [vote]) != [None]
 
     def undo(self, voter: Voter, voted: int) -> bool:
         """Withdraw the voter's last vote on this board, and show its match again as it was.
@@ -112,7 +113,7 @@ class Ballots:
             if voted != len(votes) or not voted:
                 return False
             undo_human_vote(self._live.db, votes["id"].iloc[-1])
-            left, right = (votes[side].to_numpy()[-1:] for side in ("left", "right"))
+            left, right = (votes[side].to_numpy()[-1:] for side in "ab")
             for row in np.flatnonzero(_contents(snapshot) == left + right)[:1]:
                 a_first = snapshot.catalog.content[snapshot.matches.a[row]] == left[0]
                 voter.ballot = self._issue(voter, row, bool(a_first))
@@ -120,7 +121,7 @@ class Ballots:
 
     def _votes(self, voter: Voter) -> pd.DataFrame:
         votes, known = load_votes_by(self._live.db, voter.name), voter.snapshot.catalog.content
-        sides = votes[["left", "right"]].to_numpy()
+        sides = votes[["a", "b"]].to_numpy()
         return votes[np.isin(sides, known[np.isin(known, sides)]).all(axis=1)]
 
     def _can_show(self, voter: Voter, ballot: Ballot) -> bool:

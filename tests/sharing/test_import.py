@@ -21,7 +21,7 @@ from arena.storage.artifacts import load_artifacts, save_artifacts
 from arena.storage.battles import load_evidence
 from arena.storage.catalogue import load_boards, load_editions
 from arena.storage.findings import save_findings
-from arena.storage.human_votes import undo_human_vote
+from arena.storage.human_votes import load_human_votes, load_votes_by, undo_human_vote
 from arena.storage.merge import TABLES
 from tests.fakes import FakeJudge, ratings, write_model, write_outputs
 from tests.sharing.votes import vote
@@ -274,6 +274,24 @@ def test_an_import_counts_votes(run, db, tmp_path, command):
     assert import_(copy, db=db).new_votes == 2
     undo_human_vote(copy, rows(copy, ["human_votes"])["human_votes"][0][0])
     assert "0 votes new, and 1 withdrawn" in command("import", copy, "--db", db).stdout
+
+
+def test_a_person_has_one_vote_on_a_pair_across_copies_and_bundles(run, db, tmp_path):
+    run()
+    shutil.copy(db, copy := tmp_path / "copy.duckdb")
+    vote(db, "Bo"), vote(copy, "bo"), vote(copy, "BO", "p2")
+    assert import_(copy, db=db).new_votes == 1
+    assert load_human_votes(db)[["voter", "prompt"]].to_numpy().tolist() == [
+        ["Bo", "p1"],
+        ["Bo", "p2"],
+    ]
+    export(db, tmp_path / "arena.zip")
+    import_(tmp_path / "arena.zip", db=(theirs := tmp_path / "theirs.duckdb"))
+    assert len(load_votes_by(theirs, "Bo")) == 2
+    vote(theirs, "Bo"), vote(theirs, "Bo", "p3")
+    assert load_human_votes(theirs)["voter"].tolist() == ["Bo"] * 3
+    undo_human_vote(db, load_votes_by(db, "bo")["id"][0])
+    assert load_human_votes(db)["prompt"].tolist() == ["p2"]
 
 
 def test_other_files_are_refused_and_leave_no_database(run, db, tmp_path):
