@@ -23,7 +23,7 @@ DryRun = Annotated[
 def demo(json: Json = False, **given: Any) -> None:
     """Rank a small synthetic set whose true order is known.
 
-    The embedded model judges it unless --judge names another, whatever OPENAI_BASE_URL says.
+    The default judge ranks it unless --judge names another, whatever OPENAI_BASE_URL says.
     """
     from arena.report.demo import print_demo
 

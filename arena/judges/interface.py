@@ -54,6 +54,7 @@ class BaseJudge:
     price: None if its calls may cost money and nobody knows how much.
     max_cost: the dollars that one job may spend on it.
     opaque: a scorer that can change unseen, so that only its scores tell whether it has.
+    trained_on: the planted faults that it has learned from.
     stored_as: its fingerprint in one database, where `identity` has found that to be another.
     """
 
@@ -67,6 +68,7 @@ class BaseJudge:
     price: Price | None = FREE
     max_cost: float | None = None
     opaque: bool = False
+    trained_on: tuple[str, ...] = ()
     stored_as: str | None = None
 
     @property

@@ -73,10 +73,10 @@ def open_judge(spec: JudgeSpec) -> BaseJudge:
 
 def open_chat(spec: JudgeSpec) -> Chat:
     """The model behind a VLM judge. The caller closes it."""
-    spec = checked(spec, default="local")
+    spec = checked(spec)
     kind, model = registry.parse(spec.judges[0])
     if spec.panel or not kind.reads("vlm"):
-        raise InputError("This needs one VLM as its judge: a URL, vllm:MODEL or local:MODEL.")
+        raise InputError(f"This needs one VLM as its judge. Name it with {registry.NAME_A_VLM}.")
     if model and spec.model not in (None, model):
         raise InputError(f"{spec.judges[0]} and --model {spec.model} name two models. Give one.")
     chat: Chat = kind.load()(model or spec.model or "", spec)
@@ -100,12 +100,15 @@ def open_members(spec: JudgeSpec) -> list[BaseJudge]:
     return members
 
 
-def checked(spec: JudgeSpec, default: str | None = None) -> JudgeSpec:
+def checked(spec: JudgeSpec) -> JudgeSpec:
     """With the default judge filled in, a judge file read, and the options checked."""
     if not spec.judges:
-        wants_vlm = spec.votes > 1 or any(NEEDS[name] == "vlm" for name in spec.given())
-        default = default or ("local" if wants_vlm else registry.DEFAULT.name)
-        spec = replace(spec, judges=keys.default_urls() or (default,))
+        urls = keys.default_urls()
+        if not urls and (asked := [name for name in spec.given() if NEEDS[name] == "vlm"]):
+            raise InputError(
+                f"{flag_of(asked[0])} is for a VLM. Name one with {registry.NAME_A_VLM}."
+            )
+        spec = replace(spec, judges=urls or (registry.DEFAULT.name,))
     for _ in range(_DEEPEST_FILE):
         if len(spec.judges) > 1 or spec.panel or not _is_file(spec.judges[0]):
             break

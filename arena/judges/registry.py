@@ -8,7 +8,11 @@ from arena.core.errors import InputError
 from arena.judges.providers import PROVIDERS
 from arena.judges.spec import JudgeSpec
 
-DEFAULT_HELP = "Default: OPENAI_BASE_URL(S), else trained for text-to-image and local for the rest."
+DEFAULT_HELP = "Without it: OPENAI_BASE_URL(S), else default, which judges images, edits and video."
+NAME_A_VLM = (
+    f"--judge URL (a server), --judge PROVIDER:MODEL ({', '.join(PROVIDERS)}), "
+    "--judge vllm (on a GPU) or --judge local:MODEL"
+)
 
 
 class Kind(NamedTuple):
@@ -66,7 +70,7 @@ def offer(kinds: Iterable[Kind]) -> None:
 
 
 def usage() -> str:
-    *others, last = (kind.usage for kind in KINDS if kind is not DEFAULT)
+    *others, last = (kind.usage for kind in KINDS)
     return f"{', '.join(others)} or {last}"
 
 

@@ -157,9 +157,7 @@ def test_the_answer_is_judged_and_not_the_trace_before_it():
     assert "five" not in shown and "\n4\n" in shown and "End with" in shown
 
 
-@pytest.mark.parametrize(
-    "judge", [None, "local", "vllm:HuggingFaceTB/SmolVLM2-500M-Video-Instruct"]
-)
+@pytest.mark.parametrize("judge", ["local", "vllm:HuggingFaceTB/SmolVLM2-500M-Video-Instruct"])
 def test_the_embedded_model_undermines_its_verdicts_wherever_it_runs(judge):
     with arena.load_judge(judge) as loaded:
         (finding,) = loaded.for_task("text").findings(Dataset((), (), {}))

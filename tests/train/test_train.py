@@ -189,7 +189,7 @@ def test_bad_input_is_named_and_nothing_is_written(outputs, tmp_path, options, m
     ],
 )
 def test_a_damaged_file_is_named(tmp_path, damage):
-    (tmp_path / "head.json").write_text(damage(SHIPPED.read_text()))
+    (tmp_path / "head.json").write_text(damage((SHIPPED / "trained.json").read_text()))
     with pytest.raises(InputError, match=r"head\.json (is not a trained judge|has the format)"):
         load_head(tmp_path / "head.json")
 

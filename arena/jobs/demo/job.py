@@ -11,6 +11,7 @@ from arena.jobs.demo import synthetic
 from arena.jobs.options import DemoOptions
 from arena.jobs.run import play
 from arena.jobs.run_options import RunOptions
+from arena.judges import registry
 from arena.judges.spec import JudgeSpec
 from arena.ranking.results import Leaderboard
 
@@ -35,7 +36,7 @@ def demo(options: DemoOptions) -> Demo:
     synthetic.write_set(out)
     log.info("The pictures in %s are synthetic: drawn by code, then spoilt on purpose.", out)
     if isinstance(judge, JudgeSpec) and not judge.judges:
-        judge = replace(judge, judges=("local",))
+        judge = replace(judge, judges=(registry.DEFAULT.name,))
     run = RunOptions(
         outputs=out, judge=judge, schedule="round-robin", db=db, progress=options.progress
     )

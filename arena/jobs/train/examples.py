@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from arena.agreement.learning import Choices, graded
-from arena.core.content import Output, Prompt, Task
+from arena.core.content import Output, Prompt
 from arena.core.errors import JudgeError, MediaError, VerdictError
 from arena.core.options import Progress
 from arena.core.preferences import Opinion, Pair
@@ -64,7 +64,6 @@ class Signals:
 async def gather_features(
     reader: Features,
     examples: Sequence[Example],
-    task: Task,
     signals: Signals,
     progress: Progress | None,
 ) -> None:
@@ -78,7 +77,7 @@ async def gather_features(
     async def read(key: OutputKey) -> None:
         try:
             with failures.watching(key[0]):
-                found = await reader.of("A head", *outputs[key], reads_inputs=task != "image")
+                found = await reader.of("A head", *outputs[key])
             signals.features[key] = found
         except (VerdictError, MediaError) as error:
             signals.failure = str(error)
@@ -89,7 +88,7 @@ async def gather_features(
         raise JudgeError(f"No output could be encoded. {signals.failure}")
     signals.basis = await reader.basis(np.array(list(signals.features.values())))
     signals.encoder = reader.encoder.model
-    cut = reader.encoder.findings(prompt.text for prompt, _ in outputs.values())
+    cut = reader.findings(prompt for prompt, _ in outputs.values())
     signals.notes += [finding.message for finding in cut]
 
 

@@ -61,9 +61,9 @@ async def _train(options: TrainOptions) -> Training:
     with sole_run(options.db):
         if task in _IMAGE_TASKS:
             spec = replace(options.spec, db=options.db)
-            reader = features.Features(features.ENCODER, spec)
+            reader = features.open_features(features.FOR_TASK[task], features.ENCODER, spec, task)
             with closing(reader.encoder):
-                await gather_features(reader, examples, task, signals, options.progress)
+                await gather_features(reader, examples, signals, options.progress)
         members, calls = await _ask_judges(options, task, examples, signals)
     head, result = await asyncio.to_thread(fit, examples, signals, task, members, options.seed)
     spec = options.spec

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
+from PIL import Image
 
 from arena.core.errors import ArenaError, JudgeError, MediaError, VerdictError
 from arena.core.findings import Finding
@@ -78,6 +79,14 @@ class Encoder:
             return await self._actors.call("images", sent)
 
         return await self._once(media.digest, encode)
+
+    async def picture(self, key: str, make: Callable[[], Image.Image]) -> Vector:
+        """Of a frame or a crop. `key` names its pixels, and `make` runs only if it is unknown."""
+
+        async def encode() -> Any:
+            return await self._actors.call("images", await asyncio.to_thread(make))
+
+        return await self._once(key, encode)
 
     async def text(self, text: str) -> EncodedText:
         found = _unpacked(await self._once(_key(text), lambda: self._actors.call("texts", text)))
@@ -205,7 +214,7 @@ class EncoderModel:
         self.batch = _CPU_BATCH if device == "cpu" else _GPU_BATCH
         self._decoders = ThreadPoolExecutor(4)
 
-    def images(self, batch: list[Media]) -> list[Vector | ArenaError]:
+    def images(self, batch: list[Media | Image.Image]) -> list[Vector | ArenaError]:
         """A damaged image fails alone."""
         import torch
 
@@ -243,9 +252,9 @@ class EncoderModel:
         self._model = None
         weights.release_memory()
 
-    def _pixels(self, media: Media) -> Any:
+    def _pixels(self, media: Media | Image.Image) -> Any:
         try:
-            image = load_image(media, _MAX_SIDE)
+            image = load_image(media, _MAX_SIDE) if isinstance(media, Media) else media
         except MediaError as error:
             return error
         return self._processor.image_processor(images=[image], return_tensors="pt")

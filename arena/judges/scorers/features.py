@@ -1,15 +1,27 @@
-"""What a trained head reads of an output. A change here needs a new `head.FORMAT`."""
+"""What a head reads of an output. Users' files rest on each set: a change needs a new name."""
+
+from collections.abc import Iterable
+from pkgutil import resolve_name
 
 import numpy as np
 
-from arena.core.content import Output, Prompt
+from arena.core.content import Output, Prompt, Task
+from arena.core.findings import Finding
 from arena.judges.backends.encoder import Encoder, Vector
 from arena.judges.scorers import content
 from arena.judges.spec import JudgeSpec
 
 ENCODER = "google/siglip2-base-patch16-224"
-# The spread of these layers over the patches shows blur and noise, which the embedding drops.
-_LAYERS = (3, 8)
+# Each set's name in a head's file, and its class in this package.
+FEATURES = {
+    "image-1": "features:Features",
+}
+# The set that `arena train` fits.
+FOR_TASK: dict[Task, str] = {
+    "image": "image-1",
+    "edit": "image-1",
+    "anatomy": "image-1",
+}
 _USUAL_COSINE = 0.155
 # A head starts from these directions of the embedding, so that a hundred votes are enough to learn.
 _GOOD_AND_BAD = (
@@ -24,7 +36,7 @@ _COSINES = 2
 
 
 class Features:
-    """An output's features, in this order.
+    """A still image's features, in this order. Other sets derive from this one.
 
     - Its cosine with the prompt's text, and its mean cosine with the prompt's input images.
     - Its embedding.
@@ -33,11 +45,23 @@ class Features:
     - The spread of two inner layers.
     """
 
-    def __init__(self, model: str, spec: JudgeSpec) -> None:
-        self.encoder = Encoder(model, spec, _LAYERS)
+    # The spread of these layers over the patches shows blur and noise, which the embedding drops.
+    layers: tuple[int, ...] = (3, 8)
 
-    async def of(self, judge: str, prompt: Prompt, output: Output, *, reads_inputs: bool) -> Vector:
-        image = content.image_of(judge, prompt, output, reads_inputs=reads_inputs)
+    def __init__(self, model: str, spec: JudgeSpec, task: Task) -> None:
+        self.encoder = Encoder(model, spec, self.layers)
+        self._reads_inputs = task != "image"
+
+    def check_task(self, judge: str, task: Task) -> None:
+        """Refuse a whole set before the first call."""
+        content.check_task(judge, task, reads_inputs=self._reads_inputs)
+
+    def findings(self, prompts: Iterable[Prompt]) -> tuple[Finding, ...]:
+        """What these features cannot see. Blocking."""
+        return self.encoder.findings(prompt.text for prompt in prompts)
+
+    async def of(self, judge: str, prompt: Prompt, output: Output) -> Vector:
+        image = content.image_of(judge, prompt, output, reads_inputs=self._reads_inputs)
         text, (vector, *inputs) = await self.encoder.encode(prompt.text, [image, *prompt.media])
         embedding, spread = np.split(vector, [len(text.embedding)])
         cosine = embedding @ text.embedding
@@ -63,3 +87,9 @@ class Features:
         variance = np.concatenate([0 * cosines, groups, spread * len(spread)], dtype=np.float32)
         units = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 1e-12)
         return directions, units
+
+
+def open_features(name: str, model: str, spec: JudgeSpec, task: Task) -> Features:
+    """The set of that name, for a head that is fitted on `task`."""
+    features: Features = resolve_name(f"{__package__}.{FEATURES[name]}")(model, spec, task)
+    return features

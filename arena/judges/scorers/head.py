@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -16,13 +17,15 @@ from arena.core.hashing import digest_json
 from arena.core.writing import replacing
 from arena.inputs.files import read_text
 from arena.judges import registry
+from arena.judges.scorers.features import FEATURES
 
-FORMAT = "arena-trained-1"
-SHIPPED = Path(__file__).with_name("default.json")
+FORMATS = ("arena-trained-1", "arena-trained-2")  # The last is written.
+SHIPPED = Path(__file__).with_name("heads")
 TRUST_VARIABLE = "ARENA_TRUST_TRAINED"
 
 # These neither run the user's code nor send anything anywhere.
-_HARMLESS_KINDS = ("clip", "grasp", "local", "mesh", "scores", "trained")
+_HARMLESS_KINDS = ("clip", "default", "grasp", "local", "mesh", "scores", "trained")
+_DAMAGE = ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError, re.error
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,28 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Head:
-    """A score is `features @ weights + bias`, plus each member's weighted log-odds.
+class Detector:
+    """Takes `softplus(features @ weights + bias)` off a score: next to nothing for a sound output.
 
-    weights: empty where the outputs are no still images, and only the members count.
+    unless: a pattern for the prompts that ask for this very thing.
+    """
+
+    fault: str
+    bias: float
+    weights: tuple[float, ...]
+    unless: str = ""
+
+    def applies(self, prompt: str) -> bool:
+        return not (self.unless and re.search(self.unless, prompt, re.IGNORECASE | re.DOTALL))
+
+
+@dataclass(frozen=True)
+class Head:
+    """A score is `features @ weights + bias`, less the detectors, plus the members' log-odds.
+
+    features: the name of a set of `features.FEATURES`.
+    faults: the planted faults that it was trained on.
+    weights: empty where no set of features reads the outputs, and only the members count.
     options: the judge options with which the members were opened.
     prompts: a short hash of each training prompt.
     """
@@ -46,11 +67,14 @@ class Head:
     task: Task
     encoder: str
     bias: float
+    features: str = "image-1"
+    faults: tuple[str, ...] = ()
     members: tuple[Member, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     fitted_on: dict[str, Any] = field(default_factory=dict)
     prompts: tuple[str, ...] = ()
     weights: tuple[float, ...] = ()
+    detectors: tuple[Detector, ...] = ()
 
     @property
     def is_unproven(self) -> bool:
@@ -67,7 +91,7 @@ def short_hash(prompt: Prompt) -> str:
 
 def save_head(head: Head, path: Path) -> None:
     """A line for each field, so that the record can be read above the long lists."""
-    fields = {"format": FORMAT, **asdict(head)}
+    fields = {"format": FORMATS[-1], **asdict(head)}
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items()]
     with replacing(path) as draft:
         draft.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
@@ -85,7 +109,7 @@ def load_head(path: Path) -> Head:
         head = _head_of(json.loads(read_text(path)), path)
     except InputError:
         raise
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+    except _DAMAGE:
         raise InputError(
             f"{path} is not a trained judge, or is damaged. Make it with `arena train`."
         ) from None
@@ -99,11 +123,13 @@ def load_head(path: Path) -> Head:
 
 
 def _head_of(found: dict[str, Any], path: Path) -> Head:
-    if found["format"] != FORMAT:
-        raise InputError(
-            f"{path} has the format {found['format']!r}, and this arena reads {FORMAT}. Upgrade "
-            "arena, or train the judge again."
-        )
+    features = found.get("features", Head.features)
+    for name, known in ((found["format"], FORMATS), (features, FEATURES)):
+        if name not in known:
+            raise InputError(
+                f"{path} has the format {name!r}, and this arena reads {listed(list(known))}. "
+                "Upgrade arena, or train the judge again."
+            )
     members = [
         (str(m["name"]), str(m["fingerprint"]), float(m["weight"])) for m in found["members"]
     ]
@@ -111,18 +137,31 @@ def _head_of(found: dict[str, Any], path: Path) -> Head:
         task=found["task"],
         encoder=str(found["encoder"]),
         bias=float(found["bias"]),
+        features=features,
+        faults=tuple(map(str, found.get("faults", ()))),
         members=tuple(Member(*member) for member in members),
         options=dict(found["options"]),
         fitted_on=dict(found["fitted_on"]),
         prompts=tuple(map(str, found["prompts"])),
         weights=tuple(map(float, found["weights"])),
+        detectors=tuple(map(_detector_of, found.get("detectors", ()))),
     )
     numbers = [*head.weights, *(member.weight for member in head.members)]
+    for detector in head.detectors:
+        numbers += [detector.bias, *detector.weights]
+        if len(detector.weights) != len(head.weights):
+            raise ValueError("detectors")
     if not (numbers and all(map(math.isfinite, [*numbers, head.bias]))):
         raise ValueError("weights")
     if head.task not in get_args(Task):
         raise ValueError("task")
     return head
+
+
+def _detector_of(found: dict[str, Any]) -> Detector:
+    weights = tuple(map(float, found["weights"]))
+    unless = re.compile(found["unless"]).pattern
+    return Detector(str(found["fault"]), float(found["bias"]), weights, unless)
 
 
 def _risky_members(head: Head) -> list[str]:

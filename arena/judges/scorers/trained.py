@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,16 @@ from arena.core.verdicts import Verdict, sign
 from arena.judges.interface import BaseJudge, PointwiseJudge
 from arena.judges.loading import open_members
 from arena.judges.panel import Composite
-from arena.judges.scorers import content
-from arena.judges.scorers.features import Features
+from arena.judges.scorers.features import open_features
 from arena.judges.scorers.head import SHIPPED, Head, load_head, short_hash
 from arena.judges.spec import JudgeSpec
 
+_WORTH_NAMING = 0.5
+
 
 def open_trained(file: str, spec: JudgeSpec) -> BaseJudge:
-    """Without a file, the head that ships with arena."""
-    path = Path(file).expanduser() if file else SHIPPED
+    """Without a file, the shipped head that was fitted on ratings alone."""
+    path = Path(file).expanduser() if file else SHIPPED / "trained.json"
     head, name = load_head(path), f"trained:{path.name}" if file else "trained"
     if not head.members:
         return HeadJudge(name, head, spec)
@@ -37,34 +38,42 @@ def open_trained(file: str, spec: JudgeSpec) -> BaseJudge:
 
 
 class HeadJudge(PointwiseJudge):
-    """The score is in log-odds against an average training image."""
+    """The score is in log-odds against an average training output."""
 
     def __init__(self, name: str, head: Head, spec: JudgeSpec) -> None:
-        self.name, self._head = name, head
-        self._features = Features(head.encoder, spec)
-        self._weights = np.array(head.weights)
-        numbers = digest_json([head.weights, head.bias])
-        self.settings = {"judge": "trained", "head": numbers, **self._features.encoder.settings}
-        self.concurrency = self._features.encoder.concurrency
+        self.name, self._head, self.trained_on = name, head, head.faults
+        self._features = open_features(head.features, head.encoder, spec, head.task)
+        self._weights = np.array([head.weights, *(each.weights for each in head.detectors)])
+        numbers = [head.weights, head.bias, *map(astuple, head.detectors)]
+        encoder = self._features.encoder
+        self.settings = {"judge": "trained", "head": digest_json(numbers), **encoder.settings}
+        if head.features != Head.features:  # The first set's fingerprints do not name it.
+            self.settings = {**self.settings, "features": head.features}
+        self.concurrency = encoder.concurrency
 
     def for_task(self, task: Task) -> BaseJudge:
-        content.check_task(self.name, task, reads_inputs=self._head.task != "image")
+        self._features.check_task(self.name, task)
         return self
 
     async def score(self, prompt: Prompt, output: Output) -> Verdict:
-        reads_inputs = self._head.task != "image"
-        features = await self._features.of(self.name, prompt, output, reads_inputs=reads_inputs)
-        if len(features) != len(self._weights):
+        features = await self._features.of(self.name, prompt, output)
+        if len(features) != self._weights.shape[1]:
             raise JudgeError(f"{self.name} does not fit {self._head.encoder}. Train it again.")
-        score = float(features @ self._weights + self._head.bias)
-        return Verdict(score, reply=f"score {score:.2f}, cosine with the prompt {features[0]:.4f}")
+        score, seen = float(features @ self._weights[0] + self._head.bias), ""
+        for detector, weights in zip(self._head.detectors, self._weights[1:], strict=True):
+            if detector.applies(prompt.text):
+                penalty = float(np.logaddexp(0, features @ weights + detector.bias))
+                score -= penalty
+                seen += f", {detector.fault} -{penalty:.1f}" if penalty > _WORTH_NAMING else ""
+        reply = f"score {score:.2f}, cosine with the prompt {features[0]:.4f}{seen}"
+        return Verdict(score, reply=reply)
 
     def build(self) -> dict[str, str]:
         return self._features.encoder.checkpoint.facts()
 
     def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
-        cut = self._features.encoder.findings(prompt.text for prompt in dataset.prompts)
-        return (*_of_training(self.name, self._head, dataset), *cut)
+        unseen = self._features.findings(dataset.prompts)
+        return (*_of_training(self.name, self._head, dataset), *unseen)
 
     def close(self) -> None:
         self._features.encoder.close()

@@ -1,4 +1,4 @@
-"""The VLM that runs when none is named, and what suits models as small as it is."""
+"""The VLM of `--judge local`, and what suits models as small as it is."""
 
 import re
 
