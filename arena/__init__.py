@@ -41,6 +41,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from arena.jobs.leaderboard import leaderboard as leaderboard
     from arena.jobs.run import dry_run as dry_run, run as run, run_async as run_async
     from arena.jobs.status import status as status
+    from arena.jobs.study.plan import study_plan as study_plan
     from arena.jobs.train.job import train as train
     from arena.judges.interface import Judge as Judge
     from arena.judges.loading import load_judge as load_judge
@@ -84,6 +85,7 @@ _HOMES = {
     "arena.report.document": ["write_report"],
     "arena.jobs.train.job": ["train"],
     "arena.suites.mpie.scoring": ["mesh"],
+    "arena.jobs.study.plan": ["study_plan"],
     "arena.jobs.export": ["export"],
     "arena.jobs.importing": ["import_"],
 }

@@ -24,6 +24,7 @@ __all__ = ["app", "main"]
 
 # Importing these adds their commands, in the order in which `--help` lists them.
 import_module("arena.cli.commands")
+import_module("arena.cli.study_commands")
 import_module("arena.cli.suite_commands")
 
 

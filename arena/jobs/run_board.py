@@ -58,7 +58,7 @@ def aim(options: RunOptions, db: Path, *, keep: bool) -> Target:
     else:
         given = dataset = _read(options, files)
         origin = options.origin
-        board = options.board or _name_for(origin, given, boards, db)
+        board = options.board or name_for(origin, given, boards, db)
         last = next((edition for edition in boards if edition.board == board), None)
     _check_dropped(options, db, board, dataset)
     dataset = without_models(dataset, options.drop)
@@ -93,7 +93,7 @@ def _board_to_continue(options: RunOptions, db: Path, boards: list[Edition]) -> 
     return next(edition for edition in boards if options.board in (None, edition.board))
 
 
-def _name_for(origin: str, given: Dataset, boards: list[Edition], db: Path) -> str:
+def name_for(origin: str, given: Dataset, boards: list[Edition], db: Path) -> str:
     """The first name that is free, or whose board is of these outputs, even if they have moved."""
 
     def is_own(edition: Edition) -> bool:

@@ -55,7 +55,7 @@ def _shard(given: Any) -> tuple[int, int] | None:
     return (number, count) if count > 1 else None
 
 
-_OUTPUTS = Values(list[str], _outputs, "a folder, a table, or a dict of folders")
+OUTPUTS = Values(list[str], _outputs, "a folder, a table, or a dict of folders")
 _SHARD = Values(str, _shard, "I/N with I from 1 to N and N at most 1,000,000, as in 2/8")
 _POINTS = Values(
     float,
@@ -70,7 +70,7 @@ class RunOptions:
         "OUTPUTS",
         "A folder with one folder per model, a manifest table, or NAME=FOLDER for each. Without "
         "them, the stored --board is judged.",
-        _OUTPUTS,
+        OUTPUTS,
         default=None,
     )
     board: str | None = option("NAME", "The board to make or change. Default: named after OUTPUTS.")

@@ -134,7 +134,7 @@ def _insert(connection: Connection, table: str, rows: Iterable[tuple[object, ...
 def _prompt_rows(dataset: Dataset) -> Iterator[tuple[object, ...]]:
     for prompt in dataset.prompts:
         columns = json.dumps(dict(prompt.columns), default=str)
-        yield prompt.id, prompt.digest, prompt.text, _parts_json(prompt.parts), columns
+        yield prompt.id, prompt.digest, prompt.text, parts_json(prompt.parts), columns
 
 
 def _output_rows(dataset: Dataset, models: set[str]) -> Iterator[tuple[object, ...]]:
@@ -149,9 +149,9 @@ def _output_rows(dataset: Dataset, models: set[str]) -> Iterator[tuple[object, .
 def _described(output: Output) -> tuple[object, ...]:
     media = output.media
     pixels = sum(each.width * each.height for each in media)
-    return output.digest, _parts_json(output.parts), len(output.text), pixels, len(media)
+    return output.digest, parts_json(output.parts), len(output.text), pixels, len(media)
 
 
-def _parts_json(parts: tuple[Part, ...]) -> str:
+def parts_json(parts: tuple[Part, ...]) -> str:
     stored = ("kind", "digest", "width", "height")
     return json.dumps(parts, default=lambda media: {name: getattr(media, name) for name in stored})

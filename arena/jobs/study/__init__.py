@@ -1,0 +1,1 @@
+"""Human studies: plan one, read its answers, and give its results."""

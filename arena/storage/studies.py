@@ -1,0 +1,152 @@
+"""Studies and their tasks. A task names its content by digest, so no later edition changes it."""
+
+import hmac
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from arena.core.content import Output, Part
+from arena.core.errors import InputError, MediaError, listed
+from arena.core.media import Media
+from arena.core.media_files import FileIndex
+from arena.core.studies import ExclusionRule, Study, StudyTask
+from arena.storage.artifacts import load_artifacts, save_artifacts
+from arena.storage.database import exists, reading, writing
+from arena.storage.files import load_file_index
+from arena.storage.sql import Connection, now, register_rows
+from arena.storage.versions import parts_json
+
+# Among the artifacts: planted copies, and media that lie in no file of their own.
+STUDY_CONTENT = "study"
+_COLUMNS = ("task", "rater", "place", "question", "prompt", "first", "second")
+
+
+def save_study(
+    db: Path, study: Study, tasks: Sequence[StudyTask], copies: Iterable[Output], media: set[Media]
+) -> str:
+    """With the planted `copies`, and such `media` as are only in memory. Returns its name.
+
+    A plan that is made again keeps its name and its links, and becomes the latest.
+    """
+    kept = {copy.digest: parts_json(copy.parts).encode() for copy in copies}
+    kept |= {each.digest: each.data for each in media if each.data and not each.path}
+    save_artifacts(db, STUDY_CONTENT, kept)
+    plan = asdict(study)
+    row = [plan.pop(name) for name in ("name", "board", "edition")]
+    rows = []
+    for details in map(asdict, tasks):
+        own = [details.pop(name) for name in _COLUMNS]
+        rows.append((study.name, *own, json.dumps(details)))
+    with writing(db) as connection:
+        known = connection.execute(
+            "UPDATE studies SET created = ? WHERE study IN (SELECT study FROM tasks WHERE task = ?)"
+            " RETURNING study",
+            [now(), tasks[0].task],
+        ).fetchall()
+        if known:
+            return str(known[0][0])
+        connection.execute(
+            "INSERT INTO studies VALUES (?, ?, ?, ?, ?)", [*row, json.dumps(plan), now()]
+        )
+        register_rows(connection, "planned", f"study {' '.join(_COLUMNS)} details", rows)
+        connection.execute("INSERT INTO tasks BY NAME FROM planned")
+    return study.name
+
+
+def studies(connection: Connection) -> list[Study]:
+    """The latest first."""
+    rows = connection.execute(
+        "SELECT study, board, edition, plan FROM studies ORDER BY created DESC"
+    ).fetchall()
+    found = []
+    for name, board, edition, stored in rows:
+        plan = json.loads(stored)
+        plan |= {key: tuple(value) for key, value in plan.items() if isinstance(value, list)}
+        plan["rule"] = ExclusionRule(**plan["rule"])
+        found.append(Study(name, board, edition, **plan))
+    return found
+
+
+def load_studies(db: Path) -> list[Study]:
+    if not exists(db):
+        return []
+    with reading(db) as connection:
+        return studies(connection)
+
+
+def load_study(db: Path, name: str | None = None) -> Study:
+    """By default the one that was planned last."""
+    if not (found := load_studies(db)):
+        raise InputError(f"{db} holds no study. Check --db, or make one with `arena study plan`.")
+    for study in found:
+        if name in (None, study.name):
+            return study
+    names = listed([study.name for study in found], 30)
+    raise InputError(f"There is no study {name!r}. The studies are: {names}.")
+
+
+def find_rater(known: Iterable[Study], token: str) -> tuple[Study, str] | None:
+    """The study and the rater whose link has this token."""
+    for study in known:
+        for rater in study.raters:
+            if hmac.compare_digest(study.token(rater).encode(), token.encode(errors="replace")):
+                return study, rater
+    return None
+
+
+def load_tasks(db: Path, study: Study, rater: str | None = None) -> list[StudyTask]:
+    """Rater by rater, in the order in which each sees them."""
+    with reading(db) as connection:
+        rows = connection.execute(
+            f"""SELECT {", ".join(_COLUMNS)}, details FROM tasks
+            WHERE study = $1 AND rater = ifnull($2, rater) ORDER BY rater, place""",
+            [study.name, rater],
+        ).fetchall()
+    return [StudyTask(*own, **json.loads(details)) for *own, details in rows]
+
+
+def load_contents(db: Path, tasks: Sequence[StudyTask]) -> dict[str, tuple[Part, ...]]:
+    """By digest, the parts of these tasks' prompts and outputs, planted copies among them."""
+    digests = list({digest for task in tasks for digest in (task.prompt, task.first, task.second)})
+    with reading(db) as connection:
+        stored = connection.execute(
+            """SELECT digest, any_value(parts) FROM (
+                SELECT digest, parts FROM outputs UNION ALL SELECT prompt, parts FROM prompts
+                UNION ALL SELECT key, decode(value) FROM artifacts
+                WHERE maker = $2 AND key IN (SELECT unnest($1::TEXT[])))
+            WHERE digest IN (SELECT unnest($1::TEXT[])) GROUP BY digest""",
+            [digests, STUDY_CONTENT],
+        ).fetchall()
+        places = connection.execute("SELECT digest, list(path) FROM files GROUP BY 1").fetchall()
+    if len(stored) < len(digests):
+        raise InputError(f"{db} lacks this study's outputs. Use the database that planned it.")
+    contents = {digest: json.loads(parts, object_hook=_media) for digest, parts in stored}
+    media = {part for parts in contents.values() for part in parts if isinstance(part, Media)}
+    kept = load_artifacts(db, STUDY_CONTENT, [each.digest for each in media])
+    index, paths = load_file_index(db), dict(places)
+    found: dict[Part, Part] = {}
+    for each in media:
+        if data := kept.get(each.digest):
+            found[each] = Media(each.kind, each.digest, each.width, each.height, data=data)
+        else:
+            found[each] = _on_disk(each, paths.get(each.digest, []), index)
+    return {digest: tuple(found.get(p, p) for p in parts) for digest, parts in contents.items()}
+
+
+def _media(fields: dict[str, object]) -> Media:
+    return Media(**fields)  # type: ignore[arg-type]
+
+
+def _on_disk(media: Media, paths: list[str], index: FileIndex) -> Media:
+    for path in paths:
+        try:
+            found = index.media(path)
+        except MediaError:
+            continue
+        if found.digest == media.digest:
+            return found
+    raise MediaError(
+        f"{paths[0] if paths else 'A file'} of the study has moved or changed. Put it back, or "
+        "give the same `arena study plan` the outputs' new place."
+    )
