@@ -187,8 +187,8 @@ def _curve(board: Leaderboard) -> Figure:
     names = [*(run.name for run in curve.runs), *(row.model for row in curve.baselines)]
     axes.legend(drawn, _labels(names), frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     axes.set(xlabel="Step", ylabel=printable(curve.label), ylim=(ticks[0], ticks[-1]))
-    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.xaxis.set_major_locator(MaxNLocator(7, integer=max(curve.steps) >= 7, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:,.12g}")
     axes.spines[["top", "right"]].set_visible(False)
     lines = [*table_of(board).remarks, *curve.notes]
     if any(row.low is not None for row in curve.standings):
