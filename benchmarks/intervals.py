@@ -77,11 +77,12 @@ def heavy_coverage(votes, luck, trials):
     return np.mean(found, axis=0).T
 
 
-def weakness_rates(weakness, trials, *, models=6, scale=1.0):
+def weakness_rates(weakness, trials, *, models=6, scale=1.0, weak=1, first=0, spread=1.0):
     """How often a planted weakness is found, and how often any other model is given a finding.
 
-    The second model loses `weakness` in quality in one of 4 categories of 50 prompts, and in one of
+    The model `weak` loses `weakness` in quality in one of 4 categories of 50 prompts, and in one of
     3 criteria. In another category and criterion, all gaps are `scale` times as large.
+    `spread` scales the models' gaps everywhere.
     """
     world, found = World(models=models, prompts=200), []
     (a, b), ids = np.triu_indices(models, 1), np.arange(200).astype(str)
@@ -93,19 +94,21 @@ def weakness_rates(weakness, trials, *, models=6, scale=1.0):
         share = expit(1.5 * (quality[:, a] - quality[:, b])).ravel()
         return Evidence("simulated", matches.assign(share=share), prompts=kinds, **more)
 
-    for trial in range(trials):
+    for trial in range(first, first + trials):
         rng = np.random.default_rng(trial)
-        quality = world.strengths + rng.normal(size=(200, models))
-        quality[::4, 1] -= weakness
-        quality[1::4] += (scale - 1) * world.strengths
+        strengths = spread * world.strengths
+        quality = strengths + rng.normal(size=(200, models))
+        quality[::4, weak] -= weakness
+        quality[1::4] += (scale - 1) * strengths
         parts = quality + 0.7 * rng.normal(size=(3, *quality.shape))
-        parts[0, :, 1] -= weakness / 2
+        parts[0, :, weak] -= weakness / 2
         parts[1] *= scale
         criteria = {str(number): judged(part) for number, part in enumerate(parts)}
         pages = profiles(judged(quality, criteria=criteria), ["kind"])
-        weak = {each.kind for each in pages.pop("m01") if each.name == "0" and each.high < 0}
+        own = pages.pop(world.names[weak])
+        seen = {each.kind for each in own if each.name == "0" and each.high < 0}
         alarm = any(each.sure for page in pages.values() for each in page)
-        found.append(["kind" in weak, "criterion" in weak, alarm])
+        found.append(["kind" in seen, "criterion" in seen, alarm])
     return np.mean(found, axis=0)
 
 
@@ -159,10 +162,11 @@ def heavy(seeds):
 
 
 def weaknesses(seeds):
-    print("Models, weakness, scale: found in its category, in its criterion, another model flagged")
-    for models, weakness, scale in product((3, 6), (0.0, 1.0), (1.0, 2.0)):
-        rates = weakness_rates(weakness, seeds // 2, models=models, scale=scale)
-        show(f"{models} | {weakness} | {scale}", rates)
+    print("Models, spread, the weak one, scale: found in its category, criterion; another blamed")
+    for (models, spread), weak, scale in product(((3, 1), (3, 0.2), (6, 1)), range(3), (1, 2)):
+        world = {"models": models, "spread": spread, "weak": weak, "scale": scale}
+        rates = weakness_rates(1.0, seeds // 2, first=1000, **world)
+        show(f"{models} | {spread} | {weak + 1} | {scale}", rates)
 
 
 def agreement(seeds):

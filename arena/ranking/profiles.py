@@ -5,7 +5,8 @@ shifts share prompts with the overall fit, so their covariance comes from each c
 on both fits. They are then explained by as few causes as the data demand, one at a time: a single
 model that stands out, or a change of scale, as where a criterion separates all models more sharply.
 A model's deviation is its shift with the other causes taken out. So one model's weakness does not
-make its rivals look strong, and a sharper scale does not flatter the leader.
+make its rivals look strong, and a sharper scale does not flatter the leader. Where another model
+and a plausible scale would explain the shifts as well, as often among three, nobody is named.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,6 +35,9 @@ _SCALE_SPREAD = 0.25
 _SCALE_ERRORS = 2.0
 # It must beat the best single model by this much in chi-squared, as the two can be the same thing.
 _SCALE_HANDICAP = 1.0
+# The factors by which gaps may plausibly grow, and the chi-squared by which a rival must lose.
+_SCALES = np.geomspace(0.5, 2.5, 8)
+_CLEARLY_WORSE = 4.0
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,8 @@ class Deviation:
     """The points by which a model does better in one category or criterion than predicted.
 
     `kind` is the categories' column, or "criterion". The intervals of all models, categories and
-    criteria hold together at 95%.
+    criteria hold together at 95%. `shared` marks gaps that surely differ there, where the cause
+    may be this model or another.
     """
 
     kind: str
@@ -50,6 +55,7 @@ class Deviation:
     low: float
     high: float
     battles: int
+    shared: bool = False
 
     @property
     def sure(self) -> bool:
@@ -81,9 +87,9 @@ def profiles(
         ]
         tests = sum(int(np.count_nonzero(part.played)) for *_, part in parts)
         for kind, name, part in parts:
-            for model, points, half in _deviations(whole, part, tests):
+            for model, points, half, shared in _deviations(whole, part, tests):
                 size, low, high = (rounded(POINTS * (points + s * half)) for s in (0, -1, 1))
-                deviation = Deviation(kind, name, size, low, high, int(part.played[model]))
+                deviation = Deviation(kind, name, size, low, high, int(part.played[model]), shared)
                 found[battles.names[model]].append(deviation)
     return {model: tuple(deviations) for model, deviations in found.items()}
 
@@ -115,8 +121,8 @@ def _fitted(battles: Battles, units: Ints, of_prompt: Ints, size: int) -> _Part:
     return _Part(sandwich, scores, battles.played)
 
 
-def _deviations(whole: _Part, part: _Part, tests: int) -> Iterator[tuple[int, float, float]]:
-    """Each model that the part compares with another, its deviation, and the half-width."""
+def _deviations(whole: _Part, part: _Part, tests: int) -> Iterator[tuple[int, float, float, bool]]:
+    """Each model that the part compares with another: its deviation, half-width and `shared`."""
     ours, overall = part.sandwich, whole.sandwich
     shared = ours.bread @ (part.scores.T @ whole.scores).toarray() @ overall.bread
     covariance = ours.covariance + overall.measured - shared - shared.T
@@ -126,14 +132,15 @@ def _deviations(whole: _Part, part: _Part, tests: int) -> Iterator[tuple[int, fl
             rating = overall.solution.strengths[members]
             reach = t_quantile(ours.dof[members], tests)
             shift = ours.solution.strengths[members] - rating
-            points, errors = _explain(shift, covariance[np.ix_(members, members)], rating, reach)
-            yield from zip(members.tolist(), points, reach * errors, strict=True)
+            own = covariance[np.ix_(members, members)]
+            points, errors, suspects = _explain(shift, own, rating, reach)
+            yield from zip(members.tolist(), points, reach * errors, suspects, strict=True)
 
 
 def _explain(
     shift: Floats, covariance: Floats, rating: Floats, reach: Floats
-) -> tuple[Floats, Floats]:
-    """Each model's deviation and its standard error, by forward selection of the causes."""
+) -> tuple[Floats, Floats, list[bool]]:
+    """Each model's deviation, its standard error and `shared`, by forward selection of causes."""
     n = len(shift)
     causes = np.column_stack([np.eye(n), rating - rating.mean()])
     centre = np.eye(n) - 1 / n  # Ratings have no common level.
@@ -141,12 +148,25 @@ def _explain(
     precision = centre @ np.linalg.inv(centre @ covariance @ centre + 1 / n) @ centre
     gram, pull = causes.T @ precision @ causes, causes.T @ precision @ shift
 
-    def given(chosen: list[int]) -> tuple[Floats, Floats]:
+    def given(chosen: list[int], pull: Floats = pull) -> tuple[Floats, Floats]:
         """The size of each cause and its standard error, with the `chosen` ones allowed for."""
         through = gram[:, chosen] @ np.linalg.pinv(gram[np.ix_(chosen, chosen)])
         left = np.diag(gram) - np.sum(through * gram[:, chosen], axis=1)
         left = np.where(left > 1e-9 * np.diag(gram), left, np.nan)
         return (pull - through @ pull[chosen]) / left, left**-0.5
+
+    def misfits(others: list[int]) -> Floats:
+        """With each model as one more cause: the chi-squared that is left, at the best scale."""
+        found = []
+        for change in _SCALES - 1:
+            left = shift - change * causes[:, n]
+            pulled = causes.T @ precision @ left
+            explained = (
+                pulled[others] @ np.linalg.pinv(gram[np.ix_(others, others)]) @ pulled[others]
+            )
+            gains = np.nan_to_num(np.square(np.divide(*given(others, pulled))))[:n]
+            found.append(left @ precision @ left - explained - gains)
+        return np.asarray(np.min(found, axis=0))
 
     chosen: list[int] = []
     while len(chosen) < n - 2:  # Two models must remain to measure the others against.
@@ -160,7 +180,13 @@ def _explain(
     if n > 2:
         # What is still unexplained could belong to any of the rest, so it is no one's finding.
         errors[:n] = np.maximum(errors[:n], np.abs(points[:n]) / reach)
+    suspects = np.zeros(n, dtype=bool)
     for cause in chosen:
         alone = given([other for other in chosen if other != cause])
         points[cause], errors[cause] = alone[0][cause], alone[1][cause]
-    return np.nan_to_num(points[:n]), np.nan_to_num(errors[:n], nan=np.inf)
+        if cause < n:
+            fits = misfits([other for other in chosen if other not in (cause, n)])
+            if (rivals := fits < fits[cause] + _CLEARLY_WORSE).sum() > 1:
+                suspects |= rivals
+                errors[cause] = max(errors[cause], abs(points[cause]) / reach[cause])
+    return np.nan_to_num(points[:n]), np.nan_to_num(errors[:n], nan=np.inf), suspects.tolist()

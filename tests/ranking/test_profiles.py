@@ -17,10 +17,15 @@ from tests.rating import rank
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.mark.parametrize(("models", "scale"), [(3, 1.0), (6, 2.0)])
-def test_a_planted_weakness_is_found_and_no_other_model_is_blamed(models, scale):
-    in_category, in_criterion, alarms = weakness_rates(1.2, 12, models=models, scale=scale)
-    assert min(in_category, in_criterion) > 0.9 and alarms < 0.2
+@pytest.mark.parametrize("world", [{"models": 3, "spread": 0.1}, {"models": 6, "scale": 2.0}])
+def test_a_planted_weakness_is_found_and_no_other_model_is_blamed(world):
+    in_category, in_criterion, alarms = weakness_rates(1.2, 12, **world)
+    assert min(in_category, in_criterion) > 0.8 and alarms < 0.1
+
+
+@pytest.mark.parametrize("weak", range(3))
+def test_among_three_models_far_apart_no_other_is_blamed(weak):
+    assert weakness_rates(1.0, 8, models=3, weak=weak, scale=2.0)[2] == 0
 
 
 def test_even_models_get_no_finding_where_a_criterion_is_sharper():
