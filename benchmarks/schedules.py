@@ -58,10 +58,10 @@ def run(arena, name, goal, *, filled=True):
         goal = replace(goal, baseline=goal.seed % arena.models)
     schedule = make_schedule(name, arena.field(), goal)
     played = arena.play(schedule)
-    return Trial(2 * len(played), schedule.stop, leaderboard(arena, played, filled=filled))
+    return Trial(2 * len(played), schedule.stop, leaderboard(arena, played, filled, goal))
 
 
-def leaderboard(arena, played, *, filled=True):
+def board_of(arena, played, filled=True, goal=None):
     prompts, names = (np.array([f"{i:05}" for i in range(n)], object) for n in arena.present.shape)
     model, sample = (names[part] for part in np.divmod(np.arange(len(names)), arena.samples))
     prompt, a, b = played.T
@@ -76,9 +76,13 @@ def leaderboard(arena, played, *, filled=True):
         battles=pd.DataFrame({**battles, "share": arena.share[prompt, a, b]}),
         outputs=pd.DataFrame(outputs),
         scheduled=filled,
+        settings={"top": goal and goal.top},
     )
-    models = names[: arena.models]
-    board = pd.DataFrame(rank(evidence).to_dict()["models"]).set_index("model").loc[models]
+    return rank(evidence)
+
+
+def leaderboard(arena, played, filled=True, goal=None):
+    board = board_of(arena, played, filled, goal).to_pandas().sort_values("model")
     board[["rating", "low", "high"]] -= 1000
     return board.reset_index(drop=True)
 
@@ -225,12 +229,13 @@ STOPPING = {
 
 
 def coverage(options):
-    table("World", *STOPPING)
+    stopping = {name: rule for name, rule in STOPPING.items() if options.only in name}
+    table("World", *stopping)
     for name, world in chosen(options):
         cells = []
-        for prompts, goal, seeds in STOPPING.values():
+        for prompts, goal, seeds in stopping.values():
             covered = []
-            for seed in range(options.seeds or seeds):
+            for seed in range(options.first, options.first + (options.seeds or seeds)):
                 arena = draw(world, MODELS, prompts, seed)
                 covered.append(
                     run(arena, "adaptive", replace(goal, seed=seed)).covered(arena.truth)
@@ -347,6 +352,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("--seeds", type=int)
+    parser.add_argument("--first", type=int, default=0, help="for coverage: the first seed")
+    parser.add_argument("--only", default="", help="for coverage: a part of a column's name")
     parser.add_argument("--world", choices=WORLDS, action="append", help="these alone")
     parser.add_argument("--plot", type=Path, help="for calls: the PNG to write")
     parser.add_argument("--db", type=Path, help="for replay: a stored round robin")

@@ -21,6 +21,7 @@ from arena.matchmaking.pairing import RING_PLAYS, Pairer
 from arena.matchmaking.played import NO_MATCHES, PlayedPairs
 from arena.matchmaking.stopping import rules_of
 from arena.ranking.design import Ints
+from arena.ranking.fit import AFTER_TOP
 
 # No goal is tested on fewer prompts than this, where there are as many: intervals need them.
 FIRST_PROMPTS = 32
@@ -135,7 +136,8 @@ class Adaptive(Schedule):
         known = np.flatnonzero(np.isfinite(shares))
         if not len(known):
             return None
-        forecast = Forecast(self._played, self._matches[known], shares[known])
+        widening = AFTER_TOP if self._goal.top else 1.0
+        forecast = Forecast(self._played, self._matches[known], shares[known], widening)
         # Neyman's allocation: a pair meets in proportion to the scatter of its results.
         self._pairer.favour(np.maximum(2 * np.sqrt(forecast.slopes), _LEAST_APPEAL))
         return forecast

@@ -32,7 +32,7 @@ class Forecast:
     overrates further samples, which only errs toward judging them.
     """
 
-    def __init__(self, played: PlayedPairs, battles: Ints, share: Floats) -> None:
+    def __init__(self, played: PlayedPairs, battles: Ints, share: Floats, widening: float) -> None:
         layers, field = played.layers, played.layers.field
         a, b = field.model[battles].T
         rows = toward_round_robin(field.prompt[battles[:, 0]], a, b, share, field.samples() > 0)
@@ -47,7 +47,7 @@ class Forecast:
         )
         self.ratings, self.group = POINTS * found.strengths, found.group
         gaps = gap_half_widths(found, simultaneous=True)
-        self.now = Widths(POINTS * half_widths(found), POINTS * gaps)
+        self.now = Widths(widening * POINTS * half_widths(found), widening * POINTS * gaps)
         self.judged = played.holding(battles)
         chances, additivity = win_chances(found.strengths), rows.additivity
         if layers.layer.any():

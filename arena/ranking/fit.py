@@ -10,6 +10,9 @@ from arena.ranking.design import Floats, Ints, design_of
 from arena.ranking.sandwich import Sandwich
 from arena.ranking.solve import Solution, solve
 
+# A run under --top chooses whom to test, and when to stop, by the estimates themselves, so their
+# errors are larger than the sandwich measures. The factor is from `benchmarks.schedules coverage`.
+AFTER_TOP = 1.12
 POINTS = 400 / math.log(10)  # Rating points to one unit of log-odds.
 MEAN_RATING = 1000.0
 

@@ -12,7 +12,7 @@ from arena.ranking.bootstrap import resample
 from arena.ranking.controls import covariates, effects
 from arena.ranking.cycles import find_cycle
 from arena.ranking.design import Floats, Ints
-from arena.ranking.fit import Fit, fit_from
+from arena.ranking.fit import AFTER_TOP, Fit, fit_from
 from arena.ranking.human import correct
 from arena.ranking.missing import Missing, overturned
 from arena.ranking.results import FittedBattles, Leaderboard
@@ -63,7 +63,7 @@ def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
     # The judge's own fit, which the bound and the search for cycles start from.
     adjusted = corrected is not None or bool(controlled)
     plain = _fit(rows_to_fit(battles, cluster, of_prompt), RatingOptions()) if adjusted else fit
-    bound, turned = None, None
+    bound = None
     if missing:
 
         def with_losses(*, worst: bool) -> Fit:
@@ -76,7 +76,10 @@ def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
         bound = with_losses(worst=True)
         if options.missing == "lose":
             fit = with_losses(worst=False) if np.isnan(missing.share).any() else bound
-        turned = overturned(fit, bound)
+
+    if battles.evidence.settings.get("top"):
+        fit, bound = _after_top(fit), bound and _after_top(bound)
+    turned = overturned(fit, bound) if bound else None
 
     table = standings(battles, fit, options.anchor, missing, turned)
     method = _method(options, fit, cluster, rows.meaning)
@@ -113,6 +116,10 @@ def _fit(
             rows.design, rows.cluster, guard.dof, rounds=options.bootstrap, seed=options.seed
         )
     return fit_from(sandwich.solution, measured + guard.guard, guard.dof)
+
+
+def _after_top(fit: Fit) -> Fit:
+    return replace(fit, covariance=fit.covariance * AFTER_TOP**2)
 
 
 def _wins(battles: Battles) -> Floats:
