@@ -181,8 +181,13 @@ async def _begun(
     """A checked run, entered in the database if it is to be kept."""
     await asyncio.to_thread(prepare_videos, target.dataset, target.db, keep=keep)
     continued = await ranking_to_continue(options, target)
-    if options.continues and target.rankings and not options.cluster:
-        options = replace(options, cluster=target.rankings[0].settings.get("cluster"))
+    if options.continues and target.rankings:
+        earlier = target.rankings[0].settings
+        options = replace(
+            options,
+            cluster=options.cluster or earlier.get("cluster"),
+            same_seed=options.same_seed or "same_seed" in earlier,
+        )
     if continued:
         options = replace(options, votes=max(options.votes, continued[0].votes))
     async with Runner(

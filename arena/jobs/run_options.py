@@ -88,6 +88,7 @@ class RunOptions:
     precision: float | None = option("POINTS", "Stop when every rating is known to this.", _POINTS)
     top: int | None = option("K", "Stop when the best K models are settled.", whole(1, 1_000_000))
     baseline: str | None = option("MODEL", "The reference of the baseline schedule.")
+    same_seed: bool = switch("Play only samples with the same seed against each other.")
     cluster: str | None = cluster_option()
     shard: tuple[int, int] | None = option(
         "I/N", "Judge the I-th of N parts of the prompts.", _SHARD

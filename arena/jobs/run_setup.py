@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -57,6 +58,7 @@ class Lineup:
     assigned: Mask
     content: Ints
     cluster: Ints
+    seed: Ints | None
 
 
 async def ranking_to_continue(options: RunOptions, target: Target) -> tuple[Ranking, Task] | None:
@@ -110,7 +112,8 @@ async def line_up(
     number, count = options.part
     # Ids that repeat one prompt share a shard, since they may share verdicts.
     assigned = content[roster.prompt] % count == number - 1
-    return Lineup(options, roster, referees, own, idle, playable, assigned, content, cluster)
+    seed = _seeds(roster) if options.same_seed and not idle else None
+    return Lineup(options, roster, referees, own, idle, playable, assigned, content, cluster, seed)
 
 
 def goal_of(options: RunOptions, models: tuple[str, ...], matches: int | None = None) -> Goal:
@@ -230,6 +233,25 @@ def _has_opponents(roster: Roster, playable: Mask, models: Collection[str]) -> b
     present[roster.prompt[playable], roster.model[playable]] = True
     own = np.array([model in models for model in dataset.models], dtype=bool)
     return bool(present[present.sum(axis=1) > 1][:, own].any())
+
+
+def _seeds(roster: Roster) -> Ints:
+    """A number for each output's sample name. 0042 and 42 are one seed."""
+    names = pd.Series([re.sub(r"(?<!\d)0+(?=\d)", "", name[2]) for name in roster.names])
+    outputs = pd.DataFrame({"prompt": roster.prompt, "model": roster.model, "seed": names})
+    if outputs.duplicated().any():
+        prompt, model, sample = roster.names[int(outputs.duplicated().argmax())]
+        raise InputError(f"{model} has the seed {sample} twice for {prompt}. Rename one file.")
+    paired = set(outputs["model"][outputs.duplicated(["prompt", "seed"], keep=False)])
+    for place, model in enumerate(roster.dataset.models):
+        if place not in paired:
+            own = listed(sorted(set(names[roster.model == place]) - {""}), 4) or "no names"
+            raise InputError(
+                f"--same-seed pairs samples by their names, and those of {model} ({own}) are no "
+                "other model's. Name each sample by its seed, with --layout or a seed column, or "
+                "drop --same-seed."
+            )
+    return np.asarray(pd.factorize(names)[0])
 
 
 def _clusters(prompts: tuple[Prompt, ...], column: str | None, contents: Ints) -> Ints:

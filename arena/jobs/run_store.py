@@ -19,11 +19,6 @@ from arena.storage.runs import Run, carry_runs, finish_run, start_run
 from arena.storage.versions import store_edition
 
 _FOLLOWED = Stop("complete", "It was judged on the same matches as the run's last rubric.")
-_AFTER_TOP = (
-    "--top stops once a lead is clear and tests the other models mostly against the leaders, so "
-    "the first rating runs a little high and the intervals a little narrow. To publish every "
-    "rating, run again without it: the verdicts are reused."
-)
 
 
 def store_drop(target: Target) -> Edition:
@@ -101,8 +96,6 @@ def store_finish(
             judge = each.ranking.fingerprint
             store_findings(connection, _faults(stated[judge]), edition, judge)
             notes = [said.message for said in stated[judge] if said.kind == NOTE]
-            if lineup.options.top:
-                notes.append(_AFTER_TOP)
             ending, own = (stop, models) if each is runs[-1] else (_FOLLOWED, None)
             finish_run(connection, each, asdict(ending), tuple(notes), prompts=prompts, models=own)
 
@@ -112,6 +105,7 @@ def _settings(options: RunOptions, max_cost: float | None) -> dict[str, Any]:
     always = ("schedule", "budget", "precision", "top", "baseline", "votes", "seed")
     settings = {name: getattr(options, name) for name in always}
     later = {"cluster": options.cluster, "shard": options.shard_name, "max_cost": max_cost}
+    later["same_seed"] = options.same_seed or None
     return settings | {name: value for name, value in later.items() if value is not None}
 
 

@@ -233,6 +233,7 @@ class Tournament:
             n_models=len(self._roster.dataset.models),
             history=np.concatenate([run.history[others], repairs.pairs]),
             shares=np.concatenate([run.shares[others], list(repairs.shares.values())]),
+            seed=lineup.seed,
         )
         matches = None
         if options.budget is not None and self._paid_by_output:

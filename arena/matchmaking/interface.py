@@ -25,6 +25,7 @@ class Field:
     content, cluster: of each prompt, a number for its text and inputs, and its independent unit.
     history: a row of two outputs for each earlier match that still stands.
     shares: the first one's part of the win in each of those, or NaN where there is no battle.
+    seed: of each output, a number for its seed, if only equal seeds are to meet.
     """
 
     prompt: Ints
@@ -37,6 +38,7 @@ class Field:
     n_models: int
     history: Ints
     shares: Floats
+    seed: Ints | None = None
 
     def samples(self) -> Ints:
         """The number of outputs, prompts by models."""

@@ -59,6 +59,8 @@ def rows_to_fit(battles: Battles, cluster: Ints | None, of_prompt: Ints) -> FitR
     samples = ""
     if battles.sampled:
         samples = " A rating is that of a random sample, and prompts weigh the same."
+    if battles.evidence.settings.get("same_seed"):
+        samples = " Only equal seeds met, and prompts weigh the same."
     if not battles.evidence.scheduled or battles.present is None:
         return FitRows(battles.design, cluster, AS_PLAYED + samples, battles.prompt)
     rows = toward_round_robin(battles.prompt, battles.a, battles.b, battles.share, battles.present)

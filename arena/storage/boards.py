@@ -45,7 +45,8 @@ CREATE OR REPLACE TEMP VIEW live AS
     WHERE state = 'sound' AND key IS DISTINCT FROM '';
 CREATE OR REPLACE TEMP VIEW played AS
     FROM matches WHERE judge = getvariable('judge') AND run IN (SELECT run FROM runs
-        WHERE board = getvariable('board') AND edition <= getvariable('edition'));
+        WHERE board = getvariable('board') AND edition <= getvariable('edition')
+        AND json_exists(settings, 'same_seed') = getvariable('same_seed'));
 CREATE OR REPLACE TEMP VIEW standing AS
     SELECT m.* FROM played m
     SEMI JOIN live x ON x.prompt_id = m.prompt_id AND x.prompt = m.prompt
@@ -241,11 +242,13 @@ def show_ranking(connection: Connection, ranking: Ranking) -> None:
     """Make those of `show_edition`, and three more.
 
     live: the sound outputs that the judge can score, with its `key` of each.
-    played: the judge's matches on this board, up to this edition.
+    played: the judge's matches on this board, up to this edition. Those of equal seeds and those of
+        random samples estimate different things, so only the last run's kind counts.
     standing: those of them that are among the live outputs.
     """
     show_edition(connection, ranking.edition)
     _set(connection, judge=ranking.fingerprint, roster=ranking.roster)
+    _set(connection, same_seed="same_seed" in ranking.settings)
     connection.execute(_RANKING_VIEWS)
 
 
