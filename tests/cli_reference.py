@@ -17,7 +17,7 @@ Options that several commands take are given once, [at the end](#common-options)
 | 0 | Done |
 | 2 | Bad input: a file, a row, a setting or the database |
 | 3 | The judge failed or tells nothing apart; battles or outputs that matter are missing |
-| 4 | `--baseline`: a model is surely worse or, with `--tolerance`, not shown to be within it |
+| 4 | `--baseline`: a model is surely worse |
 | 130 | Interrupted; finished verdicts are saved |
 """
 COMMON = "Common options"

@@ -66,11 +66,9 @@ def leaderboard(json: Json = False, **given: Any) -> None:
         _exit_if_unusable(board)
         return
     print_gate(board.gate, console(stderr=True))
-    # A sure loss fails whatever the doubts. Otherwise they come first: more evidence may pass.
-    if board.gate.doubts and not board.gate.worse:
-        raise Exit(JUDGE_FAILED)
+    # A sure loss fails whatever the doubts.
     if not board.gate.passed:
-        raise Exit(WORSE_THAN_BASELINE)
+        raise Exit(WORSE_THAN_BASELINE if board.gate.worse else JUDGE_FAILED)
 
 
 @command("compare", options.CompareOptions)

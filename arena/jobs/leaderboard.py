@@ -43,7 +43,9 @@ def leaderboard(options: LeaderboardOptions) -> Leaderboard:
     if options.head_to_head:
         board = replace(board, versus=board.head_to_head(*options.head_to_head))
     if options.baseline is not None:
-        gate = check_baseline(board, options.baseline, options.candidate, options.tolerance)
+        gate = check_baseline(
+            board, options.baseline, options.candidate, options.tolerance, options.checks
+        )
         board = replace(board, gate=gate)
     return board
 

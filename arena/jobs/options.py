@@ -130,6 +130,9 @@ class LeaderboardOptions:
     tolerance: float | None = option(
         "POINTS", "Pass only a model shown to be within this of --baseline.", number(0, 1_000_000)
     )
+    checks: int = option(
+        "N", "Hold false alarms to 5% over N checks, such as 20.", whole(1, 1_000_000), default=20
+    )
     rating: RatingRules = group(RATING)
     reading: Reading = group(TABLES)
 

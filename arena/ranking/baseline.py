@@ -1,44 +1,91 @@
 """The check of candidates against a baseline."""
 
+import math
 from collections.abc import Iterator, Sequence
+
+from scipy.special import ndtri
 
 from arena.core.findings import Finding
 from arena.ranking.caveats import UNFINISHED, why_unusable
-from arena.ranking.results import BaselineCheck, HeadToHead, Leaderboard, unknown_model
+from arena.ranking.results import (
+    CHECKS,
+    BaselineCheck,
+    HeadToHead,
+    Leaderboard,
+    Undecided,
+    unknown_model,
+)
+
+# Standard errors: a 95% interval's half-width, and the margin that is met 8 times in 10.
+_HALF, _POWER = float(ndtri(0.975)), float(ndtri(0.8))
+_MOST_GROWTH = 100
 
 
 def check_baseline(
-    board: Leaderboard, baseline: str, candidates: Sequence[str], tolerance: float | None
+    board: Leaderboard,
+    baseline: str,
+    candidates: Sequence[str],
+    tolerance: float | None,
+    checks: int = CHECKS,
 ) -> BaselineCheck:
     """Without a tolerance a candidate passes unless it is shown to be worse.
 
-    With one it must be shown to be within it. All candidates must pass, so each interval is a
-    plain 95% one: more candidates cannot make a wrong pass likelier.
+    False alarms add up over a training run, so "worse" takes intervals that hold for all of its
+    `checks` together. With a tolerance a candidate must be shown to be within it. That takes a
+    plain 95% interval, since each wrong pass needs a model that is really worse.
     """
     everyone = [*(row.model for row in board.models), *board.unrated]
     if unknown := [name for name in (baseline, *candidates) if everyone and name not in everyone]:
         raise unknown_model(unknown[0], everyone)
     named = list(dict.fromkeys(candidates)) or [name for name in everyone if name != baseline]
-    doubts = list(_doubts(board, baseline, named))
-    tests = len(named) if tolerance is None else 1
+    doubts, tests = list(_doubts(board, baseline, named)), max(checks, len(named))
     if doubts:  # They explain why some have no rating, which would otherwise be an error.
         named = [name for name in named if _compared(board, baseline, name)]
 
-    allowed = -(tolerance or 0)
-    worse, unproven = [], []
+    allowed, unseen = -(tolerance or 0), 0.0
+    worse, undecided = [], []
     for name in named:
-        found = board._versus(name, baseline, tests)
+        strict, plain = (board._versus(name, baseline, count) for count in (tests, 1))
         bound, turned = board._bounded(name, baseline, tests)
-        if found.high < allowed <= bound.high:
+        unseen = max(unseen, strict.high - strict.gap + _POWER * _error(plain))
+        if strict.high < allowed <= bound.high:
             doubts.append(_turns_on_missing(f"{name} is worse than {baseline}", bound))
-        elif found.high < allowed:
-            worse.append(found)
-        elif tolerance is not None and found.low < allowed:
+        elif strict.high < allowed:
+            worse.append(strict)
+        elif tolerance is None:
+            if turned or bound.high < 0:
+                doubts.append(_turns_on_missing(f"{name} passes", bound))
+        elif plain.low < allowed:
             if not _undermining(board, baseline, [name]):  # Or a narrower interval is no cure.
-                unproven.append(found)
-        elif (turned or bound.high < 0) if tolerance is None else bound.low < allowed:
+                needed = _prompts_needed(board, plain, strict, tolerance)
+                undecided.append(Undecided(**vars(plain), prompts_needed=needed))
+        elif (bound := board._bounded(name, baseline, 1)[0]).low < allowed:
             doubts.append(_turns_on_missing(f"{name} passes", bound))
-    return BaselineCheck(baseline, tolerance, tuple(worse), tuple(unproven), tuple(doubts))
+    return BaselineCheck(baseline, tolerance, tuple(worse), tuple(undecided), tuple(doubts), unseen)
+
+
+def _error(plain: HeadToHead) -> float:
+    return (plain.high - plain.gap) / _HALF
+
+
+def _prompts_needed(
+    board: Leaderboard, plain: HeadToHead, strict: HeadToHead, tolerance: float
+) -> int | None:
+    """So many that a model as good as the baseline would pass 8 times in 10.
+
+    Where there are as many already, the gap lies near the tolerance: then so many that it would be
+    decided if it held. None if that takes over a hundred times as many.
+    """
+    growth = ((_HALF + _POWER) * _error(plain) / tolerance) ** 2 if tolerance else 0.0
+    if growth <= 1:
+        margin = plain.gap + tolerance
+        deciding = plain if margin > 0 else strict
+        growth = ((deciding.high - deciding.gap) / max(abs(margin), 1e-9)) ** 2
+    if growth > _MOST_GROWTH:
+        return None
+    needed = math.ceil(growth * (board.method.get("clusters") or board.battles))
+    step: int = 10 ** max(0, len(str(needed)) - 2)
+    return math.ceil(needed / step) * step
 
 
 def _doubts(board: Leaderboard, baseline: str, named: Sequence[str]) -> Iterator[str]:

@@ -19,6 +19,7 @@ from arena.ranking.design import Floats, gap_variances, sigmoid, win_chances
 from arena.ranking.fit import POINTS, Fit
 from arena.ranking.intervals import t_quantile
 
+CHECKS = 20  # The checkpoints over which a gate's false alarms are held to 5%.
 _METRICS = ("rating", "low", "high", "rank_low", "rank_high", "coverage")
 _FAULTS = ("missing", "failed", "damaged", "unasked")
 
@@ -72,23 +73,32 @@ class HeadToHead:
 
 
 @dataclass(frozen=True)
+class Undecided(HeadToHead):
+    """A candidate that the prompts are too few to pass or fail, and about how many would do."""
+
+    prompts_needed: int | None
+
+
+@dataclass(frozen=True)
 class BaselineCheck:
     """How candidates fared against a baseline.
 
     worse: those that are surely below it, by more than the tolerance if any.
-    unproven: the others that are not shown to be within the tolerance.
+    undecided: the others that are not shown to be within the tolerance.
     doubts: why the evidence cannot support a pass, as sentences.
+    detectable: the loss, in points beyond any tolerance, that is called worse 8 times in 10.
     """
 
     baseline: str
     tolerance: float | None
     worse: tuple[HeadToHead, ...] = ()
-    unproven: tuple[HeadToHead, ...] = ()
+    undecided: tuple[Undecided, ...] = ()
     doubts: tuple[str, ...] = ()
+    detectable: float = 0.0
 
     @property
     def passed(self) -> bool:
-        return not (self.worse or self.unproven or self.doubts)
+        return not (self.worse or self.undecided or self.doubts)
 
 
 @dataclass(frozen=True)
@@ -185,8 +195,12 @@ class Leaderboard(Result):
             result["head_to_head"] = plain(self.versus)
         if self.gate:
             result["worse_than_baseline"] = plain(self.gate.worse)
-            result["too_close_to_tell"] = plain(self.gate.unproven)
-            result["gate"] = {"passed": self.gate.passed, "doubts": list(self.gate.doubts)}
+            result["too_close_to_tell"] = plain(self.gate.undecided)
+            result["gate"] = {
+                "passed": self.gate.passed,
+                "doubts": list(self.gate.doubts),
+                "detectable": self.gate.detectable,
+            }
         return result
 
     def metrics(self) -> dict[str, float]:
@@ -243,13 +257,13 @@ class Leaderboard(Result):
     def worse_than(self, baseline: str, candidates: Sequence[str] = ()) -> tuple[HeadToHead, ...]:
         """Those of `candidates` (default: all other models) that are surely below `baseline`.
 
-        The intervals widen with the number of candidates, so that false alarms do not add up.
+        The intervals are the gate's, so that false alarms do not add up over a training run.
         """
         self._index(baseline)
         everyone = [*(standing.model for standing in self.models), *self.unrated]
         named = [candidates] if isinstance(candidates, str) else list(dict.fromkeys(candidates))
         named = named or [name for name in everyone if name != baseline]
-        results = (self._versus(name, baseline, len(named)) for name in named)
+        results = (self._versus(name, baseline, max(CHECKS, len(named))) for name in named)
         return tuple(result for result in results if result.high < 0)
 
     def _turns(self, model: str) -> bool:

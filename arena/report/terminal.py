@@ -46,16 +46,20 @@ def print_gate(gate: BaselineCheck, console: Console) -> None:
     baseline, tolerance = gate.baseline, gate.tolerance
     for each in gate.worse:
         line(f"{each.a} is worse than the baseline {baseline}: {gap_text(each)}.", "red")
-    for each in gate.unproven:
+    for each in gate.undecided:
+        cure = "The gap is so near the tolerance that no number of prompts is likely to do."
+        if each.prompts_needed:
+            cure = f"About {each.prompts_needed:,} prompts would do."
         line(
-            f"{each.a} is not shown to be within {tolerance:g} points of the baseline {baseline}: "
-            f"{gap_text(each)}. More prompts or battles would narrow the interval.",
-            "red",
+            f"Too few prompts to tell whether {each.a} is within {tolerance:g} points of the "
+            f"baseline {baseline}: {gap_text(each)}. {cure}",
+            "yellow",
         )
     for doubt in gate.doubts:
         line(doubt, "yellow")
     if gate.passed and tolerance is None:
         line(f"No model checked is surely worse than the baseline {baseline}.")
+        line(f"These prompts show a loss of about {gate.detectable:.0f} points or more.")
     elif gate.passed:
         line(f"Every model checked is at most {tolerance:g} points below {baseline}.")
 

@@ -121,7 +121,7 @@ def test_a_comparison_fits_80_columns_and_its_plot_keeps_names_as_text(tmp_path)
     [
         (500, 500, 30, 0, "at most 30 points below old"),
         (4700, 5300, 30, 0, "at most 30 points below old"),  # Surely behind, but by little.
-        (10, 10, 30, 4, "not shown to be within 30 points"),
+        (10, 10, 30, 3, "Too few prompts to tell whether new is within 30 points"),
         (300, 700, 30, 4, "new is worse than the baseline old"),
         (500, 500, 0, 4, "not shown"),
         (500, 500, -1, 2, "a number from 0 to"),
