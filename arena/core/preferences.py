@@ -67,11 +67,12 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Opinion:
-    """One judge's judgements, by the pair's id."""
+    """One judge's judgements, by the pair's id. `tie` is what `verdicts.tie_of` gives."""
 
     judge: str
     judgements: Mapping[str, Judgement] = field(default_factory=dict)
     pointwise: bool = False
+    tie: float = 0
 
     def as_verdicts(self, pair: str) -> Judgement:
         """A pair's votes as verdicts for the first position, also where they are scores."""
@@ -79,7 +80,8 @@ class Opinion:
         if not self.pointwise:
             return judgement
         sides = list(zip(judgement.forward, judgement.reverse, strict=False))
-        return Judgement(tuple(_gap(a, b) for a, b in sides), tuple(_gap(b, a) for a, b in sides))
+        forward = tuple(_gap(a, b, self.tie) for a, b in sides)
+        return Judgement(forward, tuple(_gap(b, a, self.tie) for a, b in sides))
 
 
 def word(verdict: Verdict | None) -> str:
@@ -89,5 +91,5 @@ def word(verdict: Verdict | None) -> str:
     return "A" if verdict.log_odds > 0 else "B" if verdict.log_odds < 0 else "tie"
 
 
-def _gap(first: Verdict | None, second: Verdict | None) -> Verdict | None:
-    return None if first is None or second is None else verdict_of_scores(first, second)
+def _gap(first: Verdict | None, second: Verdict | None, tie: float) -> Verdict | None:
+    return None if first is None or second is None else verdict_of_scores(first, second, tie)

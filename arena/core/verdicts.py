@@ -1,9 +1,9 @@
 """Verdicts, and the rule that combines the two orders of a match into a battle."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from arena.core.usage import Usage
 
@@ -78,19 +78,28 @@ def combine(forward: Sequence[Verdict], reverse: Sequence[Verdict]) -> Battle:
     return Battle(0.5 + ahead / 2 if ahead == -behind else 0.5, math.nan)
 
 
-def combine_scores(a: Sequence[Verdict], b: Sequence[Verdict]) -> Battle:
+def tie_of(settings: Mapping[str, Any]) -> float:
+    """The gap between two of a judge's scores that means nothing. Only what exceeds it counts."""
+    return float(settings.get("tie_within", 0))
+
+
+def combine_scores(a: Sequence[Verdict], b: Sequence[Verdict], tie: float = 0) -> Battle:
     """Combine pointwise scores. Where they are not log-odds, the higher one simply wins."""
-    gap = _mean(a) - _mean(b)
+    gap = _beyond(_mean(a) - _mean(b), tie)
     if all(verdict.soft for verdict in (*a, *b)):
         return _from_margin(gap)
     return Battle(0.5 + sign(gap) / 2, math.nan)
 
 
-def verdict_of_scores(first: Verdict, second: Verdict) -> Verdict:
+def verdict_of_scores(first: Verdict, second: Verdict, tie: float = 0) -> Verdict:
     """The pairwise verdict that two pointwise scores imply."""
-    gap, soft = first.log_odds - second.log_odds, first.soft and second.soft
+    gap, soft = _beyond(first.log_odds - second.log_odds, tie), first.soft and second.soft
     verdict = Verdict(gap if soft else float(sign(gap)), soft)
     return with_usage(verdict, usage_of(first) + usage_of(second))
+
+
+def _beyond(gap: float, tie: float) -> float:
+    return gap - min(max(gap, -tie), tie)
 
 
 def _from_margin(margin: float) -> Battle:

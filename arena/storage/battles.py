@@ -11,6 +11,7 @@ import pandas as pd
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence, Health
 from arena.core.usage import Usage
+from arena.core.verdicts import tie_of
 from arena.storage.boards import (
     Edition,
     Ranking,
@@ -93,7 +94,7 @@ def standing_matches(
     matches = connection.execute(_MATCHES, values).df()
     # Two databases that were merged may hold one match with its sides exchanged.
     repeated = pd.DataFrame(np.sort(matches[["a", "b"]])).duplicated()
-    return _combine(matches[~repeated], ranking.pointwise, ties)
+    return _combine(matches[~repeated], ranking.pointwise, ties, tie_of(ranking.judge_settings))
 
 
 def load_evidence(
@@ -189,12 +190,12 @@ def _named(matches: pd.DataFrame, outputs: pd.DataFrame, *kept: str) -> pd.DataF
     return pd.DataFrame(names | {column: matches[column].to_numpy() for column in kept})
 
 
-def _combine(matches: pd.DataFrame, pointwise: bool, ties: str) -> pd.DataFrame:
+def _combine(matches: pd.DataFrame, pointwise: bool, ties: str, tie: float) -> pd.DataFrame:
     """`core.verdicts.combine` and `combine_scores`, for all matches at once."""
     same, soft = matches["same"].to_numpy(), matches["soft"].to_numpy()
     forward, reverse = matches["forward"].to_numpy(), matches["reverse"].to_numpy()
     if pointwise:
-        margin = forward - reverse
+        margin = forward - reverse - np.clip(forward - reverse, -tie, tie)
         winner = np.sign(margin)
     else:
         margin = (forward - reverse) / 2

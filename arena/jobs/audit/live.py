@@ -14,7 +14,7 @@ from arena.core.media_files import FileIndex
 from arena.core.options import Progress
 from arena.core.preferences import Judgement, Opinion, Pair, Piece
 from arena.core.tasks import map_concurrently
-from arena.core.verdicts import Verdict
+from arena.core.verdicts import Verdict, tie_of
 from arena.judges.meter import BudgetSpentError
 from arena.judges.panel import Panel, all_or_gravest
 from arena.judges.referee import Referee
@@ -120,7 +120,8 @@ async def ask(runner: Runner, matches: Matches, progress: Progress | None = None
             own = parts.setdefault("" if whole is referees[-1] else whole.judge.name, {})
             for place, referee in enumerate(members):
                 asked.append((referee, {}))
-                opinion = Opinion(referee.judge.name, asked[-1][1], referee.judge.pointwise)
+                judge = referee.judge
+                opinion = Opinion(judge.name, asked[-1][1], judge.pointwise, tie_of(judge.settings))
                 own.setdefault(place, []).append(opinion)
         at_once = 2 * max(referee.judge.concurrency for referee, _ in asked)
         await map_concurrently(ask_all, [(*each, asked) for each in pairs.items()], at_once)
@@ -146,14 +147,14 @@ async def _judgement(referee: Referee, pair: CheckedPair) -> Judgement | None:
 
 def _joined(tasks: list[Opinion], name: str) -> Opinion:
     """A judge that scores on some tasks and compares on others is reported as comparing."""
-    pointwise = all(part.pointwise for part in tasks)
+    pointwise = all(part.pointwise and part.tie == tasks[0].tie for part in tasks)
     judgements = {
         pair: judgement if pointwise else part.as_verdicts(pair)
         for part in tasks
         for pair, judgement in part.judgements.items()
     }
     alike = all(part.judge == tasks[0].judge for part in tasks)
-    return Opinion(tasks[0].judge if alike else name, judgements, pointwise)
+    return Opinion(tasks[0].judge if alike else name, judgements, pointwise, tasks[0].tie)
 
 
 def parts_of(pieces: tuple[Piece, ...], files: FileIndex) -> tuple[Part, ...]:

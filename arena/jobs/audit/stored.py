@@ -8,7 +8,7 @@ from pathlib import Path
 from arena.core.errors import InputError, VerdictError, listed
 from arena.core.media_files import FileIndex
 from arena.core.preferences import Judgement, Opinion, Pair
-from arena.core.verdicts import Verdict
+from arena.core.verdicts import Verdict, tie_of
 from arena.inputs import pairs
 from arena.inputs.reading import Reading
 from arena.inputs.tables import read_table, split_table
@@ -85,7 +85,9 @@ def _from_database(
             f"The run in {path} played none of the benchmark's pairs, which are matched by prompt "
             "id, model names and files. Audit the judge itself, with --judge."
         )
-    return Opinion(evidence.settings["judge"], judgements, evidence.settings["pointwise"])
+    settings = evidence.settings
+    tie = tie_of(settings["judge_settings"])
+    return Opinion(settings["judge"], judgements, settings["pointwise"], tie)
 
 
 def _read(reply: str) -> Verdict | None:

@@ -59,6 +59,7 @@ class Head:
 
     features: the name of a set of `features.FEATURES`.
     faults: the planted faults that it was trained on.
+    tie: the gap between two scores that means nothing, so that they tie.
     weights: empty where no set of features reads the outputs, and only the members count.
     options: the judge options with which the members were opened.
     prompts: a short hash of each training prompt.
@@ -69,6 +70,7 @@ class Head:
     bias: float
     features: str = "image-1"
     faults: tuple[str, ...] = ()
+    tie: float = 0.0
     members: tuple[Member, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     fitted_on: dict[str, Any] = field(default_factory=dict)
@@ -139,6 +141,7 @@ def _head_of(found: dict[str, Any], path: Path) -> Head:
         bias=float(found["bias"]),
         features=features,
         faults=tuple(map(str, found.get("faults", ()))),
+        tie=abs(float(found.get("tie", 0))),
         members=tuple(Member(*member) for member in members),
         options=dict(found["options"]),
         fitted_on=dict(found["fitted_on"]),
@@ -151,7 +154,7 @@ def _head_of(found: dict[str, Any], path: Path) -> Head:
         numbers += [detector.bias, *detector.weights]
         if len(detector.weights) != len(head.weights):
             raise ValueError("detectors")
-    if not (numbers and all(map(math.isfinite, [*numbers, head.bias]))):
+    if not (numbers and all(map(math.isfinite, [*numbers, head.bias, head.tie]))):
         raise ValueError("weights")
     if head.task not in get_args(Task):
         raise ValueError("task")
