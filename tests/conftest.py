@@ -37,6 +37,15 @@ def data():
     return Path(folder).resolve()
 
 
+@pytest.fixture(scope="session")
+def old_python():
+    """An interpreter like a trainer's: Python 3.10, Pillow 10, transformers 4.44 and no arena."""
+    python = os.environ.get("ARENA_TEST_PYTHON")
+    if not python:
+        pytest.skip("ARENA_TEST_PYTHON is not set")
+    return python
+
+
 @pytest.fixture
 def cli(tmp_path):
     """Run the real command in `tmp_path`. No input may end in a traceback."""

@@ -124,6 +124,12 @@ def frames(
         return tuple(_sample(media.read(), name, count, keep, _extremes(brightness, count)))
 
 
+def decoded_frames(media: Media, count: int) -> list[Image.Image]:
+    """The frames that `frames` picks at even steps, at full size and not compressed. Blocking."""
+    with room_for_file(media.path):
+        return _sample(media.read(), media.path or "A video", count, lambda image: image)
+
+
 def play(path: Path, seconds: Iterable[float] | None = None) -> Iterator[tuple[float, Image.Image]]:
     """Every frame with its time from the start, streamed from a file of any length. Takes AVI too.
 

@@ -44,7 +44,7 @@ def read_judge_file(name: str, _: JudgeSpec | None = None) -> JudgeSpec:
         **read_options(table, lambda option: f"{path}: {option}"),
     )
     rubrics = tuple(_beside(path, rubric) for rubric in spec.rubrics)
-    return replace(spec, rubric=rubrics or None)
+    return replace(spec, rubric=rubrics or None, python=spec.python and _beside(path, spec.python))
 
 
 def _judge_beside(file: Path, name: str) -> str:

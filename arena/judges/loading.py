@@ -148,8 +148,9 @@ def _check_options(spec: JudgeSpec, kinds: set[registry.Kind]) -> None:
 
 
 def unread_options(spec: JudgeSpec, kinds: set[registry.Kind]) -> list[str]:
-    groups = {"", *(group for kind in kinds for group in kind.groups.split())}
-    return [option for option in spec.given() if NEEDS[option] not in groups]
+    groups = {group for kind in kinds for group in kind.groups.split()}
+    needs = {option: NEEDS[option].split() for option in spec.given()}
+    return [option for option in needs if needs[option] and groups.isdisjoint(needs[option])]
 
 
 def _member(spec: JudgeSpec, name: str) -> JudgeSpec:

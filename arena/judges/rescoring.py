@@ -1,16 +1,18 @@
 """Telling whether a scorer has changed, by scoring a few stored outputs again."""
 
 import json
-from collections.abc import Sequence
+from base64 import b64decode, b64encode
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from arena.core.content import Dataset, Output, Prompt
+from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import MediaError, VerdictError
 from arena.core.media_files import media_from_bytes
+from arena.core.verdicts import Verdict
 from arena.judges.interface import BaseJudge
 from arena.storage.artifacts import artifact_keys, load_artifacts, save_artifacts
 from arena.storage.judges import stored_scores
@@ -25,8 +27,10 @@ _TRIES, _NOISE_RATIO = 4, 8.0
 
 
 class Sample(NamedTuple):
+    """`shown` is one output, or a pairwise judge's two."""
+
     prompt: Prompt
-    output: Output
+    shown: tuple[Output, ...]
     score: float
 
 
@@ -51,9 +55,10 @@ async def agrees(judge: BaseJudge, samples: Sequence[Sample]) -> bool:
 async def _scores(judge: BaseJudge, samples: Sequence[Sample]) -> np.ndarray:
     """NaN where it fails."""
     scores = np.full(len(samples), np.nan)
-    for place, (prompt, output, _) in enumerate(samples):
+    ask: Callable[..., Awaitable[Verdict]] = judge.score if judge.pointwise else judge.compare
+    for place, (prompt, shown, _) in enumerate(samples):
         with suppress(VerdictError, MediaError):
-            scores[place] = (await judge.score(prompt, output)).log_odds
+            scores[place] = (await ask(prompt, *shown)).log_odds
     return scores
 
 
@@ -65,35 +70,50 @@ def stored(
         return []
     prompts = {prompt.id: prompt for prompt in shown.prompts}
     scores = stored_scores(db, fingerprint, [prompt.digest for prompt in shown.prompts])
-    found: dict[tuple[str, str], Sample] = {}
+    readable: dict[tuple[str, str], tuple[Prompt, Output]] = {}
     for (id_, *_), output in shown.outputs.items():
         prompt = prompts[id_]
-        key = prompt.digest, judge.key(prompt, output)
-        if key in scores and all(m.path or m.data for m in (*prompt.media, *output.media)):
-            found[key] = Sample(prompt, output, scores[key])
-    ordered = sorted(found.values(), key=lambda sample: sample.score)
+        if all(media.path or media.data for media in (*prompt.media, *output.media)):
+            readable[prompt.digest, judge.key(prompt, output)] = prompt, output
+    ordered = []
+    for (digest, *keys), score in sorted(scores.items(), key=lambda item: item[::-1]):
+        found = [readable[digest, key] for key in keys if (digest, key) in readable]
+        if len(found) == len(keys):
+            ordered.append(Sample(found[0][0], tuple(output for _, output in found), score))
     places = np.linspace(0, len(ordered) - 1, min(count, len(ordered)))
     return [ordered[round(place)] for place in places]
 
 
 def keep_witnesses(db: Path, judge: BaseJudge, shown: Dataset | None) -> None:
-    """Copy a few scored images into the database, for when their files are gone."""
+    """Copy a few scored outputs into the database, for when their files are gone."""
     maker = _maker(judge.fingerprint)
     if artifact_keys(db, maker):
         return
-    images = {}
-    for prompt, output, score in stored(db, judge.fingerprint, judge, shown, _WITNESSES):
+    kept = {}
+    samples = stored(db, judge.fingerprint, judge, shown, _WITNESSES)
+    for number, (prompt, outputs, score) in enumerate(samples):
         with suppress(MediaError):
-            images[json.dumps([prompt.text, score])] = output.media[0].read()
-    save_artifacts(db, maker, images)
+            contents = [_written(content.parts) for content in (prompt, *outputs)]
+            kept[str(number)] = json.dumps([score, *contents]).encode()
+    save_artifacts(db, maker, kept)
 
 
 def witnesses(db: Path, fingerprint: str) -> list[Sample]:
     maker, samples = _maker(fingerprint), []
-    for key, image in load_artifacts(db, maker, artifact_keys(db, maker)).items():
-        text, score = json.loads(key)
-        samples.append(Sample(Prompt((text,)), Output((media_from_bytes(image),)), score))
+    for kept in load_artifacts(db, maker, artifact_keys(db, maker)).values():
+        score, prompt, *outputs = json.loads(kept)
+        shown = tuple(Output(_read(parts)) for parts in outputs)
+        samples.append(Sample(Prompt(_read(prompt)), shown, score))
     return samples
+
+
+def _written(parts: Sequence[Part]) -> list[str | list[str]]:
+    """Text as it is, and a file's bytes in base 64, in a list."""
+    return [part if isinstance(part, str) else [b64encode(part.read()).decode()] for part in parts]
+
+
+def _read(parts: Sequence[str | list[str]]) -> tuple[Part, ...]:
+    return tuple(p if isinstance(p, str) else media_from_bytes(b64decode(p[0])) for p in parts)
 
 
 def _maker(fingerprint: str) -> str:

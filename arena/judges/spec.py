@@ -41,6 +41,7 @@ def _headers(value: Any) -> tuple[tuple[str, str], ...]:
     return tuple((_HEADER.read(name), one_line(text)) for name, text in dict(value).items())
 
 
+_FILE = Values(str, only(os.fspath, bool), "the path of a program")
 _DOLLARS = number(0, 10**9)
 _RUBRICS = Values(list[str], _rubrics, "a rubric's name or file, or a list of them")
 _BODY = Values(str, _body, 'JSON such as {"reasoning_effort": "low"}, without model or messages')
@@ -51,7 +52,7 @@ _HEADERS = Values(None, _headers, "a table of headers, each with one line of ASC
 
 
 def _option(needs: str, metavar: str | None, text: str, values: Values = TEXT) -> Any:
-    """A kind of judge reads the option if its line in the registry names what it `needs`."""
+    """A kind of judge reads the option if its line in the registry names a group that it `needs`."""
     option = Option(metavar, text, values, default=False if values is SWITCH else None)
     return field(default=option.default, metadata={"option": option, "needs": needs})
 
@@ -86,11 +87,14 @@ class JudgeSpec:
         "http", "N", "The most judge calls in flight.", whole(1, 16384)
     )
     timeout: float | None = _option(
-        "http", "SECONDS", "How long to wait for one reply.", number(0.01, 86400)
+        "http python", "SECONDS", "How long to wait for one reply.", number(0.01, 86400)
     )
     panel: bool = _option("", None, "Treat each --judge as a member of a panel.", SWITCH)
     device: str | None = _option("device", "DEVICE", "cpu, cuda or mps, for in-process models.")
     ray: str | None = _option("ray", "ADDRESS", "Run in-process models on this Ray cluster.")
+    python: str | None = _option(
+        "python", "INTERPRETER", "Run a python: scorer in this other environment.", _FILE
+    )
     vllm_executable: str | None = _option("launch", "FILE", "The program that vllm: judges start.")
     vllm_args: str | None = _option("launch", "FLAGS", "More flags for `vllm serve`, in quotes.")
     key_env: str | None = _option("url", "VARIABLE", "The variable that holds the key.", _VARIABLE)

@@ -30,14 +30,14 @@ def amend_judge(path: Path, judge: str, learnt: Mapping[str, Any]) -> None:
         )
 
 
-def stored_scores(path: Path, judge: str, prompts: Sequence[str]) -> dict[tuple[str, str], float]:
-    """A pointwise judge's scores on these prompts, by the hashes of the prompt and the output."""
+def stored_scores(path: Path, judge: str, prompts: Sequence[str]) -> dict[tuple[str, ...], float]:
+    """A judge's numbers on these prompts, by the hashes of the prompt and the outputs shown."""
     if not exists(path):
         return {}
     with reading(path) as connection:
         rows = connection.execute(
-            """SELECT prompt, first, log_odds FROM verdicts
+            """SELECT prompt, first, second, log_odds FROM verdicts
             WHERE judge = ? AND vote = 0 AND prompt IN (SELECT unnest(?::TEXT[]))""",
             [judge, list(prompts)],
         ).fetchall()
-    return {(prompt, output): score for prompt, output, score in rows}
+    return {tuple(filter(None, hashes)): score for *hashes, score in rows}

@@ -6,10 +6,10 @@ It finds two of Anny's bodies in every image, unless the top left pixel gives an
 import sys
 from pathlib import Path
 
-NOBODY, CRASH, RAISE, HANG = ((255, 0, number) for number in range(4))
+NOBODY, CRASH, RAISE = ((255, 0, number) for number in range(3))
 
 _DEMO = f"""
-import os, sys, time, types
+import os, sys, types
 sys.path.append({str(Path(__file__).parents[2])!r})
 import numpy as np
 from PIL import Image
@@ -38,8 +38,6 @@ def forward_model(model, image, K, det_thresh, nms_kernel_size):
         os._exit(9)
     if order == {RAISE}:
         raise ValueError("a bug")
-    if order == {HANG}:
-        time.sleep(600)
     places = [] if order == {NOBODY} else [-0.55, 0.55] + [-0.54] * (nms_kernel_size == 1)
     found = []
     for number, x in enumerate(places):

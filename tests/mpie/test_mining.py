@@ -26,11 +26,11 @@ def frame(*lefts, wall="white", tall=150, feet=(190, 190)):
     return image
 
 
-def look(request):
+def look(image, before, now):
     """Finds the drawn people by colour. Each is 60 pixels wide, also when partly hidden."""
     boxes = []
     for shirt in SHIRTS:
-        rows, columns = np.nonzero((np.abs(request["pixels"].astype(int) - shirt) < 30).all(-1))
+        rows, columns = np.nonzero((np.abs(np.asarray(image, int) - shirt) < 30).all(-1))
         if len(rows):
             boxes.append((columns.min(), rows.min(), columns.min() + 60, rows.max()))
     return {"boxes": np.array(boxes, float), "keypoints": np.zeros((len(boxes), 17, 3)), "flow": 0}
@@ -49,7 +49,7 @@ def clip(path, frames):
 
 def mined(tmp_path, *clips, judge=None):
     videos = [clip(tmp_path / f"Clip {n}.gif", frames) for n, frames in enumerate(clips)]
-    with patch("arena.suites.mpie.front_ends.Worker.ask", staticmethod(look)):
+    with patch("arena.judges.backends.process.worker.Worker.ask", staticmethod(look)):
         return mine(videos, tmp_path / "pack", judge=judge)
 
 

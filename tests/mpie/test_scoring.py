@@ -128,7 +128,7 @@ def test_reconstruct_replaces_a_packs_mesh_scores_and_keeps_the_rest(mesh, tmp_p
     assert by_name(found, "quality")["m/hug__s1__T1"] == 0.25
 
 
-def test_multi_hmrs_canvas_is_undone_and_a_hang_or_a_bug_fails_one_image(checkout):
+def test_multi_hmrs_canvas_is_undone_and_a_bug_fails_one_image(checkout):
     stand_in.write_checkout(checkout)
     front_end = front_ends.multi_hmr(checkout, suppress_duplicates=True, device="cpu")
 
@@ -137,14 +137,11 @@ def test_multi_hmrs_canvas_is_undone_and_a_hang_or_a_bug_fails_one_image(checkou
         Image.new("RGB", (300, 500), colour).save(saved, "PNG")
         return saved.getvalue()
 
-    with closing(front_ends.Worker(front_end)) as worker:
+    with closing(front_ends.Reconstructor(front_end)) as worker:
         with pytest.raises(VerdictError, match="ValueError: a bug"):
             worker.reconstruct(file(stand_in.RAISE), "A")
         found = unpack(*worker.reconstruct(file("white"), "A"))
     assert np.allclose(found.joint_pixels, bodies(-0.55, 0.55, size=(300, 500)).joint_pixels)
-    hasty = front_ends.Worker(front_end, 0.3)
-    with closing(hasty), pytest.raises(VerdictError, match=r"no answer in 0.3 s"):
-        hasty.reconstruct(file(stand_in.HANG), "A")
 
 
 def test_a_front_end_that_cannot_start_stops_the_run(mesh, scenes, checkout):

@@ -126,7 +126,7 @@ def test_one_image_that_fails_is_counted_and_is_no_score(outputs):
         ("def other(a, b): pass", "bad.py:score", InputError, "Its functions are: other"),
         ("\nimport not_there", "bad.py:score", InputError, "line 2 raised ModuleNotFoundError"),
         ("def score(:", "bad.py:score", InputError, "SyntaxError"),
-        ("def score(image): pass", "bad.py:score", InputError, r"score\(prompt: str, image"),
+        ("def score(photo): pass", "bad.py:score", InputError, r"score\(photo\) must be a func"),
         ("score = 3", "bad.py:score", InputError, "must be a function"),
         ("def score(a, b): return [1, 2]", "bad.py:score", JudgeError, "must return one number"),
         ("def score(a, b): raise KeyError(7)", "bad.py:score", JudgeError, "raised KeyError: 7"),

@@ -1,25 +1,24 @@
-"""Finding, running and identifying the user's code. An edit to it must change its identity."""
+"""Finding and identifying the user's code. An edit to it must change its identity."""
 
 import ast
-import inspect
-import sys
-import traceback
+import os
 import types
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
-from contextlib import redirect_stdout, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from dis import get_instructions
-from functools import cached_property, partial
-from importlib import invalidate_caches
-from importlib.util import find_spec
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from arena.core.errors import InputError, first_line, listed
+from arena.core.errors import InputError, JudgeError
 from arena.core.hashing import digest_bytes, digest_json
+from arena.judges.backends.process.worker import TIMEOUT_SECONDS, Program, Worker
+from arena.judges.scorers import calling
 
 _CONSTANTS = (bool, int, float, complex, str, bytes, PurePath, type(None))
 _DEPTH = 6
@@ -27,7 +26,7 @@ _DEPTH = 6
 
 @dataclass(frozen=True)
 class Source:
-    """A name in a Python file, whose code travels with it to Ray's nodes.
+    """A name in a Python file, whose code travels with it to workers and Ray's nodes.
 
     root: the folder in which the file's imports are looked up first.
     digest: the hash of the file and of the files under `root` that it imports.
@@ -41,7 +40,8 @@ class Source:
     digest: str
 
     @classmethod
-    def find(cls, reference: str) -> Self:
+    def find(cls, reference: str, python: str | None = None) -> Self:
+        """A module is looked up by the interpreter `python`, or else by this one."""
         place, _, name = reference.rpartition(":")
         if not (place and all(part.isidentifier() for part in name.split("."))):
             raise InputError(
@@ -50,7 +50,8 @@ class Source:
             )
         path, package = Path(place).expanduser().absolute(), ""
         if path.suffix != ".py" and not path.is_file():
-            path, package = _file_of_module(place)
+            file, package = _file_of_module(place, python)
+            path = Path(file)
         root = path.parents[len(package.split(".")) if package else 0]
         try:
             files = _with_imports(path, root, {})
@@ -68,58 +69,42 @@ class Source:
     def identity(self) -> dict[str, str]:
         return {"name": self.name, "source": self.digest}
 
-    @cached_property
-    def _module(self) -> types.ModuleType:
-        """Run anew for each judge, since the weights that the file loads may have changed."""
-        return _run(self.path, self.package, self.root, self.code, self.digest)
+    @property
+    def recipe(self) -> dict[str, str]:
+        """The arguments of `calling.run`."""
+        texts = {name: str(value) for name, value in vars(self).items() if name != "code"}
+        return {**texts, "code": b64encode(self.code).decode()}
 
     def load(self) -> Any:
-        """What the name stands for."""
-        module = self._module
-        found: Any = module
-        for part in self.name.split("."):
-            if (found := getattr(found, part, None)) is None:
-                own = [n for n, v in vars(module).items() if inspect.isfunction(v)]
-                hint = f"Its functions are: {listed(own)}." if own else "Define it there."
-                raise InputError(f"{self.path} has no {self.name}. {hint}")
-        return found
+        """What the name stands for. The file runs anew, since its weights may have changed."""
+        with usable():
+            return calling.run(**self.recipe)
 
 
-def _file_of_module(module: str) -> tuple[Path, str]:
-    """As with `python -m`, the working directory is searched first."""
-    _search_first(Path.cwd())
+@contextmanager
+def usable() -> Iterator[None]:
+    """Code that cannot be loaded, here or in a worker, is the user's to mend."""
     try:
-        with redirect_stdout(sys.stderr):
-            spec = find_spec(module)
-    except Exception as error:  # noqa: BLE001 - finding a module runs its package's code
-        raise InputError(f"Cannot import {module}: {first_line(error)}") from None
-    if spec is None or not (spec.origin or "").endswith(".py"):
-        raise InputError(f"There is no Python file or module {module}. Check its name.")
-    return Path(str(spec.origin)), spec.parent or ""
+        yield
+    except (calling.UnusableError, JudgeError) as error:
+        raise InputError(str(error)) from None
 
 
-def _search_first(folder: Path) -> None:
-    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
-    invalidate_caches()
+def worker_for(
+    name: str, python: str, entry: str, options: dict[str, str], timeout: float = TIMEOUT_SECONDS
+) -> Worker:
+    """`entry` of `calling`, under the user's interpreter."""
+    command, file = [os.path.expanduser(python)], Path(calling.__file__)
+    return Worker(Program(name, lambda _: command, file, options, entry, echo=True), timeout)
 
 
-def _run(path: Path, package: str, root: Path, code: bytes, digest: str) -> types.ModuleType:
-    """From the code that was hashed: an import could give an older version from Python's caches."""
-    module = types.ModuleType(f"{package}.{path.stem}_{digest}".lstrip("."))
-    module.__file__, module.__package__ = str(path), package
-    sys.modules[module.__name__] = module
-    if str(root) not in sys.path:
-        _search_first(root)
-    try:
-        with redirect_stdout(sys.stderr):
-            exec(compile(code, path, "exec"), vars(module))
-    except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code may raise anything
-        frames = traceback.extract_tb(error.__traceback__)
-        line = "".join([f", line {f.lineno}" for f in frames if f.filename == str(path)][-1:])
-        raise InputError(
-            f"{path}{line} raised {type(error).__name__}: {first_line(error)} Fix it and run again."
-        ) from None
-    return module
+def _file_of_module(module: str, python: str | None) -> tuple[str, str]:
+    with usable():
+        if python is None:
+            return calling.file_of_module(module)
+        with closing(worker_for(module, python, "load_finder", {})) as finder:
+            file, package = finder.ask(module=module)
+            return file, package
 
 
 def _with_imports(path: Path, root: Path, files: dict[Path, bytes]) -> dict[Path, bytes]:

@@ -41,23 +41,13 @@ MEDIAPIPE = "mediapipe==0.10.21"
 
 _PYTHONS = ((3, 12), (3, 11))
 _POLL_SECONDS = 0.2
-# The worker package goes last on the path, and nothing else of arena's environment goes on it.
-_LAUNCH = (
-    "import runpy, sys; sys.path.append(sys.argv.pop(1)); "
-    "runpy.run_module('worker', run_name='__main__', alter_sys=True)"
-)
-
-
-def worker_command(python: str | Path, *args: str) -> list[str]:
-    """Runs the `worker` package under another interpreter."""
-    return [str(python), "-I", "-c", _LAUNCH, str(Path(__file__).parent), *args]
 
 
 def _python_in(environment: Path) -> Path:
     return environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
-def last_lines(output: bytes) -> str:
+def _last_lines(output: bytes) -> str:
     """The end of what a process printed, where the cause of its failure is."""
     return "\n".join(output.decode(errors="replace").strip().splitlines()[-8:])[-1500:]
 
@@ -152,7 +142,7 @@ def _run(command: Sequence[str], stop: threading.Event) -> None:
         if process.returncode:
             output.seek(0)
             raise JudgeError(
-                f"Setting up the mesh front end failed:\n{last_lines(output.read())}\n"
+                f"Setting up the mesh front end failed:\n{_last_lines(output.read())}\n"
                 "Check the network, the disk and pip's settings, and run again."
             )
 

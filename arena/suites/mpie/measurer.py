@@ -16,7 +16,7 @@ from arena.judges.backends.actors import ActorPool
 from arena.suites.mpie.bodies import Bodies, pack, read_npz, unpack
 from arena.suites.mpie.cache import Cache, Sighting
 from arena.suites.mpie.formulas import Measurements
-from arena.suites.mpie.front_ends import FrontEnd, Worker, Workers
+from arena.suites.mpie.front_ends import FrontEnd, Reconstructor
 from arena.suites.mpie.measure import METHOD, bodies_on_track, measure, on_track
 
 _MEASUREMENTS = f"mesh-measurements-{METHOD}"
@@ -52,9 +52,9 @@ class Measurer:
     ) -> None:
         self._cache, self._track = cache, track
         self._fingerprint = digest_json([front_end.module, dict(front_end.settings)])
-        self._workers = Workers(front_end)
+        self._workers = Reconstructor(front_end)
         self._pool = (
-            ActorPool(ray, Worker, [front_end], gpus=front_end.gpu, cpus=front_end.cores)
+            ActorPool(ray, Reconstructor, [front_end], gpus=front_end.gpu, cpus=front_end.cores)
             if ray
             else None
         )

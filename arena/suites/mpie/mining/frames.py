@@ -21,7 +21,7 @@ _MEMORY_SECONDS = 1.5  # How long someone may be hidden and still be known.
 _COLOUR_BINS = 6
 
 # The front end: from `pixels`, `before` and `now` to `boxes`, `keypoints` and `flow`.
-Look = Callable[[dict[str, Any]], Mapping[str, Any]]
+Look = Callable[..., Mapping[str, Any]]
 
 
 class Person(NamedTuple):
@@ -63,7 +63,7 @@ def scan(video: Iterable[tuple[float, Image.Image]], look: Look) -> Iterator[Fra
         if shot != last_shot:
             tracker.forget()
             before = now
-        seen = look({"pixels": np.asarray(image), "before": before, "now": now})
+        seen = look(image=image, before=before, now=now)
         boxes = np.clip(seen["boxes"], 0, image.size * 2).reshape(-1, 4)
         people = tracker.follow(seconds, image, boxes, seen["keypoints"])
         motion = float(np.abs(now.astype(int) - before).mean() / 255)

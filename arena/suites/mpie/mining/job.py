@@ -21,10 +21,11 @@ from arena.core.options import public
 from arena.core.pixels import media_from_pixels
 from arena.core.tasks import map_concurrently, wait_for
 from arena.core.writing import check_replaceable, drafting, replacing
+from arena.judges.backends.process.worker import Worker
 from arena.judges.runner import Asker, Runner
 from arena.judges.vlm.chat import Reply
 from arena.suites.command import TextTable
-from arena.suites.mpie.front_ends import FOOTAGE, Worker
+from arena.suites.mpie.front_ends import FOOTAGE
 from arena.suites.mpie.mining.frames import scan
 from arena.suites.mpie.mining.review import Mined, save_review
 from arena.suites.mpie.mining.targets import ContactShot, survey
@@ -86,7 +87,7 @@ async def _mine(options: PackOptions) -> Mining:
         if judge.judges:
             runner = await stack.enter_async_context(Runner(judge))
             vlm = await runner.asker()
-        look = stack.enter_context(closing(Worker(FOOTAGE))).ask
+        look = stack.enter_context(closing(Worker(FOOTAGE.program))).ask
         for scene, path in _scenes(videos).items():
             footage = await asyncio.to_thread(survey, scan(_played(path), look))
             mined = await asyncio.to_thread(_save_pictures, path, scene, footage.targets(), out)

@@ -1,0 +1,1 @@
+"""Code that runs under another Python, in a process that may crash or hang without harm."""
