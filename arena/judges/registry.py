@@ -58,7 +58,7 @@ KINDS = [
     Kind("local[:MODEL]", "judges.backends.local.chat:open_chat", "vlm device ray"),
     Kind("clip:MODEL", "judges.scorers.clip:ClipJudge", "device ray"),
     Kind("trained[:FILE]", "judges.scorers.trained:open_trained", "device ray"),
-    Kind("python:FILE:NAME", "judges.scorers.python:python_judge", "ray"),
+    Kind("python:FILE:NAME", "judges.scorers.python:python_judge", "ray python"),
     Kind("scores:FILE#COLUMN", "judges.scores:ScoresJudge"),
     DEFAULT,
 ]

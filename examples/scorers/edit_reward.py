@@ -4,6 +4,7 @@ arena run OUTPUTS --judge python:CHECKOUT/edit_reward.py:score --python ENVIRONM
 """
 
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import torch
 from EditReward import EditRewardInferencer
@@ -21,10 +22,9 @@ model = EditRewardInferencer(
 
 
 @torch.no_grad()
-def score(prompts, images, inputs):
-    sources = [source for (source,) in inputs]  # An edit with several sources fails.
-    rewards = model.reward(prompts=prompts, image_src=sources, image_paths=images)
-    return [reward[0].item() for reward in rewards]
-
-
-score.batch = 4
+def score(prompt, path, inputs):
+    (source,) = inputs  # An edit with several sources fails.
+    with NamedTemporaryFile(suffix=".png") as file:
+        source.save(file.name)
+        rewards = model.reward(prompts=[prompt], image_src=[file.name], image_paths=[path])
+    return rewards[0][0].item()
