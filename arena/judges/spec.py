@@ -52,7 +52,7 @@ _HEADERS = Values(None, _headers, "a table of headers, each with one line of ASC
 
 
 def _option(needs: str, metavar: str | None, text: str, values: Values = TEXT) -> Any:
-    """A kind of judge reads the option if its line in the registry names a group that it `needs`."""
+    """A kind of judge reads the option if its line in the registry has a group that it `needs`."""
     option = Option(metavar, text, values, default=False if values is SWITCH else None)
     return field(default=option.default, metadata={"option": option, "needs": needs})
 
