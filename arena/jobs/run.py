@@ -24,6 +24,7 @@ from arena.jobs.run_options import RunOptions
 from arena.jobs.run_setup import Lineup, line_up, ranking_to_continue
 from arena.jobs.run_store import store_drop, store_finish, store_start
 from arena.jobs.tournament import Tournament
+from arena.judges.estimates import cpu_seconds
 from arena.judges.runner import Runner
 from arena.matchmaking.interface import Stop
 from arena.ranking.results import Leaderboard
@@ -42,6 +43,7 @@ class Plan(Result):
     least_calls, most_calls: they differ where results decide the later matches.
     tokens, cost: estimates for `most_calls`. The cost is in dollars, or None without a price.
     note: how rough those are.
+    seconds: a rough time for `most_calls` on this machine's CPU, for a judge that runs in process.
     preview: a few prompts, with the files that were paired to them.
     calls: those that the plan itself made, which is none.
     """
@@ -57,6 +59,7 @@ class Plan(Result):
     tokens: int = 0
     cost: float | None = None
     note: str = ""
+    seconds: float | None = None
     calls: int = 0
 
 
@@ -81,7 +84,7 @@ async def run_async(options: RunOptions) -> Leaderboard:
 
 @public(RunOptions, "outputs")
 def dry_run(options: RunOptions) -> Plan:
-    """Check what `run` would be given, and estimate its calls, tokens and cost.
+    """Check what `run` would be given, and estimate its calls, tokens, cost and time.
 
     It makes no judge call and changes nothing.
     """
@@ -138,11 +141,14 @@ async def _plan(options: RunOptions, target: Target) -> Plan:
     async with _begun(options, target, keep=False) as (runner, lineup, _, tournament):
         least, most = await asyncio.to_thread(tournament.count_calls) if tournament else (0, 0)
         each = sum(referee.judge.calls_per_verdict for referee in lineup.referees)
-        usage, note = NO_USAGE, ""
+        usage, note, seconds = NO_USAGE, "", 0.0
         for referee in lineup.referees if tournament else ():
             calls = most * referee.judge.calls_per_verdict // each
             part, note = await referee.estimate(given, calls)
             usage += part
+            seconds += await asyncio.to_thread(
+                cpu_seconds, referee.judge, given, calls, referee.votes
+            )
     limit = runner.max_cost and runner.max_cost / options.part[1]
     if limit is not None and (usage.cost or 0) > limit:
         note = f"{note} --max-cost would stop it at ${limit:g}.".strip()
@@ -157,6 +163,7 @@ async def _plan(options: RunOptions, target: Target) -> Plan:
         tokens=usage.prompt_tokens + usage.completion_tokens,
         cost=usage.cost,
         note=note,
+        seconds=seconds or None,
     )
 
 

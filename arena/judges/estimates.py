@@ -1,9 +1,13 @@
-"""The tokens and cost of calls that have not been made."""
+"""The tokens, cost and time of calls that have not been made."""
 
 import random
+import timeit
+from itertools import islice
 from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
+
+import numpy as np
 
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import MediaError
@@ -11,6 +15,7 @@ from arena.core.usage import FREE, NO_USAGE, Usage
 from arena.judges.interface import BaseJudge
 
 _GUESSED, _COUNTED = 2000, 12  # Calls in each sample.
+_EFFICIENCY = 0.7  # Of a whole model, beside one product of matrices.
 
 _Call = tuple[Prompt, tuple[Output, ...]]
 
@@ -35,6 +40,19 @@ async def estimate(judge: BaseJudge, dataset: Dataset, calls: int, votes: int) -
     ]
     notes = dict.fromkeys(part.note for part in parts if part.note)
     return UsageEstimate(sum((part.usage for part in parts), NO_USAGE), " ".join(notes))
+
+
+def cpu_seconds(judge: BaseJudge, dataset: Dataset, calls: int, votes: int) -> float:
+    """How long this machine's CPU takes for `calls` calls of a judge in process. Blocking."""
+    operations = 0.0
+    for leaf, verdicts in _verdicts(leaves(judge), calls, len(dataset.outputs) * votes):
+        sample = list(islice(_sample(dataset, 1 if leaf.pointwise else 2), _COUNTED))
+        operations += sum(verdicts * leaf.operations(*call) / len(sample) for call in sample)
+    if not operations:
+        return 0.0
+    square = np.ones((1024, 1024), np.float32)
+    seconds = min(timeit.repeat(lambda: square @ square, number=1, repeat=5))
+    return operations / (2 * len(square) ** 3) * seconds / _EFFICIENCY
 
 
 def _verdicts(judges: list[BaseJudge], calls: int, scores: int) -> list[tuple[BaseJudge, float]]:

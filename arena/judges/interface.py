@@ -134,6 +134,10 @@ class BaseJudge:
         """The tokens and cost of one verdict on these outputs, from their sizes alone."""
         return NO_USAGE
 
+    def operations(self, prompt: Prompt, shown: Sequence[Output]) -> float:
+        """The arithmetic of one verdict on these outputs, if arena runs the model. Blocking."""
+        return 0.0
+
     async def count_tokens(self, prompt: Prompt, shown: Sequence[Output]) -> int | None:
         """The true number of its prompt tokens, if that can be had without a judge call."""
         return None

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from textwrap import shorten
+from datetime import timedelta
+from math import ceil
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -40,6 +42,12 @@ def print_plan(plan: "Plan", console: Console) -> None:
         cost = "" if plan.cost is None else f" and {dollars(plan.cost)}"
         bound = " at most" if most else ""
         lines.append(f"That is about {plan.tokens:,} tokens{cost}{bound}. {plan.note}".strip())
+    if plan.seconds:
+        time = timedelta(seconds=ceil(float(f"{plan.seconds:.2g}")))
+        lines.append(
+            f"On this machine's CPU that takes about {time} once the model has loaded, to within "
+            "a factor of two or three. A GPU is much faster."
+        )
     console.print(printable("\n".join(lines)), soft_wrap=True)
 
 

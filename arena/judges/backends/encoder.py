@@ -94,6 +94,10 @@ class Encoder:
             self._cut.add(_key(text))
         return found
 
+    def operations(self, pictures: int) -> float:
+        """For one output, with its share of a prompt that a few outputs have in common."""
+        return self.checkpoint.operations(pictures, tokens=20)
+
     def findings(self, texts: Iterable[str]) -> tuple[Finding, ...]:
         """How many of these texts were cut, in this run or an earlier one. Blocking."""
         keys = set(map(_key, texts))

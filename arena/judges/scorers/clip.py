@@ -1,5 +1,7 @@
 """`clip:MODEL`: the similarity of an image to its prompt."""
 
+from collections.abc import Sequence
+
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.findings import Finding
 from arena.core.verdicts import Verdict
@@ -27,6 +29,9 @@ class ClipJudge(PointwiseJudge):
         text, (embedding,) = await self._encoder.encode(prompt.text, [image])
         cosine = float(text.embedding @ embedding)
         return Verdict(text.scale * cosine, reply=f"cosine {cosine:.4f}")
+
+    def operations(self, prompt: Prompt, shown: Sequence[Output]) -> float:
+        return self._encoder.operations(1)
 
     def build(self) -> dict[str, str]:
         return self._encoder.checkpoint.facts()

@@ -47,6 +47,7 @@ class Features:
 
     # The spread of these layers over the patches shows blur and noise, which the embedding drops.
     layers: tuple[int, ...] = (3, 8)
+    pictures = 1  # That are encoded for each output.
 
     def __init__(self, model: str, spec: JudgeSpec, task: Task) -> None:
         self.encoder = Encoder(model, spec, self.layers)

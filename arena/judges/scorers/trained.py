@@ -68,6 +68,9 @@ class HeadJudge(PointwiseJudge):
         reply = f"score {score:.2f}, cosine with the prompt {features[0]:.4f}{seen}"
         return Verdict(score, reply=reply)
 
+    def operations(self, prompt: Prompt, shown: Sequence[Output]) -> float:
+        return self._features.encoder.operations(self._features.pictures)
+
     def build(self) -> dict[str, str]:
         return self._features.encoder.checkpoint.facts()
 

@@ -62,6 +62,10 @@ class Chat(Protocol):
         """See `BaseJudge.build`."""
         return {}
 
+    def operations(self, pictures: float, tokens: float) -> float:
+        """See `BaseJudge.operations`."""
+        return 0.0
+
     async def count_tokens(self, question: Question) -> int | None:
         """The tokens of a question, if they can be counted without answering it."""
         return None

@@ -172,6 +172,11 @@ class VlmJudge(BaseJudge):
         written = min(self._max_tokens, _RATIONALE_TOKENS)
         return (self.price or FREE).charged(Usage(self._read_in_all(read), written))
 
+    def operations(self, prompt: Prompt, shown: Sequence[Output]) -> float:
+        media = [*prompt.media, *(each for output in shown for each in output.media)]
+        pictures = sum(self._sizes["frames"] if each.kind == "video" else 1 for each in media)
+        return self._chat.operations(pictures, self.guess(prompt, shown).prompt_tokens)
+
     async def count_tokens(self, prompt: Prompt, shown: Sequence[Output]) -> int | None:
         count = await self._chat.count_tokens(await self._question(prompt, shown))
         return count and self._read_in_all(count)

@@ -31,6 +31,9 @@ class LocalChat(Chat):
     def build(self) -> dict[str, str]:
         return self._checkpoint.facts()
 
+    def operations(self, pictures: float, tokens: float) -> float:
+        return self._checkpoint.operations(pictures, tokens)
+
     async def ask(self, question: Question) -> Reply:
         reply: Reply = await self._actors.call("answers", question, affinity=question.affinity)
         return reply

@@ -86,6 +86,13 @@ class Checkpoint:
                 return dict(json.loads((self._folder / "config.json").read_bytes()))
         return {}
 
+    def operations(self, pictures: float, tokens: float) -> float:
+        """Roughly, the arithmetic of one pass. A config leaves out the sizes of a base model."""
+        config = self.config()
+        vision, text = config.get("vision_config") or {}, config.get("text_config") or config
+        patches = (vision.get("image_size", 224) / vision.get("patch_size", 16)) ** 2
+        return pictures * _operations(vision, patches) + _operations(text, tokens)
+
     @cached_property
     def _folder(self) -> Path | None:
         """Of a hub model, the revision in the cache. The hub is asked only if there is none."""
@@ -112,6 +119,11 @@ class Checkpoint:
                     pieces.append(stream.read(_PIECE_BYTES))
             digests[file.name] = size, digest_bytes(b"".join(pieces))
         return digest_json(digests)
+
+
+def _operations(tower: dict[str, Any], tokens: float) -> float:
+    width, layers = tower.get("hidden_size", 768), tower.get("num_hidden_layers", 12)
+    return float(layers * tokens * width * (24 * width + 4 * tokens))
 
 
 def _model_files(folder: str) -> list[Path]:
