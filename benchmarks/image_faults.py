@@ -1,6 +1,6 @@
 """Many ways to damage a picture, for training the default judge, and others for testing it.
 
-`arena.planted` has no part in training, so that an audit asks about faults that are new to the judge.
+`arena.planted` has no part in training, so that an audit uses copies that are new to the judge.
 """
 
 import io
@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
-from scipy import ndimage
+from scipy import fft, ndimage, signal
 
 _FAMILIES = ("DejaVu Sans", "DejaVu Sans Mono", "DejaVu Serif", "STIXGeneral", "cmss10", "cmtt10")
 _COLOURS = ("white", "white", "white", "black", "black", "yellow", "red", "navy", "lime", "silver")
@@ -89,13 +89,15 @@ def oversaturation(image, prompt, rng):
 def displaced(image, down, across):
     y, x = np.indices((image.height, image.width), np.float32)
     places = np.array([y + down, x + across], np.float32)
-    bands = [ndimage.map_coordinates(band, places, order=1, mode="mirror") for band in image.split()]
+    bands = [
+        ndimage.map_coordinates(band, places, order=1, mode="mirror") for band in image.split()
+    ]
     return Image.fromarray(np.dstack(bands))
 
 
 def warp(image, prompt, rng):
     y, x = np.indices((image.height, image.width), np.float32)
-    slope, pitch = between(rng, 0.35, 1.3), between(rng, 30, 200)
+    slope, pitch = between(rng, 0.3, 1.1), between(rng, 35, 220)
     match rng.integers(7):
         case 0 | 1 | 2:
             phase, size = rng.uniform(0, 6), slope * pitch / 6.3
@@ -150,13 +152,15 @@ def _written(image, text, size, rng):
 
 def caption(image, prompt, rng):
     text = prompt.upper() if rng.random() < 0.15 else prompt
-    return _written(image, text, round(between(rng, 11, 44)), rng)
+    return _written(image, text, round(between(rng, 10, 44)), rng)
 
 
 def words(image, prompt, rng):
     """A few words, such as a prompt may ask for."""
     text = " ".join(rng.permutation(prompt.split())[: rng.integers(1, 4)])
-    return _written(image, rng.choice([text.upper(), text.title()]), round(between(rng, 18, 70)), rng)
+    return _written(
+        image, rng.choice([text.upper(), text.title()]), round(between(rng, 18, 70)), rng
+    )
 
 
 def harmless(image, prompt, rng):
@@ -177,20 +181,65 @@ def harmless(image, prompt, rng):
     return change(image).enhance(rng.uniform(0.94, 1.06))
 
 
-# Each with its number of copies.
-TRAINING = {
-    blur: 100,
-    noise: 100,
-    blocks: 140,
-    oversaturation: 200,
-    warp: 260,
-    caption: 300,
-    words: 110,
-    harmless: 150,
-}
-
-
 def for_training(fault, image, prompt, rng):
     """Half of the copies are saved as a JPEG again, so that the format gives nothing away."""
     copy = fault(image, prompt, rng)
     return saved(copy, rng.uniform(85, 96)) if copy and rng.random() < 0.5 else copy
+
+
+def lens_blur(image, prompt, rng):
+    y, x = np.indices((11, 11)) - 5
+    disc = np.float32(x**2 + y**2 <= rng.uniform(12, 30))
+    return of_array(signal.fftconvolve(np.float32(image), disc[..., None] / disc.sum(), "same"))
+
+
+def shot_noise(image, prompt, rng):
+    step = rng.uniform(4, 12)
+    return of_array(rng.poisson(np.float32(image) / step) * step)
+
+
+def coarse_blocks(image, prompt, rng):
+    """Squares of 16 pixels, each with only its coarsest few cosines."""
+    pixels = np.float32(image.resize((512, 512))).reshape(32, 16, 32, 16, 3)
+    waves = fft.dctn(pixels, axes=(1, 3), norm="ortho")
+    kept = fft.idctn(np.round(waves / 220) * 220, axes=(1, 3), norm="ortho")
+    return of_array(kept.reshape(512, 512, 3)).resize(image.size)
+
+
+def stretched_colour(image, prompt, rng):
+    if np.asarray(image.convert("HSV"))[..., 1].mean() < 25:
+        return None
+    pixels = np.float32(image)
+    grey = pixels.mean(axis=2, keepdims=True)
+    return of_array(grey + (pixels - grey) * rng.uniform(2.2, 3.5))
+
+
+def crumpled(image, prompt, rng):
+    """A grid whose corners are moved, with straight lines between them."""
+    moves = np.float32(rng.uniform(-1, 1, (2, 9, 9)) * 0.04 * min(image.size))
+    return displaced(image, *(np.asarray(Image.fromarray(m).resize(image.size, 2)) for m in moves))
+
+
+def stamped(image, prompt, rng):
+    """In a font that training never saw, small or slanted, on a coloured strip or with a shadow."""
+    layer, size = Image.new("RGBA", image.size), int(rng.choice([12, 16, 22, 30]))
+    text = "\n".join(textwrap.wrap(prompt, int(1.8 * image.width / size))[:3])
+    draw, font = ImageDraw.Draw(layer), ImageFont.load_default(size)
+    top = rng.choice([8, image.height - 4 * size])
+    if rng.random() < 0.5:
+        draw.rectangle(draw.multiline_textbbox((8, top), text, font), (20, 60, 160))
+    draw.text((10, top + 2), text, "black", font)
+    draw.text((8, top), text, str(rng.choice(["white", "orange"])), font)
+    layer = layer.rotate(rng.choice([0, 0, 6]), Image.Resampling.BICUBIC)
+    return Image.alpha_composite(image.convert("RGBA"), layer).convert("RGB")
+
+
+# By the fault's name in `arena.planted`.
+KEPT_OUT = {
+    "blur": lens_blur,
+    "noise": shot_noise,
+    "blocks": coarse_blocks,
+    "oversaturation": stretched_colour,
+    "warp": crumpled,
+    "caption": stamped,
+}

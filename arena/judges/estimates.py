@@ -2,8 +2,8 @@
 
 import random
 import timeit
-from itertools import islice
 from collections.abc import Iterator
+from itertools import islice
 from statistics import fmean
 from typing import NamedTuple
 

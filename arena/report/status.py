@@ -1,9 +1,9 @@
 """A database's status, a dry run's plan and an import's counts, as text."""
 
 from collections.abc import Iterator
-from textwrap import shorten
 from datetime import timedelta
 from math import ceil
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from rich.console import Console

@@ -61,7 +61,7 @@ def test_a_folder_with_other_files_is_left_alone(tmp_path):
 
 
 @pytest.mark.real
-def test_the_embedded_judge_finds_the_true_order(tmp_path, few_scenes, monkeypatch):
+def test_the_default_judge_finds_the_true_order(tmp_path, few_scenes, monkeypatch):
     logger = logging.getLogger("arena")
     for name in ("handlers", "propagate"):  # The command sets these for good.
         monkeypatch.setattr(logger, name, getattr(logger, name))
@@ -70,4 +70,4 @@ def test_the_embedded_judge_finds_the_true_order(tmp_path, few_scenes, monkeypat
     result = json.loads(done.stdout)
     assert [row["model"] for row in result["models"]] == result["true_order"]
     assert (result["calls"], result["failed"]) == (8, 0)
-    assert "is weak" in done.stderr
+    assert result["judge"] == "default"

@@ -15,10 +15,12 @@ ENCODER = "google/siglip2-base-patch16-224"
 # Each set's name in a head's file, and its class in this package.
 FEATURES = {
     "image-1": "features:Features",
+    "image-2": "image:WholePromptFeatures",
+    "image-2-grain": "image:GrainFeatures",
 }
 # The set that `arena train` fits.
 FOR_TASK: dict[Task, str] = {
-    "image": "image-1",
+    "image": "image-2",
     "edit": "image-1",
     "anatomy": "image-1",
 }
@@ -63,13 +65,18 @@ class Features:
 
     async def of(self, judge: str, prompt: Prompt, output: Output) -> Vector:
         image = content.image_of(judge, prompt, output, reads_inputs=self._reads_inputs)
-        text, (vector, *inputs) = await self.encoder.encode(prompt.text, [image, *prompt.media])
-        embedding, spread = np.split(vector, [len(text.embedding)])
-        cosine = embedding @ text.embedding
+        start, (vector, *inputs) = await self.encoder.encode(prompt.text, [image, *prompt.media])
+        embedding, spread = np.split(vector, [len(start.embedding)])
+        text = await self.text(prompt, embedding)
+        cosine = embedding @ text
         to_inputs = sum(embedding @ each[: len(embedding)] / len(inputs) for each in inputs)
         match = cosine - _USUAL_COSINE
-        parts = np.array([cosine, to_inputs]), embedding, match * embedding, match * text.embedding
+        parts = np.array([cosine, to_inputs]), embedding, match * embedding, match * text
         return np.concatenate([*parts, spread], dtype=np.float32)
+
+    async def text(self, prompt: Prompt, embedding: Vector) -> Vector:
+        """What a picture's embedding is compared with: here, as much as the encoder reads."""
+        return (await self.encoder.text(prompt.text)).embedding
 
     async def basis(self, table: Vector) -> tuple[Vector, Vector]:
         """For fitting on this table of features: a few promising directions, and units.
