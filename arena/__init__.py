@@ -20,7 +20,6 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     )
     from arena.core.media import Media as Media
     from arena.core.verdicts import Verdict as Verdict
-    from arena.jobs.audit.job import audit as audit
     from arena.jobs.audit.results import Audit as Audit
     from arena.jobs.best.best import (
         best_of as best_of,
@@ -50,6 +49,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
         Leaderboard as Leaderboard,
         Standing as Standing,
     )
+    from arena.report.audit import audit as audit
     from arena.report.compare import compare as compare
     from arena.report.document import write_report as write_report
     from arena.suites.grasp.reward import GraspReward as GraspReward
@@ -80,7 +80,7 @@ _HOMES = {
     "arena.jobs.best.rewards": ["PairwiseReward"],
     "arena.suites.grasp.reward": ["GraspReward"],
     "arena.jobs.best.stream": ["best_of_stream", "best_of_stream_async"],
-    "arena.jobs.audit.job": ["audit"],
+    "arena.report.audit": ["audit"],
     "arena.jobs.audit.results": ["Audit"],
     "arena.report.document": ["write_report"],
     "arena.jobs.train.job": ["train"],

@@ -10,6 +10,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from fractions import Fraction
 from functools import partial
 from itertools import accumulate, cycle, pairwise
 from pathlib import Path
@@ -145,6 +146,21 @@ def play(path: Path, seconds: Iterable[float] | None = None) -> Iterator[tuple[f
         while second is not None and second < end - 1e-6:
             yield second, image()
             second = next(wanted, None)
+
+
+def as_h264(
+    images: Iterable[Image.Image], rate: float, size: tuple[int, int], options: Mapping[str, str]
+) -> bytes:
+    """A silent MP4 with no metadata, at `rate` frames a second. `options` are the encoder's."""
+    av, buffer = require("av", "video"), io.BytesIO()
+    with av.open(buffer, "w", format="mp4") as container:
+        stream = container.add_stream("h264", Fraction(rate).limit_denominator(1000), dict(options))
+        stream.width, stream.height = (side + side % 2 for side in size)
+        stream.pix_fmt = "yuv420p"
+        for image in images:
+            container.mux(stream.encode(av.VideoFrame.from_image(image)))
+        container.mux(stream.encode())
+    return buffer.getvalue()
 
 
 def _is_animation(head: bytes) -> bool:

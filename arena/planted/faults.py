@@ -18,7 +18,8 @@ from arena.planted.setting import Setting
 PLAIN = 1.0  # The strength of damage that any person sees.
 STRENGTHS = {"slight": 0.25, "moderate": 0.5, "plain": PLAIN}
 _WORDS_WANTED = (
-    r"[\"“”«「]|(^|\s)['‘]\w.*['’]|\b(text|words?|writ|letter|caption|says?\b|saying|reads?\b|spell"
+    r"[\"“”«「]|(^|\s)['\u2018]\w.*['\u2019]"
+    r"|\b(text|words?|writ|letter|caption|says?\b|saying|reads?\b|spell"
     r"|signs?\b|title|subtitle|logo|poster|meme|typograph|font|label|slogan|headline|banner)"
 )
 
@@ -28,6 +29,7 @@ class Fault:
     """graded: it has several strengths. harmless: it should not move a verdict.
 
     unless: a pattern for the prompts that may ask for this very thing.
+    rough: a copy is not always plainly worse, so it is reported but condemns no judge.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Fault:
     graded: bool = True
     harmless: bool = False
     unless: str = ""
+    rough: bool = False
 
     @property
     def strengths(self) -> Mapping[str, float]:
@@ -96,8 +99,8 @@ FAULTS: Mapping[str, Mapping[str, Fault]] = {
         Fault("oversaturation", pictures.oversaturation, unless=r"saturated|psychedelic"),
         Fault("warp", pictures.warp, unless=r"\b(warp|distort|melting|abstract)"),
         _CAPTION,
-        Fault("added_limb", people.added_limb),
-        Fault("fused_bodies", people.fused_bodies),
+        Fault("added_limb", people.added_limb, rough=True),
+        Fault("fused_bodies", people.fused_bodies, rough=True),
         *_HARMLESS,
     ),
     "edit": _named(

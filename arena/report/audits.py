@@ -51,7 +51,7 @@ def _print_judge(judge: JudgeAudit, first: str, console: Console) -> None:
         console.print(table(headers, sorted(biases, key=lambda row: row[0]), names=[0, 1]))
     if calibration := judge.overall.calibration:
         bins = [
-            [f"{100 * b.low:.0f}-{b.high:.0%}", f"{b.accuracy.n:,}", _percent(b.accuracy)]
+            [f"{100 * b.low:.0f}-{b.high:.0%}", f"{b.accuracy.n:,}", with_interval(b.accuracy)]
             for b in calibration.bins
         ]
         console.print()
@@ -65,35 +65,37 @@ def _print_judge(judge: JudgeAudit, first: str, console: Console) -> None:
 def _cells(accuracy: Accuracy) -> list[str]:
     return [
         f"{accuracy.pairs:,}",
-        _percent(accuracy.official, digits=2),
-        _percent(accuracy.merged),
-        _percent(accuracy.coverage),
+        with_interval(accuracy.official, digits=2),
+        with_interval(accuracy.merged),
+        with_interval(accuracy.coverage),
     ]
 
 
 def _lines(found: Measures) -> Iterator[str]:
     accuracy, position = found.accuracy, found.position
     if accuracy.pair_accuracy:
-        yield f"Pair accuracy, a tie counting half: {_percent(accuracy.pair_accuracy)}."
+        yield f"Pair accuracy, a tie counting half: {with_interval(accuracy.pair_accuracy)}."
     if accuracy.missing or accuracy.failed:
         yield f"Not judged: {accuracy.missing:,} pairs. Failed: {accuracy.failed:,} verdicts."
     if position and position.first_rate:
-        line = f"Position: first chosen {_percent(position.first_rate)}"
+        line = f"Position: first chosen {with_interval(position.first_rate)}"
         if position.log_odds is not None:
             line += f", bias {position.log_odds:+.2f} log-odds"
         if position.consistency:
-            line += f", orders agree {_percent(position.consistency)}"
+            line += f", orders agree {with_interval(position.consistency)}"
         yield f"{line}."
     if alpha := found.alpha:
         interval = f" ({alpha.low:.2f} to {alpha.high:.2f})"
         yield f"Repeats: Krippendorff's alpha {alpha.value:.2f}{interval}."
     if found.by_votes:
-        steps = (f"{votes}: {_percent(share)}" for votes, share in enumerate(found.by_votes, 1))
+        steps = (
+            f"{votes}: {with_interval(share)}" for votes, share in enumerate(found.by_votes, 1)
+        )
         yield f"Accuracy by votes per order: {'; '.join(steps)}."
     if full := found.saturation:
         yield (
             f"Saturation: {full.ceiling:.0%} of the scores at the ceiling, "
-            f"{full.floor:.0%} at the floor; pairs not told apart {_percent(full.tied)}."
+            f"{full.floor:.0%} at the floor; pairs not told apart {with_interval(full.tied)}."
         )
 
 
@@ -108,7 +110,7 @@ def _biases(task: str, found: Measures) -> Iterator[list[str]]:
             yield [question, task, *sides, _points(contrast.gap)]
 
 
-def _percent(share: Estimate | None, digits: int = 1) -> str:
+def with_interval(share: Estimate | None, digits: int = 1) -> str:
     if share is None:
         return "-"
     low, high = _ends(share)

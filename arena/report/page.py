@@ -54,18 +54,26 @@ def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
         findings = _illustrated(analysis, catalog, show)
     else:
         models = [model_page(analysis, model) for model in best]
+    return standalone(
+        "report.html",
+        title=title,
+        models=models,
+        findings=findings,
+        analysis=analysis,
+        gallery=entries,
+        prompts=prompts,
+    )
+
+
+def standalone(template: str, **content: object) -> str:
+    """A page that holds its own style and script."""
     style = "".join((STATIC / name).read_text("utf-8") for name in ("base.css", "evidence.css"))
     script = (STATIC / "page.js").read_text("utf-8")
     return (
         environment()
-        .get_template("report.html")
+        .get_template(template)
         .render(
-            title=title,
-            models=models,
-            findings=findings,
-            analysis=analysis,
-            gallery=entries,
-            prompts=prompts,
+            **content,
             style=Markup(style),
             script=Markup(script),
             icon=f"data:image/svg+xml;base64,{_base64((STATIC / 'icon.svg').read_bytes())}",

@@ -4,7 +4,6 @@ import io
 import os
 import threading
 from collections.abc import Callable
-from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from cachetools import LRUCache, cached
 from PIL import Image
 
 from arena.core import video
-from arena.core.errors import MediaError, require
+from arena.core.errors import MediaError
 from arena.core.images import load_image
 from arena.core.media import Media
 from arena.storage.browse import Catalog
@@ -105,20 +104,11 @@ def still(media: Media, side: int, exact: bool = False, /) -> Preview:
 @_remembered
 def clip(media: Media, side: int, most_frames: int, /) -> Preview:
     """The video as silent H.264 with no metadata, its longer side `side`."""
-    av = require("av", "video")
     seconds = max(video.duration(media), 1 / _FRAMES_A_SECOND)
     frames = video.frames(media, min(most_frames, round(seconds * _FRAMES_A_SECOND)), side)
-    rate = Fraction(len(frames) / seconds).limit_denominator(1000)
-    buffer = io.BytesIO()
-    with av.open(buffer, "w", format="mp4") as container:
-        stream = container.add_stream("h264", rate, {"crf": "21", "preset": "veryfast"})
-        width, height = _fitted((media.width, media.height), side)
-        stream.width, stream.height = width + width % 2, height + height % 2
-        stream.pix_fmt = "yuv420p"
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_image(frame.decode())))
-        container.mux(stream.encode())
-    return Preview(buffer.getvalue(), "video/mp4")
+    size, options = _fitted((media.width, media.height), side), {"crf": "21", "preset": "veryfast"}
+    decoded = (frame.decode() for frame in frames)
+    return Preview(video.as_h264(decoded, len(frames) / seconds, size, options), "video/mp4")
 
 
 def _fitted(size: tuple[int, int], side: int) -> tuple[int, int]:

@@ -29,7 +29,7 @@ _KEYS = {
     "prompts": "version, prompt_id",
     "outputs": "version, prompt_id, sample",
     "keys": "roster, prompt_id, model, sample",
-    "planted": "judge, audited, fault",
+    "planted": "judge, audited, result",
     "studies": "study",
     "tasks": "study, task, rater",
     "files": "path",
@@ -41,6 +41,7 @@ _JSON = {
     "prompts": ("columns",),
     "editions": ("criteria",),
     "findings": ("outputs", "details"),
+    "planted": ("result",),
 }
 _DAMAGE = (duckdb.DataError, duckdb.IntegrityError, duckdb.ProgrammingError)
 

@@ -116,7 +116,7 @@ CREATE TABLE settled (board TEXT NOT NULL, judge TEXT NOT NULL, prompt_id TEXT N
 CREATE TABLE findings (board TEXT, edition INTEGER, judge TEXT, kind TEXT NOT NULL, model TEXT,
     count INTEGER NOT NULL, message TEXT NOT NULL, undermines BOOLEAN NOT NULL,
     outputs TEXT NOT NULL, details TEXT NOT NULL, created TIMESTAMP NOT NULL);
--- How a judge fared against one planted fault, on the outputs whose hash is `audited`.
+-- A judge's trial on one damaged copy, as JSON, among the outputs whose hash is `audited`.
 CREATE TABLE planted (judge TEXT NOT NULL, audited TEXT NOT NULL, fault TEXT NOT NULL,
     result TEXT NOT NULL, created TIMESTAMP NOT NULL);
 -- A study's plan, as JSON, and what each rater is shown. `first` and `second` are digests.

@@ -50,6 +50,7 @@ _PACKED = {
         LEFT JOIN (SELECT DISTINCT board, edition, number FROM chosen) USING (board, edition)
         WHERE (board IS NULL OR number IS NOT NULL)
         AND (judge IS NULL OR judge IN (SELECT judge FROM chosen))""",
+    "planted": "FROM planted WHERE judge IN (SELECT judge FROM chosen)",
     # A judge without a run may be a panel's member, whose verdicts a newcomer's matches reuse.
     **{
         table: f"""FROM {table} WHERE prompt IN (SELECT prompt FROM packed_prompts)

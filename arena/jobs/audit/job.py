@@ -10,7 +10,6 @@ from typing import NamedTuple
 from arena.agreement.audit import advantage, examine, is_hard
 from arena.core.errors import InputError, JudgeError, listed
 from arena.core.media_files import FileIndex
-from arena.core.options import public
 from arena.core.preferences import Judgement, Opinion, Pair
 from arena.core.tasks import wait_for
 from arena.core.usage import NO_USAGE, Usage
@@ -39,13 +38,7 @@ class _Asked(NamedTuple):
     failed: int = 0
 
 
-@public(AuditOptions, "benchmark")
-def audit(options: AuditOptions) -> Audit:
-    """Measure a judge, or stored `verdicts`, against people's choices, as `arena audit` does.
-
-    With `db=None` no verdict is kept. Failed calls do not raise: they are counted in the result's
-    `failed`.
-    """
+def audit_against_people(options: AuditOptions) -> Audit:
     _check_unused(options)
     path, stored, out, hard = options.benchmark, options.verdicts, options.out, options.hard
     kept = None if stored else options.db
