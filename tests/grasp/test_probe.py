@@ -1,3 +1,4 @@
+import io
 import json
 import random
 import re
@@ -5,6 +6,7 @@ import re
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
+from PIL import Image
 
 from arena.suites.grasp.judge import people
 from arena.suites.grasp.probe import drop_interval, probe, read_letter, relabel
@@ -77,6 +79,28 @@ def test_failed_and_unreadable_answers_are_counted_and_never_wrong(write_benchma
         result = probe(write_benchmark(3, clips=1), judge=server.url)
     assert (result.pairs, result.original, result.failed) == (1, 1, 2)
     assert result.unreadable == {"original": 1, "relabelled": 1}
+
+
+@pytest.mark.parametrize(
+    ("part", "seconds"),
+    [((2, 4), [2, 3]), ((0, 2), [0, 1]), ((4, None), [4, 5]), ((0, 9), [1, 4]), ((7, 9), None)],
+)
+def test_only_the_part_that_a_line_names_is_shown(tmp_path, part, seconds):
+    first, *rest = (Image.new("L", (16, 16), 40 * second) for second in range(6))
+    first.save(tmp_path / "clip.gif", save_all=True, append_images=rest, duration=1000)
+    line = [
+        {"type": "video", "path": "clip.gif", "start_seconds": part[0], "end_seconds": part[1]},
+        {"type": "text", "content": "Who looks at Person 1?\nA) Person 0\nB) Person 2"},
+        {"type": "text", "content": "B", "output": True},
+    ]
+    (tmp_path / "data.jsonl").write_text(json.dumps(line))
+    with FakeServer(script=lambda call: completion("B")) as server:
+        result = probe(tmp_path / "data.jsonl", judge=server.url, frames=2)
+    levels = [
+        [Image.open(io.BytesIO(i)).getpixel((8, 8))[0] for i in c.images] for c in server.calls
+    ]
+    assert [[round(level / 40) for level in call] for call in levels] == [seconds] * len(levels)
+    assert (len(levels), result.failed) == ((2, 0) if seconds else (0, 2))
 
 
 @pytest.mark.real

@@ -3,7 +3,7 @@
 The people in the question and its options are relabelled; the video and the right letter stay.
 """
 
-import logging
+import asyncio
 import math
 import random
 import re
@@ -18,17 +18,18 @@ from typing import Any
 from scipy.special import stdtrit
 
 from arena.core.content import Part, Prompt
-from arena.core.errors import InputError, VerdictError
+from arena.core.errors import InputError, MediaError, VerdictError
+from arena.core.media import Media
 from arena.core.options import public
+from arena.core.pixels import media_from_frames
 from arena.core.tasks import map_concurrently, wait_for
+from arena.core.video import duration, play
 from arena.judges.runner import Asker, Runner
 from arena.judges.vlm.rubric import load_rubric
 from arena.suites.command import TextTable
 from arena.suites.grasp import files as grasp
 from arena.suites.grasp.judge import PERSON, people
 from arena.suites.grasp.options import ProbeOptions
-
-logger = logging.getLogger(__name__)
 
 # What each protocol adds to a question, and how many tokens the reply may take.
 _REQUESTS = {
@@ -211,17 +212,46 @@ def _prompts(path: Path, limit: int | None, seed: int) -> tuple[list[Prompt], di
             f"{path} has no multiple-choice question with a person ID (such as Person 2) and a "
             "readable video. Keep the folder video/ beside json/."
         )
-    if any(prompt.columns.get("start_seconds") for prompt in prompts):
-        logger.warning("Some questions are about part of a video, but the whole video is shown.")
     return prompts, left_out
 
 
 async def _trial(asker: Asker, prompt: Prompt, settings: dict[str, Any]) -> Trial:
     text, new = relabel(prompt.text, random.Random(f"{settings['seed']} {prompt.id}"))
-    original = await _ask(asker, prompt, settings)
-    relabelled = await _ask(asker, replace(prompt, parts=(*prompt.media, text)), settings)
+    try:
+        clip = await asyncio.to_thread(
+            _named_part, prompt, settings["frames"], settings["max_side"]
+        )
+    except MediaError as error:
+        original = relabelled = ProbeAnswer("", None, str(error))
+    else:
+        original = await _ask(asker, replace(prompt, parts=(clip, prompt.text)), settings)
+        relabelled = await _ask(asker, replace(prompt, parts=(clip, text)), settings)
     video = prompt.media[0].digest
     return Trial(prompt.id, video, prompt.columns["answer"], new, original, relabelled)
+
+
+def _named_part(prompt: Prompt, frames: int, max_side: int) -> Media:
+    """The video, or as many frames as are shown of the part that a training line names."""
+    whole = prompt.media[0]
+    start, end = prompt.columns.get("start_seconds"), prompt.columns.get("end_seconds")
+    if whole.kind != "video" or (not start and end is None):
+        return whole
+    length = duration(whole)
+    start, end = start or 0, length if end is None else end
+    numbers = all(isinstance(each, int | float) for each in (start, end))
+    if not (numbers and 0 <= start < min(end, length)):
+        raise MediaError(
+            f"Question {prompt.id} is about seconds {start!r} to {end!r} of {whole.path}, which "
+            f"lasts {length:g}. Correct its start_seconds and end_seconds."
+        )
+    if not start and end >= length:
+        return whole
+    step = (min(end, length) - start) / frames
+    shown = []
+    for _, image in play(Path(str(whole.path)), (start + (n + 0.5) * step for n in range(frames))):
+        shown.append(image.copy())
+        shown[-1].thumbnail((max_side, max_side))
+    return media_from_frames(shown, str(whole.path), None)
 
 
 async def _ask(asker: Asker, prompt: Prompt, settings: dict[str, Any]) -> ProbeAnswer:
