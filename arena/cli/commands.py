@@ -1,6 +1,7 @@
 """The commands. Each calls its public function and prints; what prints is imported when needed."""
 
 import shlex
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option
@@ -10,10 +11,13 @@ from arena.cli.application import Json, command
 from arena.cli.output import JUDGE_FAILED, WORSE_THAN_BASELINE, console, show, warn
 from arena.cli.progress import progress_bar
 from arena.jobs import options
-from arena.jobs.best.options import BestOptions
+from arena.jobs.best.options import BestOptions, ServeOptions
 from arena.jobs.run_options import RunOptions
 from arena.report.options import ReportOptions, ViewOptions
 
+WriteClient = Annotated[
+    Path | None, Option("--write-client", metavar="FILE.py", help="Only write the client's file.")
+]
 DryRun = Annotated[
     bool, Option("--dry-run", help="Check the input and estimate calls and cost; make none.")
 ]
@@ -99,6 +103,21 @@ def best(json: Json = False, **given: Any) -> None:
         again = "Run again" if given["db"] else "With --db, a second run would pay only"
         warn(f"{len(errors):,} prompts have no pick. {errors[0]} {again} for what is missing.")
         raise Exit(JUDGE_FAILED)
+
+
+@command("serve", ServeOptions)
+def serve(write_client: WriteClient = None, **given: Any) -> None:
+    """Give rewards and best-of-N over HTTP, to trainers in other environments."""
+    from arena.viewer import job
+
+    if write_client:
+        job.write_client(write_client)
+        warn(f"Wrote {write_client}.", style=None)
+        return
+    service = job.serve(**given)
+    warn("Serving rewards. Ctrl-C stops the service.", style=None)
+    print(service.url, flush=True)
+    service.serve()
 
 
 @command("audit", options.AuditOptions)

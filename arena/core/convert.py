@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,32 @@ from typing import Any
 from PIL import Image
 
 from arena.core.content import Dataset, Output, Part, Prompt
-from arena.core.errors import InputError
+from arena.core.errors import InputError, MediaError
 from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Media
 from arena.core.media_files import media_from_bytes, media_from_file
 from arena.core.pixels import ValueRange, is_array, media_from_frames, media_from_pixels
 
 _MEDIA_SUFFIXES = tuple(IMAGE_SUFFIXES | VIDEO_SUFFIXES)
+
+# While a service reads a request: the files that came with it, by the caller's names for them.
+# They stand in for the disk, so that a caller can name no file of this machine.
+sent_files: ContextVar[Mapping[str, bytes] | None] = ContextVar("sent_files", default=None)
+
+
+def is_file(name: str) -> bool:
+    sent = sent_files.get()
+    return os.path.isfile(os.path.expanduser(name)) if sent is None else name in sent
+
+
+def sent_file(name: str) -> bytes | None:
+    """The bytes that a request holds under this name, or None outside a request."""
+    sent = sent_files.get()
+    if sent is not None and name not in sent:
+        raise MediaError(
+            f"{name} cannot be read: the caller has no image or video of that name, and the "
+            "service reads no path."
+        )
+    return None if sent is None else sent[name]
 
 
 def to_output(
@@ -59,6 +80,8 @@ def to_media(value: object, name: str, value_range: ValueRange = None) -> Media:
     if isinstance(value, str) and value.startswith(("http://", "https://")):
         raise InputError(f"{name} is a web address, and arena fetches none. Download it first.")
     if isinstance(value, str | os.PathLike):
+        if (data := sent_file(os.fspath(value))) is not None:
+            return media_from_bytes(data, os.fspath(value))
         return media_from_file(Path(value).expanduser())
     if isinstance(value, Mapping):  # An undecoded `datasets` image, or OpenAI's `image_url`.
         return to_media(
@@ -85,7 +108,7 @@ def is_picture(value: object) -> bool:
         return False
     first, *rest = re.split(r"[/\\]", value)
     most_spaces = 1 if rest else 0  # "my samples/1.png" is a path, and "See cat.png" is not.
-    return first.count(" ") <= most_spaces or os.path.isfile(value)
+    return first.count(" ") <= most_spaces or is_file(value)
 
 
 def batch_rows(columns: Mapping[str, Any], length: int) -> list[dict[str, Any]]:

@@ -36,10 +36,14 @@ class Meter:
 
     Under `max_cost`, each call in flight holds back the most that such a call has cost so far. A
     judge gets one more call in flight for each that it has answered, so that this is soon known.
-    Of `max_cost` it spends only `share`, since other shards spend the rest.
+    Of `max_cost` it spends only `share`, since other shards spend the rest. Every call is
+    also paid through `whole`, the meter of a service that this job is one request to.
     """
 
-    def __init__(self, budget: int | None = None, share: float = 1.0) -> None:
+    def __init__(
+        self, budget: int | None = None, share: float = 1.0, whole: "Meter | None" = None
+    ) -> None:
+        self.whole = whole
         self.calls = 0
         self.usage = NO_USAGE
         self.max_cost: float | None = None
@@ -68,7 +72,9 @@ class Meter:
             if self.calls + calls > self._budget:
                 raise BudgetSpentError(f"The budget of {self._budget:,} calls is spent.")
             self.calls += calls
-            result = await work()
+            result = await (
+                self.whole.pay(judge, calls, guess, work, usage_of) if self.whole else work()
+            )
             usage = usage_of(result)
             if guessed and not usage.cost:  # The server reports no tokens.
                 usage += Usage(cost=guessed)

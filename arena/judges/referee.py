@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
@@ -18,6 +18,7 @@ from arena.core.verdicts import (
     VerdictKey,
     combine,
     combine_scores,
+    tie_of,
     usage_of,
     verdict_of_scores,
 )
@@ -56,18 +57,24 @@ class Ledger(Protocol):
 class MemoryLedger:
     """A ledger that lasts as long as its referee. With no later run, it keeps only verdicts."""
 
-    def __init__(self) -> None:
+    def __init__(self, recent: MutableMapping[VerdictKey, Verdict] | None = None) -> None:
+        """`recent` is shared with other ledgers, and may forget."""
         self._verdicts: dict[VerdictKey, Verdict] = {}
+        self._recent = recent
 
     @property
     def size(self) -> int:
         return len(self._verdicts)
 
     def get(self, key: VerdictKey) -> Verdict | None:
+        if self._recent and key not in self._verdicts and key in self._recent:
+            self._verdicts[key] = self._recent[key]
         return self._verdicts.get(key)
 
     def put(self, key: VerdictKey, verdict: Verdict) -> None:
         self._verdicts[key] = verdict
+        if self._recent is not None:
+            self._recent[key] = Verdict(verdict.log_odds, verdict.soft)
 
     def fail(self, key: VerdictKey, error: VerdictError) -> None:
         pass
@@ -107,7 +114,7 @@ class Referee:
         self.concurrency = judge.concurrency
         self._meter, self._failures = meter, failures
         self._fingerprint = self.judge.fingerprint
-        self._slots = asyncio.Semaphore(self.concurrency)
+        self.slots = asyncio.Semaphore(self.concurrency)
         self._asking: dict[VerdictKey, asyncio.Task[Verdict]] = {}
         self._failed: dict[VerdictKey, VerdictError] = {}
 
@@ -182,8 +189,10 @@ class Referee:
     def _battle_of(self, verdicts: list[Verdict]) -> Battle:
         if not verdicts:
             return TIE
-        rule = combine_scores if self.judge.pointwise else combine
-        return rule(verdicts[: self.votes], verdicts[self.votes :])
+        of_a, of_b = verdicts[: self.votes], verdicts[self.votes :]
+        if self.judge.pointwise:
+            return combine_scores(of_a, of_b, tie_of(self.judge.settings))
+        return combine(of_a, of_b)
 
     def _requests(
         self, prompt: Prompt, a: Output, b: Output | None
@@ -209,7 +218,9 @@ class Referee:
 
     async def _share(self, request: _WantedVerdict) -> Verdict:
         verdicts = await all_or_gravest(self._obtain(*part) for part in self._parts(request))
-        return verdicts[0] if len(verdicts) == 1 else verdict_of_scores(*verdicts)
+        if len(verdicts) == 1:
+            return verdicts[0]
+        return verdict_of_scores(verdicts[0], verdicts[1], tie_of(self.judge.settings))
 
     def _unpaid(self, key: VerdictKey, request: _WantedVerdict) -> Unpaid:
         if self.ledger.get(key):
@@ -236,7 +247,7 @@ class Referee:
             if self.members:
                 verdict = await combined(self.judge, (m._share(request) for m in self.members))
             else:
-                async with self._slots:
+                async with self.slots:
                     verdict = await self._call(request)
         except VerdictError as error:
             self._failed[key] = error

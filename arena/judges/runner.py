@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, closing, suppress
 from dataclasses import replace
@@ -14,9 +15,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias, TypeVar, get_args
 
+from cachetools import LRUCache
+
 from arena.core.content import Dataset, Part, Task
 from arena.core.errors import InputError, JudgeError, MediaError, VerdictError
 from arena.core.usage import FREE, Price, Usage
+from arena.core.verdicts import Verdict, VerdictKey
 from arena.judges import registry, rescoring
 from arena.judges.estimates import leaves
 from arena.judges.identity import Identities, has_name_of
@@ -55,6 +59,15 @@ def describe(judge: JudgeLike, **options: Any) -> Judge | JudgeSpec:
     return limited
 
 
+class Commons:
+    """What a service's runners share: `max_cost`, and each judge's slots and latest verdicts."""
+
+    def __init__(self) -> None:
+        self.meter = Meter()
+        self.slots: dict[str, asyncio.Semaphore] = {}
+        self.recent: dict[str, LRUCache[VerdictKey, Verdict]] = defaultdict(lambda: LRUCache(8192))
+
+
 class Runner:
     """One job's use of a judge. Use it with `async with`: it closes what it opened.
 
@@ -76,13 +89,15 @@ class Runner:
         share: float = 1.0,
         dry: bool = False,
         keep: bool = False,
+        commons: Commons | None = None,
     ) -> None:
         self._db = None if db is None else Path(db)
         self._given = describe(judge)
         if isinstance(self._given, JudgeSpec):
             self._given = replace(self._given, votes=votes, db=None if keep else self._db)
         self._votes, self._keep, self._dry = votes, keep, dry
-        self._meter = Meter(budget, share)
+        self._commons = commons
+        self._meter = Meter(budget, share, commons.meter if commons else None)
         self._kept_as: tuple[int, JudgeSpec] | None = None
         self._failures: list[Failures] = []
         self._judge: BaseJudge | None = None
@@ -189,12 +204,12 @@ class Runner:
         chat = await asyncio.to_thread(lambda: self._judges.enter_context(closing(open_chat(spec))))
         if len(spec.rubrics) > 1 or spec.criteria:
             raise InputError("Only `run` and `audit` judge by several rubrics or criteria.")
-        self._limit_cost(checked(spec, "local").max_cost, {chat.model: chat.price})
+        self._limit_cost(checked(spec).max_cost, {chat.model: chat.price})
         self._failures.append(Failures())
         return Asker(chat, self._meter, self._failures[-1])
 
     def _limit_cost(self, max_cost: float | None, prices: Mapping[str, Price | None]) -> None:
-        self._meter.max_cost = max_cost
+        (self._meter.whole or self._meter).max_cost = max_cost
         if max_cost is None:
             return
         unknown = [name for name, price in prices.items() if price is None]
@@ -223,16 +238,19 @@ class Runner:
     async def _referee(self, judge: BaseJudge, prompts: Collection[str] | None) -> Referee:
         if judge.fingerprint not in self._referees:
             members = [await self._referee(member, prompts) for member in judge.members]
-            ledger: Ledger = MemoryLedger()
+            commons = self._commons
+            ledger: Ledger = MemoryLedger(commons.recent[judge.fingerprint] if commons else None)
             if self._db is not None:
                 from arena.storage.ledger import StoredLedger
 
                 stored = StoredLedger(self._db, judge, prompts=prompts)
                 ledger = await self._ledgers.enter_async_context(stored)
             self._failures.append(Failures("`arena status` shows the replies." if self._db else ""))
-            self._referees[judge.fingerprint] = Referee(
+            self._referees[judge.fingerprint] = referee = Referee(
                 judge, ledger, self._meter, self._failures[-1], members, votes=self._votes
             )
+            if commons:
+                referee.slots = commons.slots.setdefault(judge.fingerprint, referee.slots)
         return self._referees[judge.fingerprint]
 
 

@@ -1,14 +1,11 @@
 """Who may talk to the viewer, and what its pages may do."""
 
-import ipaddress
-import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from arena.viewer.access import Access, is_token, without_port
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -24,46 +21,16 @@ _HEADERS = {
 }
 
 
-@dataclass(frozen=True)
-class Access:
-    """`names` are the host names to answer to besides localhost. Without a token there are none."""
-
-    token: str | None = None
-    names: frozenset[str] = frozenset()
-
-    def answers_to(self, host: str) -> bool:
-        """A name that a stranger controls could be pointed at us; a bare address cannot."""
-        if is_loopback(host):
-            return True
-        return self.token is not None and (host in self.names or _address(host) is not None)
-
-
-def access_for(host: str, names: Sequence[str], token: str | None) -> Access:
-    """Anything that other machines can reach gets a token: the given one, or a fresh one."""
-    if is_loopback(host) and not names:
-        return Access(token or None)
-    known = frozenset(name.lower() for name in (host, *names))
-    return Access(token or secrets.token_urlsafe(24), known)
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return host == "localhost" if address is None else address.is_loopback
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
-
-
 class Guard:
-    """Checks Host, Origin and the token before anything else runs, and hardens every response."""
+    """Checks Host, Origin and the token before anything else runs, and hardens every response.
 
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    Paths that start with one of `unguarded` check a token of their own.
+    """
+
+    def __init__(self, app: ASGIApp, access: Access, unguarded: tuple[str, ...] = ()) -> None:
         self._app = app
         self._access = access
+        self._unguarded = unguarded
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def hardened(message: Message) -> None:
@@ -78,7 +45,7 @@ class Guard:
 
     def _intercept(self, request: Request) -> Response | None:
         host = request.headers.get("host", "").lower()
-        if not self._access.answers_to(_without_port(host)):
+        if not self._access.answers_to(without_port(host)):
             return PlainTextResponse(
                 "The viewer does not answer to this host name. Open the address that `arena view` "
                 "printed, or start it with --allow-host NAME.",
@@ -88,19 +55,21 @@ class Guard:
         writes = request.method not in ("GET", "HEAD")
         if (writes or origin) and origin not in (f"http://{host}", f"https://{host}"):
             return PlainTextResponse("Only the viewer's own pages may send this request.", 403)
-        return self._check_token(request, self._access.token) if self._access.token else None
+        if not self._access.token or request.scope["path"].startswith(self._unguarded):
+            return None
+        return self._check_token(request, self._access.token)
 
     def _check_token(self, request: Request, token: str) -> Response | None:
         # Cookies ignore ports, so two viewers on one machine need two names.
         cookie = f"arena-{request.scope['server'][1]}"
-        if _same(request.query_params.get("token"), token):
+        if is_token(request.query_params.get("token"), token):
             rest = request.url.remove_query_params("token")
             place = "/" + rest.path.lstrip("/\\") + (f"?{rest.query}" if rest.query else "")
             response = RedirectResponse(place, 303)
             response.set_cookie(cookie, token, httponly=True, samesite="lax")
             return response
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if _same(request.cookies.get(cookie), token) or _same(bearer, token):
+        if is_token(request.cookies.get(cookie), token) or is_token(bearer, token):
             return None
         lost = "Nothing was stored. " if request.method == "POST" else ""
         return PlainTextResponse(
@@ -109,12 +78,3 @@ class Guard:
             401,
             {"WWW-Authenticate": "Bearer"},
         )
-
-
-def _without_port(host: str) -> str:
-    name, colon, port = host.rpartition(":")
-    return (name if colon and port.isdecimal() else host).removeprefix("[").removesuffix("]")
-
-
-def _same(given: str | None, token: str) -> bool:
-    return secrets.compare_digest((given or "").encode(), token.encode())

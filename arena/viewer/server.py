@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -12,8 +13,8 @@ from arena.core.errors import InputError
 from arena.report.analysis import AnalysisPlan
 from arena.storage.database import exists, is_running
 from arena.storage.locks import is_database
+from arena.viewer.access import access_for, listen, url_of
 from arena.viewer.app import make_app
-from arena.viewer.guards import access_for
 from arena.viewer.live import Live
 
 USUAL_PORT = 8321
@@ -40,12 +41,11 @@ class Viewer:
         live = Live(db, plan)
         live.snapshot()  # A wrong setting is an error at the start, not on a page.
         self._socket = _listen(host, port)
-        address, port = self._socket.getsockname()[:2]
+        address = self._socket.getsockname()[0]
         if ipaddress.ip_address(address).is_unspecified:
-            host = socket.gethostname()
-            access = access_for(address, [*names, host], access.token)
+            access = access_for(address, [*names, socket.gethostname()], access.token)
         query = f"?{urlencode({'token': access.token})}" if access.token else ""
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/{query}"
+        self.url = f"{url_of(host, self._socket)}/{query}"
         config = uvicorn.Config(
             make_app(live, access),
             lifespan="off",
@@ -74,16 +74,7 @@ def _check_database(db: Path) -> None:
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, USUAL_PORT if port is None else port), family=family)
-    except (OSError, TypeError) as error:
+    with suppress(InputError):
         if port is None:
-            return _listen(host, 0)
-        raise InputError(
-            f"The viewer cannot listen on {host}, port {port}: {error}. "
-            "Give another --port, or a --host that is one of this machine's addresses."
-        ) from None
-    # Connections inherit this. Without it, a page's body waits 40 ms behind its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+            return listen(host, USUAL_PORT)
+    return listen(host, port or 0)

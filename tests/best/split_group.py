@@ -5,27 +5,16 @@ import sys
 from pathlib import Path
 
 import torch.distributed
+from arena_client import Reward, RewardError
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
-import arena
 
-
-class Alphabetical:
-    fingerprint = "alphabetical"
-    calls = 0
-
-    async def compare(self, prompt, first, second):
-        self.calls += 1
-        return arena.Verdict(1.0 if first.text > second.text else -1.0, soft=False)
-
-
-def main(policy, folder, rank):
+def main(policy, url, folder, rank):
     torch.distributed.init_process_group(
         "gloo", init_method=f"file://{folder}/meeting", rank=rank, world_size=2
     )
-    judge, seen = Alphabetical(), []
-    reward = arena.PairwiseReward(judge)
+    reward, seen = Reward(url), []
 
     def recorded(**given):
         rewards = reward(**given)
@@ -40,11 +29,11 @@ def main(policy, folder, rank):
     GRPOTrainer(policy, recorded, args=config, train_dataset=prompts).train()
     try:
         reward(["p"], [None if rank else "words"], trainer_state=None)
-    except arena.InputError as error:
-        result = {"seen": seen, "calls": judge.calls, "error": str(error)}
+    except RewardError as error:
+        result = {"seen": seen, "error": str(error)}
         Path(folder, f"{rank}.json").write_text(json.dumps(result))
     torch.distributed.destroy_process_group()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    main(*sys.argv[1:4], int(sys.argv[4]))

@@ -56,8 +56,8 @@ def test_a_pointwise_judge_costs_a_call_each():
 
 def test_a_failed_match_is_left_out_and_never_a_loss():
     judge = FakeJudge(fails=lambda prompt, first, second: "0" in (first.text, second.text))
-    assert PairwiseReward(judge, soft=False)(["p"] * 3, list("102")) == [0, None, 1]
-    assert PairwiseReward(judge, soft=False)(["p"] * 4, list("1002")) == [0, None, None, 1]
+    assert PairwiseReward(judge, soft=False)(["p"] * 3, list("102")) == [0, 0.5, 1]
+    assert PairwiseReward(judge, soft=False)(["p"] * 4, list("1002")) == [0, 0.5, 0.5, 1]
     with pytest.raises(VerdictError, match="no verdict"):
         PairwiseReward(judge, on_failure="raise")(["p"] * 3, list("102"))
     with pytest.raises(VerdictError, match="All 2 matches"):

@@ -6,10 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import arena
-from tests.best import image_trainer
+from arena.viewer.job import write_client
+from tests.best.serving import serving
 from tests.best.tiny import save_policy
 from tests.fake_server import FakeServer
 
@@ -23,15 +25,25 @@ def policy(tmp_path_factory):
     return save_policy(tmp_path_factory.mktemp("policy"))
 
 
-def in_processes(count, script, *args):
+class Alphabetical:
+    fingerprint = "alphabetical"
+    calls = 0
+
+    async def compare(self, prompt, first, second):
+        self.calls += 1
+        return arena.Verdict(1.0 if first.text > second.text else -1.0, soft=False)
+
+
+def in_processes(count, script, *args, python=sys.executable):
     """What each rank wrote into the folder that is the last argument. They meet on loopback."""
     shared = {"WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count), "MASTER_ADDR": "127.0.0.1"}
     shared |= {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    shared |= {"PYTHONPATH": str(args[-1]), "OMP_NUM_THREADS": "1"}
+    write_client(args[-1] / "arena_client.py")
     workers = [
         subprocess.Popen(
-            [sys.executable, "-m", f"tests.best.{script}", *args, rank],
-            cwd=Path(__file__).parents[2],
-            env={**os.environ, **shared, "RANK": rank, "LOCAL_RANK": rank, "OMP_NUM_THREADS": "1"},
+            [python, Path(__file__).with_name(f"{script}.py"), *args, rank],
+            env={**os.environ, **shared, "RANK": rank, "LOCAL_RANK": rank},
         )
         for rank in map(str, range(count))
     ]
@@ -41,17 +53,6 @@ def in_processes(count, script, *args):
         for worker in workers:
             worker.kill()
     return [json.loads((args[-1] / f"{rank}.json").read_text()) for rank in range(count)]
-
-
-def test_shuffled_groups_get_the_rewards_of_one_process_and_share_the_work(tmp_path):
-    ranks = in_processes(image_trainer.PROCESSES, "image_trainer", tmp_path)
-    for step, reward in enumerate(image_trainer.rewards()):
-        rewards, metrics = reward(*image_trainer.batch(step))
-        assert [value for rank in ranks for value in rank["made"][step][0]["avg"]] == rewards
-        assert all(rank["made"][step][1] == metrics for rank in ranks)
-        calls = [rank["calls"][step] for rank in ranks]
-        assert sum(calls) == metrics["pairwise/calls"] and max(calls) - min(calls) <= 2
-    assert ranks[0]["error"] == ranks[2]["error"] == f"In process 1: {ranks[1]['error']}"
 
 
 def test_grpo_takes_the_sync_the_async_and_the_grasp_reward(policy, tmp_path):
@@ -80,14 +81,35 @@ def test_grpo_takes_the_sync_the_async_and_the_grasp_reward(policy, tmp_path):
 
 
 def test_a_group_split_between_two_processes_is_ranked_whole(policy, tmp_path):
-    one, other = in_processes(2, "split_group", policy, tmp_path)
+    with serving(judge := Alphabetical()) as service:
+        one, other = in_processes(2, "split_group", policy, service.url, tmp_path)
     assert len(one["seen"]) == 2
     for halves in zip(one["seen"], other["seen"], strict=True):
         assert [len(half) for half in halves] == [2, 2]
         rewards = [reward for _, reward in sorted(halves[0] + halves[1])]
         assert rewards == pytest.approx([0, 1 / 3, 2 / 3, 1])
-    assert one["calls"] + other["calls"] == 2 * 12
+    assert judge.calls == 2 * 12
     assert one["error"] == f"In process 1: {other['error']}"
+
+
+def test_an_image_trainers_environment_learns_from_the_service(old_python, tmp_path):
+    with FakeServer() as server:
+        command = [sys.executable, "-m", "arena", "serve", "--judge", server.url, "--port", "0"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as service:
+            try:
+                url = service.stdout.readline().strip()
+                ranks = in_processes(2, "old_trainer", url, tmp_path, python=old_python)
+            finally:
+                service.terminate()
+        brightness = []
+        for one, other in zip(*ranks, strict=True):
+            pixels = np.array(one["pixels"] + other["pixels"], np.float32)
+            images = list(pixels.repeat(8, 1).repeat(8, 2))
+            prompts = one["prompts"] + other["prompts"]
+            alone, _ = arena.PairwiseReward(server.url)(images, prompts, None)
+            assert one["rewards"] + other["rewards"] == alone
+            brightness.append(pixels.mean())
+    assert brightness[-1] > brightness[0] + 0.1, brightness
 
 
 def test_dpo_trains_on_the_pairs_as_written(policy, command, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from arena.core.errors import InputError
 from arena.report.analysis import AnalysisPlan
 from arena.storage.human_votes import load_human_votes
-from arena.viewer.guards import access_for
+from arena.viewer.access import access_for
 from arena.viewer.server import Viewer
 from tests.report.arenas import Client
 

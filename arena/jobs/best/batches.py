@@ -1,66 +1,39 @@
-"""A trainer's batch as rows, in the form that TRL or an image trainer gives it."""
+"""A trainer's batch as rollouts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from arena.core.content import Output, Prompt
 from arena.core.convert import batch_rows, is_picture
 from arena.core.errors import InputError
 from arena.jobs.best.candidates import is_input_column, read_candidate, read_prompt, unstacked
+from arena.jobs.best.client import FORMS, TrainerBatch
 from arena.jobs.best.groups import Rollout
-from arena.jobs.best.options import RewardOptions
-
-_FORMS = "Call it as reward(prompts, completions) or as reward(images, prompts, metadata)."
+from arena.jobs.best.options import GROUP_SIZE, RewardOptions
 
 
-def images_come_first(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    return all(map(is_picture, first)) and all(isinstance(each, str) for each in second)
-
-
-def read_completions(
-    prompts: Sequence[Any],
-    completions: Sequence[Any],
-    columns: Mapping[str, Any],
-    options: RewardOptions,
-) -> list[Rollout]:
-    """TRL's form. A policy's words are never a path, whatever they look like."""
-    rows = _read(prompts, unstacked(completions, "The completions"), columns, options, paths=False)
-    # Pictures can be prompts too, as in captioning, but then each comes with a whole group.
-    distinct = {row.prompt.digest for row in rows}
-    if 2 * len(distinct) > len(rows) and images_come_first(prompts, completions):
-        raise InputError(f"The first argument holds images and the second text. {_FORMS}")
-    return rows
-
-
-def read_images(
-    images: Sequence[Any],
-    prompts: Sequence[Any],
-    metadata: Any,
-    sources: Any,
-    options: RewardOptions,
-) -> list[Rollout]:
-    """flow_grpo's form: a dict of `metadata` for each image, and for editing its `sources`."""
-    if isinstance(images, str) or not all(isinstance(prompt, str) for prompt in prompts):
-        raise InputError(f"With three arguments, the second must hold the prompts' text. {_FORMS}")
-    outputs = unstacked(images, "The images")
-    if isinstance(metadata, Mapping):  # A dict of columns, as a DataLoader collates them.
-        columns = dict(metadata)
-    else:
-        each = [cells if isinstance(cells, Mapping) else {} for cells in metadata or ()]
-        names = dict.fromkeys(name for cells in each for name in cells)
-        columns = {name: [cells.get(name) for cells in each] for name in names}
-    if sources is not None:
+def read_batch(batch: TrainerBatch, options: RewardOptions) -> list[Rollout]:
+    GROUP_SIZE.read("group_size", batch.group_size)
+    prompts, columns = batch.prompts, batch.columns
+    if batch.sources is not None:
         columns = {
             name: cells
             for name, cells in columns.items()
             if name == options.references or not is_input_column(name)
         }
-        columns["input_images"] = sources
-    return _read(prompts, outputs, columns, options, paths=True)
+        columns["input_images"] = batch.sources
+    samples = unstacked(batch.samples, "The samples")
+    # A policy's words are never a path, whatever they look like.
+    rows = _read(prompts, samples, columns, options, paths=batch.form == "images")
+    # Pictures can be prompts too, as in captioning, but then each comes with a whole group.
+    lone = batch.form == "trl" and 2 * len({row.prompt.digest for row in rows}) > len(rows)
+    if lone and all(map(is_picture, prompts)) and all(isinstance(each, str) for each in samples):
+        raise InputError(f"The first argument holds images and the second text. {FORMS}")
+    return rows
 
 
 def _read(
-    prompts: Sequence[Any],
+    prompts: Any,
     outputs: list[Any],
     columns: Mapping[str, Any],
     options: RewardOptions,
@@ -69,7 +42,7 @@ def _read(
     if isinstance(prompts, str) or len(prompts) != len(outputs):
         raise InputError(
             f"There are {len(outputs)} samples. Give a list of as many prompts, repeating each for "
-            f"every sample of its group. {_FORMS}"
+            f"every sample of its group. {FORMS}"
         )
     rows = []
     for number, cells in enumerate(batch_rows(columns, len(outputs))):

@@ -5,11 +5,12 @@ from typing import Any
 
 from arena.core.options import public
 from arena.core.tasks import wait_for
-from arena.jobs.best.candidates import read_entrants
+from arena.jobs.best.candidates import Entrants, read_entrants
 from arena.jobs.best.contest import open_batch, warn_of_failures
 from arena.jobs.best.options import BestOfBatchOptions, BestOfOptions
 from arena.jobs.best.results import Selection, Selections
 from arena.jobs.best.tournaments import select_each
+from arena.judges.runner import Commons
 
 
 @public(BestOfOptions, "prompt", "candidates")
@@ -44,10 +45,16 @@ async def _select(
     prompts: Any, candidates: Any, options: BestOfOptions | BestOfBatchOptions
 ) -> Selections:
     every = await asyncio.to_thread(read_entrants, prompts, candidates, options)
-    if not every:
-        return Selections()
+    return await select(every, options) if every else Selections()
+
+
+async def select(
+    every: list[Entrants],
+    options: BestOfOptions | BestOfBatchOptions,
+    commons: Commons | None = None,
+) -> Selections:
     shown = [(entrants.prompt, entrants.outputs) for entrants in every]
-    async with open_batch(options, shown, options.on_failure) as batch:
+    async with open_batch(options, shown, options.on_failure, commons=commons) as batch:
         selections = await select_each(batch, every, options)
     for selection in selections:
         warn_of_failures(selection.errors)

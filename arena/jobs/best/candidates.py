@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from arena.core.content import Output, Prompt
-from arena.core.convert import is_picture, to_media, to_output, to_prompt
+from arena.core.convert import is_file, is_picture, sent_file, to_media, to_output, to_prompt
 from arena.core.errors import InputError, MediaError
 from arena.core.media_files import FileIndex
 from arena.core.pixels import ValueRange, is_array
@@ -96,6 +96,8 @@ def read_candidate(value: object, name: str, paths: bool, value_range: ValueRang
         if str(value).lower().endswith(_TEXT_FILES):
             from arena.inputs.layouts.listing import read_part
 
+            if (data := sent_file(os.fspath(value))) is not None:
+                return Output((data.decode("utf-8-sig", "replace").strip(),))
             return Output((read_part(os.path.expanduser(value), FileIndex()),))
         return Output((to_media(value, name),))
     except InputError as error:
@@ -148,7 +150,7 @@ def _items(cell: object) -> list[Any]:
 
 def _is_file(text: str) -> bool:
     named = is_picture(text) or text.lower().endswith(_TEXT_FILES)
-    return named and os.path.isfile(os.path.expanduser(text))
+    return named and is_file(text)
 
 
 def _resembles(text: str, file: str) -> bool:

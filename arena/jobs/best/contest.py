@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 from arena.core import images, video
 from arena.core.content import Output, Prompt, Task
 from arena.core.convert import to_dataset
-from arena.core.errors import JudgeError, VerdictError
+from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.core.hashing import digest_json
 from arena.core.verdicts import Verdict
 from arena.jobs.best.options import ContestOptions
 from arena.jobs.best.results import BracketMatch, Selection
 from arena.judges.meter import BudgetSpentError
 from arena.judges.referee import Referee
-from arena.judges.runner import Runner
+from arena.judges.runner import Commons, Runner
 from arena.judges.vlm.rubric import task_of
 
 logger = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ class Batch:
 
     runner: Runner
     referee: Referee
+    referees: Sequence[Referee]  # One for each rubric and criterion. The last is `referee`.
     seed: int
     on_failure: str
     charged: set[object] = field(default_factory=set)
@@ -55,14 +56,21 @@ async def open_batch(
     *,
     task: Task | None = None,
     keep: bool = True,
+    commons: Commons | None = None,
 ) -> AsyncIterator[Batch]:
     """With `keep` the judge outlives the batch. Nothing else does, so a loop's memory is flat."""
     prompts, shown = [prompt for prompt, _ in groups], to_dataset(groups)
     task = task or task_of(prompts, (output for _, outputs in groups for output in outputs))
-    async with Runner(options.judge, db=options.db, keep=keep) as runner:
-        referee = await runner.referee(task, {prompt.digest for prompt in prompts}, shown=shown)
-        referee.judge.check(prompts)
-        batch = Batch(runner, referee, options.seed, on_failure)
+    async with Runner(options.judge, db=options.db, keep=keep, commons=commons) as runner:
+        referees = await runner.referees(task, {prompt.digest for prompt in prompts}, shown=shown)
+        if len(referees) > 1 and not getattr(options, "weights", None):
+            raise InputError(
+                "Several rubrics or criteria need a reward's weights. Give one, or weigh these: "
+                f"{', '.join(each.judge.rubric for each in referees)}."
+            )
+        for referee in referees:
+            referee.judge.check(prompts)
+        batch = Batch(runner, referees[-1], referees, options.seed, on_failure)
         try:
             yield batch
         finally:

@@ -1,4 +1,4 @@
-"""The options of best-of-N, of `arena best` and of rewards."""
+"""The options of best-of-N, of `arena best`, of rewards and of `arena serve`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,10 +10,12 @@ from arena.core.options import (
     PATH,
     SWITCH,
     TEXT,
+    Option,
     Progress,
     Values,
     argument,
     group,
+    number,
     one_of,
     only,
     option,
@@ -42,6 +44,22 @@ _REFERENCES = Values(
 _PROMPT = "Text, chat messages, a list of text and input media, or a data set's row."
 _CANDIDATES = "PIL images, arrays, tensors, paths, bytes, text or chat messages, or one stack."
 _TABLES = (".jsonl", ".csv", ".tsv", ".parquet")
+
+
+GROUP_SIZE = Option(None, "", whole(1, _MOST))
+Weights = Mapping[str, float] | tuple[float, ...]
+
+
+def _read_weights(given: Any) -> Weights:
+    weight = number(0, _MOST).read
+    if isinstance(given, str):
+        items = [item.strip() for item in given.split(",")]
+        given = dict(item.rsplit("=", 1) for item in items) if "=" in given else items
+    named = isinstance(given, Mapping)
+    weights = tuple(map(weight, given.values() if named else given))
+    if not any(weights):
+        raise ValueError(given)
+    return dict(zip(given, weights, strict=True)) if named else weights
 
 
 def _count(text: str, least: int, default: int | None = None) -> Any:
@@ -136,7 +154,28 @@ class BestOptions(OrderOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RewardOptions(ContestOptions):
+class WeightedOptions(ContestOptions):
+    weights: Weights | None = option(
+        "W,W|NAME=W,...",
+        "Weigh several judges, in their order, or criteria and rubrics, by name.",
+        Values(str, _read_weights, "numbers from 0 up, such as 2,1 or alignment=2,quality=1"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeOptions(WeightedOptions):
+    judge: "JudgeLike" = group(JUDGE)
+    host: str = option(
+        "ADDRESS",
+        "Where to listen. Beyond loopback it needs a token in ARENA_SERVE_TOKEN.",
+        default="127.0.0.1",
+    )
+    port: int = option("N", "0 takes any free one.", whole(0, 65_535), default=8322)
+    max_request: int = option("MB", "Refuse a larger request.", whole(1, 65_536), default=512)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardOptions(WeightedOptions):
     num_generations: int | None = _count("A group's size. By default, all samples of a prompt.", 2)
     opponents: int = _count("The most that one sample meets. A larger group sits in a ring.", 2, 8)
     soft: bool = option(None, "Count the probability of each win.", SWITCH, default=True)
