@@ -68,6 +68,16 @@ def duration(media: Media) -> float:
         return float((timeline.end - timeline.starts[0]) * stream.time_base)
 
 
+def thumbnails(media: Media, side: int) -> list[Image.Image]:
+    """Every frame, squeezed into a small square. Blocking."""
+
+    def shrink(frame: Image.Image) -> Image.Image:
+        return frame.resize((side, side), Image.Resampling.BOX, reducing_gap=2)
+
+    with room_for_file(media.path):
+        return _sample(media.read(), media.path or "A video", MAX_FRAMES, shrink)
+
+
 def video_signature(media: Media) -> Signature:
     """It decodes every frame."""
     with room_for_file(media.path):

@@ -11,7 +11,7 @@ from arena.core.errors import InputError, JudgeError
 from arena.core.findings import Finding
 from arena.core.hashing import digest_json
 from arena.core.usage import FREE, NO_USAGE, Price, Usage
-from arena.core.verdicts import Verdict, verdict_of_scores
+from arena.core.verdicts import Verdict, tie_of, verdict_of_scores
 
 
 @runtime_checkable
@@ -86,7 +86,8 @@ class BaseJudge:
 
     async def compare(self, prompt: Prompt, first: Output, second: Output) -> Verdict:
         """By default, the difference of the two scores."""
-        return verdict_of_scores(await self.score(prompt, first), await self.score(prompt, second))
+        one, other = await self.score(prompt, first), await self.score(prompt, second)
+        return verdict_of_scores(one, other, tie_of(self.settings))
 
     async def score(self, prompt: Prompt, output: Output) -> Verdict:
         raise NotImplementedError

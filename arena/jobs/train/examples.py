@@ -19,6 +19,7 @@ from arena.jobs.audit.live import CheckedPair
 from arena.judges.backends.encoder import Vector
 from arena.judges.meter import Failures
 from arena.judges.scorers.features import Features
+from arena.judges.scorers.head import Head
 from arena.ranking.design import Floats, Ints
 
 OutputKey = tuple[str, str]
@@ -48,7 +49,8 @@ class Signals:
     """All that a fit can learn from.
 
     features: of each output that could be encoded, by the hashes of its prompt and itself.
-    basis: what `Features.basis` gives. It and `encoder` are empty if the outputs are not images.
+    basis: what `Features.basis` gives. It and `encoder` are empty if no features were read.
+    default: the default judge's head, if it reads the same features. The fit builds on it.
     judges: each judge's name, and its margin for each example. NaN marks a missing one.
     failure: the cause of the last call that failed.
     """
@@ -56,6 +58,7 @@ class Signals:
     features: dict[OutputKey, Vector] = field(default_factory=dict)
     basis: tuple[Vector, Vector] = (np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
     encoder: str = ""
+    default: Head | None = None
     judges: list[tuple[str, Floats]] = field(default_factory=list)
     failure: str | None = None
     notes: list[str] = field(default_factory=list)

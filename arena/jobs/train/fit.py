@@ -14,6 +14,7 @@ from arena.core.errors import InputError
 from arena.core.plain import Result
 from arena.jobs.train.examples import Example, Signals, choices_of
 from arena.judges.backends.encoder import Vector
+from arena.judges.scorers.features import FOR_TASK
 from arena.judges.scorers.head import Head, Member, short_hash
 from arena.ranking.design import Floats
 
@@ -25,7 +26,8 @@ class Training(Result):
     """What `arena train` found. An accuracy is a share of `pairs`, on prompts left out of the fit.
 
     pairs: those with a winner. `ties` counts the others, which are fitted but not scored.
-    before: the accuracy of the best `--judge` alone or, with none, of the encoder's similarity.
+    before: the accuracy of the best `--judge` alone or, with none, of the default judge that
+        the fit builds on, or else of the encoder's similarity.
     gain_interval: the 95% interval of `accuracy` less `before`.
     names: the accuracy of a guess from the generators' names, if there are several.
     judges: each untrained judge's accuracy. `weights` has what each `--judge` counts for.
@@ -80,7 +82,9 @@ def fit(
         raise InputError(f"Too few prompts are left to train on. {cause}")
     judges = [(name, margins[known]) for name, margins in signals.judges]
     found = fit_head(kept, replace(signals, judges=judges), task, members, seed)
-    if found.similarity is not None:
+    if signals.default:
+        judges.append(("default", _gaps(kept, signals, signals.default)))
+    elif found.similarity is not None:
         judges.append((f"clip:{signals.encoder}", found.similarity))
     result = _examined(kept, found, judges, len(members) or 1, seed)
     if left_out := len(examples) - len(kept):
@@ -120,12 +124,25 @@ def fit_head(
     head = Head(
         task=task,
         encoder=signals.encoder,
+        features=FOR_TASK[task] if signals.encoder else Head.features,
         bias=_short(-np.mean(table @ np.array(weights))),
         members=tuple(replace(m, weight=_short(w)) for m, w in zip(members, others, strict=True)),
         prompts=tuple(sorted({short_hash(each.prompt) for each in examples})),
         weights=tuple(weights),
     )
-    return FittedHead(head, choices, learned.held_out, margins[:, 0] if signals.encoder else None)
+    held_out = learned.held_out
+    if default := signals.default:
+        # People's choices seldom meet a gross fault, so they could not teach what it costs.
+        head = replace(head, faults=default.faults, detectors=default.detectors)
+        held_out = held_out + _gaps(examples, signals, replace(head, weights=(0,) * len(weights)))
+    return FittedHead(head, choices, held_out, margins[:, 0] if signals.encoder else None)
+
+
+def _gaps(examples: Sequence[Example], signals: Signals, head: Head) -> Floats:
+    """How far the head puts each example's `a` above its `b`."""
+    texts = {key: each.prompt.text for each in examples for key in each.keys}
+    scores = {key: head.score(signals.features[key], text) for key, text in texts.items()}
+    return np.array([scores[a] - scores[b] for a, b in (each.keys for each in examples)])
 
 
 def _short(number: float) -> float:

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import numpy as np
+
 from arena.core.content import Task
 from arena.core.errors import InputError, JudgeError, listed
 from arena.core.options import public
@@ -22,12 +24,11 @@ from arena.jobs.train.examples import Example, Signals, gather_features, margins
 from arena.jobs.train.fit import LEAST_PROMPTS, Training, fit
 from arena.judges.runner import Runner
 from arena.judges.scorers import features
-from arena.judges.scorers.head import Member, save_head
+from arena.judges.scorers.head import SHIPPED, Member, load_head, save_head
 from arena.judges.spec import flag_of
 from arena.storage.database import sole_run
 from arena.storage.files import load_file_index, save_file_index
 
-_IMAGE_TASKS = ("image", "edit", "anatomy")
 # These say where a judge runs or what it may cost, which is for each user of the file to choose.
 _UNRECORDED = ("device", "ray", "price", "max_cost")
 
@@ -52,18 +53,8 @@ async def _train(options: TrainOptions) -> Training:
         )
     if options.out is None:
         return Training.of(examples, notes=(*notes, *written))
-    if task not in _IMAGE_TASKS and not options.spec.judges:
-        raise InputError(
-            f"A head reads still images, and these outputs are {task}. Name the judges to weigh "
-            "with --judge, or write a data set for a VLM with --dataset."
-        )
-    signals = Signals()
     with sole_run(options.db):
-        if task in _IMAGE_TASKS:
-            spec = replace(options.spec, db=options.db)
-            reader = features.open_features(features.FOR_TASK[task], features.ENCODER, spec, task)
-            with closing(reader.encoder):
-                await gather_features(reader, examples, signals, options.progress)
+        signals = await _read_outputs(options, task, examples)
         members, calls = await _ask_judges(options, task, examples, signals)
     head, result = await asyncio.to_thread(fit, examples, signals, task, members, options.seed)
     spec = options.spec
@@ -133,6 +124,31 @@ def load_examples(options: TrainOptions) -> tuple[Task, list[Example], list[str]
     if options.out:
         save_file_index(options.db, files)
     return task, examples, notes
+
+
+async def _read_outputs(options: TrainOptions, task: Task, examples: list[Example]) -> Signals:
+    """Where no features serve, the judges are all that is weighed."""
+    signals, name = Signals(), features.FOR_TASK.get(task)
+    from_media = task == "video" and any(each.prompt.media for each in examples)
+    if name is None or from_media:
+        if options.spec.judges:
+            return signals
+        kind = "clips made from input media" if from_media else task
+        raise InputError(
+            f"A head reads images, edits and clips made from text, and these outputs are {kind}. "
+            "Name the judges to weigh with --judge, or write a data set for a VLM with --dataset."
+        )
+    spec = replace(options.spec, db=options.db)
+    reader = features.open_features(name, features.ENCODER, spec, task)
+    with closing(reader.encoder):
+        await gather_features(reader, examples, signals, options.progress)
+    if (path := SHIPPED / f"{task}.json").exists():
+        default = load_head(path)
+        if (default.features, default.encoder) == (name, signals.encoder):
+            directions, units = signals.basis
+            signals.basis = np.vstack([directions, default.weights], dtype=np.float32), units
+            signals.default = default
+    return signals
 
 
 async def _ask_judges(

@@ -1,6 +1,6 @@
 """What a head reads of an output. Users' files rest on each set: a change needs a new name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pkgutil import resolve_name
 
 import numpy as np
@@ -17,11 +17,14 @@ FEATURES = {
     "image-1": "features:Features",
     "image-2": "image:WholePromptFeatures",
     "image-2-grain": "image:GrainFeatures",
+    "edit-1": "edit:EditFeatures",
+    "video-1": "video:VideoFeatures",
 }
 # The set that `arena train` fits.
 FOR_TASK: dict[Task, str] = {
     "image": "image-2",
-    "edit": "image-1",
+    "edit": "edit-1",
+    "video": "video-1",
     "anatomy": "image-1",
 }
 _USUAL_COSINE = 0.155
@@ -59,6 +62,9 @@ class Features:
         """Refuse a whole set before the first call."""
         content.check_task(judge, task, reads_inputs=self._reads_inputs)
 
+    def check(self, judge: str, prompts: Sequence[Prompt]) -> None:
+        """Refuse prompts that these features cannot read."""
+
     def findings(self, prompts: Iterable[Prompt]) -> tuple[Finding, ...]:
         """What these features cannot see. Blocking."""
         return self.encoder.findings(prompt.text for prompt in prompts)
@@ -78,13 +84,17 @@ class Features:
         """What a picture's embedding is compared with: here, as much as the encoder reads."""
         return (await self.encoder.text(prompt.text)).embedding
 
+    async def anchors(self) -> Vector:
+        """Directions of the embedding, from words for a bad picture to those for a good one."""
+        texts = [[await self.encoder.text(text) for text in pair] for pair in _GOOD_AND_BAD]
+        return np.array([good.embedding - bad.embedding for good, bad in texts])
+
     async def basis(self, table: Vector) -> tuple[Vector, Vector]:
         """For fitting on this table of features: a few promising directions, and units.
 
         Multiplied by the units, the groups of features have about the same spread.
         """
-        texts = [[await self.encoder.text(text) for text in pair] for pair in _GOOD_AND_BAD]
-        anchors = np.array([good.embedding - bad.embedding for good, bad in texts])
+        anchors = await self.anchors()
         edges = _COSINES + anchors.shape[1] * np.arange(4)
         directions = np.eye(_COSINES + len(anchors), table.shape[1], dtype=np.float32)
         directions[_COSINES:] = 0

@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
+from numpy.typing import ArrayLike
 from platformdirs import user_state_path
 
 from arena.core.content import Prompt, Task
@@ -77,6 +79,19 @@ class Head:
     prompts: tuple[str, ...] = ()
     weights: tuple[float, ...] = ()
     detectors: tuple[Detector, ...] = ()
+
+    def penalties(self, features: ArrayLike, prompt: str) -> dict[str, float]:
+        """What each detector takes off the score, by its fault."""
+        return {
+            each.fault: float(np.logaddexp(0, np.dot(features, each.weights) + each.bias))
+            for each in self.detectors
+            if each.applies(prompt)
+        }
+
+    def score(self, features: ArrayLike, prompt: str) -> float:
+        """Without the members."""
+        sound = float(np.dot(features, self.weights) + self.bias)
+        return sound - sum(self.penalties(features, prompt).values())
 
     @property
     def is_unproven(self) -> bool:

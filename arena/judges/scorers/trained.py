@@ -18,6 +18,7 @@ from arena.core.verdicts import Verdict, sign
 from arena.judges.interface import BaseJudge, PointwiseJudge
 from arena.judges.loading import open_members
 from arena.judges.panel import Composite
+from arena.judges.registry import NAME_A_VLM
 from arena.judges.scorers.features import open_features
 from arena.judges.scorers.head import SHIPPED, Head, load_head, short_hash
 from arena.judges.spec import JudgeSpec
@@ -43,28 +44,31 @@ class HeadJudge(PointwiseJudge):
     def __init__(self, name: str, head: Head, spec: JudgeSpec) -> None:
         self.name, self._head, self.trained_on = name, head, head.faults
         self._features = open_features(head.features, head.encoder, spec, head.task)
-        self._weights = np.array([head.weights, *(each.weights for each in head.detectors)])
         numbers = [head.weights, head.bias, *map(astuple, head.detectors)]
         encoder = self._features.encoder
         self.settings = {"judge": "trained", "head": digest_json(numbers), **encoder.settings}
         if head.features != Head.features:  # The first set's fingerprints do not name it.
             self.settings = {**self.settings, "features": head.features}
+        if head.tie:
+            self.settings = {**self.settings, "tie_within": head.tie}
         self.concurrency = encoder.concurrency
 
     def for_task(self, task: Task) -> BaseJudge:
         self._features.check_task(self.name, task)
         return self
 
+    def check(self, prompts: Sequence[Prompt]) -> None:
+        self._features.check(self.name, prompts)
+
     async def score(self, prompt: Prompt, output: Output) -> Verdict:
         features = await self._features.of(self.name, prompt, output)
-        if len(features) != self._weights.shape[1]:
+        if len(features) != len(self._head.weights):
             raise JudgeError(f"{self.name} does not fit {self._head.encoder}. Train it again.")
-        score, seen = float(features @ self._weights[0] + self._head.bias), ""
-        for detector, weights in zip(self._head.detectors, self._weights[1:], strict=True):
-            if detector.applies(prompt.text):
-                penalty = float(np.logaddexp(0, features @ weights + detector.bias))
-                score -= penalty
-                seen += f", {detector.fault} -{penalty:.1f}" if penalty > _WORTH_NAMING else ""
+        score = self._head.score(features, prompt.text)
+        penalties = self._head.penalties(features, prompt.text).items()
+        seen = "".join(
+            f", {fault} -{cost:.1f}" for fault, cost in penalties if cost > _WORTH_NAMING
+        )
         reply = f"score {score:.2f}, cosine with the prompt {features[0]:.4f}{seen}"
         return Verdict(score, reply=reply)
 
@@ -148,6 +152,13 @@ def _of_training(name: str, head: Head, dataset: Dataset) -> list[Finding]:
             "rely on its verdicts."
         )
         findings.append(Finding("unproven_judge", None, len(dataset.outputs), message, True))
+    if head.tie:
+        message = (
+            f"The judge {name} sees only gross faults, such as the source returned, another "
+            "picture or damage, and ties the rest. A tie does not show that two models are equally "
+            f"good. To rank sound outputs, name a capable VLM with {NAME_A_VLM}."
+        )
+        findings.append(Finding("coarse_judge", None, len(dataset.outputs), message))
     prompts = set(map(short_hash, dataset.prompts))
     if seen := len(prompts.intersection(head.prompts)):
         message = (
