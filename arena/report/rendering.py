@@ -2,13 +2,14 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 import arena
 from arena.core.errors import printable
@@ -32,6 +33,7 @@ def environment(*folders: Path) -> Environment:
     made.globals.update(charts=charts, board_text=board, version=arena.__version__)
     made.filters.update(
         count=board.counted,
+        note=_note,
         percent=_percent,
         fixed=_fixed,
         facts=_facts,
@@ -45,6 +47,11 @@ def _harmless(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
         return printable(value.replace("\r\n", "\n"))
     return value
+
+
+def _note(text: str) -> Markup:
+    """A note marks a command with backticks, as Markdown does."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(_harmless(text))))
 
 
 def _percent(share: float | None) -> str:

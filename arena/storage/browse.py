@@ -18,6 +18,7 @@ from arena.core.media import Media
 from arena.core.media_files import FileEntry
 from arena.storage.boards import Edition, Ranking, editions, find_ranking, rankings, show_ranking
 from arena.storage.database import reading
+from arena.storage.human_votes import STANDING
 from arena.storage.sql import read_frame
 
 _FAILED = """
@@ -210,6 +211,16 @@ def load_revision(path: Path) -> tuple[Revision, list[Edition]]:
             (SELECT count(*) FROM artifacts)"""
         ).fetchall()[0]
         return Revision(content, tuple(counts), findings, counts[-1], votes), editions(connection)
+
+
+def load_progress(path: Path) -> dict[tuple[str, str], tuple[int, int]]:
+    """By study and rater, the tasks that have a vote, and all the tasks."""
+    with reading(path) as connection:
+        rows = connection.execute(
+            f"""SELECT t.study, rater, count(v.id), count(*) FROM tasks t LEFT JOIN ({STANDING}) v
+            ON (t.study, t.task, lower(rater)) = (v.study, v.task, lower(v.voter)) GROUP BY ALL"""
+        ).fetchall()
+    return {(study, rater): (done, tasks) for study, rater, done, tasks in rows}
 
 
 def load_choice(path: Path, board: str | None, judge: str | None) -> tuple[Ranking, list[Ranking]]:

@@ -1,152 +1,109 @@
-"""Blind voting: which match a voter sees, and what becomes of the vote.
+"""What a person is shown to vote on: a study's list, or the judged matches of a board.
 
-What a voter has voted on is read from the database each time, by content, so that another window,
-another viewer or a repeated run can neither lose a vote nor count it twice.
+A ballot's id follows from the person and the content. So nothing need be remembered of an open
+ballot, and it can be voted on after a restart.
 """
 
-import secrets
-import threading
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from cachetools import LRUCache
+from numpy.typing import NDArray
 
 from arena.core.content import Part
+from arena.core.hashing import digest_bytes
 from arena.core.media import Media
+from arena.core.studies import Study, StudyTask
+from arena.jobs.study.answers import vote_for
 from arena.report.previews import locate
-from arena.storage.human_votes import HumanVote, load_votes_by, save_human_votes, undo_human_vote
-from arena.viewer.live import Live
+from arena.storage.human_votes import HumanVote
 from arena.viewer.snapshot import Snapshot
 
-CHOICES = ("left", "right", "tie", "both_bad")
 _MOST_DRAWS = 300
 
+# By the id of each ballot that has been voted on, that of its vote. The latest comes last.
+Voted = dict[str, str]
 
-@dataclass(frozen=True)
-class Ballot:
-    """A match as one voter sees it. `vote` lacks its label.
 
-    `sections` holds the parts of the prompt, the left output and the right output.
-    `content` stands for the two outputs, whichever way round.
-    """
+class Ballot(NamedTuple):
+    """`vote` lacks its label. `sections` has the parts of the prompt, the left and the right."""
 
     id: str
     vote: HumanVote
-    sections: tuple[tuple[Part, ...], ...]
-    content: int
+    sections: Sequence[Sequence[Part]]
 
 
-@dataclass
-class Voter:
-    """A person, the board that they vote on, and their open ballot."""
+@dataclass(frozen=True)
+class StudyList:
+    """One rater's tasks, by id and in order. `contents` has their parts, by digest."""
 
-    name: str
-    snapshot: Snapshot
-    ballot: Ballot | None = None
+    study: Study
+    voter: str
+    tasks: Mapping[str, StudyTask]
+    contents: Mapping[str, Sequence[Part]]
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        return "study", self.study.name, self.voter
 
-class Progress(NamedTuple):
-    """A voter's next ballot, the votes cast on this board, and the matches still without one."""
+    def voted(self, votes: pd.DataFrame) -> Voted:
+        own = votes[(votes["study"] == self.study.name) & votes["task"].isin(list(self.tasks))]
+        return dict(zip(own["task"], own["id"], strict=True))
 
-    ballot: Ballot | None
-    voted: int
-    remaining: int
-
-
-class Ballots:
-    """Hands out ballots and stores the votes. Only random ids leave the server."""
-
-    def __init__(self, live: Live, seed: int | None = None) -> None:
-        self._live = live
-        self._voters: LRUCache[tuple[str, str], Voter] = LRUCache(1000)
-        self._ballots: LRUCache[str, Ballot] = LRUCache(10_000)
-        self._lock = threading.RLock()
-        self._random = np.random.default_rng(seed)
-
-    def voter(self, name: str, snapshot: Snapshot) -> Voter:
-        """A person has one open ballot on each board."""
-        with self._lock:
-            voter = self._voters.setdefault((name, snapshot.latest.board), Voter(name, snapshot))
-        voter.snapshot = snapshot
-        return voter
-
-    def progress(self, voter: Voter) -> Progress:
-        """A ballot stays open until it is voted on: skipping hard pairs would bias the sample."""
-        with self._lock:
-            votes, contents = self._votes(voter), _contents(voter.snapshot)
-            voted = votes["a"].to_numpy() + votes["b"].to_numpy()
-            rows = np.flatnonzero(~np.isin(contents, voted))
-            ballot = voter.ballot
-            if not (ballot and ballot.content in contents[rows] and self._can_show(voter, ballot)):
-                # Every judged match without this voter's vote is equally likely.
-                drawn = self._random.choice(rows, min(len(rows), _MOST_DRAWS), replace=False)
-                issued = (self._issue(voter, row, bool(self._random.integers(2))) for row in drawn)
-                voter.ballot = next(filter(None, issued), None)
-            return Progress(voter.ballot, len(votes), len(rows))
+    def remaining(self, voted: Voted) -> list[str]:
+        return [task for task in self.tasks if task not in voted]
 
     def ballot(self, ballot_id: str) -> Ballot | None:
-        with self._lock:
-            return self._ballots.get(ballot_id)
+        if (task := self.tasks.get(ballot_id)) is None:
+            return None
+        sections = [self.contents[digest] for digest in (task.prompt, task.first, task.second)]
+        return Ballot(ballot_id, vote_for(self.study.name, task, "", self.voter), sections)
 
-    def withdraw(self, ballot: Ballot) -> None:
-        """For a ballot with a picture that cannot be drawn. Its voter gets another."""
-        with self._lock:
-            self._ballots.pop(ballot.id, None)
 
-    def cast(self, ballot: Ballot, choice: str) -> bool:
-        """Store a vote, or return False if the voter has already voted on this pair."""
-        vote = ballot.vote
-        sides = {"left": "a", "right": "b"} if vote.a_first else {"left": "b", "right": "a"}
-        vote = replace(vote, label=sides.get(choice, choice))
-        return save_human_votes(self._live.db, [vote]) != [None]
+class MatchDraw:
+    """A board's judged matches, in a random order and on random sides that are the voter's own."""
 
-    def undo(self, voter: Voter, voted: int) -> bool:
-        """Withdraw the voter's last vote on this board, and show its match again as it was.
+    study = None
 
-        `voted` is the count on the voter's page. If that is out of date, nothing is undone.
-        """
-        with self._lock:
-            votes, snapshot = self._votes(voter), voter.snapshot
-            if voted != len(votes) or not voted:
-                return False
-            undo_human_vote(self._live.db, votes["id"].iloc[-1])
-            left, right = (votes[side].to_numpy()[-1:] for side in "ab")
-            for row in np.flatnonzero(_contents(snapshot) == left + right)[:1]:
-                a_first = snapshot.catalog.content[snapshot.matches.a[row]] == left[0]
-                voter.ballot = self._issue(voter, row, bool(a_first))
-            return True
+    def __init__(self, voter: str, snapshot: Snapshot) -> None:
+        self.voter, self._snapshot = voter, snapshot
+        self.key = "board", snapshot.ranking.edition.label, voter.lower()
+        content, matches = snapshot.catalog.content, snapshot.matches
+        self._a, self._b = (content[side[: matches.judged]] for side in (matches.a, matches.b))
+        self._numbers = self._shuffled(self._a + self._b)
 
-    def _votes(self, voter: Voter) -> pd.DataFrame:
-        votes, known = load_votes_by(self._live.db, voter.name), voter.snapshot.catalog.content
-        sides = votes[["a", "b"]].to_numpy()
-        return votes[np.isin(sides, known[np.isin(known, sides)]).all(axis=1)]
+    def voted(self, votes: pd.DataFrame) -> Voted:
+        sides, known = votes[["a", "b"]].to_numpy(np.uint64), self._snapshot.catalog.content
+        is_known = np.isin(sides, known[np.isin(known, sides)]).all(axis=1)
+        own = is_known & votes["study"].isna().to_numpy()
+        numbers = self._shuffled(sides[own].sum(axis=1))
+        return dict(zip(map(str, numbers), votes["id"][own], strict=True))
 
-    def _can_show(self, voter: Voter, ballot: Ballot) -> bool:
-        for part in chain.from_iterable(ballot.sections):
-            if isinstance(part, Media):
-                found = locate(voter.snapshot.catalog, part.digest)
-                if found is None or found.path != part.path:
-                    return False
-        return ballot.id in self._ballots
+    def remaining(self, voted: Voted) -> list[str]:
+        """The first few. None can be skipped, since skipping hard pairs would bias the sample."""
+        first = np.sort(self._numbers)[: len(voted) + _MOST_DRAWS]
+        return [number for number in dict.fromkeys(map(str, first)) if number not in voted]
 
-    def _issue(self, voter: Voter, row: int, a_first: bool) -> Ballot | None:
-        """None where something that the judge saw cannot be shown."""
-        catalog = voter.snapshot.catalog
-        a, b, *_ = voter.snapshot.matches[row]
+    def ballot(self, ballot_id: str) -> Ballot | None:
+        """None too where something that the judge saw cannot be shown."""
+        rows = np.flatnonzero(self._numbers == int(ballot_id)) if ballot_id.isdecimal() else ()
+        if not len(rows):
+            return None
+        row, catalog = rows[0], self._snapshot.catalog
+        a, b, *_ = self._snapshot.matches[row]
+        a_first = bool(self._a[row] < self._b[row]) == (int(ballot_id) % 2 == 0)
         prompt = catalog.prompt(a.prompt_id)
-        left, right = (a, b) if a_first else (b, a)
         found = [
-            [locate(catalog, part.digest) if isinstance(part, Media) else part for part in parts]
-            for parts in (prompt.parts, left.parts, right.parts)
+            [locate(catalog, part.digest) if isinstance(part, Media) else part for part in of.parts]
+            for of in ((prompt, a, b) if a_first else (prompt, b, a))
         ]
         if not (a.parts and b.parts) or any(None in parts for parts in found):
             return None
-        sections = tuple(tuple(part for part in parts if part is not None) for parts in found)
         vote = HumanVote(
-            voter=voter.name,
+            voter=self.voter,
             prompt_id=prompt.id,
             a=a.model,
             b=b.model,
@@ -156,13 +113,16 @@ class Ballots:
             label="",
             a_first=a_first,
         )
-        ballot = Ballot(secrets.token_hex(16), vote, sections, _contents(voter.snapshot, row)[0])
-        self._ballots[ballot.id] = ballot
-        return ballot
+        sections = [[part for part in parts if part is not None] for parts in found]
+        return Ballot(ballot_id, vote, sections)
+
+    def _shuffled(self, pairs: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        seed = np.uint64(int(digest_bytes(self.voter.lower().encode())[:16], 16))
+        return np.asarray(pd.util.hash_array(pairs ^ seed))
 
 
-def _contents(snapshot: Snapshot, row: int | None = None) -> np.ndarray:
-    """A number for the content of every judged match, or of one, whichever way round it is."""
-    content, matches = snapshot.catalog.content, snapshot.matches
-    rows = slice(matches.judged) if row is None else slice(row, row + 1)
-    return np.asarray(content[matches.a[rows]] + content[matches.b[rows]])
+Ballots = StudyList | MatchDraw
+
+
+def next_two(ballots: Ballots, remaining: Sequence[str]) -> Iterator[Ballot]:
+    return islice(filter(None, map(ballots.ballot, remaining)), 2)

@@ -1,4 +1,4 @@
-"""Images and videos over HTTP. An address holds a hash or a ballot's id, never a path."""
+"""Images and videos over HTTP. An address holds a hash, never a path."""
 
 import re
 
@@ -6,61 +6,35 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 
-from arena.core.errors import MediaError
-from arena.core.media import Media
 from arena.report import previews
-from arena.viewer.ballots import Ballots
 from arena.viewer.visit import snapshot_for
 
 _SIDES = {"small": 400, "large": 1024}
-_LARGEST_BALLOT = {"image": 2048, "video": 1024}
-_CLIP_FRAMES = 300
+CLIP_FRAMES = 300
 _FOR_GOOD = {"Cache-Control": "private, max-age=31536000, immutable"}
 
 
 def media(request: Request) -> Response:
     """A file that the database names, in one of its forms."""
-    snapshot, form = snapshot_for(request), request.path_params["form"]
+    snapshot, form = snapshot_for(request, current=False), request.path_params["form"]
     found = previews.locate(snapshot.catalog, request.path_params["digest"])
     if found is None:
         raise HTTPException(404, "The database names no such file, or it has moved or changed.")
     if form in _SIDES:
-        return _sent(request, previews.still(found, _SIDES[form]))
+        return sent(request, previews.still(found, _SIDES[form]))
     if form == "original":
         if mime := previews.browser_type(found):
             return FileResponse(str(found.path), headers=_FOR_GOOD, media_type=mime)
-        return _sent(request, previews.lossless(found))
+        return sent(request, previews.lossless(found))
     if form == "clip" and found.kind == "video":
         side = min(_SIDES["large"], max(found.width, found.height))
-        return _sent(request, previews.clip(found, side, _CLIP_FRAMES))
+        return sent(request, previews.clip(found, side, CLIP_FRAMES))
     if form == "overlay" and found.kind == "image" and snapshot.overlay:
-        return _sent(request, previews.overlaid(snapshot.overlay, snapshot.db, found), {})
+        return sent(request, previews.overlaid(snapshot.overlay, snapshot.db, found), {})
     raise HTTPException(404, f"This file has no form {form!r}.")
 
 
-def ballot_media(request: Request) -> Response:
-    """Both sides are re-encoded at one size, since format, metadata or size could name a model."""
-    ballots: Ballots = request.app.state.ballots
-    ballot = ballots.ballot(request.path_params["ballot"])
-    section, place = request.path_params["section"], request.path_params["place"]
-    sections = ballot.sections if ballot else ()
-    exists = section < len(sections) and place < len(sections[section])
-    part = sections[section][place] if exists else None
-    if ballot is None or not isinstance(part, Media):
-        raise HTTPException(404, "Its file has changed or is damaged, or the viewer was restarted.")
-    beside = [each for parts in sections[1:] for each in parts] if section else [part]
-    longest = max(max(each.width, each.height) for each in beside if isinstance(each, Media))
-    side = min(longest, _LARGEST_BALLOT[part.kind])
-    try:
-        if part.kind == "video":
-            return _sent(request, previews.clip(part, side, _CLIP_FRAMES))
-        return _sent(request, previews.still(part, side, True))
-    except MediaError:
-        ballots.withdraw(ballot)
-        raise
-
-
-def _sent(
+def sent(
     request: Request, preview: previews.Preview, headers: dict[str, str] = _FOR_GOOD
 ) -> Response:
     """With ranges, without which browsers cannot seek in a video, and some cannot play it."""

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,10 +16,10 @@ from arena.viewer.snapshot import Snapshot, take_snapshot
 
 log = logging.getLogger(__name__)
 
-# A run cannot save while we read, so reading takes at most a fifth of the time.
+# A run or a voter cannot save while we read, so reading takes at most a fifth of the time.
 _REST_PER_SECOND_READ = 4
-# A small database is read within this, so a page waits for it rather than be stale.
-_PATIENCE_SECONDS = 0.1
+# How long a page waits for a changed database to be read: during a run, and after one.
+_BRIEF_SECONDS, _PATIENT_SECONDS = 0.5, 30.0
 
 _MOST_HELD = 8
 
@@ -36,7 +37,7 @@ _HOME = View()
 
 
 class Live:
-    """Snapshots by view. Only a view's first page waits for the database to be read."""
+    """Snapshots by view. A page waits to be current, but only briefly while a run goes on."""
 
     def __init__(self, db: Path, plan: AnalysisPlan) -> None:
         self.db = db
@@ -45,25 +46,23 @@ class Live:
         self._held: dict[View, tuple[_Stamp, Snapshot | None]] = {}
         self._reading = threading.Lock()
         self._rested_at = 0.0
-        self._is_quick = True
+        self._reader = ThreadPoolExecutor(1)
+        self._pending: set[View] = set()
 
-    def snapshot(self, view: View = _HOME) -> Snapshot | None:
-        """None until the database holds a run."""
+    def snapshot(self, view: View = _HOME, current: bool = True) -> Snapshot | None:
+        """None until the database holds a run. Without `current`, the last one will do."""
         if view.board == self._home_board():
             view = view._replace(board="")
         held = self._held.get(view)
         if held is None:
             with self._reading:
                 return self._read(view)
-        if (
-            held[0] != self._stamp()
-            and time.monotonic() >= self._rested_at
-            and self._reading.acquire(blocking=False)
-        ):
-            # Not a daemon: one that is inside DuckDB when Python exits aborts the process.
-            reader = threading.Thread(target=self._read_behind, args=(view,), daemon=False)
-            reader.start()
-            reader.join(_PATIENCE_SECONDS if self._is_quick else 0)
+        if held[0] != self._stamp():
+            is_patient = current and not is_running(self.db)
+            if is_patient or (view not in self._pending and time.monotonic() >= self._rested_at):
+                self._pending.add(view)
+                read = self._reader.submit(self._read_behind, view)
+                wait([read], _PATIENT_SECONDS if is_patient else _BRIEF_SECONDS if current else 0)
         return self._held.get(view, held)[1]
 
     def _home_board(self) -> str | None:
@@ -94,17 +93,18 @@ class Live:
     def _read_behind(self, view: View) -> None:
         started = time.monotonic()
         try:
-            self._read(view)
-            self.problem = None
+            with self._reading:
+                if view not in self._held or self._held[view][0] != self._stamp():
+                    self._read(view)
+                    self.problem = None
         except Exception as error:  # noqa: BLE001 - stale results must never pass for fresh ones
             if self.problem != str(error):
                 log.warning("Showing the last results that could be read. %s", error)
             self.problem = str(error)
         finally:
-            took = time.monotonic() - started
-            rest = min(30, _REST_PER_SECOND_READ * took) if is_running(self.db) else 0
-            self._rested_at, self._is_quick = time.monotonic() + rest, took < 2 * _PATIENCE_SECONDS
-            self._reading.release()
+            now = time.monotonic()
+            self._rested_at = now + min(30, _REST_PER_SECOND_READ * (now - started))
+            self._pending.discard(view)
 
     def _stamp(self) -> _Stamp:
         stamps = []

@@ -112,7 +112,13 @@ def take_snapshot(db: Path, plan: AnalysisPlan, last: Snapshot | None) -> Snapsh
     Where the plan names no board, it is the one of the last snapshot, whatever has run since.
     """
     revision, editions = load_revision(db) if exists(db) else (None, [])
-    if revision is None or not any(edition.judge for edition in editions):
+    board = plan.rating.board
+    if board is None and last and any(each.board == last.latest.board for each in editions):
+        board = last.latest.board
+    # A study makes editions that no judge has ranked. An unknown name is an error further on.
+    named = [each for each in editions if board in (each.board, each.label)]
+    judged = [each for each in named or editions if each.judge]
+    if revision is None or not judged:
         return None
     if last and last.revision == revision:
         return last
@@ -123,9 +129,8 @@ def take_snapshot(db: Path, plan: AnalysisPlan, last: Snapshot | None) -> Snapsh
         boards: dict[str, list[Edition]] = {}
         for edition in editions:
             boards.setdefault(edition.board, []).append(edition)
-        board = plan.rating.board
-        if board is None and last and last.latest.board in boards:
-            board = last.latest.board
+        if named and not named[0].judge:
+            board = judged[0].label
         ranking, rankings = load_choice(db, board, plan.rating.judge)
         shown = ranking.edition.label
         evidence = load_evidence(db, board=shown, judge=ranking.fingerprint, ties=plan.rating.ties)

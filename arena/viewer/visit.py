@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, Response
 
 from arena.core.errors import InputError
 from arena.core.media import Media
@@ -41,12 +41,12 @@ def html(template: str, status: int = 200, /, **values: Any) -> Response:
     return HTMLResponse(_TEMPLATES.get_template(f"{template}.html").render(values), status)
 
 
-def snapshot_for(request: Request) -> Snapshot:
+def snapshot_for(request: Request, current: bool = True) -> Snapshot:
     """What the request's `board` and `judge` name. By default, what the viewer began on."""
     live: Live = request.app.state.live
     board = request.query_params.get("board", "")
     try:
-        snapshot = live.snapshot(View(board))
+        snapshot = live.snapshot(View(board), current)
     except InputError as error:
         raise HTTPException(404 if board else 503, str(error)) from None
     if snapshot is not None and (wanted := request.query_params.get("judge")):
@@ -54,7 +54,7 @@ def snapshot_for(request: Request) -> Snapshot:
         if len(named) != 1:
             raise HTTPException(404, f"This board has no judge with the code {wanted!r}.")
         if named[0].fingerprint != snapshot.ranking.fingerprint:
-            snapshot = live.snapshot(View(board, named[0].fingerprint))
+            snapshot = live.snapshot(View(board, named[0].fingerprint), current)
     if snapshot is None:
         raise NoRunYetError
     return snapshot
@@ -114,9 +114,6 @@ class Visit:
         snapshot, problem = self.snapshot, self.request.app.state.live.problem
         values |= {"snapshot": snapshot, "analysis": snapshot.analysis, "problem": problem}
         return html(template, visit=self, **values)
-
-    def redirect(self, path: str, **query: object) -> Response:
-        return RedirectResponse(self.url(path, **query), 303)
 
     def _image(self, media: Media, size: str) -> ShownMedia:
         overlay = self.snapshot.overlay

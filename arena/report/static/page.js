@@ -57,7 +57,7 @@ document.addEventListener(
 
 // Stepping keeps the magnification and the place, so that the same detail can be compared.
 function stepZoomed(step) {
-  const all = [...zoomed.closest("[data-gallery], main").querySelectorAll("[data-zoom]")];
+  const all = [...groupOf(zoomed).querySelectorAll("[data-zoom]")];
   showZoomed(all[(all.indexOf(zoomed) + step + all.length) % all.length]);
 }
 
@@ -70,11 +70,45 @@ function magnify(x, y) {
   );
 }
 
-function playTogether(button) {
-  for (const video of button.closest("[data-gallery], main").querySelectorAll("video")) {
+function play(videos) {
+  for (const video of videos) {
     video.currentTime = 0;
     video.play().catch(() => {}); // One that cannot play shows that in its own frame.
   }
+}
+
+const groupOf = (element) => element.closest("[data-gallery], main");
+const clipsOf = (element) => [...groupOf(element).querySelectorAll("video")];
+const allPaused = (videos) => videos.every((video) => video.paused);
+
+function playTogether(button) {
+  const videos = clipsOf(button);
+  if (button.dataset.play) return videos.forEach((video) => video.pause());
+  videos.forEach((video) => (video.loop = false));
+  play(videos);
+}
+
+// A shorter clip waits on its last frame for the longest.
+function restartTogether({ target }) {
+  const videos = clipsOf(target);
+  if (allPaused(videos)) play(videos.filter((video) => video.ended));
+}
+
+function labelPlay({ target }) {
+  const button = groupOf(target).querySelector("[data-play]");
+  if (!button) return;
+  const together = clipsOf(target).every((video) => !video.loop && (!video.paused || video.ended));
+  button.dataset.play = together ? "on" : "";
+  button.textContent = together ? "Pause all" : "Play together";
+}
+
+document.addEventListener("ended", restartTogether, true);
+document.addEventListener("play", labelPlay, true);
+document.addEventListener("pause", labelPlay, true);
+
+// Not every browser opens a closed section that a link leads into.
+function reveal(link) {
+  document.getElementById(link.hash.slice(1))?.closest("details")?.setAttribute("open", "");
 }
 
 document.addEventListener("click", ({ target, offsetX, offsetY }) => {
@@ -85,6 +119,7 @@ document.addEventListener("click", ({ target, offsetX, offsetY }) => {
   else if (target.matches("[data-step]")) stepZoomed(Number(target.dataset.step));
   else if (target.matches("[data-play]")) playTogether(target);
   else if (target.matches("[data-close]")) leaveZoom();
+  else if (target.closest("a[href^='#']")) reveal(target.closest("a"));
 });
 
 document.addEventListener("keydown", (event) => {

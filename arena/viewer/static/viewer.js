@@ -2,9 +2,10 @@
 "use strict";
 
 const POLL_MILLISECONDS = 2000;
+const UNREACHABLE = "The server does not answer.";
 const STOPPED = "The viewer does not answer. Start `arena view` again, then reload this page.";
 
-// Only the part marked as live is replaced, so a ballot and its videos are left alone.
+// Only the part marked as live is replaced.
 async function redraw(stale) {
   const response = await fetch(location.href);
   if (!response.ok) return;
@@ -103,7 +104,8 @@ addEventListener("pageshow", () => (sent = false));
 
 // No vote counts before both sides are on the screen, and a double click sends one form.
 document.addEventListener("submit", (event) => {
-  if (!event.target.closest(".screen")) return;
+  if (!event.target.matches(".guarded")) return;
+  if (event.target.getAnimations().length) return event.preventDefault(); // A key pressed twice.
   const unseen = [...document.querySelectorAll(".ballot :is(img, video)")].some((media) =>
     media.matches("img") ? !media.complete : media.readyState < media.HAVE_METADATA,
   );
@@ -125,7 +127,7 @@ async function explainFailure({ target }) {
   if (!notice.closest(".ballot")) return;
   const cause = await fetch(target.src).then(
     (response) => (response.ok ? "This browser could not load or play it." : causeOf(response)),
-    () => STOPPED,
+    () => UNREACHABLE,
   );
   document.querySelectorAll(".choices button").forEach((button) => (button.disabled = true));
   tellVoter(`Part of this pair cannot be shown, so it takes no vote. ${cause} Reload to go on.`);
