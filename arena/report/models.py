@@ -1,7 +1,7 @@
 """A page for each model: where it is stronger or weaker than its rating, with examples."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from arena.ranking.profiles import Deviation
 from arena.report.analysis import Absent, Analysis
 from arena.report.board import MODEL, table_of
 from arena.report.exhibits import Exhibit, Show, ShownPrompt, shortened, shown_parts
+from arena.report.topics import battles_on
 from arena.storage.browse import Catalog, load_calls, orders_of
 
 _EXAMPLES = 3
@@ -20,7 +21,10 @@ _SHORTEST_RATIONALE = 20  # A shorter reply only names the winner.
 
 @dataclass(frozen=True)
 class ModelPage:
-    """`cells` is the model's row of the board. `absent` has the outputs that it lacks, by state."""
+    """`cells` is the model's row of the board. `absent` has the outputs that it lacks, by state.
+
+    cases: the battles that show each deviation which is more than chance.
+    """
 
     model: str
     cells: Mapping[str, str]
@@ -29,6 +33,7 @@ class ModelPage:
     absent: Mapping[str, Sequence[Absent]]
     wins: Sequence[ShownPrompt] = ()
     losses: Sequence[ShownPrompt] = ()
+    cases: Mapping[Deviation, Sequence[ShownPrompt]] = field(default_factory=dict)
 
 
 def model_page(
@@ -49,31 +54,41 @@ def model_page(
     page = ModelPage(model, cells, findings, deviations, absent)
     if catalog is None or show is None:
         return page
-    own = _battles_of(analysis, model)
-    wins = _shown(analysis, _surest(own, 1), catalog, show)
-    losses = _shown(analysis, _surest(own, -1), catalog, show)
+    assert analysis.evidence.battles is not None
+    own = _battles_of(analysis, analysis.evidence.battles, model)
+    wins = _shown(analysis, _surest(own[own["share"] > 0.5], 1), catalog, show)
+    losses = _shown(analysis, _surest(own[own["share"] < 0.5], -1), catalog, show)
     return replace(page, wins=wins, losses=losses)
 
 
-def _battles_of(analysis: Analysis, model: str) -> pd.DataFrame:
-    """The model's battles with it as `a`, and the rating of each `rival`."""
-    battles = analysis.evidence.battles
-    assert battles is not None
+def with_cases(analysis: Analysis, page: ModelPage, catalog: Catalog, show: Show) -> ModelPage:
+    """For the report, which cannot link to lists of battles."""
+    cases = {}
+    for each in page.deviations:
+        if each.sure or each.shared:
+            battles = battles_on(analysis.evidence, each.kind, each.name)
+            surest = _surest(_battles_of(analysis, battles, page.model), np.sign(each.points) or -1)
+            shown = _shown(analysis, surest, catalog, show)
+            cases[each] = [replace(entry, replies=()) for entry in shown]  # Not the criterion's.
+    return replace(page, cases=cases)
+
+
+def _battles_of(analysis: Analysis, battles: pd.DataFrame, model: str) -> pd.DataFrame:
+    """The model's battles with it as `a`, and the rating of each `rival` on the board."""
     turned = battles[battles["b"] == model].rename(
         columns={"a": "b", "b": "a", "sample_a": "sample_b", "sample_b": "sample_a"}
     )
     turned = turned.assign(share=1 - turned["share"], margin=-turned["margin"])
     own = pd.concat([battles[battles["a"] == model], turned], ignore_index=True)
     ratings = {standing.model: standing.rating for standing in analysis.board.models}
-    return own.assign(rival=own["b"].astype(str).map(ratings))
+    return own.assign(rival=own["b"].astype(str).map(ratings)).dropna(subset="rival")
 
 
 def _surest(own: pd.DataFrame, way: int) -> pd.DataFrame:
-    """Wins (`way` 1) or losses (-1), one to a prompt.
+    """The best (`way` 1) or the worst (-1), one to a prompt.
 
     Among equally sure ones, a win over a stronger rival or a loss to a weaker one says more.
     """
-    own = own[way * (own["share"] - 0.5) > 0]
     keys = [-way * own[name].fillna(0) for name in ("rival", "margin", "share")]
     return own.iloc[np.lexsort(keys)].drop_duplicates("prompt").head(_EXAMPLES)
 

@@ -4,8 +4,10 @@ import base64
 import hashlib
 import logging
 import random
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from markupsafe import Markup
 
@@ -24,23 +26,27 @@ from arena.report.exhibits import (
     shown_parts,
 )
 from arena.report.findings import ShownFinding, shown_finding
-from arena.report.models import ModelPage, model_page
+from arena.report.models import ModelPage, model_page, with_cases
 from arena.report.rendering import STATIC, environment
+from arena.report.topics import prompts_by
 from arena.storage.browse import Catalog, load_catalog
 
 log = logging.getLogger(__name__)
 
 # Of embedded files, so that mail servers accept the page. The examples of the models get a quarter,
-# and those of the findings an eighth.
+# and those of the findings and of the categories an eighth each.
 MOST_BYTES = 16 << 20
 _MOST_CHARACTERS = 4000
 _MOST_SAMPLES = 4
+_CATEGORY_PROMPTS, _CATEGORY_MODELS = 2, 6
 _IMAGE_SIDE, _VIDEO_SIDE, _VIDEO_FRAMES = 512, 320, 72
 
 
 def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
     """`most` and `seed` are those of the gallery's sample of prompts."""
-    best = [row.model for row in analysis.board.models[:MATRIX_MODELS] if analysis.board.battles]
+    rated = [row.model for row in analysis.board.models if analysis.board.battles]
+    models = {model: model_page(analysis, model) for model in rated}
+    samples: dict[tuple[str, str], list[ShownPrompt]] = {}
     entries: list[ShownPrompt] = []
     prompts = 0
     findings = [ShownFinding(finding, 0) for finding in analysis.findings]
@@ -49,15 +55,17 @@ def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
         entries, prompts = _gallery(analysis, catalog, most, seed), len(catalog.prompts)
         _warn_of_gaps(entries, min(most, prompts))
         show = partial(_embedded, catalog, 320)
-        models = [model_page(analysis, model, catalog, show) for model in best]
-        models = [_within(each, MOST_BYTES // 4 // len(best)) for each in models]
+        pictured = [model for model in _pictured(analysis) if model in models]
+        for model in pictured:
+            found = with_cases(analysis, model_page(analysis, model, catalog, show), catalog, show)
+            models[model] = _within(found, MOST_BYTES // 4 // len(pictured))
         findings = _illustrated(analysis, catalog, show)
-    else:
-        models = [model_page(analysis, model) for model in best]
+        samples = _category_samples(analysis, catalog, show, seed)
     return standalone(
         "report.html",
         title=title,
-        models=models,
+        models=list(models.values()),
+        samples=samples,
         findings=findings,
         analysis=analysis,
         gallery=entries,
@@ -108,35 +116,75 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
+def _pictured(analysis: Analysis) -> list[str]:
+    """The models whose outputs are shown: the best, and any that the others are measured by."""
+    board, curve = analysis.board, analysis.curve
+    ranked = [*(standing.model for standing in board.models), *board.unrated]
+    bases = {board.method.get("anchor"), *(row.model for row in (curve.baselines if curve else ()))}
+    kept = sorted(ranked, key=lambda model: model not in bases)[:MATRIX_MODELS]
+    return [model for model in ranked if model in kept]
+
+
 def _gallery(analysis: Analysis, catalog: Catalog, most: int, seed: int) -> list[ShownPrompt]:
     """Up to `most` prompts, fewer where they would not fit."""
-    show = partial(_embedded, catalog, _IMAGE_SIDE)
-    ids = sorted(catalog.prompts.index)
+    show, models = partial(_embedded, catalog, _IMAGE_SIDE), _pictured(analysis)
+    samples = min(_MOST_SAMPLES, MATRIX_MODELS // len(models))
+    eighths = 6 - bool(analysis.findings) - bool(analysis.categories)
+    drawn = _drawn(analysis, catalog, show, catalog.prompts.index, seed, models, samples)
+    entries = _fitting(islice(drawn, most), MOST_BYTES * eighths // 8)
+    return sorted(entries, key=lambda entry: catalog.prompts.index.get_loc(entry.prompt.id))
+
+
+def _category_samples(
+    analysis: Analysis, catalog: Catalog, show: Show, seed: int
+) -> dict[tuple[str, str], list[ShownPrompt]]:
+    """By column and category, a few prompts drawn at random. Each gets one before any gets two."""
+    models, draws = _pictured(analysis)[:_CATEGORY_MODELS], {}
+    for column, boards in analysis.categories.items():
+        for name, ids in prompts_by(analysis.evidence, column).items():
+            if name in boards:
+                draws[column, name] = _drawn(analysis, catalog, show, ids, seed, models, 1)
+    found: dict[tuple[str, str], list[ShownPrompt]] = {}
+    room = MOST_BYTES // 8
+    for category in [*draws] * _CATEGORY_PROMPTS:
+        for entry in islice(draws[category], 1):
+            if (room := room - _size(entry)) < 0:
+                return found
+            found.setdefault(category, []).append(entry)
+    return found
+
+
+def _drawn(
+    analysis: Analysis,
+    catalog: Catalog,
+    show: Show,
+    prompts: Iterable[str],
+    seed: int,
+    models: list[str],
+    samples: int,
+) -> Iterator[ShownPrompt]:
+    """The prompts in a random order, with each model's first samples: its best would flatter it."""
+    ids = sorted(prompts)
     random.Random(seed).shuffle(ids)
-    ranked = [*(standing.model for standing in analysis.board.models), *analysis.board.unrated]
-    best = ranked[:MATRIX_MODELS]
-    samples = min(_MOST_SAMPLES, MATRIX_MODELS // len(best))
-    entries: list[ShownPrompt] = []
-    room = MOST_BYTES - MOST_BYTES // 4 - (MOST_BYTES // 8 if analysis.findings else 0)
     for prompt_id in ids:
-        if len(entries) == most:
-            break
         prompt, outputs = catalog.prompt(prompt_id), expected_on(analysis, catalog, prompt_id)
-        # A model's first samples, not its best, which would flatter it.
         keys = []
-        for model in best:
+        for model in models:
             keys += [key for key in outputs if key[0] == model][:samples]
-        if not keys:
-            continue
-        kept = {key: outputs[key] for key in keys}
-        shown = exhibits(analysis, prompt_id, kept, show, _MOST_CHARACTERS)
-        entry = ShownPrompt(
-            prompt, shown_parts(prompt.media, show), shown, len(outputs) - len(keys)
-        )
+        if keys:
+            kept = {key: outputs[key] for key in keys}
+            shown = exhibits(analysis, prompt_id, kept, show, _MOST_CHARACTERS)
+            inputs = shown_parts(prompt.media, show)
+            yield ShownPrompt(prompt, inputs, shown, len(outputs) - len(keys))
+
+
+def _fitting(entries: Iterable[ShownPrompt], room: int) -> list[ShownPrompt]:
+    kept = []
+    for entry in entries:
         if (room := room - _size(entry)) < 0:
             break
-        entries.append(entry)
-    return sorted(entries, key=lambda entry: catalog.prompts.index.get_loc(entry.prompt.id))
+        kept.append(entry)
+    return kept
 
 
 def _illustrated(analysis: Analysis, catalog: Catalog, show: Show) -> list[ShownFinding]:
@@ -150,11 +198,13 @@ def _illustrated(analysis: Analysis, catalog: Catalog, show: Show) -> list[Shown
 
 
 def _within(found: ModelPage, room: int) -> ModelPage:
-    """With as many of its wins and losses as fit in `room` bytes."""
-    while sum(map(_size, [*found.wins, *found.losses])) > room:
-        kept = max(len(found.wins), len(found.losses)) - 1
-        found = replace(found, wins=found.wins[:kept], losses=found.losses[:kept])
-    return found
+    """With as many examples of each kind as fit in `room` bytes."""
+    lists = [found.wins, found.losses, *found.cases.values()]
+    kept = max(map(len, lists))
+    while sum(_size(entry) for entries in lists for entry in entries[:kept]) > room:
+        kept -= 1
+    cases = {each: entries[:kept] for each, entries in found.cases.items()}
+    return replace(found, wins=found.wins[:kept], losses=found.losses[:kept], cases=cases)
 
 
 def _size(entry: ShownPrompt) -> int:

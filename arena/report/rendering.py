@@ -13,6 +13,7 @@ from markupsafe import Markup, escape
 
 import arena
 from arena.core.errors import printable
+from arena.core.hashing import digest_json
 from arena.report import board, charts
 
 STATIC = Path(__file__).with_name("static")
@@ -30,7 +31,7 @@ def environment(*folders: Path) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    made.globals.update(charts=charts, board_text=board, version=arena.__version__)
+    made.globals.update(anchor=_anchor, charts=charts, board_text=board, version=arena.__version__)
     made.filters.update(
         count=board.counted,
         note=_note,
@@ -47,6 +48,11 @@ def _harmless(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
         return printable(value.replace("\r\n", "\n"))
     return value
+
+
+def _anchor(*names: str | None) -> str:
+    """An element's id, from names that may hold anything."""
+    return f"at-{digest_json(names)[:10]}"
 
 
 def _note(text: str) -> Markup:

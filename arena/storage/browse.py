@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -233,7 +233,8 @@ def load_choice(path: Path, board: str | None, judge: str | None) -> tuple[Ranki
     return ranking, found
 
 
-def load_catalog(path: Path, ranking: Ranking) -> Catalog:
+def load_catalog(path: Path, ranking: Ranking, names: Mapping[str, str] | None = None) -> Catalog:
+    """`names` are new names for some models."""
     with reading(path) as connection:
         show_ranking(connection, ranking)
         read = partial(read_frame, connection)
@@ -244,6 +245,8 @@ def load_catalog(path: Path, ranking: Ranking) -> Catalog:
             FROM live ORDER BY 1, 2, length(sample), 3"""
         )
         files = read("SELECT digest, path, stamp, kind, width, height FROM files ORDER BY 1, 2")
+    if names:
+        outputs["model"] = outputs["model"].replace(dict(names))
     return Catalog(prompts, outputs, files)
 
 

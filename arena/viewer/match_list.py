@@ -119,6 +119,16 @@ class MatchList:
             del found["order"]
         return found
 
+    def by_result(self, model: str) -> dict[str, Filter]:
+        """Two more filters, for one model's battles."""
+        is_a = self._catalog.model_of[self.a] == self._catalog.models.get_loc(model)
+        share = np.where(is_a, self.share, 1 - self.share)
+        best = _descending(share, ~np.isnan(share))
+        return {
+            "best": Filter("Best first", f"The surest wins of {model} come first.", best),
+            "worst": Filter("Worst first", f"The surest losses of {model} come first.", best[::-1]),
+        }
+
     def opinion(self, reference: Reference) -> ReferenceOpinion | None:
         """None for a reference that says nothing of single outputs."""
         scores, votes = reference.evidence.scores, reference.evidence.battles

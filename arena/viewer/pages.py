@@ -11,6 +11,8 @@ from starlette.responses import Response
 from arena.report.exhibits import ShownMedia, exhibits, expected_on, shown_parts
 from arena.report.findings import prompts_of, shown_finding
 from arena.report.models import model_page
+from arena.report.references import Reference
+from arena.report.topics import prompts_by
 from arena.storage.browse import StoredOutput, StoredPrompt, load_calls, orders_of
 from arena.viewer.history import history
 from arena.viewer.match_list import Mask, MatchRow
@@ -31,7 +33,7 @@ class MatchCard:
     inputs: list[str | ShownMedia]
     a: list[str | ShownMedia]
     b: list[str | ShownMedia]
-    opinions: list[tuple[str, float, float]]
+    opinions: list[tuple[Reference, float, float]]
 
 
 def leaderboard(visit: Visit) -> Response:
@@ -95,21 +97,26 @@ def model(visit: Visit) -> Response:
 
 def battles(visit: Visit) -> Response:
     snapshot, name = visit.snapshot, visit.given("filter") or "all"
-    if name not in snapshot.filters:
-        known = ", ".join(snapshot.filters)
+    wanted, filters = _wanted(visit), snapshot.filters
+    if visit.given("a"):
+        filters = filters | snapshot.matches.by_result(visit.given("a"))
+    elif name in ("best", "worst"):
+        name = "all"
+    if name not in filters:
+        known = ", ".join(filters)
         raise HTTPException(404, f"There is no filter {name!r}. The filters are: {known}.")
-    wanted = _wanted(visit)
     if wanted is None:
         searching = visit.answer("searching")
         searching.headers["Refresh"] = "1"
         return searching
-    found = {key: each.rows[wanted[each.rows]] for key, each in snapshot.filters.items()}
+    found = {key: each.rows[wanted[each.rows]] for key, each in filters.items()}
     if name == "all" and visit.given("in") == "rationales" and visit.given("q").strip():
         found[name] = np.flatnonzero(wanted)  # With the failed matches whose replies were found.
     page = visit.page(len(found[name]), _CARDS)
     return visit.answer(
         "battles",
         chosen=name,
+        filters=filters,
         counts={key: len(rows) for key, rows in found.items()},
         cards=[_card(visit, row, small=True) for row in found[name][page.span]],
         page=page,
@@ -132,7 +139,12 @@ def battle(visit: Visit) -> Response:
     card = _card(visit, rows[0], small=False)
     orders = orders_of(snapshot.ranking, card.prompt, card.match.a, card.match.b)
     calls = load_calls(snapshot.db, snapshot.ranking, orders)
-    return visit.answer("battle", card=card, calls=[calls.get(order, []) for order in orders])
+    return visit.answer(
+        "battle",
+        card=card,
+        calls=[calls.get(order, []) for order in orders],
+        criteria=visit.overall.shares_by_criterion(card.match.a, card.match.b),
+    )
 
 
 def prompts(visit: Visit) -> Response:
@@ -176,6 +188,11 @@ def _wanted(visit: Visit) -> Mask | None:
         wanted &= matches.involving(model)
     if prompt_id := visit.given("prompt"):
         wanted &= (snapshot.catalog.prompts.index == prompt_id)[matches.prompt]
+    if category := visit.given("category"):
+        if (column := visit.given("by")) not in snapshot.analysis.columns:
+            raise HTTPException(404, f"There are no categories by {column!r}.")
+        ids = prompts_by(snapshot.analysis.evidence, column).get(category, [])
+        wanted &= snapshot.catalog.prompts.index.isin(ids)[matches.prompt]
     if words := visit.given("q").strip():
         if visit.given("in") == "rationales":
             saying = snapshot.matches_saying(words)
@@ -194,7 +211,7 @@ def _card(visit: Visit, row: int, *, small: bool) -> MatchCard:
     for each in snapshot.opinions:
         left, right = (each.b[row], each.a[row]) if turned else (each.a[row], each.b[row])
         if not np.isnan(left + right):
-            opinions.append((each.reference.name, left, right))
+            opinions.append((each.reference, left, right))
     prompt, sides = snapshot.catalog.prompt(match.a.prompt_id), (match.a, match.b)
     a, b = (_glimpse(visit, s) if small else shown_parts(s.parts, visit.in_full) for s in sides)
     inputs = shown_parts(prompt.media, visit.thumbnail if small else visit.in_full)

@@ -16,6 +16,7 @@ from arena.storage.boards import Edition, Ranking
 from arena.storage.browse import (
     Catalog,
     Revision,
+    StoredOutput,
     load_catalog,
     load_choice,
     load_failed_matches,
@@ -81,6 +82,19 @@ class Snapshot:
         """By their name in a URL."""
         against = {f"against-{each.reference.name}": each.opposed for each in self.opinions}
         return self.matches.filters(self.analysis.board, self.ranking.pointwise) | against
+
+    def shares_by_criterion(self, a: StoredOutput, b: StoredOutput) -> dict[str, float]:
+        """The part of their battle that `a` took, by each criterion that has judged it."""
+        found = {}
+        for name, evidence in self.analysis.evidence.criteria.items():
+            battles = evidence.battles
+            assert battles is not None
+            for battle in battles[battles["prompt"] == a.prompt_id].to_dict("records"):
+                sides = [(battle[side], battle.get(f"sample_{side}", "")) for side in "ab"]
+                shares = dict(zip(sides, (battle["share"], 1 - battle["share"]), strict=True))
+                if shares.keys() == {(a.model, a.sample), (b.model, b.sample)}:
+                    found[name] = shares[a.model, a.sample]
+        return found
 
     def prompts_with(self, words: str) -> Mask:
         """The prompts whose id, text and columns hold all of `words` between them."""

@@ -61,9 +61,16 @@ def snapshot_for(request: Request, current: bool = True) -> Snapshot:
 
 
 class Visit:
+    """`snapshot` is what the page shows: the `overall` one, or that of a criterion's judge."""
+
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.snapshot = snapshot_for(request)
+        self.snapshot = self.overall = snapshot_for(request)
+        if criterion := self.given("criterion"):
+            if criterion not in (criteria := self.overall.ranking.criteria):
+                raise HTTPException(404, f"This board has no criterion {criterion!r}.")
+            view = View(self.given("board"), criteria[criterion])
+            self.snapshot = request.app.state.live.snapshot(view)
         self._carried = {name: self.given(name) for name in _CARRIED}
 
     def given(self, name: str) -> str:
@@ -75,8 +82,8 @@ class Visit:
         return f"{path}?{urlencode(kept)}" if kept else path
 
     def battle_url(self, a: StoredOutput | Exhibit, b: StoredOutput | Exhibit, prompt: str) -> str:
-        samples = {"sample_a": a.sample, "sample_b": b.sample}
-        return self.url("/battle", prompt=prompt, a=a.model, b=b.model, **samples)
+        match = {"a": a.model, "b": b.model, "sample_a": a.sample, "sample_b": b.sample}
+        return self.url("/battle", prompt=prompt, criterion=self.given("criterion"), **match)
 
     def here(self, **changes: object) -> str:
         """This view with some choices changed."""

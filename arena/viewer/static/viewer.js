@@ -3,7 +3,7 @@
 
 const POLL_MILLISECONDS = 2000;
 const UNREACHABLE = "The server does not answer.";
-const STOPPED = "The viewer does not answer. Start `arena view` again, then reload this page.";
+const STOPPED = "The viewer does not answer. Start it again, then reload this page.";
 
 // Only the part marked as live is replaced.
 async function redraw(stale) {
