@@ -117,7 +117,7 @@ def markup_arena(home):
 
 
 def video_arena(home):
-    """One prompt with a source image, and an MP4, a WebM and a GIF."""
+    """One prompt with a source image, and an MP4, a WebM and a GIF of half their length."""
     av = pytest.importorskip("av")
     folder = home / "set"
     write_prompts(folder, [{"id": "p0", "prompt": "fade in", "input_images": ["source.png"]}])
@@ -127,7 +127,7 @@ def video_arena(home):
         path = folder / "outputs" / f"as-{model}" / f"p0.{model}"
         path.parent.mkdir(parents=True)
         if codec is None:
-            frames[0].save(path, save_all=True, append_images=frames[1:], duration=100)
+            frames[0].save(path, save_all=True, append_images=frames[1:5], duration=100)
             continue
         with av.open(str(path), "w") as container:
             container.metadata["title"] = f"made by as-{model}"
@@ -139,11 +139,12 @@ def video_arena(home):
     return judged(folder, Echo())
 
 
-def edit_arena(home):
-    """A source image and two edits of it, one with a transparent half."""
-    folder = home / "set"
-    write_prompts(folder, [{"id": "p0", "prompt": "paint it " * 9, "input_images": ["source.png"]}])
-    Image.new("RGB", (300, 300), "teal").save(folder / "source.png")
+def edit_arena(home, sources=1, prompt="paint it " * 9):
+    """Source images and two edits of them, one with a transparent half."""
+    folder, names = home / "set", [f"source{n}.png" for n in range(sources)]
+    write_prompts(folder, [{"id": "p0", "prompt": prompt, "input_images": names}])
+    for number, name in enumerate(names):
+        Image.new("RGB", (300, 300), (0, 128, 128 + number)).save(folder / name)
     for model, colour in (("solid", (220, 220, 0, 255)), ("clear", (0, 0, 0, 0))):
         (folder / "outputs" / model).mkdir(parents=True)
         Image.new("RGBA", (300, 300), colour).save(folder / "outputs" / model / "p0.png")
@@ -211,9 +212,10 @@ class Answer(NamedTuple):
 
 
 class Client:
-    """Keeps cookies, and follows no redirect."""
+    """Keeps cookies, and follows no redirect. `home` is where it votes."""
 
-    def __init__(self, url):
+    def __init__(self, url, home="/vote"):
+        self.home = home
         self.url, self.address, self.cookies = url, urlsplit(url).netloc, {}
 
     def send(self, path, form=None, **headers):
@@ -254,10 +256,15 @@ class Client:
         return self
 
     def ballot(self):
-        return next(iter(self.get("/vote").tree.xpath("//input[@name='ballot']/@value")), None)
+        """The hidden fields of the open ballot's form, if there is one."""
+        fields = self.get(self.home).tree.xpath("//form[contains(@class, 'choices')]/input")
+        return {field.name: field.value for field in fields}
 
     def vote(self, choice, ballot=None):
         """Gives the address that the viewer sends the voter on to."""
-        answer = self.send("/vote/cast", {"ballot": ballot or self.ballot(), "choice": choice})
+        answer = self.send(f"{self.home}/cast", {**(ballot or self.ballot()), "choice": choice})
         assert answer.status == 303, answer.body[-800:]
         return answer.headers["Location"]
+
+    def tally(self):
+        return words(self.get(self.home).tree.find(".//nav"))

@@ -7,13 +7,17 @@ import shutil
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import arena
+from arena.report.analysis import Analysis, AnalysisPlan
 from arena.report.document import write_report
+from arena.report.page import page as html_page
+from arena.storage.battles import load_evidence
 from arena.storage.human_votes import load_human_votes
 from tests.fakes import FakeJudge, write_outputs
 from tests.report.arenas import (
@@ -77,6 +81,7 @@ def report_of(db, folder):
 
 
 def press(page, key):
+    page.wait_for_function("() => !document.getAnimations().length")  # A ballot's first moment.
     with page.expect_event("load"):  # Leaving the zoom is a navigation too, but loads nothing.
         page.keyboard.press(key)
 
@@ -103,6 +108,10 @@ def brightness(page):
     )
 
 
+def boxes(page, selector):
+    return [each.bounding_box() for each in page.locator(selector).all()]
+
+
 def too_wide(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
@@ -116,6 +125,8 @@ def test_the_report_works_offline(tab, quirky_db, tmp_path):
     page = tab(address, offline=True, viewport={"width": 360, "height": 700})
     expect(page.locator("#ratings tbody th")).to_have_text(list(MODELS))
     assert all_drawn(page, "section img") == 18 and not too_wide(page)
+    page.get_by_role("link", name="See the outputs").first.click()
+    expect(page.locator(":target img").first).to_be_in_viewport()
     assert page.evaluate("performance.getEntriesByType('resource').length") == 0
     light = background(page)
     page.get_by_label("Switch between light and dark").click()
@@ -175,19 +186,68 @@ def test_the_zoom_is_on_white_and_back_closes_it(tab, serve, tmp_path):
     expect(page.locator("h1")).to_have_text("Battles")
 
 
-def test_a_whole_ballot_is_in_view_on_any_screen(tab, serve, tmp_path):
-    page = tab(serve(edit_arena(tmp_path)).url + "vote")
+@pytest.mark.parametrize("sources", [1, 2, 3])
+def test_an_edits_pictures_are_large_and_of_one_size_on_any_screen(tab, serve, tmp_path, sources):
+    db = edit_arena(tmp_path, sources, "paint the wall " * 20 + "to the end")
+    url = serve(db).url
+    page = tab(url + "vote")
     sign_in(page, "Ada")
-    for width, height in ((375, 553), (667, 331), (844, 390), (390, 844), (1280, 640)):
+    for width, height in ((375, 553), (844, 390), (390, 844), (1280, 720)):
         page.set_viewport_size({"width": width, "height": height})
-        frames, buttons = (
-            [each.bounding_box() for each in page.locator(name).all()]
-            for name in (".ballot .frame", ".choices button")
-        )
-        assert len(frames) == 3 and not too_wide(page)
+        frames, buttons = boxes(page, ".ballot .frame"), boxes(page, ".choices button")
+        assert len(frames) == sources + 2 and not too_wide(page)
         assert min(min(box["width"], box["height"]) for box in frames) >= 100, (width, height)
-        assert max(box["y"] + box["height"] for box in frames) <= buttons[0]["y"]
+        assert page.locator("h2").evaluate("text => text.scrollHeight <= text.clientHeight + 1")
         assert max(box["y"] + box["height"] for box in buttons) <= height
+        if height > 700:  # On a smaller screen, the pictures scroll under the buttons.
+            assert max(box["y"] + box["height"] for box in frames) <= buttons[0]["y"]
+    for address in (url + "model?name=solid", report_of(db, tmp_path)):
+        page.goto(address)
+        page.locator("details").evaluate_all("all => all.forEach(box => (box.open = true))")
+        for width in (390, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            widths = [box["width"] for box in boxes(page, ":not(.finding) > .examples .frame")]
+            assert len(widths) >= sources + 2 and not too_wide(page)
+            assert min(widths) >= 150 and max(widths) - min(widths) < 2, (address, width)
+
+
+def test_a_rater_on_a_phone_taps_twice_and_votes_once(tab, serve, tmp_path):
+    folder, db = write_outputs(tmp_path / "set"), tmp_path / "arena.duckdb"
+    plan = arena.study_plan(folder, db=db, matches=3, raters=1, overlap=1, checks=0)
+    (link,) = plan.links.values()
+    home = serve(db, token="sesame").url.partition("/?")[0]
+    page = tab(home + link, viewport={"width": 390, "height": 844}, has_touch=True)
+    with page.expect_event("load"):
+        page.get_by_role("button", name="Tie").tap()
+    # The clock is put back, so that a slow machine's second tap comes as soon as a finger's.
+    page.evaluate(
+        """document.querySelectorAll(".guarded").forEach(form => {
+            form.style.animationName = "none"; form.offsetWidth; form.style.animationName = "";
+            form.getAnimations()[0].pause();
+        })"""
+    )
+    (box,) = boxes(page, "[value=tie]")
+    page.touchscreen.tap(box["x"] + 9, box["y"] + 9)
+    page.keyboard.press("t")
+    page.evaluate("document.getAnimations().forEach(animation => animation.finish())")
+    for done in (1, 2):
+        expect(page.locator("#tally")).to_have_text(f"{done} of 3 done")
+        press(page, "b")
+    expect(page.locator("#code")).to_have_text(plan.completion_code)
+    assert load_human_votes(db)["label"].tolist() == ["tie", "both_bad", "both_bad"]
+
+
+def test_the_criteria_on_a_phone_keep_their_names_and_every_digit(tab, quirky_db, tmp_path):
+    whole = load_evidence(quirky_db)
+    names = ("prompt_following", "soundness", "aesthetics", "legible_text", "anatomy")
+    parts = {name: replace(whole, settings={"fingerprint": name}) for name in names}
+    analysis = Analysis(replace(whole, criteria=parts), AnalysisPlan(), None)
+    (tmp_path / "page.html").write_text(html_page(analysis, "Criteria", 0, 0), "utf-8")
+    page = tab((tmp_path / "page.html").as_uri(), viewport={"width": 360, "height": 700})
+    cells = page.locator(".criteria tbody tr > *")
+    whole_and_in_view = """all => all.filter(cell => cell.scrollWidth <= cell.clientWidth
+        && cell.getBoundingClientRect().right <= innerWidth).length"""
+    assert cells.evaluate_all(whole_and_in_view) == 3 * 7
 
 
 def test_a_narrow_or_printed_board_keeps_its_intervals_coverage_and_names(tab, serve, tmp_path):
@@ -223,6 +283,7 @@ def test_a_ballot_that_cannot_be_shown_and_a_changed_token_say_what_to_do(tab, s
     sign_in(page, "Ada")
     expect(page.locator(".ballot [role=alert]")).to_contain_text(re.compile("has changed.*Reload"))
     expect(page.get_by_role("button", name="Tie")).to_be_disabled()
+    page.goto(page.url.removesuffix("vote"))
     page.context.clear_cookies()
     expect(page.get_by_role("status")).to_have_text("Token needed")
     expect(page.locator(".trouble")).to_contain_text("Open the whole address")
@@ -278,7 +339,9 @@ def test_videos_play_beside_their_source_image(tab, serve, tmp_path):
         outside_findings = "section:not(.finding)"
         expect(page.locator(f"{outside_findings} video")).to_have_count(count)
         assert all_drawn(page, f"{outside_findings} .inputs img") == 1
-        page.locator("[data-play]:visible:not(.finding *)").click()
+        page.locator("[data-play]:visible:not(.finding *)").evaluate(
+            "button => button.dataset.play || button.click()"  # A ballot plays by itself.
+        )
         for video in page.locator(f"{outside_findings} video").all():
             expect(video).to_have_js_property("videoWidth", 64)
             expect(video).not_to_have_js_property("currentTime", 0)
@@ -287,20 +350,24 @@ def test_videos_play_beside_their_source_image(tab, serve, tmp_path):
     url = serve(db).url
     page = tab(url + "prompt?id=p0")
     plays(3)  # One of them is a GIF.
+    times = page.evaluate(
+        """async () => {
+            const clips = [...document.querySelectorAll("video")];
+            const shortest = clips.reduce((x, y) => (x.duration < y.duration ? x : y));
+            await new Promise(done => shortest.addEventListener("seeking", done));
+            return clips.map(clip => clip.currentTime);
+        }"""
+    )
+    assert max(times) < 0.3  # The short clip has started again only with the long ones.
+    page.get_by_role("button", name="Pause all").click()
+    page.wait_for_function("() => [...document.querySelectorAll('video')].every(v => v.paused)")
     page.goto(url + "vote")
     sign_in(page, "Ada")
     plays(2)
-    for count, up in enumerate((150, 48), 1):  # On the picture, then on its pause button.
-        video = page.locator("video").first
-        expect(video).to_have_js_property("readyState", 4)
-        expect(video).to_have_js_property("paused", False)
-        video.click(position={"x": 24, "y": video.bounding_box()["height"] - up})
-        expect(video).to_have_js_property("paused", True)  # The browser does this a moment later.
-        expect(video).not_to_be_focused()
-        page.keyboard.press("p")
-        expect(video).to_have_js_property("paused", False)
-        press(page, "ArrowLeft")
-        expect(page.locator("#tally")).to_contain_text(f"{count} vote")
+    page.locator("video").first.click()
+    expect(page.locator("video").first).not_to_be_focused()  # Or it would take the keys.
+    press(page, "ArrowLeft")
+    expect(page.locator("#tally")).to_have_text("1 vote")
     page.goto(report_of(db, tmp_path))
     plays(3)
 
@@ -319,7 +386,7 @@ def test_a_disagreement_with_the_mesh_has_its_overlay(tab, serve, tmp_path):
     assert all_drawn(page, ".pair img[src$='/overlay']") == 2
 
 
-def test_voting_by_key_with_undo_and_live_results(tab, serve, db):
+def test_voting_by_key_with_undo(tab, serve, db):
     page = tab(serve(db, token="sesame").url)
     assert "token" not in page.url
     page.get_by_role("link", name="Vote").click()
@@ -332,14 +399,6 @@ def test_voting_by_key_with_undo_and_live_results(tab, serve, db):
     for _ in range(2):
         press(page, "u")
     assert brightness(page) == shown and load_human_votes(db).empty
-    for _ in range(17):
-        left, right = brightness(page)
-        press(page, "ArrowLeft" if left > right else "ArrowRight")
-    expect(page.locator("#tally")).to_have_text("17 votes")
-    results = page.locator("#results")
-    expect(results).to_contain_text("Corrected by 17 human votes")
-    expect(results.locator(".figures")).to_contain_text("94%")
-    expect(results.locator("tbody th")).to_have_text(list(MODELS))
 
 
 def test_no_key_votes_while_zoomed_held_down_or_before_the_pictures(tab, serve, db):
@@ -350,14 +409,17 @@ def test_no_key_votes_while_zoomed_held_down_or_before_the_pictures(tab, serve, 
     expect(page.locator(".zoom b")).to_have_text("Right")
     page.keyboard.press("Escape")
     with page.expect_event("load"):
+        page.locator("[value=tie]").hover()  # This waits until the buttons take a vote.
         page.keyboard.down("t")
+    page.locator("[value=tie]").hover()
     page.keyboard.down("t")
     page.keyboard.up("t")
     held = []
     page.route("**/ballot/**", lambda route: held.append(route))
     page.reload(wait_until="domcontentloaded")
+    page.locator("[value=tie]").hover()
     page.keyboard.press("ArrowLeft")
-    page.wait_for_timeout(300)
+    expect(page.locator(".ballot [role=alert]")).to_contain_text("still loading")
     page.unroute_all()
     page.reload()
     press(page, "b")

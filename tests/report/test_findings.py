@@ -1,5 +1,6 @@
 """Findings, absent outputs, boards and editions, in every rendering."""
 
+import re
 import shutil
 
 import lxml.html
@@ -152,6 +153,10 @@ def test_a_replaced_models_page_has_its_new_outputs_and_their_weakness(serve, tm
     client, dark = serve(db), board.criteria["dark"].settings["fingerprint"]
     page = client.get("/model", name="poor")
     assert "Worse than its rating predicts on criterion dark." in page.text
+    worst = client.get(page.tree.xpath("//h1/following-sibling::p/a/@href")[0])
+    assert "Criterion dark" in worst.text and "poor" in words(worst.tree.find(".//figcaption"))
+    battle = client.get(worst.tree.xpath("//article//a/@href")[0])
+    assert re.search(r"verdicts on dark.* dark (good|fair) won.* image poor won", battle.text)
     by_dark = client.get("/model", name="poor", judge=dark)
     new = {path.read_bytes() for path in again["poor"].iterdir()}
     for tree in (page.tree, by_dark.tree):

@@ -37,7 +37,7 @@ def test_only_our_own_host_names_are_answered(client):
 
 def test_only_our_own_pages_can_vote(serve, db):
     client = serve(db).sign_in("Ada")
-    form = {"ballot": client.ballot(), "choice": "left"}
+    form = client.ballot() | {"choice": "left"}
     for origin in (None, "null", "http://other.test", "http://127.0.0.1:1"):
         assert client.send("/vote/cast", form, Origin=origin).status == 403
     assert client.send("/", Origin="http://other.test").status == 403

@@ -2,6 +2,7 @@ import io
 import json
 import shutil
 
+import lxml.html
 import pytest
 from PIL import Image
 
@@ -147,9 +148,14 @@ def test_samples_have_their_own_battles_scores_and_addresses(serve, tmp_path):
 def test_a_lower_is_better_score_is_shown_as_the_file_has_it(serve, tmp_path):
     (metric := tmp_path / "m.csv").write_text("id,model,niqe\np0,x,3.53\np0,y,7.25")
     client = serve(text_arena(tmp_path, {(0, "x", ""): 5, (0, "y", ""): 1}), against=[metric])
-    assert "x 3.53 : y 7.25" in client.get("/battle", prompt="p0", a="x", b="y").text
+    battle = client.get("/battle", prompt="p0", a="x", b="y")
+    assert "x 3.53 : y 7.25 (lower is better)" in battle.text
+    assert list(map(words, battle.tree.xpath("//dl[@class='verdicts']//b"))) == ["x 3.53"]
     assert "m.csv 3.53" in client.get("/prompt", id="p0").text
     assert client.battles(filter="against-m.csv") == []
+    arena.write_report(tmp_path / "arena.duckdb", tmp_path / "r.html", against=[str(metric)])
+    scores = lxml.html.parse(tmp_path / "r.html").getroot().find_class("score")
+    assert list(map(words, scores)) == ["m.csv 3.53", "m.csv 7.25"]
 
 
 def test_pages_hold_each_battle_once(serve, tmp_path):
@@ -284,10 +290,11 @@ def test_it_waits_for_a_run_that_is_starting_and_follows_later_ones(serve, tmp_p
         assert "Waiting for a run" in client.get("/").text
         assert json.loads(client.get("/state").body)["running"]
     judged(folder, FakeJudge())
-    eventually(lambda: "Battles 18 " in client.get("/").text)
+    assert "Battles 18 " in client.get("/").text
     write_model(folder, "new", 100, text=True)
     judged(folder, FakeJudge())
-    eventually(lambda: "Battles 36 " in client.get("/").text)
+    assert "Battles 18" in client.get("/model", name="new").text  # At once, with no reload.
+    assert "Battles 36 " in client.get("/").text
     assert len(client.battles(a="new")) == 18
 
 
