@@ -57,7 +57,7 @@ def _anchor(*names: str | None) -> str:
 
 def _note(text: str) -> Markup:
     """A note marks a command with backticks, as Markdown does."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(_harmless(text))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(_harmless(text)))))
 
 
 def _percent(share: float | None) -> str:
