@@ -20,8 +20,9 @@ from arena.storage.browse import load_progress
 from arena.storage.database import BusyError, is_running
 from arena.storage.studies import load_studies
 from arena.viewer import files, pages, voting
+from arena.viewer.access import Access
 from arena.viewer.ballot_box import BallotBox
-from arena.viewer.guards import Access, Guard
+from arena.viewer.guards import Guard
 from arena.viewer.live import Live
 from arena.viewer.visit import NoRunYetError, Visit, html, snapshot_for
 
@@ -59,7 +60,7 @@ def make_app(live: Live, access: Access) -> ASGIApp:
         exception_handlers={HTTPException: _trouble, InputError: _trouble, NoRunYetError: _waiting},
     )
     app.state.live, app.state.box = live, BallotBox(live.db)
-    return Guard(app, access)
+    return Guard(app, access, unguarded=(_RATERS,))
 
 
 def _ballot_routes(home: str) -> list[Route]:

@@ -215,7 +215,7 @@ def test_a_rater_on_a_phone_taps_twice_and_votes_once(tab, serve, tmp_path):
     folder, db = write_outputs(tmp_path / "set"), tmp_path / "arena.duckdb"
     plan = arena.study_plan(folder, db=db, matches=3, raters=1, overlap=1, checks=0)
     (link,) = plan.links.values()
-    home = serve(db).url.removesuffix("/")
+    home = serve(db, token="sesame").url.partition("/?")[0]
     page = tab(home + link, viewport={"width": 390, "height": 844}, has_touch=True)
     with page.expect_event("load"):
         page.get_by_role("button", name="Tie").tap()

@@ -197,6 +197,23 @@ def test_a_rater_goes_through_their_list_across_a_restart_and_gets_the_code(serv
     assert on_left.map({True: "left", False: "right"}).tolist() == chosen
 
 
+def test_on_a_shared_viewer_a_raters_link_opens_nothing_else(serve, tmp_path):
+    db, plan = planned(tmp_path)
+    judged(tmp_path / "set", FakeJudge())
+    link, other = plan.links.values()
+    rater, token = Client(serve(db, names=["arena.test"]).url, link), link.rpartition("/")[2]
+    rater.vote("left")
+    for address in rater.get(link).tree.xpath("//@src | //link/@href"):
+        rater.get(address)
+    assert not rater.cookies and not rater.get(link).tree.xpath("//a[@href != '#main']")
+    for path in ("/", "/rate", "/studies", "/vote", "/state", f"/?token={token}"):
+        assert rater.send(path, Authorization=f"Bearer {token}").status == 401, path
+    for path in ("/rate/", link[:-1], f"{link}/../../studies", "/rate/static/../../studies"):
+        answer = rater.send(path)
+        assert answer.status == 404 and not answer.tree.xpath("//main//a"), path
+    assert Client(rater.url, other).tally() == "0 of 5 done"
+
+
 def test_raters_who_vote_at_once_lose_nothing(serve, tmp_path):
     db, plan = planned(tmp_path, matches=3, raters=12, overlap=12, checks=0)
     url = serve(db).url
