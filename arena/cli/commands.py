@@ -11,6 +11,7 @@ from arena.cli.application import Json, command
 from arena.cli.output import JUDGE_FAILED, WORSE_THAN_BASELINE, console, show, warn
 from arena.cli.progress import progress_bar
 from arena.jobs import options
+from arena.jobs.audit.options import PlantedOptions
 from arena.jobs.best.options import BestOptions, ServeOptions
 from arena.jobs.run_options import RunOptions
 from arena.report.options import ReportOptions, ViewOptions
@@ -120,15 +121,21 @@ def serve(write_client: WriteClient = None, **given: Any) -> None:
     service.serve()
 
 
-@command("audit", options.AuditOptions)
+@command("audit", PlantedOptions)
 def audit(json: Json = False, **given: Any) -> None:
-    """Measure a judge against people's choices: accuracy, bias and calibration."""
+    """Measure a judge against people's choices or, with no labels, on planted faults."""
     from arena.report.audits import print_audit
+    from arena.report.planted import print_planted
+    from arena.report.status import print_plan
 
-    with progress_bar("pairs", resumable=not given["verdicts"]) as progress:
-        result = arena.audit(**given, progress=progress)
-    show(result, json, print_audit)
-    if result.failed:
+    if given["dry_run"]:
+        show(arena.audit(**given), json, print_plan)
+        return
+    planted = given["planted"]
+    with progress_bar("prompts" if planted else "pairs", resumable=not given["verdicts"]) as bar:
+        result: Any = arena.audit(**given, progress=bar)
+    show(result, json, print_planted if planted else print_audit)
+    if result.failed or (planted and result.prefers_damage):
         raise Exit(JUDGE_FAILED)
 
 

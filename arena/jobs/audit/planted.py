@@ -17,11 +17,12 @@ from arena.core.hashing import digest_json
 from arena.core.media_files import FileIndex
 from arena.core.plain import Result
 from arena.core.tasks import map_concurrently, wait_for
+from arena.core.usage import NO_USAGE
 from arena.inputs.layouts.registry import load_dataset
 from arena.jobs.audit.copies import PlantedPair, Planter
 from arena.jobs.audit.options import PLANTED_PROMPTS, PlantedOptions
 from arena.jobs.run import Plan
-from arena.judges.estimates import leaves
+from arena.judges.estimates import cpu_seconds, leaves
 from arena.judges.meter import BudgetSpentError
 from arena.judges.referee import Referee, Unpaid
 from arena.judges.runner import Runner
@@ -118,27 +119,31 @@ class _Sitting:
         self._seconds, self._spent = 0.0, False
 
     async def plan(self) -> Plan:
-        unpaid: Unpaid = {}
-        outputs = set()
+        outputs, calls, usage, seconds, note = 0, 0, NO_USAGE, 0.0, ""
         async with self._runner:
             async for referee, pairs in self._batches():
+                unpaid: Unpaid = {}
                 for pair in pairs:
                     unpaid |= referee.unpaid(pair.prompt, pair.original, pair.copy)
-                    outputs |= {pair.original.digest, pair.copy.digest}
-            calls = sum(unpaid.values())
-            estimate = await referee.estimate(_as_dataset(pairs), calls)
+                shown, needed = _as_dataset(pairs), sum(unpaid.values())
+                part, note = await referee.estimate(shown, needed)
+                seconds += cpu_seconds(referee.judge, shown, needed, referee.votes)
+                outputs += len(shown.outputs)
+                calls += needed
+                usage += part
         return Plan(
             board="",
             judge=referee.judge.name,
             models=len(self._dataset.models),
             prompts=len(self._prompts),
-            outputs=len(outputs),
+            outputs=outputs,
             preview=(f"Faults are planted in the outputs of {len(self._prompts):,} prompts.",),
             least_calls=calls,
             most_calls=calls,
-            tokens=estimate.usage.prompt_tokens + estimate.usage.completion_tokens,
-            cost=estimate.usage.cost,
-            note=estimate.note,
+            tokens=usage.prompt_tokens + usage.completion_tokens,
+            cost=usage.cost,
+            note=note,
+            seconds=seconds or None,
         )
 
     async def audit(self) -> PlantedAudit:
