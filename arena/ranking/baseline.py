@@ -57,8 +57,9 @@ def check_baseline(
                 doubts.append(_turns_on_missing(f"{name} passes", bound))
         elif plain.low < allowed:
             if not _undermining(board, baseline, [name]):  # Or a narrower interval is no cure.
-                needed = _prompts_needed(board, plain, strict, tolerance)
-                undecided.append(Undecided(**vars(plain), prompts_needed=needed))
+                deciding = plain if plain.gap > allowed else strict
+                needed = _prompts_needed(board, plain, deciding, tolerance)
+                undecided.append(Undecided(**vars(deciding), prompts_needed=needed))
         elif (bound := board._bounded(name, baseline, 1)[0]).low < allowed:
             doubts.append(_turns_on_missing(f"{name} passes", bound))
     return BaselineCheck(baseline, tolerance, tuple(worse), tuple(undecided), tuple(doubts), unseen)
@@ -69,18 +70,17 @@ def _error(plain: HeadToHead) -> float:
 
 
 def _prompts_needed(
-    board: Leaderboard, plain: HeadToHead, strict: HeadToHead, tolerance: float
+    board: Leaderboard, plain: HeadToHead, deciding: HeadToHead, tolerance: float
 ) -> int | None:
     """So many that a model as good as the baseline would pass 8 times in 10.
 
-    Where there are as many already, the gap lies near the tolerance: then so many that it would be
+    Where there are as many already, or this one is not as good: so many that its gap would be
     decided if it held. None if that takes over a hundred times as many.
     """
     growth = ((_HALF + _POWER) * _error(plain) / tolerance) ** 2 if tolerance else 0.0
-    if growth <= 1:
-        margin = plain.gap + tolerance
-        deciding = plain if margin > 0 else strict
-        growth = ((deciding.high - deciding.gap) / max(abs(margin), 1e-9)) ** 2
+    if growth <= 1 or plain.high < 0:
+        margin = max(abs(deciding.gap + tolerance), 1e-9)
+        growth = ((deciding.high - deciding.gap) / margin) ** 2
     if growth > _MOST_GROWTH:
         return None
     needed = math.ceil(growth * (board.method.get("clusters") or board.battles))

@@ -35,6 +35,9 @@ def write_sample(folder):
     for name, light in {"a": 80, "b": 180, "c": 130}.items():
         paint(folder / f"{name}.png", light, rng)
     write_scenes(folder / "people")
+    seeded = np.random.default_rng(1)
+    for id, seed, model in itertools.product(PROMPTS, range(2), ("base", "step-2000")):
+        paint(folder / f"seeds/{model}/{id}_{seed}.png", CHECKPOINTS[model], seeded)
 
     ratings = [(id, model, rating) for (id, model), rating in liked.items()]
     pd.DataFrame(ratings, columns=["id", "model", "rating"]).to_csv(
