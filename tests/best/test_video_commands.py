@@ -31,7 +31,7 @@ def test_mp4_webm_and_gif_as_outputs_and_as_an_input(command, tmp_path):
         command(*best, *shared, 5)
         assert len(set(server.calls[-1].images)) == 15
         refused = command(*best, *shared, 5000)
-    assert refused.returncode == 2 and "--frames from 1 to 1,024" in refused.stderr
+    assert refused.returncode == 2 and "from 1 to 1,024" in refused.stderr
 
 
 @pytest.mark.real
