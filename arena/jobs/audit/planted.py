@@ -281,7 +281,9 @@ class _Sitting:
                 each.fault for each in planted if faults[each.fault].rough
             ],
             "No output could take": [
-                name for name, fault in faults.items() if not (name in tried or fault.harmless)
+                name
+                for name, fault in faults.items()
+                if not (name in tried or fault.harmless or fault.rough)
             ],
         }
         return [f"{text}: {listed(names, 20)}." for text, names in named.items() if names]
