@@ -6,6 +6,7 @@ from inspect import Parameter
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from arena.core.options import Option, options_of
 
@@ -18,6 +19,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+class _PairedCommand(TyperCommand):
+    """Typer cannot repeat a flag that takes two values, so each value gets the flag before it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        paired = {flag for each in self.params if each.metavar == "A B" for flag in each.opts}
+        spread = []
+        for place, word in enumerate(args):
+            if place > 1 and args[place - 2] in paired:
+                spread.append(args[place - 2])
+            spread.append(word)
+        return super().parse_args(ctx, spread)
 
 
 def command(
@@ -37,7 +51,7 @@ def command(
         function.__signature__ = inspect.Signature(parameters)
         function.__annotations__ = {each.name: each.annotation for each in parameters}
         function.options = dict(options)
-        return parent.command(name)(function)
+        return parent.command(name, cls=_PairedCommand)(function)
 
     return add
 

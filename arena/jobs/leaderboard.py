@@ -10,6 +10,7 @@ from arena.core.options import public
 from arena.inputs.reading import Reading
 from arena.jobs import sources
 from arena.jobs.options import LeaderboardOptions, RatingRules
+from arena.jobs.shown import ShownModels
 from arena.jobs.votes import human_votes, read_people
 from arena.ranking.baseline import check_baseline
 from arena.ranking.battles import Battles
@@ -32,22 +33,21 @@ def leaderboard(options: LeaderboardOptions) -> Leaderboard:
     with rules.weighted(options.reading).shared() as reading:
         evidence = load_rated(options.source, rules, reading)
         people = None if rules.human is None else read_people(rules.human, reading)
-    board = rank(evidence, rules, human_votes(people, evidence) if people else None)
+    shown = ShownModels.read(options.rows, evidence)
+    human = shown.table(human_votes(people, evidence), "a", "b") if people else None
+    board = rank(shown.evidence(evidence), shown.rules(rules), human)
     if not (board.models or board.empty or evidence.scheduled):
         raise InputError(
             f"{evidence.name} has no battle between two different models, so there is nothing to "
             "rank. Votes need two models; scores need two models on one prompt."
         )
-    if options.matrix:
-        board = replace(board, matrix=board.win_probabilities())
-    if options.head_to_head:
-        board = replace(board, versus=board.head_to_head(*options.head_to_head))
+    board = _with_versus(board, [(shown.name(a), shown.name(b)) for a, b in options.head_to_head])
     if options.baseline is not None:
-        gate = check_baseline(
-            board, options.baseline, options.candidate, options.tolerance, options.checks
-        )
+        baseline, candidates = shown.name(options.baseline), [*map(shown.name, options.candidate)]
+        gate = check_baseline(board, baseline, candidates, options.tolerance, options.checks)
         board = replace(board, gate=gate)
-    return board
+    board = shown.rows(board)
+    return replace(board, matrix=board.win_probabilities()) if options.matrix else board
 
 
 def load_rated(source: str | pd.DataFrame, rules: RatingRules, reading: Reading) -> Evidence:
@@ -64,14 +64,7 @@ def rank(
         raise InputError(
             "Human votes already set what the ratings mean. Use a control or human votes, not both."
         )
-    options = RatingOptions(
-        cluster=rules.cluster,
-        control=list(rules.control),
-        bootstrap=rules.bootstrap,
-        human=None if human is None else battles_of(Evidence("the human votes", battles=human)),
-        missing=rules.missing,
-        seed=rules.seed,
-    )
+    options = rating_options(rules, human)
     if evidence.battles is None and evidence.scores is None and evidence.board is not None:
         if human is not None or replace(rules, human=None, seed=0) != _PLAIN:
             raise InputError(
@@ -93,6 +86,32 @@ def rank(
         except InputError as error:
             notes.append(f"No leaderboard for {name}: {error}")
     return replace(board, criteria=criteria, notes=tuple(notes))
+
+
+def rating_options(rules: RatingRules, human: pd.DataFrame | None) -> RatingOptions:
+    return RatingOptions(
+        cluster=rules.cluster,
+        control=list(rules.control),
+        bootstrap=rules.bootstrap,
+        human=None if human is None else battles_of(Evidence("the human votes", battles=human)),
+        missing=rules.missing,
+        seed=rules.seed,
+    )
+
+
+def _with_versus(board: Leaderboard, pairs: list[tuple[str, str]]) -> Leaderboard:
+    """A category gets those of the pairs that its battles link, and a note on the others."""
+    categories = {}
+    for name, part in board.categories.items():
+        versus, notes = [], list(part.notes)
+        for a, b in pairs:
+            try:
+                versus.append(part.head_to_head(a, b))
+            except InputError:
+                notes.append(f"No battles here link {a} with {b}.")
+        categories[name] = replace(part, versus=tuple(versus), notes=tuple(notes))
+    whole = tuple(board.head_to_head(a, b) for a, b in pairs)
+    return replace(board, versus=whole, categories=categories)
 
 
 def _with_origin(board: Leaderboard, evidence: Evidence) -> Leaderboard:

@@ -18,7 +18,6 @@ from arena.core.options import (
     group_of,
     number,
     one_of,
-    only,
     option,
     progress_option,
     seed_option,
@@ -40,9 +39,22 @@ Source: TypeAlias = "str | pd.DataFrame"
 
 MOST_ROWS = 10**9
 
-_TWO_NAMES = Values(
-    tuple[str, str], only(several(TEXT).read, lambda names: len(names) == 2), "two models' names"
-)
+
+def _pairs(given: Any) -> tuple[tuple[str, str], ...]:
+    """From a list of pairs, or of their names in turn."""
+    if isinstance(given, str):
+        raise TypeError(given)
+    names = [name for each in given for name in several(TEXT).read(each)]
+    return tuple(zip(names[::2], names[1::2], strict=True))
+
+
+def _renames(given: Any) -> Any:
+    is_map = isinstance(given, dict)
+    return several(TEXT).read([f"{old}={new}" for old, new in given.items()] if is_map else given)
+
+
+_PAIRS = Values(list[str], _pairs, "two models' names, or a list of such pairs")
+_RENAMES = Values(list[str], _renames, "OLD=NEW, or a map of old names to new")
 # Whoever reads these says what is wrong with one.
 _SOURCES = Values(list[str], tuple, "sources")
 _ALIASES = Values(Path, lambda aliases: aliases, "a file or a map")
@@ -113,15 +125,26 @@ class RatingRules:
         return replace(reading, columns={**reading.columns, "weight": self.weight})
 
 
+@dataclass(frozen=True, kw_only=True)
+class RowOptions:
+    models: tuple[str, ...] = option(
+        "A,B,...", "Show only these models. All are still rated.", several(TEXT), default=()
+    )
+    rename: tuple[str, ...] = option(
+        "OLD=NEW", "Show a model under another name. Repeatable.", _RENAMES, default=()
+    )
+
+
 RATING = group_of("Rating options", RatingRules)
+ROWS = group_of("Row options", RowOptions)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LeaderboardOptions:
     source: Source = source_argument()
     matrix: bool = switch("Add every pair's win probability.")
-    head_to_head: tuple[str, str] | None = option(
-        "A B", "Add A against B, with its interval.", _TWO_NAMES
+    head_to_head: tuple[tuple[str, str], ...] = option(
+        "A B", "Add A against B, with its interval. Repeatable.", _PAIRS, default=()
     )
     baseline: str | None = option("MODEL", "Exit with 4 if a model is surely worse than this.")
     candidate: tuple[str, ...] = option(
@@ -133,6 +156,7 @@ class LeaderboardOptions:
     checks: int = option(
         "N", "Hold false alarms to 5% over N checks, such as 20.", whole(1, 1_000_000), default=20
     )
+    rows: RowOptions = group(ROWS)
     rating: RatingRules = group(RATING)
     reading: Reading = group(TABLES)
 

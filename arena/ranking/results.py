@@ -182,7 +182,7 @@ class Leaderboard(Result):
     findings: tuple[Finding, ...] = ()
     empty: tuple[str, ...] = ()
     matrix: pd.DataFrame | None = field(default=None, repr=False, compare=False)
-    versus: HeadToHead | None = None
+    versus: tuple[HeadToHead, ...] = ()
     gate: BaselineCheck | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -192,7 +192,7 @@ class Leaderboard(Result):
         if self.matrix is not None:
             result["win_probabilities"] = plain(self.matrix.to_dict("index"))
         if self.versus:
-            result["head_to_head"] = plain(self.versus)
+            result["head_to_head"] = plain(self.versus if self.versus[1:] else self.versus[0])
         if self.gate:
             result["worse_than_baseline"] = plain(self.gate.worse)
             result["too_close_to_tell"] = plain(self.gate.undecided)

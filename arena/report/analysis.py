@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import pandas as pd
+
 from arena.agreement.sources import RatedSource
 from arena.core.errors import InputError
 from arena.core.evidence import Evidence
@@ -16,6 +18,7 @@ from arena.inputs.aliases import read_aliases
 from arena.inputs.reading import Reading
 from arena.jobs.leaderboard import rank
 from arena.jobs.options import RatingRules
+from arena.jobs.shown import ShownModels
 from arena.jobs.votes import human_votes, read_people
 from arena.ranking.naming import Aliases
 from arena.ranking.profiles import Deviation, profiles
@@ -49,6 +52,7 @@ class AnalysisPlan:
     against: Sequence[Reference] = ()
     aliases: Aliases = ()
     human: Evidence | None = None
+    shown: ShownModels = field(default_factory=ShownModels)
 
     @classmethod
     def read(cls, options: PageOptions, reading: Reading) -> Self:
@@ -86,10 +90,19 @@ class Analysis:
     """
 
     def __init__(self, evidence: Evidence, plan: AnalysisPlan, db: Path | None) -> None:
-        self.evidence, self.db, self._plan, self._rules = evidence, db, plan, plan.rating
-        self._human = human_votes(plan.human, evidence) if plan.human else None
-        self.board = rank(evidence, self._rules, self._human)
-        self.columns = [self._rules.by] if self._rules.by else _category_columns(evidence)
+        self.db, self._plan, self.shown = db, plan, plan.shown
+        # Other sources are joined by the stored names.
+        self._stored, self.evidence = evidence, self.shown.evidence(evidence)
+        self.rules, self.human = self.shown.rules(plan.rating), None
+        if plan.human:
+            self.human = self.shown.table(human_votes(plan.human, evidence), "a", "b")
+        self.board = self._rank(self.evidence, self.rules, self.human)
+        self.columns = [self.rules.by] if self.rules.by else _category_columns(evidence)
+
+    def _rank(
+        self, evidence: Evidence, rules: RatingRules, human: pd.DataFrame | None
+    ) -> Leaderboard:
+        return self.shown.rows(rank(evidence, rules, human))
 
     def with_new_votes(self) -> "Analysis":
         fresh = copy(self)
@@ -137,11 +150,11 @@ class Analysis:
     def categories(self) -> dict[str, Mapping[str, Leaderboard]]:
         """By column, then by value."""
         overall = replace(self.evidence, criteria={})
-        if self._rules.by:
-            boards = {self._rules.by: self.board}
+        if self.rules.by:
+            boards = {self.rules.by: self.board}
         else:
             boards = {
-                column: rank(overall, replace(self._rules, by=column), self._human)
+                column: self._rank(overall, replace(self.rules, by=column), self.human)
                 for column in self.columns
             }
         return {column: board.categories for column, board in boards.items() if board.categories}
@@ -151,7 +164,7 @@ class Analysis:
         """By model, how far each criterion and category lies from what its rating predicts."""
         if not self.board.battles:
             return {}
-        return profiles(self.evidence, by=self.columns, cluster=self._rules.cluster)
+        return profiles(self.evidence, by=self.columns, cluster=self.rules.cluster)
 
     @cached_property
     def others(self) -> list[Agreement]:
@@ -167,12 +180,17 @@ class Analysis:
     def _agreement(self, reference: Reference) -> Agreement:
         aliases = self._plan.aliases
         try:
-            reference = reference.on(self.evidence, aliases)
+            reference = reference.on(self._stored, aliases)
         except InputError as error:  # A board can change while the viewer shows it.
             return Agreement(
                 Reference(reference.name, Evidence(reference.name)), notes=[str(error)]
             )
-        return agreement(self._rated, reference, aliases)
+        return self._renamed(agreement(self._rated, reference, aliases))
+
+    def _renamed(self, found: Agreement) -> Agreement:
+        evidence = self.shown.evidence(found.reference.evidence)
+        places = [(self.shown.name(model), ours, theirs) for model, ours, theirs in found.places]
+        return replace(found, reference=Reference(found.reference.name, evidence), places=places)
 
     @cached_property
     def people(self) -> People | None:
@@ -183,17 +201,18 @@ class Analysis:
             return None
         overall = replace(self.evidence, criteria={})
         try:
-            board = rank(overall, replace(self._rules, by=None, control=()), votes)
+            rules = replace(self.rules, by=None, control=())
+            board = self._rank(overall, rules, self.shown.table(votes, "a", "b"))
             problem = ""
         except InputError as lacking:
             board, problem = None, str(lacking)
         reference = Reference("human votes", Evidence("human votes", battles=votes))
-        agreed = agreement_on_matches(self._rated, reference)
+        agreed = self._renamed(agreement_on_matches(self._rated, reference))
         return People(len(votes), votes["voter"].nunique(), agreed, board, problem)
 
     @cached_property
     def _rated(self) -> RatedSource:
-        return RatedSource.of(replace(self.evidence, name=short_name(self.evidence.name)))
+        return RatedSource.of(replace(self._stored, name=short_name(self.evidence.name)))
 
     @property
     def agreements(self) -> list[Agreement]:

@@ -5,6 +5,7 @@ added here reaches them all.
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -19,6 +20,9 @@ BATTLES, COVERAGE, FAILED, OUTPUTS = "Battles", "Coverage", "Failed", "Outputs"
 WORDS = (MODEL, OUTPUTS)  # The other columns hold numbers.
 
 _NAMED_RIVALS = 3
+_ADVICE = re.compile(
+    r"`arena |(^|\s)--[a-z]|FILE#| would help|^(Choose|Do not|Give|Judge|Make|Run|To \w+|Use) "
+)
 _GOAL_REACHED = ("complete", "precision", "top", "settled")
 
 
@@ -66,9 +70,31 @@ class BoardTable:
     @property
     def remarks(self) -> list[str]:
         """The caption, the coverage and the caveats, for a figure that has no columns."""
-        short = [f"{cells[MODEL]} {cells[COVERAGE]}" for row, cells in self.rows if is_short(row)]
-        coverage = [f"Coverage: {listed(short, 30)}."] if short else []
-        return [*self.caption, *coverage, *self.caveats]
+        return [*self.caption, *coverage_of(self), *self.caveats]
+
+
+def coverage_of(table: BoardTable) -> list[str]:
+    """A sentence in place of the column, if any model lacks outputs."""
+    short = [f"{cells[MODEL]} {cells[COVERAGE]}" for row, cells in table.rows if is_short(row)]
+    return [f"Coverage: {listed(short, 30)}."] if short else []
+
+
+def for_print(board: Leaderboard) -> Leaderboard:
+    """As a paper's reader needs it: with every fact, and none of the advice to whoever ran it."""
+    return replace(
+        board,
+        settings={**board.settings, "stop": None},
+        notes=tuple(map(without_advice, board.notes)),
+        findings=tuple(replace(f, message=without_advice(f.message)) for f in board.findings),
+        categories={name: for_print(part) for name, part in board.categories.items()},
+        criteria={name: for_print(part) for name, part in board.criteria.items()},
+    )
+
+
+def without_advice(note: str) -> str:
+    """A note starts with its fact. Later sentences go if they name a command or give an order."""
+    fact, *rest = re.split(r"(?<=\.) (?=[A-Z`]|--)", note)
+    return " ".join([fact, *(sentence for sentence in rest if not _ADVICE.search(sentence))])
 
 
 def tables_of(board: Leaderboard) -> list[BoardTable]:
@@ -93,8 +119,32 @@ def criteria_table(board: Leaderboard) -> BoardTable | None:
     own = board.settings.get("fingerprint")
     is_listed = any(part.settings.get("fingerprint") == own for part in board.criteria.values())
     columns = {**({} if is_listed else {"Overall": board}), **board.criteria}
+    return _side_by_side(board, "By criterion", columns, "judged and fitted")
+
+
+def categories_table(board: Leaderboard) -> BoardTable | None:
+    """Models by categories, laid out like the criteria, with all that is said of the whole."""
+    if not board.categories:
+        return None
+    by, whole = board.method["by"], table_of(board)
+    columns = {
+        f"{by}: {k}" if k in (MODEL, "Overall") else k: v for k, v in board.categories.items()
+    }
+    table = _side_by_side(board, f"By {by}", {"Overall": board, **columns}, "fitted")
+    unrated = [{MODEL: row[MODEL], "Overall": "none"} for row in whole.unrated]
+    return replace(
+        table,
+        caption=[table.caption[0], _basis(board), *table.caption[1:], *coverage_of(whole)],
+        notes=[*whole.notes, *table.notes],
+        unrated=unrated,
+    )
+
+
+def _side_by_side(
+    board: Leaderboard, title: str, columns: Mapping[str, Leaderboard], made: str
+) -> BoardTable:
     tables = {name: table_of(part, name, board) for name, part in columns.items()}
-    cells = {name: _criterion_cells(table) for name, table in tables.items()}
+    cells = {name: _rating_cells(table) for name, table in tables.items()}
     rows = [
         BoardRow(
             row, {name: cells[name].get(row.model, "none") for name in cells} | {MODEL: row.model}
@@ -102,20 +152,32 @@ def criteria_table(board: Leaderboard) -> BoardTable | None:
         for row in board.models
     ]
     caption = [
-        f"{_named(board)}Ratings with 95% intervals. Each column is judged and fitted on its own, "
+        f"{named(board)}Ratings with 95% intervals. Each column is {made} on its own, "
         "so compare models down a column, and add nothing up across a row.",
-        *(f"{name}: {line}" for name, table in tables.items() for line in table.caption[1:]),
+        *said_once({name: table.caption[1:] for name, table in tables.items()}),
     ]
-    notes = [f"{name}: {note}" for name, table in tables.items() for note in table.notes]
+    notes = said_once({name: table.notes for name, table in tables.items()})
     findings = [
         replace(finding, message=f"{name}: {finding.message}")
         for name, table in tables.items()
         for finding in table.findings
     ]
-    return BoardTable("By criterion", [MODEL, *tables], [Group("", rows)], caption, notes, findings)
+    return BoardTable(title, [MODEL, *tables], [Group("", rows)], caption, notes, findings)
 
 
-def _criterion_cells(table: BoardTable) -> dict[str, str]:
+def said_once(lines: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each line after the names of the columns that have it, unless all do."""
+    columns: dict[str, list[str]] = {}
+    for name, own in lines.items():
+        for line in own:
+            columns.setdefault(line, []).append(name)
+    return [
+        line if len(names) == len(lines) > 1 else f"{', '.join(names)}: {line}"
+        for line, names in columns.items()
+    ]
+
+
+def _rating_cells(table: BoardTable) -> dict[str, str]:
     cells = {}
     for group in table.groups:
         for row in group.rows:
@@ -233,7 +295,7 @@ def _faults(model: str, findings: Sequence[Finding], absent: Mapping[str, int]) 
     return ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
 
 
-def _named(board: Leaderboard) -> str:
+def named(board: Leaderboard) -> str:
     return f"Board {edition_of(board)}. " if edition_of(board) else ""
 
 
@@ -245,14 +307,16 @@ def _only_ranks(board: Leaderboard) -> bool:
 
 def _caption(board: Leaderboard, whole: Leaderboard) -> list[str]:
     if not board.models:
-        return [f"{_named(whole)}There are no battles."]
+        return [f"{named(whole)}There are no battles."]
     if not board.battles:
         negated = ", with a minus sign" if board.settings.get("lower_is_better") else ""
         published = (
             "Ranks as published." if _only_ranks(board) else f"Scores as published{negated}."
         )
         return [published]
-    lines = [_named(whole) + _basis(board)]
+    lines = [f"{named(whole)}{_basis(board)} Rank ranges all hold together at 95%."]
+    if others := board.method.get("not_shown"):
+        lines.append(f"Ratings and ranks include {counted(others, 'model')} not shown.")
     if board.failed:
         lines.append(f"Matches with no battle, for want of a verdict: {board.failed:,}.")
     lines += [
@@ -278,12 +342,14 @@ def _basis(board: Leaderboard) -> str:
         parts.append(f"clustered by {how['cluster']} ({how['clusters']:,})")
     else:
         parts.append("taken as independent")
+    if raters := how.get("raters"):
+        parts.append(f"and by rater ({raters:,})" if raters > 1 else "from one rater")
     if how.get("bootstrap"):
         parts.append(f"{how['bootstrap']:,} bootstrap rounds")
     if judge := board.settings.get("judge"):
         parts.append(f"judged by {judge}")
     anchored = f" Intervals are for the gap to {how['anchor']}." if how.get("anchor") else ""
-    return f"{', '.join(parts)}.{anchored} Rank ranges all hold together at 95%."
+    return f"{', '.join(parts)}.{anchored}"
 
 
 def stop_line(board: Leaderboard) -> str:
@@ -296,7 +362,7 @@ def headline(board: Leaderboard) -> str:
     sentences = [_lead(board)]
     if judge := board.settings.get("judge"):
         sentences.append(f"Judged by {judge}.")
-    return _named(board) + " ".join(sentences).strip()
+    return named(board) + " ".join(sentences).strip()
 
 
 def method(board: Leaderboard) -> list[str]:
@@ -310,6 +376,8 @@ def method(board: Leaderboard) -> list[str]:
     units = "take the battles as independent"
     if how["cluster"]:
         units = f"are clustered by {how['cluster']} ({how['clusters']:,} values)"
+    if (how.get("raters") or 0) > 1:
+        units += f", and allow for differences among the {how['raters']:,} raters"
     judge_alone = board.health is not None and board.correction is None
     paragraphs = [
         _battles(board),
@@ -325,6 +393,8 @@ def method(board: Leaderboard) -> list[str]:
 
 def _lead(board: Leaderboard) -> str:
     if len(board.models) < 2 or not board.battles or board.models[-1].group > 1:
+        return ""
+    if board.method.get("not_shown"):
         return ""
     if any(finding.undermines for finding in board.findings):
         return "The findings undermine this order."

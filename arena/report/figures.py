@@ -23,10 +23,12 @@ from arena.report.board import (
     RANK,
     BoardRow,
     category_tables,
+    for_print,
     is_short,
+    said_once,
     table_of,
 )
-from arena.report.charts import axis_for, bounded, matrix_of, short_labels
+from arena.report.charts import Axis, axis_for, bounded, matrix_of, short_labels
 from arena.report.curve import curve_of
 
 BLUE, _ORANGE, GREY = "#3554d1", "#e8893b", "#5e616b"
@@ -50,7 +52,7 @@ def draw(board: Leaderboard, figure: str, kind: str) -> bytes:
     if not board.models:
         raise InputError("There are no battles to draw. A page or a table says why.")
     make = {"ratings": _ratings, "matrix": _matrix, "curve": _curve}[figure]
-    return render(lambda: make(board), kind)
+    return render(lambda: make(for_print(board)), kind)
 
 
 def footnote(figure: Figure, lines: Iterable[str]) -> Figure:
@@ -85,25 +87,23 @@ def _ratings(board: Leaderboard) -> Figure:
         for table in (whole, *parts)
         for title, rows in table.groups
     ]
-    lines = max(label.count("\n") for label in _labels([row.model for row in board.models]))
+    lines = max(label.count("\n") for label in labels([row.model for row in board.models]))
     lines = max(lines, *(_beside(row).count("\n") for row in whole.rows))
     heights = [(0.26 + 0.12 * lines) * len(group) + 0.2 for _, group in panels]
     figure = Figure((6.4, sum(heights) + 0.6 * len(panels)), layout="constrained")
-    every = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
+    every = figure.subplots(len(panels), squeeze=False, sharex=True, height_ratios=heights)[:, 0]
+    axis = axis_for(row.standing for _, group in panels for row in group)
     for axes, (title, group) in zip(every, panels, strict=True):
-        _draw_group(axes, group)
-        axes.set_title(_labels([title])[0], loc="left", fontsize=9, fontweight="bold")
+        _draw_group(axes, group, axis)
+        axes.set_title(labels([title])[0], loc="left", fontsize=9, fontweight="bold")
     has_intervals = any(map(bounded, board.models))
     every[-1].set_xlabel("Rating, with its 95% interval" if has_intervals else "Rating")
-    more = [
-        f"{part.title}: {line}" for part in parts for line in (*part.caption[1:], *part.caveats)
-    ]
+    more = said_once({part.title: [*part.caption[1:], *part.caveats] for part in parts})
     return footnote(figure, [*whole.caption, *whole.caveats, *more])
 
 
-def _draw_group(axes: Axes, rows: Sequence[BoardRow]) -> None:
+def _draw_group(axes: Axes, rows: Sequence[BoardRow], axis: Axis) -> None:
     group = [row.standing for row in rows]
-    axis = axis_for(group)
     left, right = axis.ticks[0], axis.ticks[-1]
     for row, standing in enumerate(group):
         if standing.low is not None and standing.high is not None:
@@ -114,7 +114,7 @@ def _draw_group(axes: Axes, rows: Sequence[BoardRow]) -> None:
             )
         axes.plot(standing.rating, row, "o", color=BLUE, markersize=5, clip_on=False)
     axes.set(xlim=(left, right), ylim=(len(group) - 0.4, -0.6), xticks=axis.ticks)
-    axes.set_yticks(range(len(group)), _labels([standing.model for standing in group]))
+    axes.set_yticks(range(len(group)), labels([standing.model for standing in group]))
     ranks = axes.secondary_yaxis("right")
     ranks.set_yticks(range(len(group)), list(map(_beside, rows)))
     ranks.tick_params(length=0, labelcolor=GREY, labelsize=8, pad=8)
@@ -147,7 +147,7 @@ def _matrix(board: Leaderboard) -> Figure:
     for row, column in np.argwhere(~np.isnan(shares)):
         text = f"{100 * shares[row, column]:.0f}"
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize=8)
-    middles, names = np.arange(len(shares)) + 0.5, _labels(matrix.models)
+    middles, names = np.arange(len(shares)) + 0.5, labels(matrix.models)
     axes.set_xticks(middles, names, rotation=45, ha="left", rotation_mode="anchor")
     axes.set_yticks(middles, names)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
@@ -185,7 +185,7 @@ def _curve(board: Leaderboard) -> Figure:
         axes.axhspan(*ends(row), color=GREY, alpha=0.07, linewidth=0)
         drawn.append(axes.axhline(row.rating, color=GREY, linestyle=style, linewidth=1))
     names = [*(run.name for run in curve.runs), *(row.model for row in curve.baselines)]
-    axes.legend(drawn, _labels(names), frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    axes.legend(drawn, labels(names), frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     axes.set(xlabel="Step", ylabel=printable(curve.label), ylim=(ticks[0], ticks[-1]))
     axes.xaxis.set_major_locator(MaxNLocator(7, integer=max(curve.steps) >= 7, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.12g}")
@@ -196,7 +196,7 @@ def _curve(board: Leaderboard) -> Figure:
     return footnote(figure, lines)
 
 
-def _labels(names: Sequence[str]) -> list[str]:
+def labels(names: Sequence[str]) -> list[str]:
     return [
         textwrap.fill(printable(label), _LONGEST_LABEL)
         for label in short_labels(names, _LONGEST_LABEL)

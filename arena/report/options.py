@@ -9,14 +9,16 @@ from arena.inputs.options import TABLES
 from arena.inputs.reading import Reading
 from arena.jobs.options import (
     RATING,
+    ROWS,
     RatingRules,
+    RowOptions,
     Source,
     aliases_option,
     database_argument,
     source_argument,
 )
 
-FIGURES = ("ratings", "matrix", "curve")
+FIGURES = ("ratings", "matrix", "curve", "wins", "outputs")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,17 +39,27 @@ class ReportOptions(PageOptions):
     source: Source = source_argument()
     out: tuple[Path, ...] = option(
         "FILE",
-        "A page (.html), a table (.md, .tex) or a figure (.svg, .png, .pdf). Repeatable.",
+        "A page (.html), a table (.md, .tex, .csv) or a figure (.svg, .png, .pdf). Repeatable. "
+        "Default: report.html.",
         several(PATH),
-        default=(Path("report.html"),),
+        default=(),
     )
     title: str | None = option("TEXT", "The page's title.")
-    gallery: int = option(
-        "N", "The most prompts in the page's gallery.", whole(0, 10_000), default=12
+    gallery: int | None = option(
+        "N", "The most prompts shown. Default: 12 on a page, 5 in a figure.", whole(0, 10_000)
     )
-    figure: str = option(
-        "KIND", f"What a figure shows: {', '.join(FIGURES)}.", one_of(*FIGURES), default=FIGURES[0]
+    table: str = option(
+        "KIND",
+        "What a table shows: ratings, or wins.",
+        one_of("ratings", "wins"),
+        default="ratings",
     )
+    figure: str | None = option(
+        "KIND", f"What a figure shows: {', '.join(FIGURES)}. Default: as --table.", one_of(*FIGURES)
+    )
+    baseline: str | None = option("MODEL", "Yours, whose wins against each rival are shown.")
+    methods: Path | None = option("FILE", "Write how the result was made, as .md or .tex.", PATH)
+    rows: RowOptions = group(ROWS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -51,7 +51,7 @@ def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
     prompts = 0
     findings = [ShownFinding(finding, 0) for finding in analysis.findings]
     if analysis.db is not None and most:
-        catalog = load_catalog(analysis.db, analysis.ranking)
+        catalog = load_catalog(analysis.db, analysis.ranking, analysis.shown.names)
         entries, prompts = _gallery(analysis, catalog, most, seed), len(catalog.prompts)
         _warn_of_gaps(entries, min(most, prompts))
         show = partial(_embedded, catalog, 320)

@@ -36,7 +36,12 @@ def print_leaderboard(board: Leaderboard, console: Console) -> None:
     if board.matrix is not None:
         _print_matrix(board.matrix, console)
     if board.versus:
-        print_head_to_head(board.versus, console)
+        console.print()
+    for result in board.versus:
+        say(console, _head_to_head(result))
+    for name, category in board.categories.items():
+        for result in category.versus:
+            say(console, f"{board.method['by']}: {name}: {_head_to_head(result)}")
 
 
 def print_gate(gate: BaselineCheck, console: Console) -> None:
@@ -84,15 +89,13 @@ def _print_matrix(chances: pd.DataFrame, console: Console) -> None:
         console.print(table(["#", "Model", *(str(c + 1) for c in columns)], rows, names=[1]))
 
 
-def print_head_to_head(result: HeadToHead, console: Console) -> None:
+def _head_to_head(result: HeadToHead) -> str:
     own = "They never met."
     if result.share is not None:
         own = f"In their own {counted(result.battles, 'battle')} it took {result.share:.0%}."
-    console.print()
-    say(
-        console,
+    return (
         f"{result.a} against {result.b}: {gap_text(result)}; wins {result.win_probability:.0%} "
-        f"({result.win_low:.0%} to {result.win_high:.0%}). {own}",
+        f"({result.win_low:.0%} to {result.win_high:.0%}). {own}"
     )
 
 

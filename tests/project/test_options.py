@@ -82,7 +82,7 @@ def test_json_is_the_result_of_the_public_function(command, votes):
     assert json.loads(done.stdout) == board.to_dict()
     assert (done.returncode, board.gate.passed) == (4, False)
     assert [each.a for each in board.gate.worse] == ["new"]
-    assert board.versus == board.head_to_head("new", "old")
+    assert board.versus == (board.head_to_head("new", "old"),)
 
 
 def test_a_report_is_rated_like_a_leaderboard(votes, tmp_path):

@@ -16,7 +16,7 @@ from arena.core.errors import InputError
 from arena.core.verdicts import Verdict
 from arena.report import figures, papers
 from arena.report.analysis import Analysis, AnalysisPlan
-from arena.report.board import dollars, tables_of, told_apart
+from arena.report.board import dollars, told_apart
 from arena.report.charts import short_labels
 from arena.report.curve import curve_of, evident_curve
 from arena.report.page import page
@@ -67,8 +67,8 @@ def test_every_rendering_has_the_coverage_the_failures_and_the_notes(patchy, ser
         "page": in_page(evidence),
         "viewer": client.get("/").text,
         "model": client.get("/model", name="step-3").text,
-        "markdown": papers.markdown(tables_of(board)),
-        "latex": papers.latex(tables_of(board)).replace("\\%", "%"),
+        "markdown": papers.markdown(papers.rating_tables(board)),
+        "latex": papers.latex(papers.rating_tables(board)).replace("\\%", "%"),
         **{figure: drawn(board, figure) for figure in ("ratings", "matrix", "curve")},
     }
     assert board.models[0].model == "step-3" and board.doubts
@@ -91,7 +91,11 @@ def test_a_clean_board_has_no_column_or_note_of_caveats(tmp_path):
     rng = random.Random(0)
     levels = {(n, m, ""): q + rng.random() for n in range(12) for m, q in (("x", 2), ("y", 1))}
     board = arena.leaderboard(text_arena(tmp_path, levels))
-    for text in (terminal(board), papers.markdown(tables_of(board)), drawn(board, "ratings")):
+    for text in (
+        terminal(board),
+        papers.markdown(papers.rating_tables(board)),
+        drawn(board, "ratings"),
+    ):
         assert not re.search("Note|overage|Failed|cost", text)
 
 
@@ -113,10 +117,10 @@ def test_criteria_are_one_table_with_intervals_in_every_rendering(quirky_db):
     parts["craft"] = replace(parts["craft"], notes=("Only craft has this.",))
     evidence = replace(whole, criteria=parts)
     board = rank(evidence)
-    markdown, printed = papers.markdown(tables_of(board)), terminal(board)
+    markdown, printed = papers.markdown(papers.rating_tables(board)), terminal(board)
     assert "| Model | Overall | craft | w | x | y | z |" in markdown
     assert max(len(line) for line in printed.splitlines() if " to 1" in line) <= 80
-    for text in (markdown, printed, papers.latex(tables_of(board)), in_page(evidence)):
+    for text in (markdown, printed, papers.latex(papers.rating_tables(board)), in_page(evidence)):
         assert "craft: Only craft has this." in text
         for row in board.criteria["craft"].models:
             assert f"{row.rating:.0f}" in text and f"({row.low:.0f} to {row.high:.0f})" in text

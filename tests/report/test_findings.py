@@ -9,7 +9,6 @@ import pytest
 import arena
 from arena.core.findings import Finding
 from arena.report import papers
-from arena.report.board import tables_of
 from arena.storage.findings import save_findings
 from tests.fake_server import FakeServer
 from tests.fakes import FakeJudge, write_model, write_outputs
@@ -33,8 +32,8 @@ def renderings(db, client, folder):
         "terminal": terminal(board),
         "report": words(report(db, folder).body),
         "viewer": client.get("/").text,
-        "markdown": papers.markdown(tables_of(board)),
-        "latex": papers.latex(tables_of(board)),
+        "markdown": papers.markdown(papers.rating_tables(board)),
+        "latex": papers.latex(papers.rating_tables(board)),
         **{figure: drawn(board, figure) for figure in ("ratings", "matrix", "curve")},
     }
     return board, {name: " ".join(text.split()) for name, text in shown.items()}
@@ -58,14 +57,6 @@ def test_every_rendering_names_the_edition_and_has_every_finding(faulty, serve, 
         for finding in board.findings:
             assert finding.message in text, (name, finding.kind)
     assert "The judge unfit" in client.get("/findings").text
-
-
-def test_each_table_of_a_paper_has_the_findings(faulty):
-    board = arena.leaderboard(faulty, by="kind")
-    tables = papers.latex(tables_of(board)).split("\\begin{table}")[1:]
-    assert len(tables) == 3
-    for table in tables:
-        assert "Board team, edition 1." in table and board.findings[0].message in table
 
 
 def test_a_model_with_nothing_left_has_a_row_and_a_page(faulty, serve, tmp_path):

@@ -13,7 +13,7 @@ import arena
 from arena.cli import app
 from arena.core.errors import InputError
 from arena.report import page, papers
-from arena.report.board import headline, tables_of
+from arena.report.board import headline
 from arena.storage.battles import load_evidence
 from tests.fakes import FakeJudge, FakeScorer, write_outputs
 from tests.report.arenas import MARKUP, judged, markup_arena, quirky_arena, words
@@ -113,9 +113,9 @@ def test_tables_hold_the_leaderboards_figures(report, quirky_db):
     latex = report(quirky_db, *options, out="table.tex").read_text("utf-8")
     for part in (board, *board.categories.values()):
         best = part.models[0]
-        cells = [best.model, f"{best.rating:.0f}", f"{best.low:.0f} to {best.high:.0f}"]
-        assert " | ".join(cells) in markdown and " & ".join(cells) in latex
-    assert latex.count(r"\begin{tabular}") == markdown.count("###") == 3
+        interval = f"({best.low:.0f} to {best.high:.0f})"
+        assert f"| {best.rating:.0f} {interval} |" in markdown and f"& {interval} " in latex
+    assert latex.count(r"\begin{tabular}") == latex.count(r"\label{tab:table}") == 1
     assert "gap to poor" in markdown and "want of a verdict: 1." in markdown
 
 
@@ -130,7 +130,7 @@ def test_human_votes_correct_a_table_and_its_caption_says_so(report, quirky_db, 
 def test_names_stay_text_in_tables_and_figures(report, tmp_path):
     name = r"a|b_$x^$ & 5% \input{x} <i>"
     log = votes(*[(name, "c--d", "model_a"), (name, "c--d", "tie")] * 3)
-    boards = tables_of(arena.leaderboard(log))
+    boards = papers.rating_tables(arena.leaderboard(log))
     assert r"a\|b\_\$x^\$ \& 5% \\input{x} \<i\>" in papers.markdown(boards)
     escaped = r"a\textbar{}b\_\$x\textasciicircum{}\$ \& 5\% \textbackslash{}input\{x\}"
     assert escaped in papers.latex(boards) and "c-{}-d" in papers.latex(boards)
