@@ -40,7 +40,9 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from arena.jobs.leaderboard import leaderboard as leaderboard
     from arena.jobs.run import dry_run as dry_run, run as run, run_async as run_async
     from arena.jobs.status import status as status
+    from arena.jobs.study.answers import study_import as study_import
     from arena.jobs.study.plan import study_plan as study_plan
+    from arena.jobs.study.results import study_results as study_results
     from arena.jobs.train.job import train as train
     from arena.judges.interface import Judge as Judge
     from arena.judges.loading import load_judge as load_judge
@@ -52,6 +54,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from arena.report.audit import audit as audit
     from arena.report.compare import compare as compare
     from arena.report.document import write_report as write_report
+    from arena.report.study_pack import study_export as study_export
     from arena.suites.grasp.reward import GraspReward as GraspReward
     from arena.suites.mpie.scoring import mesh as mesh
     from arena.viewer.job import view as view
@@ -86,6 +89,9 @@ _HOMES = {
     "arena.jobs.train.job": ["train"],
     "arena.suites.mpie.scoring": ["mesh"],
     "arena.jobs.study.plan": ["study_plan"],
+    "arena.report.study_pack": ["study_export"],
+    "arena.jobs.study.answers": ["study_import"],
+    "arena.jobs.study.results": ["study_results"],
     "arena.jobs.export": ["export"],
     "arena.jobs.importing": ["import_"],
 }

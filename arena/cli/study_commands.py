@@ -6,7 +6,7 @@ import typer
 
 import arena
 from arena.cli.application import Json, app, command
-from arena.cli.output import show
+from arena.cli.output import show, warn
 from arena.jobs.study import options
 
 _study = typer.Typer(help="Ask people: plan a study, collect and read it.", no_args_is_help=True)
@@ -19,3 +19,26 @@ def plan(json: Json = False, **given: Any) -> None:
     from arena.report.studies import print_study_plan
 
     show(arena.study_plan(**given), json, print_study_plan)
+
+
+@command("export", options.StudyExportOptions, _study)
+def export(**given: Any) -> None:
+    """Write the tasks as a blind pack, for a spreadsheet, MTurk or Label Studio."""
+    pack = arena.study_export(**given)
+    warn(f"Wrote the {pack.tasks:,} tasks of {pack.study} to {pack.path}.", style=None)
+
+
+@command("import", options.StudyImportOptions, _study)
+def import_(json: Json = False, **given: Any) -> None:
+    """Store the answers to a pack's tasks."""
+    from arena.report.studies import print_study_import
+
+    show(arena.study_import(**given), json, print_study_import)
+
+
+@command("results", options.StudyResultsOptions, _study)
+def results(json: Json = False, **given: Any) -> None:
+    """Show people's board, their agreement, each rater's record and a paragraph of methods."""
+    from arena.report.studies import print_study_results
+
+    show(arena.study_results(**given), json, print_study_results)

@@ -3,7 +3,7 @@
     @dataclass(frozen=True, kw_only=True)
     class ExportOptions:
         db: Path = argument("DATABASE", "A database.", PATH, default=DEFAULT_DB)
-        sample: int | None = option("N", "Draw N matches.", whole(1, 10**9))
+        limit: int | None = option("N", "Write N rows.", whole(1, 10**9))
 
     @public(ExportOptions, "db")
     def export(options: ExportOptions) -> Export: ...

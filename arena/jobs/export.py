@@ -4,22 +4,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from arena.core.content import Output, Prompt
-from arena.core.errors import InputError
 from arena.core.evidence import Evidence
 from arena.core.options import public
 from arena.core.plain import Result
 from arena.core.writing import check_replaceable, write_table
 from arena.jobs.bundles import write_bundle
 from arena.jobs.options import ExportOptions
-from arena.ranking.seen import SAMPLES, seen_hash
+from arena.ranking.seen import SAMPLES
 from arena.storage.battles import load_evidence
 from arena.storage.catalogue import load_ranking
 from arena.storage.dump import dump
-from arena.storage.files import load_file_index, load_stored_dataset
 from arena.storage.human_votes import load_all_votes, load_human_votes
 
 
@@ -40,9 +36,7 @@ def export(options: ExportOptions) -> Export:
     if options.is_bundle:
         return Export(str(out), *write_bundle(db, out, judge, board))
     rows: pd.DataFrame | Iterable[pd.DataFrame]
-    if options.sample:
-        rows = _voting_sheet(db, board, judge, options.sample, options.seed)
-    elif options.table == "battles":
+    if options.table == "battles":
         rows = _battles(load_evidence(db, board=board, judge=judge))
     elif options.table == "votes":
         rows = _votes(db, board, judge)
@@ -66,39 +60,3 @@ def _votes(db: Path, board: str | None, judge: str | None) -> pd.DataFrame:
         return own
     others = load_all_votes(db).drop(own.index).assign(on_board=False)
     return pd.concat([own, others]).fillna(dict.fromkeys(SAMPLES, ""))
-
-
-def _voting_sheet(
-    db: Path, board: str | None, judge: str | None, size: int, seed: int
-) -> pd.DataFrame:
-    """A uniform sample of the judged matches, sides shuffled and the judge's verdict left out."""
-    edition = load_ranking(db, board, judge).edition
-    battles = load_evidence(db, board=board, judge=judge).battles
-    assert battles is not None
-    if size > len(battles):
-        raise InputError(f"{db} has {len(battles):,} battles. Ask for a sample of at most that.")
-    dataset = load_stored_dataset(db, edition, load_file_index(db))
-    prompts = {prompt.id: prompt for prompt in dataset.prompts}
-    rng = np.random.default_rng(seed)
-    drawn = battles.iloc[rng.permutation(len(battles))[:size]].to_dict("records")
-    rows = []
-    for battle, swapped in zip(drawn, rng.random(size) < 0.5, strict=True):
-        prompt = prompts[battle["prompt"]]
-        a, b = (
-            dataset.outputs[prompt.id, battle[side], battle.get(f"sample_{side}", "")]
-            for side in ("ba" if swapped else "ab")
-        )
-        row = {"prompt": prompt.id, "text": _shown(prompt), "output_a": _shown(a)}
-        row |= {"output_b": _shown(b), "winner": "", "model_a": a.model, "model_b": b.model}
-        if "sample_a" in battle:
-            row |= {"sample_a": a.sample, "sample_b": b.sample}
-        row["seen_a"], row["seen_b"] = (seen_hash(prompt.digest, each.digest) for each in (a, b))
-        rows.append(row)
-    return pd.DataFrame(rows)
-
-
-def _shown(content: Prompt | Output) -> str:
-    """A file that has changed has no path, so nobody is sent to look at other content."""
-    return "\n".join(
-        part if isinstance(part, str) else part.path or f"[{part.kind}]" for part in content.parts
-    )

@@ -16,6 +16,7 @@ from arena.suites import SUITES
 from arena.suites.suite import Suite
 
 _PLAIN = Reading()
+PEOPLE = "human"
 
 
 def load(
@@ -29,6 +30,7 @@ def load(
     """A database, a vote log, per-output scores, a leaderboard or a suite's scores.
 
     After `#`, a file's name may pick a column, a table, a suite's axis or a database's judge.
+    A database's `#human` is people's votes, and so is a board that has no judge.
     `board`, `judge` and `ties` apply to databases alone, and `reading` to tables.
     """
     if isinstance(source, pd.DataFrame):
@@ -48,12 +50,38 @@ def load(
     if is_database(path) or path.suffix == ".duckdb":
         from arena.storage.battles import load_evidence
 
+        if selector == PEOPLE or not (judge or selector or _is_judged(path, board)):
+            _refuse_options(str(source), None, judge, ties)
+            return _people(path, board)
         if judge and selector and judge != selector:
             raise InputError(f"{source} and --judge {judge} name two judges. Give one.")
         evidence = load_evidence(path, board=board, judge=judge or selector, ties=ties)
         return replace(evidence, name=f"{path}#{selector}") if selector else evidence
     _refuse_options(str(path), board, judge, ties)
     return read_evidence(path, selector, reading)
+
+
+def _is_judged(db: Path, board: str | None) -> bool:
+    """A database with no study is left to say for itself what it lacks."""
+    from arena.storage.catalogue import load_boards, load_rankings
+    from arena.storage.studies import load_studies
+
+    if not load_studies(db):
+        return True
+    names = [board] if board else [edition.label for edition in load_boards(db)]
+    return any(load_rankings(db, name) for name in names)
+
+
+def _people(db: Path, board: str | None) -> Evidence:
+    from arena.storage.human_votes import load_human_votes
+
+    if (votes := load_human_votes(db, board)).empty:
+        raise InputError(
+            f"No vote in {db} counts on this board yet. Collect some with `arena view` or `arena "
+            "study import`, or have a judge rank it: arena run OUTPUTS"
+        )
+    name, note = f"{db}#{PEOPLE}", "These are people's votes, and no judge's."
+    return Evidence(name, battles=votes.reset_index(drop=True), notes=(note,))
 
 
 def expand(source: str | Path) -> Sequence[str | Path]:

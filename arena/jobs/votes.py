@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def read_people(source: str | Path | pd.DataFrame, reading: Reading) -> Evidence:
-    """Ratings or votes. Of a database, these are the viewer's votes and not a judge's battles."""
+    """Ratings or votes. Of a database, these are people's votes and not a judge's battles."""
     if isinstance(source, pd.DataFrame) or not is_database(Path(source)):
         return sources.load(source, reading=reading)
     from arena.storage.human_votes import load_all_votes

@@ -1,15 +1,17 @@
 """A study's design: which matches are asked, of which raters, and on which sides."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from arena.ranking.design import Ints, sigmoid
+from arena.ranking.design import Ints, design_of, sigmoid
 from arena.ranking.fit import fit
 from arena.ranking.intervals import gap_half_widths
+from arena.ranking.raters import RatedVotes, allow_for_raters
 
+_LEAD_IF_JUDGED = 2  # How many matches two models may get ahead of others by that.
 _SWAPS_PER_TASK, _MOST_SWAPS = 40, 150_000
 _PLAYS, _MOST_VOTES = 40, 200_000
 # In log-odds: how a model varies from prompt to prompt, and in the eyes of one rater and the next.
@@ -32,30 +34,47 @@ def possible_matches(samples: Ints) -> int:
     return int((samples.sum(axis=1) ** 2 - (samples**2).sum(axis=1)).sum() // 2)
 
 
-def draw_matches(samples: Ints, count: int, rng: np.random.Generator) -> list[Pairing]:
-    """Prompts take turns, and each gets the two models that have met and played least."""
-    a, b = np.triu_indices(samples.shape[1], 1)
-    met, played = np.zeros(len(a)), np.zeros(samples.shape[1])
-    used: defaultdict[int, list[int]] = defaultdict(list)
-    unused: dict[tuple[int, int], list[int]] = {}
+def draw_matches(
+    samples: Ints, count: int, rng: np.random.Generator, judged: Iterable[Pairing] = ()
+) -> list[Pairing]:
+    """Prompts take turns, and each gets the two models that have met and played least.
+
+    A vote on a `judged` match also corrects the judge, so those go first while that stays even.
+    """
+    n = samples.shape[1]
+    a, b = np.triu_indices(n, 1)
+    pair_of = np.zeros((n, n), int)
+    pair_of[a, b] = np.arange(len(a))
+    wanted: defaultdict[int, set[Pairing]] = defaultdict(set)
+    for match in judged:
+        wanted[match.prompt].add(match)
+    taken: defaultdict[int, set[Pairing]] = defaultdict(set)
+
+    def by_pair(matches: set[Pairing]) -> Ints:
+        pairs = np.array([pair_of[match.a, match.b] for match in matches], int)
+        return np.bincount(pairs, minlength=len(a))
+
+    met, played = np.zeros(len(a)), np.zeros(n)
     matches: list[Pairing] = []
     prompts = list(range(len(samples)))
     while prompts and len(matches) < count:
         turns, prompts = rng.permutation(prompts).tolist(), []
-        for prompt in turns:
-            possible = samples[prompt, a] * samples[prompt, b]
-            here = np.bincount(np.array(used[prompt], int), minlength=len(a))
-            if len(matches) == count or (here == possible).all():
+        for prompt in sorted(turns, key=lambda prompt: not wanted[prompt]):
+            here, sizes = by_pair(taken[prompt]), samples[prompt].tolist()
+            is_open = here < samples[prompt, a] * samples[prompt, b]
+            if len(matches) == count or not is_open.any():
                 continue
-            cost = count * (met + here) + played[a] + played[b] + rng.random(len(a))
-            pair = int(np.where(here < possible, cost, np.inf).argmin())
-            if not here[pair]:
-                unused[prompt, pair] = rng.permutation(possible[pair]).tolist()
-            chosen = divmod(unused[prompt, pair].pop(), int(samples[prompt, b[pair]]))
-            matches.append(Pairing(prompt, int(a[pair]), int(b[pair]), *chosen))
+            turn = met + here - _LEAD_IF_JUDGED * (by_pair(wanted[prompt]) > 0)
+            cost = count * turn + played[a] + played[b] + rng.random(len(a))
+            pair = int(np.where(is_open, cost, np.inf).argmin())
+            x, y = int(a[pair]), int(b[pair])
+            every = {Pairing(prompt, x, y, *two) for two in np.ndindex(sizes[x], sizes[y])}
+            choices = sorted(every & wanted[prompt] or every - taken[prompt])
+            matches.append(match := choices[rng.integers(len(choices))])
+            taken[prompt].add(match)
+            wanted[prompt].discard(match)
             met[pair] += 1
-            played[[a[pair], b[pair]]] += 1
-            used[prompt].append(pair)
+            played[[x, y]] += 1
             prompts.append(prompt)
     return matches
 
@@ -161,6 +180,7 @@ def smallest_gap(
         taste = rng.normal(0, _TASTE_SPREAD, (len(lists), models))
         lead = quality[prompt, a] - quality[prompt, b] + taste[rater, a] - taste[rater, b]
         won = rng.random(len(a)) < sigmoid(lead)
-        fitted = fit(a, b, won, n_models=models, cluster=prompt)
+        votes = RatedVotes(design_of(a, b, won, n_models=models), prompt, rater)
+        fitted = allow_for_raters(fit(a, b, won, n_models=models, cluster=prompt), votes)
         widths.append(np.median(gap_half_widths(fitted)[np.triu_indices(models, 1)]))
     return float(np.median(widths)) * _POWER

@@ -167,6 +167,15 @@ class Battles:
         column = self.evidence.settings.get("cluster")
         return column if column and self.has(column) else None
 
+    @cached_property
+    def rater(self) -> Ints | None:
+        """A number for the person behind each vote, if any is named. A blank is a new person."""
+        column = self.own_column("rater")
+        if column is None and (column := self.own_column("voter")) is None:
+            return None
+        codes, names = text_codes(column)
+        return np.where(codes >= 0, codes, len(names) + np.cumsum(codes < 0)) if names else None
+
     def has(self, name: str) -> bool:
         return column_key(name) in map(column_key, self.columns)
 

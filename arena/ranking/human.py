@@ -14,6 +14,7 @@ from arena.core.errors import InputError, listed
 from arena.ranking.battles import Battles
 from arena.ranking.design import Design, Floats, Ints, design_of, sigmoid
 from arena.ranking.matches import MatchIndex, OutputPairs, joinable, translate
+from arena.ranking.raters import RatedVotes
 from arena.ranking.results import Correction, rounded
 from arena.ranking.sandwich import Sandwich
 from arena.ranking.solve import NoFit, solve
@@ -38,6 +39,7 @@ class CorrectedFit:
     guard: Sandwich
     correction: Correction
     notes: tuple[str, ...]
+    votes: RatedVotes | None
 
 
 def correct(battles: Battles, votes: Battles, cluster: Ints | None) -> CorrectedFit:
@@ -48,7 +50,10 @@ def correct(battles: Battles, votes: Battles, cluster: Ints | None) -> Corrected
     matches, margin = MatchIndex(battles), battles.margin
     a, b = battles.a[matches.rows], battles.b[matches.rows]
     opinion = matches.mean_lead(margin if np.isfinite(margin).all() else 2 * battles.share - 1)
-    voted, human, used = _votes_by_match(matches, battles, votes)
+    match, share = _matches_of(matches, battles, votes)
+    kept = match >= 0
+    voted, which, counts = np.unique(match[kept], return_inverse=True, return_counts=True)
+    human = np.bincount(which, share) / counts
 
     # Votes are drawn from the battles, so a vote weighs as one of its match's battles does.
     weight = each = np.ones(len(a))
@@ -79,9 +84,14 @@ def correct(battles: Battles, votes: Battles, cluster: Ints | None) -> Corrected
     if gain <= 1:
         design, sandwich, trust, gain = _rectified(predicted, people, voted, 0.0), alone, 0.0, 1.0
     worth = round(len(voted) * gain)
-    correction = Correction(used, len(voted), rounded(slope), rounded(trust), worth)
+    correction = Correction(len(share), len(voted), rounded(slope), rounded(trust), worth)
     notes = _sample_notes(battles, judged, people)
-    return CorrectedFit(design, cluster, sandwich, alone, correction, tuple(notes))
+    rated = None
+    if votes.rater is not None:
+        own, part = voted[which], (people.weight / counts)[which]
+        single = design_of(a[own], b[own], share, n_models=n, weight=part)
+        rated = RatedVotes(single, None if cluster is None else cluster[own], votes.rater[kept])
+    return CorrectedFit(design, cluster, sandwich, alone, correction, tuple(notes), rated)
 
 
 def _rectified(predicted: Design, people: Design, voted: Ints, trust: float) -> Design:
@@ -124,18 +134,14 @@ def _calibrate(people: Design, opinion: Floats) -> tuple[float, Floats]:
     return float(found[-1]) / scale, found[:-1]
 
 
-def _votes_by_match(
-    matches: MatchIndex, battles: Battles, votes: Battles
-) -> tuple[Ints, Floats, int]:
-    """The voted matches, their mean share for `a`, and the number of votes used."""
+def _matches_of(matches: MatchIndex, battles: Battles, votes: Battles) -> tuple[Ints, Floats]:
+    """Each vote's match or -1, and of those that have one, the share of the match's `a`."""
     a, b = votes.outputs
     pairs = translate(OutputPairs(a, b), votes, battles)
     match = matches.find(pairs)
     kept = match >= 0
-    voted, which = np.unique(match[kept], return_inverse=True)
     same_way = pairs.a[kept] == matches.pairs.a[match[kept]]
-    share = np.where(same_way, votes.share[kept], 1 - votes.share[kept])
-    return voted, np.bincount(which, share) / np.bincount(which), int(kept.sum())
+    return match, np.where(same_way, votes.share[kept], 1 - votes.share[kept])
 
 
 def _played(design: Design) -> Ints:

@@ -15,6 +15,7 @@ from arena.ranking.design import Floats, Ints
 from arena.ranking.fit import AFTER_TOP, Fit, fit_from
 from arena.ranking.human import correct
 from arena.ranking.missing import Missing, overturned
+from arena.ranking.raters import RatedVotes, allow_for_raters
 from arena.ranking.results import FittedBattles, Leaderboard
 from arena.ranking.round_robin import AS_PLAYED, FitRows, rows_to_fit
 from arena.ranking.sandwich import Sandwich
@@ -53,12 +54,16 @@ def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
         rows = FitRows(corrected.design, corrected.cluster, _AS_PEOPLE)
         fit = _fit(rows, options, corrected.sandwich, corrected.guard)
         notes += corrected.notes
+        votes = corrected.votes
     else:
         if controlled:
             rows = FitRows(replace(battles.design, controls=controls), cluster, AS_PLAYED)
         else:
             rows = rows_to_fit(battles, cluster, of_prompt)
         fit = _fit(rows, options)
+        votes = None if battles.rater is None else RatedVotes(rows.design, cluster, battles.rater)
+    if votes is not None:
+        fit = allow_for_raters(fit, votes)
 
     # The judge's own fit, which the bound and the search for cycles start from.
     adjusted = corrected is not None or bool(controlled)
@@ -83,6 +88,7 @@ def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
 
     table = standings(battles, fit, options.anchor, missing, turned)
     method = _method(options, fit, cluster, rows.meaning)
+    method["raters"] = None if votes is None else votes.raters
     cycle = find_cycle(battles.design, plain.strengths, cluster)
     fitted = FittedBattles(tuple(battles.names), fit, _wins(battles), bound, turned)
     board = Leaderboard(

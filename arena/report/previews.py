@@ -105,10 +105,13 @@ def still(media: Media, side: int, exact: bool = False, /) -> Preview:
 def clip(media: Media, side: int, most_frames: int, /) -> Preview:
     """The video as silent H.264 with no metadata, its longer side `side`."""
     seconds = max(video.duration(media), 1 / _FRAMES_A_SECOND)
-    frames = video.frames(media, min(most_frames, round(seconds * _FRAMES_A_SECOND)), side)
+    count = min(most_frames, round(seconds * _FRAMES_A_SECOND))
+    rate = count / seconds if count == most_frames else _FRAMES_A_SECOND
+    frames = video.frames(media, count, side)
     size, options = _fitted((media.width, media.height), side), {"crf": "21", "preset": "veryfast"}
-    decoded = (frame.decode() for frame in frames)
-    return Preview(video.as_h264(decoded, len(frames) / seconds, size, options), "video/mp4")
+    # A slower clip's frames are repeated, since a frame rate could name a model.
+    decoded = (frames[place * len(frames) // count].decode() for place in range(count))
+    return Preview(video.as_h264(decoded, rate, size, options), "video/mp4")
 
 
 def _fitted(size: tuple[int, int], side: int) -> tuple[int, int]:

@@ -4,10 +4,13 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from arena.core.errors import printable
+from arena.core.errors import listed, printable
+from arena.report.terminal import print_leaderboard, print_notes, say, table
 
 if TYPE_CHECKING:
+    from arena.jobs.study.answers import StudyImport
     from arena.jobs.study.plan import StudyPlan
+    from arena.jobs.study.results import StudyResults
 
 
 def print_study_plan(plan: "StudyPlan", console: Console) -> None:
@@ -30,3 +33,45 @@ def print_study_plan(plan: "StudyPlan", console: Console) -> None:
         f"Completion code: {plan.completion_code}",
     ]
     console.print(printable("\n".join(lines)), soft_wrap=True)
+
+
+def print_study_import(done: "StudyImport", console: Console) -> None:
+    studies = listed(done.studies)
+    say(console, f"{done.new:,} answers to {studies} are new, and {done.known:,} were known.")
+    print_notes(done.notes, console)
+
+
+def print_study_results(results: "StudyResults", console: Console) -> None:
+    say(
+        console, f"Study {results.study}: {results.answered:,} of {results.tasks:,} tasks answered."
+    )
+    for each in (results, *results.other_questions):
+        console.print()
+        say(console, each.question, "bold")
+        print_leaderboard(each.board, console)
+        if each.agreement is None:
+            say(console, "No agreement: no two raters who count chose a side in the same match.")
+        else:
+            say(console, f"Agreement between raters: Krippendorff's alpha is {each.agreement:.2f}.")
+        if each.with_excluded:
+            console.print()
+            say(console, "With the excluded raters", "bold")
+            print_leaderboard(each.with_excluded, console)
+    rows = [
+        [
+            rater.name,
+            f"{rater.votes:,}",
+            f"{rater.checks - rater.missed} of {rater.checks}",
+            "" if rater.left_share is None else f"{rater.left_share:.0%}",
+            "" if rater.seconds is None else f"{rater.seconds:.1f}",
+            rater.reason,
+        ]
+        for rater in results.raters
+    ]
+    headers = ["Rater", "Votes", "Checks passed", "Left", "Seconds", "Excluded"]
+    console.print()
+    console.print(table(headers, rows, names=[0, 5]))
+    console.print()
+    say(console, "Methods", "bold")
+    say(console, results.methods)
+    print_notes(results.notes, console)

@@ -11,11 +11,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from arena.agreement.raters import counted
 from arena.core.errors import InputError
 from arena.ranking.seen import Shown, votes_on
 from arena.storage.boards import Edition, find_edition, show_edition
 from arena.storage.database import reading, writing
 from arena.storage.sql import Connection, register_rows
+from arena.storage.studies import studies
 
 # A voter's name in a bundle. It comes from the name in any letter case, so whoever goes on voting
 # in an imported copy is still the same person.
@@ -36,10 +38,10 @@ STANDING = f"""
 # `ranking.seen.seen_hash`, of the column `prompt` and a column of digests.
 _SEEN = "'h' || left(prompt, 16) || '-' || left({}, 16)"
 _VOTES = f"""
-    SELECT prompt_id AS prompt, a, b,
+    SELECT id, prompt_id AS prompt, a, b,
         CASE label WHEN 'a' THEN 1 WHEN 'b' THEN 0 ELSE 0.5 END::DOUBLE AS share, label, voter,
         {_SEEN.format("a_digest")} AS seen_a, {_SEEN.format("b_digest")} AS seen_b,
-        if(a_first, 'a', 'b') AS shown_left, seconds, study, task, question
+        a_first, seconds, study, task, question
     FROM ({STANDING}) ORDER BY cast_at
 """
 _OUTPUTS = f"""
@@ -83,21 +85,45 @@ class HumanVote:
     question: str | None = None
 
 
-def load_all_votes(db: Path) -> pd.DataFrame:
-    """Every standing vote, oldest first, under the names that it was cast on.
+def load_answers(db: Path) -> pd.DataFrame:
+    """Every standing vote or answer to a check, oldest first, under the names that it was cast on.
 
-    Columns: `prompt` (its id), `a`, `b`, `share`, `label`, `voter`, `seen_a`, `seen_b`,
-    `shown_left` (a or b), `seconds`, and a study's `study`, `task` and `question`.
+    Columns: `id`, `prompt` (its id), `a`, `b`, `share`, `label`, `voter`, `seen_a`, `seen_b`,
+    `a_first`, `seconds`, and a study's `study`, `task` and `question`.
     """
     with reading(db) as connection:
         return connection.execute(_VOTES).df()
+
+
+def load_all_votes(db: Path) -> pd.DataFrame:
+    """Those of `load_answers` that count, without their `id`."""
+    with reading(db) as connection:
+        return _on_models(connection)
+
+
+def uncounted(connection: Connection) -> list[str]:
+    """The ids of studies' checks, excluded raters' votes, and votes on a later question."""
+    known = studies(connection)
+    answers = connection.execute(_VOTES).df() if known else pd.DataFrame()
+    ids = []
+    for study in known:
+        own = answers[answers["study"] == study.name]
+        if len(own):
+            kept = counted(own, study.rule)
+            ids += own["id"].drop(kept.index[kept["question"] == study.questions[0]]).tolist()
+    return ids
+
+
+def _on_models(connection: Connection) -> pd.DataFrame:
+    votes = connection.execute(_VOTES).df()
+    return votes[~votes.pop("id").isin(uncounted(connection))].reset_index(drop=True)
 
 
 def load_human_votes(db: Path, board: str | None = None) -> pd.DataFrame:
     """Those of `load_all_votes` that are on a board's outputs, as `votes_on` gives them."""
     with reading(db) as connection:
         edition = _show(connection, db, board)
-        votes = connection.execute(_VOTES).df()
+        votes = _on_models(connection)
         outputs = connection.execute(f"{_OUTPUTS} AND {_VOTED_ON}").df()
         judged = connection.execute(
             f"""SELECT prompt_id AS prompt, a, b, sample_a, sample_b FROM matches

@@ -14,7 +14,7 @@ from arena.core.signatures import SIGNATURES
 from arena.storage.board_merge import HISTORY
 from arena.storage.boards import Ranking, find_ranking, rankings, show_ranking
 from arena.storage.database import reading
-from arena.storage.human_votes import PERSON
+from arena.storage.human_votes import PERSON, uncounted
 from arena.storage.merge import write_tables
 from arena.storage.sql import Connection, register_rows
 
@@ -62,7 +62,7 @@ _PACKED = {
         WHERE judge IN (SELECT judge FROM chosen UNION SELECT judge FROM packed_verdicts)""",
     "human_votes": f"""SELECT * EXCLUDE (cast_at) REPLACE ({PERSON} AS voter)
         FROM (SELECT row_number() OVER () AS cast_at, * FROM human_votes)
-        WHERE prompt IN (SELECT prompt FROM packed_prompts)
+        WHERE id NOT IN (FROM uncounted) AND prompt IN (SELECT prompt FROM packed_prompts)
         AND a_digest IN (SELECT digest FROM packed_outputs)
         AND b_digest IN (SELECT digest FROM packed_outputs) ORDER BY cast_at""",
     "artifacts": f"FROM artifacts WHERE maker = '{SIGNATURES}' AND key IN (FROM media)",
@@ -92,6 +92,9 @@ def unload_shared(db: Path, folder: Path, board: str | None, judge: str | None) 
         found = rankings(connection, leading.edition.label)
         found = [each for each in found if judge is None or each.fingerprint in wanted]
         _choose(connection, found)
+        # A study stays behind, so whoever gets its votes could not tell which of them count.
+        ids = uncounted(connection)
+        connection.execute("CREATE TEMP TABLE uncounted AS SELECT unnest(?::TEXT[])", [ids])
         for table, query in _PACKED.items():
             connection.execute(f"CREATE TEMP TABLE packed_{table} AS {query}")
             if table == "outputs":

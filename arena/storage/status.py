@@ -10,7 +10,7 @@ from arena.core.plain import Result
 from arena.storage import migration
 from arena.storage.boards import boards
 from arena.storage.database import is_running, reading
-from arena.storage.human_votes import STANDING
+from arena.storage.human_votes import STANDING, uncounted
 from arena.storage.sql import Connection
 
 # A failure is history once the same call has succeeded.
@@ -78,10 +78,11 @@ class Status(Result):
 
 def load_status(path: Path) -> Status:
     with reading(path) as connection:
-        votes = connection.execute(f"SELECT count(*) FROM ({STANDING})").fetchall()
+        votes = connection.execute(f"SELECT count(*) FROM ({STANDING})").fetchall()[0][0]
+        votes -= len(uncounted(connection))
         judges, version = _judges(connection), migration.version(connection, path)
         listing = _boards(connection, {judge.fingerprint: judge.judge for judge in judges})
-    return Status(str(path), version, is_running(path), votes[0][0], listing, judges)
+    return Status(str(path), version, is_running(path), votes, listing, judges)
 
 
 def _boards(connection: Connection, judges: dict[str, str]) -> tuple[BoardStatus, ...]:

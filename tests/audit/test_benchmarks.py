@@ -17,6 +17,7 @@ from arena.judges.panel import Panel
 from arena.judges.spec import JudgeSpec
 from tests.fake_server import FakeServer, completion
 from tests.fakes import FakeJudge, FakeScorer, quality, write_outputs
+from tests.sharing.sheets import blank_sheet
 
 MODELS = ("good", "fair", "poor")
 
@@ -314,12 +315,9 @@ def test_a_limit_on_the_cost_stops_the_audit_and_a_rerun_finishes_it(rated, audi
 
 
 def test_a_filled_in_voting_sheet_is_a_benchmark(rated, audit, tmp_path):
-    from arena.jobs.export import export
-
     db, sheet = tmp_path / "arena.duckdb", tmp_path / "sheet.csv"
     arena.run(rated, judge=FakeJudge(), schedule="round-robin", db=db)
-    export(db, sheet, sample=9)
-    pd.read_csv(sheet).assign(winner="a").to_csv(sheet, index=False)
+    blank_sheet(db, 9).assign(winner="a").to_csv(sheet, index=False)
     as_table, as_votes = audit(sheet, FakeJudge()), audit(rated, FakeJudge(), human=str(sheet))
     assert (as_table.pairs, as_table.calls) == (as_votes.pairs, as_votes.calls) == (9, 0)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from arena.storage.studies import load_study, load_tasks
 from tests.mpie.posed import write_scenes
 
 MODELS = {"alder": 150, "birch": 132, "cedar": 126, "dogwood": 105}
@@ -58,3 +59,14 @@ def paint(path, light, rng):
     # Uncompressed, so that its hash, and so the schedule, does not depend on the zlib in use.
     Image.fromarray(pixels).resize((64, 64), Image.NEAREST).save(path, compress_level=0)
     return light
+
+
+def answer_study(folder):
+    """Four raters like bright pictures and notice damage. The fifth always takes the left."""
+    db, rng, rows = folder / "arena.duckdb", np.random.default_rng(0), []
+    for task in load_tasks(db, load_study(db)):
+        lead = MODELS.get(task.first_model, 0) - MODELS.get(task.second_model, 0)
+        left = lead + rng.normal(0, 25) > 0 or task.rater == "rater-5"
+        rows.append((task.task, task.rater, "left" if left else "right", rng.integers(3, 9)))
+    answers = pd.DataFrame(rows, columns=["task", "rater", "choice", "seconds"])
+    answers.to_csv(folder / "answers.csv", index=False)

@@ -10,7 +10,7 @@ import pytest
 
 from tests.fake_server import FakeServer
 from tests.manual.pages import Block, blocks, job_pages
-from tests.manual.sample import write_sample
+from tests.manual.sample import answer_study, write_sample
 
 ADDRESS = re.compile(r"http://127\.0\.0\.1:(\d+)/v1")
 
@@ -41,6 +41,8 @@ class Reader:
         program, *arguments = shlex.split(self.redirected(line), comments=True)
         assert program == "arena", f"{place}: only arena is run. Mark the block as not run."
         stated = re.search(r"#.*exits with (\d+)", line)
+        if arguments[:2] == ["study", "import"]:
+            answer_study(Path.cwd())
         done = self.command(*arguments)
         output = done.stderr + done.stdout
         assert done.returncode == (int(stated[1]) if stated else 0), f"{place}: {line}\n{output}"

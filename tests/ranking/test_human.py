@@ -6,12 +6,12 @@ import pytest
 
 import arena
 from arena import InputError
-from arena.jobs.export import export
 from benchmarks.human_votes import measure
 from benchmarks.voters import World, evidence
 from tests.fakes import FakeJudge, ratings, write_outputs
 from tests.ranking.logs import noted
 from tests.rating import rank
+from tests.sharing.sheets import blank_sheet
 
 WORLD = World(models=4, prompts=200, people=3.0, favour=1.5)
 
@@ -87,8 +87,7 @@ def test_an_exported_sheet_once_filled_in_overturns_the_judge(tmp_path):
     db, sheet = tmp_path / "arena.duckdb", tmp_path / "sheet.csv"
     folder = write_outputs(tmp_path / "set", prompts=30, text=True)
     judged = arena.run(folder, judge=FakeJudge(), schedule="round-robin", db=db)
-    export(db, sheet, sample=60)
-    table = pd.read_csv(sheet)
+    table = blank_sheet(db, 60)
     liked = ["poor", "fair", "good"]
     left = table["model_a"].map(liked.index) < table["model_b"].map(liked.index)
     table["winner"] = np.where(left ^ (table.index % 8 == 0), "a", "b")

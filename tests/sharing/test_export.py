@@ -40,22 +40,6 @@ def test_a_name_is_no_formula_in_a_spreadsheet(run, folder, db, tmp_path):
     assert "=1+1" in ratings(arena.leaderboard(tmp_path / "battles.csv"))
 
 
-def test_a_voting_sheet_hides_the_verdict_and_reads_back(run, db, tmp_path):
-    board, out = run(), tmp_path / "sheet.csv"
-    export(db, out, sample=36)
-    sheet = pd.read_csv(out)
-    assert not {"share", "margin"} & set(sheet)
-    assert 0 < (sheet["model_a"] < sheet["model_b"]).mean() < 1
-    assert all(
-        row.output_a.endswith(f"{row.model_a}/{row.prompt}.png") for row in sheet.itertuples()
-    )
-    better = sheet["model_a"].map(ratings(board)) > sheet["model_b"].map(ratings(board))
-    sheet.assign(winner=better.map({True: "a", False: "b"})).to_csv(out, index=False)
-    assert next(iter(ratings(arena.leaderboard(out)))) == "best"
-    with pytest.raises(arena.InputError, match="has 40 battles"):
-        export(db, tmp_path / "more.csv", sample=41)
-
-
 def test_status_and_export_from_the_command_line(run, db, command):
     run(FakeJudge("\x1b[31m[bold]judge", fails=lambda prompt, *_: prompt.id == "p0"))
     shown = command("status").stdout
@@ -100,7 +84,6 @@ def test_samples_are_named_in_every_table(db, tmp_path):
     cells = [(p, m, s) for p in "pq" for m in "xy" for s in "01"]
     table = pd.DataFrame(cells, columns=["prompt", "model", "seed"]).assign(output=list("12345678"))
     arena.run(table, judge=FakeJudge(), db=db, schedule="round-robin")
-    made = dict(zip(cells, table["output"], strict=True))
 
     def exported(**options):
         export(db, tmp_path / "out.csv", **options)
@@ -108,6 +91,3 @@ def test_samples_are_named_in_every_table(db, tmp_path):
 
     assert len(exported().drop_duplicates(["prompt", "sample_a", "sample_b"])) == 8
     assert len(exported(table="verdicts").groupby(["prompt", "first", "first_sample"])) == 8
-    for row in exported(sample=8).itertuples():
-        assert made[row.prompt, row.model_a, row.sample_a] == row.output_a
-        assert made[row.prompt, row.model_b, row.sample_b] == row.output_b

@@ -11,7 +11,7 @@ from tests.grasp.planted import tracks
 @pytest.mark.parametrize(
     "words",
     [
-        "export --sample 20 --out sheet.csv",
+        "export --out battles.csv",
         "export --out bundle.zip",
         "report --out table.md",
         "compare arena.duckdb arena.duckdb --plot plot.svg",

@@ -12,14 +12,14 @@ from arena.jobs.options import PairOptions
 from arena.storage.database import writing
 from tests.fakes import FakeJudge, ratings, write_model
 from tests.run.conftest import MODELS
+from tests.sharing.sheets import blank_sheet
 
 
 @pytest.fixture
 def sheet(run, db, tmp_path):
     """All 80 matches, with people's votes in the true order."""
     run(schedule="round-robin")
-    arena.export(db, path := tmp_path / "sheet.csv", sample=80)
-    rows = pd.read_csv(path)
+    rows, path = blank_sheet(db, 80), tmp_path / "sheet.csv"
     a_wins = rows["model_a"].map(MODELS.index) < rows["model_b"].map(MODELS.index)
     rows.assign(winner=a_wins.map({True: "a", False: "b"})).to_csv(path, index=False)
     return path
@@ -115,10 +115,3 @@ def test_matches_tell_of_outputs_that_no_edition_remembers(sheet, ruin, db):
         connection.execute("DELETE FROM members WHERE edition = 1 AND model = 'best'")
     with pytest.raises(arena.InputError, match="those of best have changed"):
         arena.leaderboard(db, human=sheet)
-
-
-def test_a_sheet_of_an_old_edition_names_no_file_that_has_changed(sheet, ruin, db, tmp_path):
-    ruin()
-    arena.export(db, out := tmp_path / "old.csv", sample=80, board="set:1")
-    rows = pd.read_csv(out)
-    assert set(rows.query("model_a == 'best'")["output_a"]) == {"[image]"}

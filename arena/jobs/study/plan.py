@@ -85,9 +85,9 @@ def study_plan(options: StudyPlanOptions) -> StudyPlan:
 
     The same plan made again is the same study, with its links and its votes.
     """
-    dataset, store_board = board_for(options)
+    dataset, judged, store_board = board_for(options)
     rng = np.random.default_rng(options.seed)
-    field = _Field(dataset)
+    field = _Field(dataset, judged)
     lists = deal(field.matches(options.matches, rng), options.raters, options.overlap, rng)
     kind = task_of(dataset.prompts, dataset.outputs.values())
     questions = options.question or (_QUESTIONS.get(kind, "Which answer is better?"),)
@@ -147,18 +147,27 @@ def study_plan(options: StudyPlanOptions) -> StudyPlan:
 class _Field:
     """The outputs by number. Ids that repeat a prompt are one prompt with more samples."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, judged: list[list[str]]) -> None:
         prompts = {prompt.id: prompt for prompt in dataset.prompts}
         self.models = sorted({model for _, model, _ in dataset.outputs})
         rows: dict[str, int] = {}
         self._prompts: list[Prompt] = []
         found: defaultdict[tuple[int, int], dict[str, Output]] = defaultdict(dict)
-        for (prompt_id, model, _), output in sorted(dataset.outputs.items()):
+        places = {}
+        for name, output in sorted(dataset.outputs.items()):
+            prompt_id, model, _ = name
             row = rows.setdefault(prompts[prompt_id].digest, len(rows))
             if row == len(self._prompts):
                 self._prompts.append(prompts[prompt_id])
-            found[row, self.models.index(model)].setdefault(output.digest, output)
+            cell = row, self.models.index(model)
+            found[cell].setdefault(output.digest, output)
+            places[name] = (*cell, list(found[cell]).index(output.digest))
         self._outputs = {cell: list(samples.values()) for cell, samples in found.items()}
+        self._judged = []
+        for prompt_id, one, sample, other, other_sample in judged:
+            sides = places[prompt_id, one, sample], places[prompt_id, other, other_sample]
+            (row, a, sample_a), (_, b, sample_b) = sorted(sides)
+            self._judged.append(Pairing(row, a, b, sample_a, sample_b))
 
     def matches(self, count: int, rng: np.random.Generator) -> list[Pairing]:
         samples = np.zeros((len(self._prompts), len(self.models)), np.int64)
@@ -170,7 +179,7 @@ class _Field:
                 f"--matches is {count:,}, and these outputs make {possible:,} different matches. "
                 + (step if possible else "No prompt has outputs of two models.")
             )
-        matches = draw_matches(samples, count, rng)
+        matches = draw_matches(samples, count, rng, self._judged)
         playing = {model for match in matches for model in (match.a, match.b)}
         if idle := [name for model, name in enumerate(self.models) if model not in playing]:
             raise InputError(
