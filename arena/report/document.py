@@ -21,6 +21,7 @@ from arena.report.page import page
 from arena.report.references import short_name
 from arena.report.wins import WinTable, win_table
 from arena.storage.browse import load_choice
+from arena.storage.catalogue import load_rankings
 from arena.storage.locks import is_database
 
 log = logging.getLogger(__name__)
@@ -139,7 +140,7 @@ def _database(source: object) -> Path | None:
 def _own_judge(source: object, board: str | None) -> str | None:
     """Other judges are named in a warning, which keeps them out of the report's notes."""
     db = _database(source)
-    if db is None or split_table(str(source))[1]:
+    if db is None or split_table(str(source))[1] or not load_rankings(db, board):
         return None
     shown, rankings = load_choice(db, board, None)
     own = {shown.fingerprint, *shown.criteria.values()}
