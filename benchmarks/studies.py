@@ -97,7 +97,7 @@ def real(path, repeats="200"):
         values = rng.choice(votes[column].unique(), count)
         return pd.DataFrame({column: values, name: np.arange(count).astype(str)})
 
-    for raters in (20, 60, 124):
+    for raters in (60, 124):
         alone, both = [], []
         while len(both) < int(repeats):
             study = votes.merge(drawn("worker", "rater", raters))

@@ -291,18 +291,12 @@ class ExportOptions:
         one_of("battles", "verdicts", "failures", "votes"),
         default="battles",
     )
-    sample: int | None = option(
-        "N", "Draw N judged matches at random, for people to vote on.", whole(1, MOST_ROWS)
-    )
     board: str | None = board_option()
     judge: str | None = option("NAME", "Whose verdicts. Default: the board's; for a .zip, all.")
-    seed: int = seed_option()
 
     def __post_init__(self) -> None:
-        if self.is_bundle and (self.table != "battles" or self.sample):
-            raise InputError(f"{self.out} gets the whole arena. Leave --table and --sample out.")
-        if self.sample and self.table != "battles":
-            raise InputError("--sample draws battles. Leave --table out.")
+        if self.is_bundle and self.table != "battles":
+            raise InputError(f"{self.out} gets the whole arena. Leave --table out.")
 
     @property
     def is_bundle(self) -> bool:

@@ -77,6 +77,8 @@ def test_a_board_without_a_judge_is_peoples(plan, db, command):
     arena.study_import(answers, db=db)
     assert ratings(arena.leaderboard(db)) == ratings(arena.study_results(db=db).board)
     assert "90 human votes" in command("status").stdout
+    arena.import_(db, db=(copy := db.with_name("copy.duckdb")))
+    assert arena.study_results(db=copy).methods == arena.study_results(db=db).methods
 
 
 def test_a_crowd_worker_votes_once_on_a_match(plan, db):
