@@ -6,11 +6,12 @@ import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from aiohttp import web
 from cachetools import LRUCache
 
+from arena.core.content import Task
 from arena.core.convert import sent_files
 from arena.core.errors import ArenaError, InputError, first_line
 from arena.core.options import options_of
@@ -85,8 +86,18 @@ class Service:
                 pass
         async with Runner(options.judge, keep=True) as runner:
             await runner.judge()
-            if isinstance(options.weights, tuple) and not getattr(options.judge, "criteria", None):
-                weighed(await runner.referees("image"), options.weights)
+            # The parts may depend on the kind of output, which only a request shows.
+            errors = []
+            for task in get_args(Task):
+                with suppress(InputError):  # The judge does not take this kind.
+                    referees = await runner.referees(task)
+                    try:
+                        weighed(referees, options.weights)
+                        return
+                    except InputError as error:
+                        errors.append(error)
+            if errors:
+                raise errors[0]
 
     async def _serve(self) -> None:
         server = web.Server(self._handle, access_log=None, handler_cancellation=True)

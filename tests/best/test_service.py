@@ -21,6 +21,7 @@ import arena
 from arena import InputError, PairwiseReward
 from arena.jobs.best import client
 from arena.jobs.best.client import Reward, RewardError
+from arena.viewer.job import serve
 from tests.best.serving import at_once, serving
 from tests.fake_server import FakeServer
 from tests.fakes import FakeJudge, FakeScorer, quality
@@ -348,11 +349,22 @@ def test_judges_are_weighed_and_each_is_reported(reward_of):
         reward_of(panel, weights=[1])(greys(10, 90), list("pp"), None)
 
 
+def test_scorers_of_text_are_weighed():
+    def long(text):
+        return len(text)
+
+    def vowels(text):
+        return text.count("a")
+
+    with serving(arena.load_judge([long, vowels], panel=True), weights="1,3") as service:
+        assert Reward(service.url, score=True)(["p"], ["abcde"]) == [2]
+
+
 def test_criteria_are_weighed_by_name():
     with FakeServer() as server:
-        with serving(server.url, criteria=True) as service, pytest.raises(RewardError) as error:
-            Reward(service.url)(greys(10, 90), list("pp"), None)
-        error.match("weigh these: .*soundness, craft")
+        for weights in (None, "beauty=1"):
+            with pytest.raises(InputError, match=r"parts are: .*soundness, craft"):
+                serve(server.url, criteria=True, weights=weights)
         with serving(server.url, criteria=True, weights="soundness=2,craft=1") as service:
             _, metrics = Reward(service.url)(greys(10, 90), list("pp"), None)
     assert list(metrics.parts) == ["soundness", "craft"] and metrics["pairwise/calls"] == 4

@@ -263,6 +263,11 @@ class Reward(CallingForms):
     def _size(self) -> int | None:
         return self.group_size
 
+    def _ask(self, batch: TrainerBatch) -> dict[str, Any]:
+        answer = super()._ask(batch)
+        self.metrics = answer["metrics"]
+        return answer
+
     def _details(self, answer: dict[str, Any]) -> dict[str, list[float]]:
         """flow_grpo drops a reward's metrics, but logs the mean of each list here."""
         count = len(answer["filled"])
@@ -291,9 +296,7 @@ class Reward(CallingForms):
             "processes": processes,
             "timeout": self.timeout,
         }
-        answer = self._send("rewards", parcel.body(request))
-        self.metrics = answer["metrics"]
-        return answer
+        return self._send("rewards", parcel.body(request))
 
     def _send(self, route: str, body: list[bytes]) -> dict[str, Any]:
         """Every try has the same id, by which the service judges it once."""

@@ -31,7 +31,7 @@ def as_panel(options: _Options) -> _Options:
 
 def weighed(referees: Sequence[Referee], weights: Weights | None) -> list[RewardPart]:
     """The parts are the rubrics and criteria if there are several, and else a panel's members."""
-    if weights is None:
+    if weights is None and len(referees) == 1:
         return [RewardPart("", referees[-1], 1.0)]
     names = [each.judge.rubric for each in referees]
     if len(referees) == 1:
@@ -39,11 +39,11 @@ def weighed(referees: Sequence[Referee], weights: Weights | None) -> list[Reward
         names = [each.judge.name for each in referees]
         if len(set(names)) < len(names):
             names = [f"{number} {name}" for number, name in enumerate(names, 1)]
-    if not isinstance(weights, Mapping):
+    if weights and not isinstance(weights, Mapping):
         weights = dict(zip(names, weights, strict=True)) if len(weights) == len(names) else {}
-    if not weights or weights.keys() - names:
+    if not isinstance(weights, Mapping) or not weights or weights.keys() - names:
         raise InputError(
-            f"The weights do not fit this judge, whose parts are: {', '.join(names)}. "
-            "Give a number for each, in that order, or NAME=NUMBER for those that count."
+            f"This judge's parts are: {', '.join(names)}. Give weights that fit: a number for "
+            "each, in that order, or NAME=NUMBER for those that count."
         )
     return [RewardPart(name, referees[names.index(name)], weights[name]) for name in weights]
