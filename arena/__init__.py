@@ -57,7 +57,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from arena.report.study_pack import study_export as study_export
     from arena.suites.grasp.reward import GraspReward as GraspReward
     from arena.suites.mpie.scoring import mesh as mesh
-    from arena.viewer.job import view as view
+    from arena.viewer.job import serve as serve, view as view
 
 __version__ = "0.3.0"
 
@@ -67,7 +67,7 @@ _HOMES = {
     "arena.report.compare": ["compare"],
     "arena.jobs.demo.job": ["demo"],
     "arena.jobs.status": ["status"],
-    "arena.viewer.job": ["view"],
+    "arena.viewer.job": ["serve", "view"],
     "arena.core.content": ["Output", "Prompt"],
     "arena.core.errors": ["ArenaError", "InputError", "JudgeError", "VerdictError"],
     "arena.core.media": ["Media"],

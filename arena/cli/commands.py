@@ -109,13 +109,13 @@ def best(json: Json = False, **given: Any) -> None:
 @command("serve", ServeOptions)
 def serve(write_client: WriteClient = None, **given: Any) -> None:
     """Give rewards and best-of-N over HTTP, to trainers in other environments."""
-    from arena.viewer import job
-
     if write_client:
+        from arena.viewer import job
+
         job.write_client(write_client)
         warn(f"Wrote {write_client}.", style=None)
         return
-    service = job.serve(**given)
+    service = arena.serve(**given)
     warn("Serving rewards. Ctrl-C stops the service.", style=None)
     print(service.url, flush=True)
     service.serve()
