@@ -11,7 +11,7 @@ from arena.cli.application import Json, command
 from arena.cli.output import JUDGE_FAILED, WORSE_THAN_BASELINE, console, show, warn
 from arena.cli.progress import progress_bar
 from arena.jobs import options
-from arena.jobs.audit.options import PlantedOptions
+from arena.jobs.audit.options import AuditOptions
 from arena.jobs.best.options import BestOptions, ServeOptions
 from arena.jobs.run_options import RunOptions
 from arena.report.options import ReportOptions, ViewOptions
@@ -121,7 +121,7 @@ def serve(write_client: WriteClient = None, **given: Any) -> None:
     service.serve()
 
 
-@command("audit", PlantedOptions)
+@command("audit", AuditOptions)
 def audit(json: Json = False, **given: Any) -> None:
     """Measure a judge against people's choices or, with no labels, on planted faults."""
     from arena.report.audits import print_audit

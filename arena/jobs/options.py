@@ -203,30 +203,6 @@ class PairOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditOptions(PairOptions):
-    benchmark: Path = argument(
-        "BENCHMARK", "MMRB2's folder or a file of it, a pair table, or a folder of outputs.", PATH
-    )
-    verdicts: tuple[str, ...] = option(
-        "FILE", "Stored verdicts, in place of a judge. Repeatable.", several(TEXT), default=()
-    )
-    votes: int = votes_option()
-    pointwise: bool = switch("Also score each output alone, and compare the two.")
-    limit: int | None = option("N", "Use N random pairs of each task.", whole(1, MOST_ROWS))
-    out: Path | None = option("FILE", "Write the verdicts for MMRB2's scorer.", PATH)
-    hard: Path | None = option(
-        "FILE", "Write the pairs on which no output gets 90% of the votes.", PATH
-    )
-    judge: "Judge | JudgeSpec" = group(JUDGE)
-
-    def __post_init__(self) -> None:
-        if self.verdicts and (self.judge != JudgeSpec() or self.votes > 1 or self.pointwise):
-            raise InputError(
-                "Stored verdicts take no judge or judge's options. Give one or the other."
-            )
-
-
-@dataclass(frozen=True, kw_only=True)
 class TrainOptions(PairOptions):
     outputs: Path = argument("OUTPUTS", "A folder or manifest of outputs, or a pair table.", PATH)
     out: Path | None = option("FILE", "Write the judge, for --judge trained:FILE.", PATH)

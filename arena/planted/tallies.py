@@ -12,7 +12,7 @@ from arena.planted.faults import FAULTS, STRENGTHS
 
 PREFERS, MISSES = "prefers_damage", "misses_damage"
 _ENOUGH, _MOSTLY = 0.9, 0.75  # Shares of pairs that are caught.
-_STRAIGHT_LOSSES = 5  # So many prompts, all lost, condemn a judge before the interval does.
+_LEAST_PROMPTS = 5  # With fewer, nothing is held against a judge.
 
 Sight = Literal["sees", "unsure", "misses", "prefers"]
 
@@ -121,8 +121,9 @@ def findings_on(judge: str, audits: Iterable[Sequence[PlantedTrial]]) -> list[Fi
 
 def _by_fault(trials: Iterable[PlantedTrial], *, harmless: bool) -> dict[str, list[PlantedTrial]]:
     """Without those that failed, and those of a fault that another release planted."""
-    groups: dict[str, list[PlantedTrial]] = {name: [] for kind in FAULTS.values() for name in kind}
+    groups: dict[str, list[PlantedTrial]] = {}
     for trial in trials:
+        groups = {name: [] for name in FAULTS[trial.kind]} | groups  # In the order of the list.
         fault = FAULTS[trial.kind].get(trial.fault)
         if fault and fault.harmless == harmless and trial.lead is not None:
             groups[trial.fault].append(trial)
@@ -130,7 +131,9 @@ def _by_fault(trials: Iterable[PlantedTrial], *, harmless: bool) -> dict[str, li
 
 
 def _sight(share: Estimate, prompts: int) -> Sight:
-    if share.high < 0.5 or (share.value == 0 and prompts >= _STRAIGHT_LOSSES):
+    if prompts < _LEAST_PROMPTS:
+        return "unsure"
+    if share.high < 0.5 or share.value == 0:
         return "prefers"
     if share.high < _ENOUGH:
         return "misses"

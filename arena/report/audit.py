@@ -6,7 +6,7 @@ from arena.core.errors import InputError
 from arena.core.options import public
 from arena.core.writing import check_replaceable, replacing
 from arena.jobs.audit.job import audit_against_people
-from arena.jobs.audit.options import PlantedOptions
+from arena.jobs.audit.options import AuditOptions
 from arena.jobs.audit.planted import PlantedAudit, audit_planted
 
 if TYPE_CHECKING:
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from arena.jobs.run import Plan
 
 
-@public(PlantedOptions, "benchmark")
-def audit(options: PlantedOptions) -> "Audit | PlantedAudit | Plan":
+@public(AuditOptions, "benchmark")
+def audit(options: AuditOptions) -> "Audit | PlantedAudit | Plan":
     """Measure a judge against people's choices or on `planted` faults, as `arena audit` does.
 
     With `db=None` no verdict is kept. Failed calls do not raise: they are counted in the result's

@@ -12,7 +12,7 @@ from arena.planted.faults import STRENGTHS
 from arena.planted.tallies import FaultTally
 from arena.report import previews
 from arena.report.audits import with_interval
-from arena.report.board import dollars
+from arena.report.board import counted, dollars
 from arena.report.exhibits import ShownMedia
 from arena.report.page import standalone
 from arena.report.terminal import print_notes, say, table
@@ -56,8 +56,9 @@ def planted_page(audit: PlantedAudit) -> str:
 
 def _headline(audit: PlantedAudit) -> str:
     return (
-        f"{audit.judge} on {audit.prompts:,} prompts of {audit.outputs}. A fault is caught where "
-        "the original wins, and a tie counts half. In brackets: 95% intervals, clustered by prompt."
+        f"{audit.judge} on {counted(audit.prompts, 'prompt')} of {audit.outputs}. "
+        "A fault is caught where the original wins, and a tie counts half. "
+        "In brackets: 95% intervals, clustered by prompt."
     )
 
 

@@ -180,7 +180,8 @@ def _ratings_in(path: Path) -> str:
     if len(found) != 1:
         raise InputError(
             f"{path} holds neither a benchmark's files (t2i.json and so on) nor one file of "
-            "ratings named human.csv. Name the ratings or votes with --human FILE#COLUMN."
+            "ratings named human.csv. Name the ratings or votes with --human FILE#COLUMN. "
+            "To check a judge without any, give --planted."
         )
     return str(found[0])
 

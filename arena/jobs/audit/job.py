@@ -17,9 +17,9 @@ from arena.core.verdicts import Verdict
 from arena.core.writing import check_replaceable
 from arena.jobs.audit.benchmarks import load_pairs, sampled
 from arena.jobs.audit.live import Matches, ask, checked_matches
+from arena.jobs.audit.options import AuditOptions
 from arena.jobs.audit.results import Audit, JudgeAudit
 from arena.jobs.audit.stored import load_opinions
-from arena.jobs.options import AuditOptions
 from arena.judges.interface import Judge
 from arena.judges.panel import pooled
 from arena.judges.runner import Runner

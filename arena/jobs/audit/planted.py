@@ -20,7 +20,7 @@ from arena.core.tasks import map_concurrently, wait_for
 from arena.core.usage import NO_USAGE
 from arena.inputs.layouts.registry import load_dataset
 from arena.jobs.audit.copies import PlantedPair, Planter
-from arena.jobs.audit.options import PLANTED_PROMPTS, PlantedOptions
+from arena.jobs.audit.options import PLANTED_PROMPTS, AuditOptions
 from arena.jobs.run import Plan
 from arena.judges.estimates import cpu_seconds, leaves
 from arena.judges.meter import BudgetSpentError
@@ -84,7 +84,7 @@ class PlantedAudit(Result):
         return any(finding.undermines for finding in self.findings)
 
 
-def audit_planted(options: PlantedOptions) -> PlantedAudit | Plan:
+def audit_planted(options: AuditOptions) -> PlantedAudit | Plan:
     kept = None if options.dry_run else options.db
     with file_index(kept) if kept else nullcontext(FileIndex()) as files:
         dataset = load_dataset(
@@ -104,7 +104,7 @@ def audit_planted(options: PlantedOptions) -> PlantedAudit | Plan:
 class _Sitting:
     """One judge before one set of outputs."""
 
-    def __init__(self, options: PlantedOptions, dataset: Dataset) -> None:
+    def __init__(self, options: AuditOptions, dataset: Dataset) -> None:
         self._options, self._dataset = options, dataset
         self._task: Task = dataset.task or task_of(dataset.prompts, dataset.outputs.values())
         self._planter = Planter(dataset, self._task, options.seed)
@@ -137,7 +137,7 @@ class _Sitting:
             models=len(self._dataset.models),
             prompts=len(self._prompts),
             outputs=outputs,
-            preview=(f"Faults are planted in the outputs of {len(self._prompts):,} prompts.",),
+            preview=(f"Prompts whose outputs get faults: {len(self._prompts):,}.",),
             least_calls=calls,
             most_calls=calls,
             tokens=usage.prompt_tokens + usage.completion_tokens,
