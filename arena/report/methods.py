@@ -6,6 +6,7 @@ from typing import Any
 
 import arena
 from arena.core.errors import InputError, listed
+from arena.jobs.study.results import study_paragraphs
 from arena.ranking.results import Leaderboard
 from arena.report.analysis import Analysis
 from arena.report.board import counted, edition_of, for_print, method, table_of
@@ -49,7 +50,9 @@ def methods(analysis: Analysis, wins: WinTable | None = None) -> list[str]:
     if wins:
         paragraphs[1].append(_WINS)
     if db is not None:
-        paragraphs += [list(_audit(db, board)), list(_people(analysis))]
+        paragraphs.append(list(_audit(db, board)))
+        paragraphs += [[study] for study in study_paragraphs(db, analysis.ranking.edition.label)]
+        paragraphs.append(list(_people(analysis)))
     return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
@@ -133,9 +136,10 @@ def _audit(db: Path, board: Leaderboard) -> Iterator[str]:
 
 def _people(analysis: Analysis) -> Iterator[str]:
     if people := analysis.people:
-        yield f"{counted(people.voters, 'person', 'people')} cast {counted(people.votes, 'vote')}."
+        voters = counted(people.voters, "person", "people")
+        yield f"We set the judge against {counted(people.votes, 'vote')} by {voters}."
         if agreed := people.agreement.accuracy:
             yield (
-                f"The judge chose the same winner in {agreed.value:.0%} of {agreed.n:,} matches "
+                f"It chose the same winner in {agreed.value:.0%} of {agreed.n:,} matches "
                 f"(95% interval {agreed.low:.0%} to {agreed.high:.0%})."
             )
