@@ -56,6 +56,8 @@ def test_junk_raters_are_found_and_count_nowhere(plan, folder, db, command, tmp_
     assert 0.4 < found["agreement"] < 0.9 and len(found["other_questions"]) == 1
     assert "excluded 2 of them, leaving 216 votes" in found["methods"]
     assert study_paragraphs(db, "set:1") == [found["methods"]]
+    arena.write_report(db, methods=db.with_name("methods.md"))
+    assert "excluded 2 of them, leaving 216 votes" in db.with_name("methods.md").read_text("utf-8")
     assert "keeps to the left" in command("study", "results").stdout
 
     corrected = arena.leaderboard(db, human=db)
