@@ -2,6 +2,7 @@
 
 import base64
 from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple
 
 from rich.console import Console
@@ -56,7 +57,7 @@ def planted_page(audit: PlantedAudit) -> str:
 
 def _headline(audit: PlantedAudit) -> str:
     return (
-        f"{audit.judge} on {counted(audit.prompts, 'prompt')} of {audit.outputs}. "
+        f"{audit.judge} on {counted(audit.prompts, 'prompt')} of {Path(audit.outputs).name}. "
         "A fault is caught where the original wins, and a tie counts half. "
         "In brackets: 95% intervals, clustered by prompt."
     )
