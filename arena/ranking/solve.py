@@ -7,6 +7,7 @@ from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from arena.core.imports import import_without
 from arena.ranking.design import Design, Floats, Ints, group_means, laplacian, win_chances
 
 PRIOR = "one virtual tie, spread over its opponents, for each unbeaten or winless set of models"
@@ -85,8 +86,8 @@ def _spectral(wins: Floats, group: Ints) -> Floats | None:
     """choix's fit of each group. None where it gives up, as on long chains of lopsided results."""
     if len(wins) > _MOST_SPECTRAL or wins.min(initial=0.0) < -1e-9:
         return None
-    import choix  # It takes a second, which very large fields are spared.
-
+    # choix needs these two only for functions that we never call, and they take most of a second.
+    choix = import_without("choix", "scipy.stats", "scipy.optimize")
     strengths = np.zeros(len(wins))
     for number in np.flatnonzero(np.bincount(group) > 1):
         members = np.flatnonzero(group == number)
