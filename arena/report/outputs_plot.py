@@ -60,8 +60,8 @@ def output_grid(analysis: Analysis, most: int) -> Figure:
         axes.set_title(textwrap.fill(title, int(side * 17)), fontsize=7.5, pad=4)
 
     rule = [
-        f"{named(board)}Shown are {len(prompts):,} of {counted(len(ids), 'prompt')}, drawn at random with "
-        f"seed {analysis.rules.seed}, whatever the verdicts."
+        f"{named(board)}Shown are {len(prompts):,} of {counted(len(ids), 'prompt')}, drawn at "
+        f"random with seed {analysis.rules.seed}, whatever the verdicts."
     ]
     if analysis.evidence.outputs is not None and "sample" in analysis.evidence.outputs:
         rule.append("Each model's first sample is shown.")
