@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 
 def print_study_plan(plan: "StudyPlan", console: Console) -> None:
-    gap = "This plan cannot compare all the models. Raise --matches."
-    if plan.win_rate < 1:
+    gap = "This plan is too small to show any gap. Raise --matches or --raters."
+    if plan.win_rate < 0.99:
         gap = (
             f"The smallest gap that it can show is about {plan.smallest_gap:.0f} points: a model "
             f"that wins {plan.win_rate:.0%} of the time against another."
