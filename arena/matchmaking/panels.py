@@ -154,7 +154,7 @@ def _along_trails(matches: list[Pairing], rng: np.random.Generator) -> dict[Pair
     for match in matches:
         waiting[match.a].append(match)
         waiting[match.b].append(match)
-    sides = {}
+    sides: dict[Pairing, bool] = {}
     while models := [model for model in waiting if waiting[model]]:
         model = int(rng.choice([each for each in models if len(waiting[each]) % 2] or models))
         while waiting[model]:

@@ -186,7 +186,7 @@ def save_human_votes(db: Path, votes: Iterable[HumanVote]) -> list[str | None]:
             RETURNING id"""
         ).fetchall()
     ids = {vote_id for (vote_id,) in stored}
-    return [vote_id if vote_id in ids else None for _, vote_id, *_ in rows]
+    return [str(vote_id) if vote_id in ids else None for _, vote_id, *_ in rows]
 
 
 def undo_human_vote(db: Path, vote_id: str) -> None:
