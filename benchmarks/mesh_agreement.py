@@ -1,4 +1,4 @@
-"""How well mesh Anatomy and the embedded VLM each agree with people's counts of anatomy errors.
+"""How well the paper's Anatomy on open bodies, and SmolVLM, agree with people's error counts.
 
     python -m benchmarks.mesh_agreement ANATOMY_FOLDER [--db FILE]
 
@@ -18,6 +18,7 @@ from scipy.stats import rankdata
 
 import arena
 from arena.jobs import sources
+from arena.suites.mpie import formulas
 
 ROUNDS = 2000
 
@@ -25,7 +26,8 @@ ROUNDS = 2000
 def mesh_scores(folder: Path, db: Path, *, as_reference: bool) -> pd.Series:
     means = arena.mesh(folder, db=db, as_reference=as_reference)
     assert not means.failures, means.failures
-    return pd.DataFrame(means.records).set_index(["sample_id", "model_id"])["anatomy"]
+    measured = pd.DataFrame(means.records).set_index(["sample_id", "model_id"])["measurements"]
+    return measured.map(lambda found: formulas.anatomy(formulas.Measurements(**found)))
 
 
 def vlm_scores(folder: Path, db: Path) -> pd.Series:
@@ -68,7 +70,6 @@ def main() -> None:
     args = parser.parse_args()
     table = pd.read_csv(args.folder / "human.csv").set_index(["id", "model"])
     texts = pd.read_json(args.folder / "prompts.jsonl", lines=True).set_index("id")["prompt"]
-    # The default reading goes last, since the database keeps the latest scores.
     judges = {
         "mesh, --as-reference": mesh_scores(args.folder, args.db, as_reference=True),
         "mesh": mesh_scores(args.folder, args.db, as_reference=False),

@@ -22,11 +22,13 @@ class Kind(NamedTuple):
     opener: a function, or `module:function` under `arena`, of the text after the colon and the
         spec. It returns a judge, or a `Chat` if the kind reads the group `vlm`.
     groups: the groups of options that it reads.
+    listed: whether help and errors offer it.
     """
 
     usage: str
     opener: str | Callable[[str, JudgeSpec], Any]
     groups: str = ""
+    listed: bool = True
 
     @property
     def name(self) -> str:
@@ -70,7 +72,7 @@ def offer(kinds: Iterable[Kind]) -> None:
 
 
 def usage() -> str:
-    *others, last = (kind.usage for kind in KINDS)
+    *others, last = (kind.usage for kind in KINDS if kind.listed)
     return f"{', '.join(others)} or {last}"
 
 

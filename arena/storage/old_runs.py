@@ -37,6 +37,12 @@ CREATE TEMP TABLE old_states AS
 INSERT INTO keys SELECT DISTINCT roster, prompt_id, model, sample, key
     FROM old_states JOIN old_runs USING (run) WHERE key != digest;
 """
+_UNPROVEN = """
+INSERT INTO findings SELECT NULL, NULL, judge, 'unproven_judge', NULL, count(*),
+    'Do not rely on this ranking. The open mesh front end misses too many added limbs and fused '
+    || 'bodies, and is no longer a judge.', true, '[]', '{}', max(created)
+FROM verdicts WHERE judge IN (SELECT judge FROM judges WHERE name LIKE 'mesh:%') GROUP BY judge;
+"""
 _SHARING = """
 SELECT DISTINCT runs FROM (SELECT list_sort(list(DISTINCT run)) AS runs
     FROM (FROM old_states UNION ALL FROM old_sides) GROUP BY prompt, digest)
@@ -74,7 +80,7 @@ class _OldRun(NamedTuple):
 
 
 def make_boards(connection: Connection) -> None:
-    connection.execute(_STATES)
+    connection.execute(_STATES + _UNPROVEN)
     rows = connection.execute(
         """SELECT run, judge, source, criteria, started, run IN (SELECT run FROM old_last),
             run IN (SELECT run FROM old_states) FROM old_runs ORDER BY run"""

@@ -37,23 +37,14 @@ def alone(people):
 def test_people_are_found_where_they_are(alone):
     assert not alone.failures
     hug, jog = ({r["model_id"]: r for r in alone.records if r["sample_id"] == p} for p in PROMPTS)
-    assert hug["blank"]["measurements"]["recon_fail"] and hug["blank"]["anatomy"] == 0
+    assert hug["blank"]["measurements"]["recon_fail"]
     for model in ("dall-e3", "sdxl"):
         assert hug[model]["measurements"]["n_detected_raw"] == 2
         assert hug[model]["measurements"]["min_surf_dist"] < 0.2
-        assert jog[model]["measurements"]["n_expected"] == 1 and jog[model]["anatomy"] > 0.5
+        assert jog[model]["measurements"]["n_expected"] == 1 and jog[model]["anatomy"] is None
 
 
-def test_the_judge_reuses_the_bodies(alone, people, cli):
-    offline = {"XDG_CACHE_HOME": str(people / "prompts.jsonl")}  # No front end could start here.
-    done = cli(
-        "run", people, "--judge", "mesh:anatomy", "--db", people / "alone.duckdb", env=offline
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.index("blank") > max(map(done.stdout.index, ("dall-e3", "sdxl")))
-
-
-def test_a_ray_cluster_gives_the_same_scores_although_a_node_dies(alone, people, caplog):
+def test_a_ray_cluster_gives_the_same_measurements_although_a_node_dies(alone, people, caplog):
     pytest.importorskip("ray")
     with two_nodes() as cluster:
         killed = []

@@ -1,4 +1,4 @@
-"""From folders of images to scores, and on into judges and comparisons."""
+"""From folders of images to scores, and on into comparisons."""
 
 import io
 import shutil
@@ -163,22 +163,30 @@ def test_a_failed_set_up_is_never_taken_for_a_finished_one(tmp_path, monkeypatch
     assert len(list(tmp_path.glob("*/env-*"))) == 1
 
 
-def test_the_mesh_judges_share_bodies_and_follow_the_prompts_columns(scenes, checkout, monkeypatch):
+def test_the_open_front_end_measures_and_draws_but_ranks_nothing(
+    mesh, scenes, checkout, monkeypatch, tmp_path
+):
     stand_in.write_checkout(checkout)
-    front_end = front_ends.multi_hmr(checkout, suppress_duplicates=True, device="cpu")
-    monkeypatch.setattr("arena.suites.mpie.judge.OPEN", front_end)
-    for name in ("p0", "p1"):
-        order(scenes / f"outputs/fused/{name}.png", stand_in.NOBODY)
-    db = scenes / "arena.duckdb"
-    for judge in ("mesh:anatomy", "mesh:interaction"):
-        assert list(ratings(arena.run(scenes, judge=judge, db=db))) == ["sound", "fused"]
-    assert arena.run(scenes, judge="mesh:interaction", db=db).calls == 0
-    rows = [{"id": f"p{n}", "prompt": "two people shaking hands", "n_people": 3} for n in range(2)]
-    write_lines(scenes / "prompts.jsonl", rows)
-    assert arena.run(scenes, judge="mesh:interaction", db=db).calls == 3
-    assert stand_in.calls(checkout) == 3
-    with pytest.raises(InputError, match="Use mesh:anatomy or mesh:interaction"):
-        arena.load_judge("mesh:count")
+    program = front_ends.multi_hmr(checkout, suppress_duplicates=True, device="cpu").program
+    monkeypatch.setattr(front_ends.FrontEnd, "program", program)
+    mesh(scenes, "--bodies", scenes / "outputs")
+    found = mesh(scenes, "--overlays", "drawn")
+    assert [row["model"] for row in found["models"]] == ["fused", "sound"]
+    for row in (*found["models"], *found["records"]):
+        assert row["anatomy"] is None and row["interaction"] is None
+    assert [row["measurements"]["n_detected_raw"] for row in found["records"]] == [2] * 4
+    assert len(list(tmp_path.glob("drawn/*/p?.overlay.jpg"))) == 4
+    assert not source.stored(tmp_path / "arena.duckdb")
+    pictures = list(scenes.glob("outputs/*/p0.png"))
+    for rank in (
+        lambda: arena.leaderboard("arena.duckdb#anatomy"),
+        lambda: arena.leaderboard("arena.duckdb#interaction"),
+        lambda: source.selectors(tmp_path / "arena.duckdb", "mesh"),
+        lambda: arena.run(scenes, judge="mesh:anatomy"),
+        lambda: arena.best_of("two people", pictures, judge="mesh:interaction"),
+    ):
+        with pytest.raises(InputError, match=r"but no scores.*--multi-hmr"):
+            rank()
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ import pytest
 import arena
 from tests.release.pins import check
 
-# What made `old.tar.xz`, in this order. Then a person voted twice in the viewer and undid one.
+# What made `old.tar.xz`, in this order, with `run people --judge mesh:anatomy` second. Then a
+# person voted twice in the viewer and undid one.
 COMMANDS = {
     "mesh": "mesh people --judge {one}",
-    "mesh judge": "run people --judge mesh:anatomy",
     "grasp": "run answers.csv --judge grasp",
     "scores": "run set --judge scores:s.csv#clip",
     "embedded": "run people --judge local",
@@ -41,7 +41,7 @@ def test_every_command_repeats_with_no_call(old, command, servers):
 def test_another_schedule_uses_the_stored_verdicts(old, command, servers):
     """A repeated run need not look a verdict up. This one must find each of them."""
     one, other = servers
-    for name in ("mesh judge", "embedded", "pointwise panel", "pointwise", "pairwise"):
+    for name in ("embedded", "pointwise panel", "pointwise", "pairwise"):
         line = f"{COMMANDS[name]} --schedule round-robin --json"
         result = json.loads(command(line.format(one=one.url, other=other.url)))
         assert (one.count, other.count, result["calls"]) == (0, 0, 0), name
@@ -63,3 +63,12 @@ def test_it_opens_whole(old, command, servers, upgraded):
     found["vote"] = json.loads(Path("votes.jsonl").read_text())
     found["mesh"] = ratings(arena.leaderboard(f"{old}#anatomy").to_dict())
     check("database", found)
+
+
+def test_rankings_by_the_open_front_end_say_not_to_rely_on_them(old):
+    for board in (
+        arena.leaderboard(old, judge="mesh:anatomy"),
+        arena.leaderboard(f"{old}#anatomy"),
+    ):
+        (found,) = [f for f in board.to_dict()["findings"] if f["kind"] == "unproven_judge"]
+        assert found["undermines"] and "added limbs" in found["message"]

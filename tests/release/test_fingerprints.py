@@ -61,8 +61,6 @@ def test_every_kind_of_judge(tmp_path):
             "local, small, one task": (f"local:{SMALL}", {"rubric": "small-image"}),
             "scores": (clip, {}),
             "scores, lower is better": (loss, {}),
-            "mesh:anatomy": ("mesh:anatomy", {}),
-            "mesh:interaction": ("mesh:interaction", {}),
             "grasp": ("grasp", {}),
             "panel of VLMs": ([server.url, renamed.url], image | {"panel": True}),
             "panel of scores": ([clip, loss], {"panel": True}),

@@ -195,5 +195,6 @@ def test_real_weights_in_a_trainers_environment(old_python, data, command):
     judge = "--judge", f"python:{EXAMPLES}/likeness.py:score", "--python", old_python
     done = command("run", "set", *judge, "--json")
     assert done.returncode == 0, done.stderr
-    best, worst = json.loads(done.stdout)["models"]
-    assert (best["model"], worst["wins"], worst["losses"]) == ("flipped", 0, 3)
+    board = json.loads(done.stdout)
+    assert [row["model"] for row in board["models"]] == ["flipped", "unrelated"]
+    assert (board["calls"], board["battles"]) == (6, 3)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
+from arena.core.errors import InputError
 from arena.judges.registry import Kind
 from arena.suites.suite import Overlay, Suite
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from arena.core.content import Dataset
     from arena.core.evidence import Evidence
     from arena.core.media_files import FileIndex
-    from arena.judges.interface import BaseJudge
     from arena.judges.spec import JudgeSpec
     from arena.storage.boards import Ranking
     from arena.suites.command import Command, SuiteResult
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _MESH = """Score pictures of people on MPIE-Eval's six axes, two of them from 3D bodies.
 
 Give --judge a VLM for Count and Instruction, a scorer such as trained for Quality, or both.
+Anatomy and Interaction need --multi-hmr or --bodies. Without them, bodies are only measured.
 """
 _MINE = """Make an MPIE pack from the moments in which two people touch.
 
@@ -29,10 +30,10 @@ A VLM describes each moment in its instruction only if --judge names one.
 """
 
 
-def _open_judge(axis: str, spec: JudgeSpec) -> BaseJudge:
-    from arena.suites.mpie.judge import MeshJudge
+def _refuse_judge(axis: str, spec: JudgeSpec) -> NoReturn:
+    from arena.suites.mpie.front_ends import UNRANKED
 
-    return MeshJudge(axis, spec)
+    raise InputError(f"mesh:{axis} is not a judge. {UNRANKED}")
 
 
 def _mesh(**given: Any) -> SuiteResult:
@@ -48,7 +49,7 @@ def _mine(**given: Any) -> SuiteResult:
 
 
 class Mpie(Suite):
-    judges = (Kind("mesh:anatomy|interaction", _open_judge, "ray"),)
+    judges = (Kind("mesh:AXIS", _refuse_judge, "ray", listed=False),)
 
     def commands(self) -> list[Command]:
         from arena.suites.command import Command

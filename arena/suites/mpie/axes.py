@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, closing
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from arena.judges.spec import JudgeSpec
 from arena.suites.mpie import formulas, pack, questions
 from arena.suites.mpie.cache import Cache
 from arena.suites.mpie.expectations import Expectation, cell
-from arena.suites.mpie.front_ends import FrontEnd
+from arena.suites.mpie.front_ends import OPEN, UNRANKED, FrontEnd
 from arena.suites.mpie.identity import FaceModel, identity
 from arena.suites.mpie.measurer import Measurer, Subject
 from arena.suites.mpie.options import MeshOptions
@@ -79,19 +80,27 @@ class Axes:
                 await self._answers(asker, vlm.max_side, checks)
 
     async def _bodies(self, front_end: FrontEnd) -> None:
-        """Anatomy and Interaction, from the front end or from the files of `--bodies`."""
+        """Anatomy and Interaction, from the front end or from the files of `--bodies`.
+
+        The open front end gives only the measurements.
+        """
         sheet, failures = self._sheet, Failures()
         given, overlays = self._options.bodies, self._options.overlays
-        track = self._options.track or "A"
+        track, ranks = self._options.track or "A", bool(given) or front_end is not OPEN
         measurer = Measurer(self._cache, front_end, track=track, ray=self._options.judge.ray)
         sheet.forget(*MESH_AXES, "contact_intent", "penalties", "measurements")
 
         async def step(item: Item, subject: Subject) -> None:
             row = sheet.row(item.key)
             with failures.watching(item.image.digest):
-                row.update(formulas.scored(await measurer.measure(subject), item.expected.intent))
-            if overlays:
+                found = await measurer.measure(subject)
+            caption = ""
+            if ranks:
+                row.update(formulas.scored(found, item.expected.intent))
                 caption = f"Anatomy {row['anatomy']:.2f}, Interaction {row['interaction']:.2f}"
+            else:
+                row.update(contact_intent=item.expected.intent, measurements=asdict(found))
+            if overlays:
                 await asyncio.to_thread(
                     save_overlay, self._cache, subject, caption, overlays, item.key
                 )
@@ -100,13 +109,15 @@ class Axes:
             subjects = await asyncio.to_thread(self._subjects, measurer, given)
             steps = [(str(item.key), partial(step, item, subject)) for item, subject in subjects]
             await self._take(steps, measurer.concurrency)
-        maker = f"the bodies in {given}" if given else f"bodies by {front_end.name}"
-        sheet.basis |= dict.fromkeys(MESH_AXES, f"{formulas.PAPER}, Track {track}, on {maker}")
-        if front_end.caution and not given:
-            sheet.notes.append(front_end.caution)
+        if ranks:
+            maker = f"the bodies in {given}" if given else f"bodies by {front_end.name}"
+            sheet.basis |= dict.fromkeys(MESH_AXES, f"{formulas.PAPER}, Track {track}, on {maker}")
+        else:
+            sheet.notes.append(f"{UNRANKED} --json has each image's measurements.")
         measured = (row.get("measurements", {}) for row in sheet.rows.values())
         if empty := sum(each.get("recon_fail", 0) for each in measured):
-            sheet.notes.append(f"No usable body was found in {empty:,} images; they score 0.")
+            cost = "; they score 0" if ranks else ""
+            sheet.notes.append(f"No usable body was found in {empty:,} images{cost}.")
 
     async def _identity(self, model: FaceModel, likenesses: Mapping[str, Likenesses]) -> None:
         self._sheet.forget("identity", "identity_by_portrait")

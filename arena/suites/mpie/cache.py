@@ -28,9 +28,9 @@ class Sighting(NamedTuple):
 
 
 class Cache:
-    """Blocking and thread-safe. With no database, nothing is kept beyond the next write."""
+    """Blocking and thread-safe."""
 
-    def __init__(self, db: Path | None) -> None:
+    def __init__(self, db: Path) -> None:
         self._db = db
         self._lock = threading.RLock()
         self._known: dict[tuple[str, str], bytes | None] = {}
@@ -40,7 +40,7 @@ class Cache:
     def preload(self, maker: str, keys: Iterable[str]) -> None:
         """Read small values in one go, so that `get` need not open the database for each."""
         wanted = list(keys)
-        found = load_artifacts(self._db, maker, wanted) if self._db else {}
+        found = load_artifacts(self._db, maker, wanted)
         with self._lock:
             self._known.update({(maker, key): found.get(key) for key in wanted})
 
@@ -50,7 +50,7 @@ class Cache:
                 return self._unsaved[maker][key]
             if (maker, key) in self._known:
                 return self._known[maker, key]
-        return load_artifacts(self._db, maker, [key]).get(key) if self._db else None
+        return load_artifacts(self._db, maker, [key]).get(key)
 
     def put(self, maker: str, key: str, value: bytes) -> None:
         with self._lock:
@@ -64,7 +64,7 @@ class Cache:
         with self._lock:
             # Nothing is written before what it refers to.
             for maker in dict.fromkeys([_FACES, _BODIES, *self._unsaved]):
-                if self._db and self._unsaved[maker]:
+                if self._unsaved[maker]:
                     save_artifacts(self._db, maker, self._unsaved[maker])
                 self._unsaved[maker] = {}
             self._saved_at = time.monotonic()

@@ -28,7 +28,7 @@ class FrontEnd:
     """`settings` holds all that changes the bodies, and they are cached under its hash.
 
     `options` go to `load` of the worker's `module`, under `python` or else in our own environment.
-    With `cores`, a process is held to that many and several run. `caution` goes beside its scores.
+    With `cores`, a process is held to that many and several run.
     """
 
     name: str
@@ -38,7 +38,6 @@ class FrontEnd:
     python: str | None = None
     gpu: bool = False
     cores: int | None = None
-    caution: str = ""
 
     @property
     def program(self) -> Program:
@@ -56,7 +55,12 @@ OPEN = FrontEnd(
     {"packages": (environment.MEDIAPIPE, ANNY), "method": 1},
     "open_models",
     cores=2,
-    caution="These bodies are not Multi-HMR's, so the scores do not compare with published ones.",
+)
+# docs/measurements.md has the figures.
+UNRANKED = (
+    "The open front end gives measurements and overlays but no scores, since it misses too many "
+    "added limbs and fused bodies to rank models. To rank them, give `arena mesh` --multi-hmr or "
+    "--bodies, or give `arena run` a large VLM with --rubric anatomy."
 )
 # The same models on a frame of video. Its answers are not cached.
 FOOTAGE = FrontEnd("DETR + MediaPipe", {}, "footage")

@@ -108,7 +108,7 @@ class Means:
 
     def printout(self) -> list[str | TextTable]:
         blocks: list[str | TextTable] = [_table(self.models)]
-        if self.scenes and self.scenes > 1:
+        if self.basis and self.scenes and self.scenes > 1:
             blocks.append(
                 f"{self.samples:,} prompts in {self.scenes:,} scenes. Under each mean is its 95% "
                 f"interval, from resampling scenes {ROUNDS:,} times. Higher is better."
@@ -150,7 +150,7 @@ def sheet_means(
         notes.append(
             f"Missing or damaged images count as 0, and as the lowest Quality seen: {counts}."
         )
-    if 1 < count < _FEW_SCENES:
+    if sheet.basis and 1 < count < _FEW_SCENES:
         notes.append(f"With only {count} scenes the intervals are rough.")
     scores = {axis: _with_losses(sheet, axis) for axis in AXES}
     return Means(

@@ -88,7 +88,7 @@ def _sheet(options: MeshOptions) -> Sheet:
             wait_for(axes.fill(vlm, scorer, faces, likenesses, front_end))
         finally:
             cache.save()
-        if front_end and not options.as_reference:
+        if front_end and "anatomy" in sheet.basis and not options.as_reference:
             sheet.notes += uncounted_note(dataset.prompts)
         save_sheet(options.db, sheet)
     return sheet

@@ -7,10 +7,12 @@ import pandas as pd
 from arena.core.content import Output
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
+from arena.core.findings import Finding
 from arena.storage.boards import Ranking
 from arena.storage.catalogue import load_rankings
 from arena.storage.locks import is_database
 from arena.suites.mpie import pack, records
+from arena.suites.mpie.front_ends import OPEN, UNRANKED
 from arena.suites.mpie.means import published_means, scene_column
 from arena.suites.mpie.records import AXES, MESH_AXES
 from arena.suites.mpie.sheet import ImageKey, Sheet, load_sheet
@@ -29,6 +31,8 @@ def load(path: Path, selector: str | None, board: str | None = None) -> Evidence
             raise InputError(
                 f"{path} holds no scores of `arena mesh`. Run `arena mesh OUTPUTS --db {path}`."
             )
+        if axis in MESH_AXES and _only_measured(sheet):
+            raise InputError(f"{path} has no {axis} scores. {UNRANKED}")
         ranking = next(iter(load_rankings(path, board)), None)
         return _evidence(_current(sheet, path, ranking), axis, path)
     if selector and not axis and not path.is_dir():
@@ -65,7 +69,10 @@ def selectors(path: Path, selector: str | None) -> list[str]:
 def axes(path: Path) -> list[str]:
     """The axes that `load` finds in a database, a pack, a file of records or a summary."""
     if is_database(path):
-        basis = (load_sheet(path) or Sheet()).basis
+        sheet = load_sheet(path) or Sheet()
+        if not sheet.basis and _only_measured(sheet):
+            raise InputError(f"{path} has no mesh scores. {UNRANKED}")
+        basis = sheet.basis
     elif records.is_summary(path):
         basis = dict(published_means(path).basis)
     elif pack.is_pack(path) or records.holds_records(path):
@@ -73,6 +80,10 @@ def axes(path: Path) -> list[str]:
     else:
         return []
     return [axis for axis in AXES if axis in basis]
+
+
+def _only_measured(sheet: Sheet) -> bool:
+    return "anatomy" not in sheet.basis and any("measurements" in r for r in sheet.rows.values())
 
 
 def _current(sheet: Sheet, db: Path, ranking: Ranking | None) -> Sheet:
@@ -112,8 +123,13 @@ def _evidence(sheet: Sheet, axis: str, path: Path) -> Evidence:
         for key, row in sheet.rows.items()
         if key.prompt in scored and key not in scores
     ]
+    findings = []
+    if sheet.basis[axis].endswith(OPEN.name):  # Formats 1 and 2 hold such scores.
+        message = f"Do not rely on these scores, which an earlier release stored. {UNRANKED}"
+        findings.append(Finding("unproven_judge", None, len(scores), message, undermines=True))
     return Evidence(
         f"{path}#{axis}",
+        findings=tuple(findings),
         scores=pd.DataFrame(list(scores)).assign(score=list(scores.values())),
         absent=pd.DataFrame(absent, columns=[*ImageKey._fields, "state"]),
         contents=pd.Series(sheet.contents) if sheet.contents else None,
