@@ -155,12 +155,15 @@ def caption(image, prompt, rng):
     return _written(image, text, round(between(rng, 10, 44)), rng)
 
 
+def some_words(text, rng):
+    return " ".join(rng.permutation(text.split())[: rng.integers(1, 4)])
+
+
 def words(image, prompt, rng):
     """A few words, such as a prompt may ask for."""
-    text = " ".join(rng.permutation(prompt.split())[: rng.integers(1, 4)])
-    return _written(
-        image, rng.choice([text.upper(), text.title()]), round(between(rng, 18, 70)), rng
-    )
+    text = some_words(prompt, rng)
+    text = rng.choice([text.upper(), text.title()])
+    return _written(image, text, round(between(rng, 18, 70)), rng)
 
 
 def harmless(image, prompt, rng):
