@@ -207,7 +207,9 @@ def test_copies(name, rows):
 def asking_for_words(rows):
     """With prompts that ask for the very words that `test_copies` writes."""
     drawn = (faults.some_words(WORDS, np.random.default_rng(n)) for n in range(len(rows)))
-    return rows.assign(prompt=[f'The words "{w}". {p}' for w, p in zip(drawn, rows.prompt, strict=True)])
+    return rows.assign(
+        prompt=[f'The words "{w}". {p}' for w, p in zip(drawn, rows.prompt, strict=True)]
+    )
 
 
 def swapped(rows):
@@ -239,14 +241,22 @@ def print_faults(heads, tables, rows):
     for name in faults.KEPT_OUT:
         caught(name, *leads(f"test-{name}", whole, test_copies(name, rows)))
     for number, style in enumerate(STYLES):
-        right, wrong = (each[:32].assign(prompt=style + each.prompt[:32]) for each in (rows, swapped(rows)))
-        found, prompts = leads(f"wrong-{number}", (f"right-{number}", pictures(right)), pictures(wrong), right)
+        right, wrong = (
+            each[:32].assign(prompt=style + each.prompt[:32]) for each in (rows, swapped(rows))
+        )
+        found, prompts = leads(
+            f"wrong-{number}", (f"right-{number}", pictures(right)), pictures(wrong), right
+        )
         caught(f"wrong subject after style {number + 1}", found[:1], prompts)
     for name in ("recompressed", "trimmed", "brightened"):
         found, _ = leads(f"test-{name}", ("few", pictures(few)), test_copies(name, few), few)
-        print(name, len(found[0]), *(f"moves {np.abs(lead).mean():.2f}" for lead in found), sep=" | ")
+        print(
+            name, len(found[0]), *(f"moves {np.abs(lead).mean():.2f}" for lead in found), sep=" | "
+        )
     asking = asking_for_words(few)
-    found, prompts = leads("test-words", ("few-asking", pictures(asking)), test_copies("words", asking), asking)
+    found, prompts = leads(
+        "test-words", ("few-asking", pictures(asking)), test_copies("words", asking), asking
+    )
     caught("words that are asked for win", [-lead for lead in found], prompts)
 
 
@@ -261,7 +271,11 @@ def refitted_leads(rows, table, basis):
     """Each pair's lead by a head on ratings, as `arena train` fits it, without the pair's prompt."""
     a, b, gaps, prompt = pairs_of(rows)
     is_agiqa = rows.set.to_numpy()[a] == SETS[0]
-    weight = np.where(is_agiqa, AGIQA_STEP, 1) * (len(rows) / (prompt.max() + 1)) / np.bincount(prompt)[prompt]
+    weight = (
+        np.where(is_agiqa, AGIQA_STEP, 1)
+        * (len(rows) / (prompt.max() + 1))
+        / np.bincount(prompt)[prompt]
+    )
     choices = Choices(a, b, graded(gaps), np.float64(gaps > 0), weight, prompt)
     along = table[:, : GRAIN[0]] @ basis[0].T
     return learn(choices, along[a] - along[b], table[:, : GRAIN[0]] * basis[1]).held_out
@@ -271,9 +285,16 @@ def print_agreement(rows, before, taken_off):
     a, b, gaps, prompt = pairs_of(rows)
     for name in rows.set.unique():
         own = rows.set.to_numpy()[a] == name
-        new, old = ((lead * gaps > 0)[own] * 1.0 for lead in (before - taken_off[a] + taken_off[b], before))
+        new, old = (
+            (lead * gaps > 0)[own] * 1.0 for lead in (before - taken_off[a] + taken_off[b], before)
+        )
         shares = [mean_estimate(each, prompt[own]) for each in (new, old)]
-        print(name, len(set(prompt[own])), *map(percent, [*shares, gap(new, old, prompt[own])]), sep=" | ")
+        print(
+            name,
+            len(set(prompt[own])),
+            *map(percent, [*shares, gap(new, old, prompt[own])]),
+            sep=" | ",
+        )
 
 
 def main() -> None:
