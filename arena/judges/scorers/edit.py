@@ -67,9 +67,11 @@ def _closest(sources: Sequence[Media], result: Media) -> tuple[Media, changes.Ch
 def _signs(change: changes.Change, cosine: float, likeness: float) -> list[float]:
     # A restyled picture keeps the layout, and a subject in a new scene fits the prompt.
     unrelated = min(ramp(change.layout, 0.6, 0.4), ramp(likeness + 3 * cosine, 1.05, 0.85))
-    blur = max(ramp(change.steepness, -0.55, -0.95), ramp(change.blurred, 0.05, 0.2))
-    noise = max(ramp(change.grain, 0.6, 1.1), ramp(change.noisy, 0.02, 0.12))
+    # A new style may smooth a texture away, but then it changes the rest too.
+    smoothed = min(ramp(change.blurred, 0.05, 0.2), ramp(change.rest, 17, 11))
+    blur = max(ramp(change.steepness, -0.6, -1), smoothed)
+    noise = max(ramp(change.grain, 0.7, 1.2), ramp(change.noisy, 0.05, 0.18))
     # Where the whole picture is drawn anew, a second changed region is usual.
-    second = min(ramp(change.stray, 0.008, 0.03), ramp(change.rest, 3.5, 2))
+    second = min(ramp(change.stray, 0.008, 0.03), ramp(change.rest, 3, 1.8))
     pasted = ramp(change.boxed, 1.3, 2.3)
     return [ramp(change.peak, 22, 10), unrelated, blur, noise, pasted, second]

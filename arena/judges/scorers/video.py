@@ -52,7 +52,7 @@ class VideoFeatures(SignFeatures):
             ramp(cosine, 0.09, 0.02),
             ramp(moves.still, 0.15, 0.9),
             ramp(moves.disorder, 0.8, 1.1),
-            ramp(np.log1p(moves.flicker), 2, 4),
+            ramp(np.log1p(moves.flicker), 1.2, 3.5),
         ]
         return np.concatenate([measures, signs, mean], dtype=np.float32)
 
