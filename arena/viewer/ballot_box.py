@@ -50,7 +50,7 @@ class BallotBox:
         """Put a vote on disk, or return False if the person has already voted on this."""
         stored: Future[str | None] = Future()
         self._waiting.append((vote, stored))
-        self._submit(self._write)
+        self._submit(lambda: None)
         vote_id = self._result(stored, is_vote=True)
         if vote_id and ballots.key in self._voted:
             self._voted[ballots.key] = self._voted[ballots.key] | {ballot_id: vote_id}
@@ -104,6 +104,7 @@ class BallotBox:
     def _submit(self, work: Callable[[], T]) -> Future[T]:
         def noted() -> T:
             try:
+                self._write()  # Votes go first, or they would wait behind a crowd that arrives.
                 return work()
             finally:
                 self._worked_at = time.monotonic()
