@@ -132,7 +132,7 @@ def _model_columns(kind: str) -> tuple[str, ...]:
 
 
 def _models_of(evidence: Evidence) -> list[str]:
-    models = set()
+    models: set[str] = set()
     for kind in _TABLES:
         if (table := getattr(evidence, kind)) is not None:
             for column in _model_columns(kind):

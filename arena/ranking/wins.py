@@ -103,7 +103,8 @@ def mean_share(share: Floats, weight: Floats, cluster: Ints) -> tuple[float, flo
         count = mean * (1 - mean) / variance - 1
         return float(betaincinv(mean * count, (1 - mean) * count, quantile))
 
-    return sizes @ means / sizes.sum(), end(0.0, (1 - LEVEL) / 2), end(1.0, (1 + LEVEL) / 2)
+    overall = float(sizes @ means / sizes.sum())
+    return overall, end(0.0, (1 - LEVEL) / 2), end(1.0, (1 + LEVEL) / 2)
 
 
 def _weights(own: Battles) -> Floats:
