@@ -1,4 +1,4 @@
-"""Rebuild the head that ships with arena, with `arena train` on AGIQA-3K and TIFA160.
+"""Rebuild the head of `--judge trained`, with `arena train` on AGIQA-3K and TIFA160.
 
     python -m benchmarks.default_head $ARENA_TEST_DATA [--db FILE] [--out FILE]
 
@@ -39,11 +39,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--db", type=Path, default=Path("rated.duckdb"))
-    parser.add_argument("--out", type=Path, default=SHIPPED)
+    parser.add_argument("--out", type=Path, default=SHIPPED / "trained.json")
     args = parser.parse_args()
     rows = pd.concat(rated(args.data.resolve() / name) for name in SETS)
     with tempfile.TemporaryDirectory() as scratch:
         outputs, human = write_tables(rows, Path(scratch))
+        args.out.unlink(missing_ok=True)  # arena replaces only what it wrote on this machine.
         result = arena.train(outputs, human=human, out=args.out, db=args.db)
     print(f"{result.accuracy:.1%} of {result.pairs:,} pairs on prompts left out. Wrote {args.out}.")
 

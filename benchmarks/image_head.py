@@ -3,7 +3,7 @@
     python -m benchmarks.image_head $ARENA_TEST_DATA [--cache FOLDER] [--out FILE]
 
 It is the head of `default_head`, less a detector for each fault. The detectors learn from damaged
-copies of TIFA's and AGIQA's pictures. Features are kept in the cache, so only the first run encodes.
+copies of TIFA's and AGIQA's pictures. Only the first run encodes: the cache keeps the features.
 """
 
 import argparse
@@ -39,6 +39,7 @@ EMBEDDING, SPREAD, GRAIN = np.r_[2:770], np.r_[2306:3842], np.r_[3842:3939]
 COPIES = {"warp": 196, "caption": 196, "words": 98, "harmless": 98, "oversaturation": 120}
 GRAIN_COPIES = {"blur": 200, "noise": 200, "blocks": 200}
 AGIQA_STEP = 4  # One prompt in so many is encoded.
+MORE_COSINE = 8  # Beside the detectors, following the prompt must weigh more to count as much.
 MISMATCH_COSINE, MISMATCH_SLOPE = 0.105, 70
 _QUOTE = r"(?:[\"\u201c\u00ab\u300c\u300e]|(?<!\w)['\u2018](?=\w))"
 _QUOTED = r"[^\"'\u201d\u2019\u00bb\u300d\u300f]"
@@ -54,6 +55,7 @@ ASKS_FOR_WORDS = (
     r"|(?<!\bno )(?<!without )\b(texts?|words?|writ\w+|letter\w*|says?|saying|reads|spell\w*|signs?|signage|titled?|logos?"
     r"|fonts?|labels?|banners?|billboards?|graffiti|inscri\w+|engraved|printed|calligraphy)\b"
 )
+AVT_PICTURES = 32
 WORDS = "open welcome hello sale"
 STYLES = (
     "masterpiece, best quality, ultra detailed, 8k uhd, sharp focus, professional photograph, "
@@ -71,8 +73,7 @@ STYLES = (
 class Recipe(NamedTuple):
     """The columns that a detector reads and their penalty, and then its log-odds' gain and shift.
 
-    They were chosen by cross-validation on the training sets. A higher shift catches more, and costs
-    more agreement with people.
+    A higher shift catches more, and costs more agreement with people.
     """
 
     columns: np.ndarray
@@ -81,9 +82,9 @@ class Recipe(NamedTuple):
     shift: float
 
 
-BY_GRAIN = Recipe(GRAIN[:-15], 0.003, 1, 0)
+BY_GRAIN = Recipe(GRAIN[:-15], 0.003, 1, -1)
 BY_COLOUR = Recipe(np.r_[EMBEDDING, SPREAD, GRAIN[-15:]], 0.05, 1.5, -0.7)
-BY_SHAPE = Recipe(np.r_[EMBEDDING, SPREAD], 0.1, 2, -1.7)
+BY_SHAPE = Recipe(np.r_[EMBEDDING, SPREAD], 0.1, 2, -2.2)
 BY_LETTERS = Recipe(np.r_[EMBEDDING, SPREAD], 0.1, 2, -0.7)
 
 
@@ -150,6 +151,11 @@ def penalties(head, table, prompts):
     return np.logaddexp(0, table @ weights.T + [each.bias for each in head.detectors]) * applies
 
 
+def lost(head, table, prompts):
+    """What a score has lost beside that of the head on ratings, up to a constant."""
+    return penalties(head, table, prompts).sum(axis=1) - MORE_COSINE * table[:, 0]
+
+
 def scores(head, table, prompts):
     return table @ head.weights + head.bias - penalties(head, table, prompts).sum(axis=1)
 
@@ -177,7 +183,8 @@ def fitted(rated_table, is_sound, copies):
         head,
         features=FEATURES,
         faults=tuple(dict.fromkeys(each.fault for each in detectors)),
-        weights=(*head.weights, *[0] * len(GRAIN)),
+        bias=round(head.bias - MORE_COSINE * 0.155, 4),
+        weights=(head.weights[0] + MORE_COSINE, *head.weights[1:], *[0] * len(GRAIN)),
         detectors=tuple(detectors),
     )
 
@@ -189,7 +196,9 @@ def kept_out(data):
     files = sorted(modern.glob("outputs/*/*.jpg"))
     found = pd.DataFrame({"id": [file.stem for file in files], "file": list(map(str, files))})
     parts = [found[start::5].merge(prompts) for start in (0, 2)]
-    return pd.concat([rated(data / "avt-t2i").nlargest(32, "mean"), *parts], ignore_index=True)
+    return pd.concat(
+        [rated(data / "avt-t2i").nlargest(AVT_PICTURES, "mean"), *parts], ignore_index=True
+    )
 
 
 def test_copies(name, rows):
@@ -240,10 +249,14 @@ def print_faults(heads, tables, rows):
     caught("wrong_prompt", *leads("test-wrong_prompt", whole, pictures(swapped(rows))))
     for name in faults.KEPT_OUT:
         caught(name, *leads(f"test-{name}", whole, test_copies(name, rows)))
+    found, prompts = leads("test-caption", whole, test_copies("caption", rows))
+    unasked = np.array([heads[0].detectors[-2].applies(prompt) for prompt in rows.prompt])
+    caught(
+        "caption, if no lines of text are asked for", [f[unasked] for f in found], prompts[unasked]
+    )
     for number, style in enumerate(STYLES):
-        right, wrong = (
-            each[:32].assign(prompt=style + each.prompt[:32]) for each in (rows, swapped(rows))
-        )
+        right = rows[:AVT_PICTURES].assign(prompt=style + rows.prompt[:AVT_PICTURES])
+        wrong = right.assign(file=swapped(rows).file)
         found, prompts = leads(
             f"wrong-{number}", (f"right-{number}", pictures(right)), pictures(wrong), right
         )
@@ -268,14 +281,11 @@ def pairs_of(rows):
 
 
 def refitted_leads(rows, table, basis):
-    """Each pair's lead by a head on ratings, as `arena train` fits it, without the pair's prompt."""
+    """Each pair's lead by a head that was fitted on the ratings of other prompts."""
     a, b, gaps, prompt = pairs_of(rows)
     is_agiqa = rows.set.to_numpy()[a] == SETS[0]
-    weight = (
-        np.where(is_agiqa, AGIQA_STEP, 1)
-        * (len(rows) / (prompt.max() + 1))
-        / np.bincount(prompt)[prompt]
-    )
+    worth = len(rows) / (prompt.max() + 1) / np.bincount(prompt)[prompt]
+    weight = np.where(is_agiqa, AGIQA_STEP, 1) * worth
     choices = Choices(a, b, graded(gaps), np.float64(gaps > 0), weight, prompt)
     along = table[:, : GRAIN[0]] @ basis[0].T
     return learn(choices, along[a] - along[b], table[:, : GRAIN[0]] * basis[1]).held_out
@@ -283,11 +293,10 @@ def refitted_leads(rows, table, basis):
 
 def print_agreement(rows, before, taken_off):
     a, b, gaps, prompt = pairs_of(rows)
+    after = before - taken_off[a] + taken_off[b]
     for name in rows.set.unique():
         own = rows.set.to_numpy()[a] == name
-        new, old = (
-            (lead * gaps > 0)[own] * 1.0 for lead in (before - taken_off[a] + taken_off[b], before)
-        )
+        new, old = ((lead * gaps > 0)[own] * 1.0 for lead in (after, before))
         shares = [mean_estimate(each, prompt[own]) for each in (new, old)]
         print(
             name,
@@ -321,21 +330,24 @@ def rebuild(data, tables, out):
     rows, is_sound = rows[used], is_sound[used].to_numpy()
     table = tables.of("rated", pictures(rows))
     head = fitted(table, is_sound, copies)
+    out.unlink(missing_ok=True)  # arena replaces only what it wrote on this machine.
     save_head(head, out)
-    earlier = replace(head, detectors=())
+    earlier = replace(
+        head, weights=(head.weights[0] - MORE_COSINE, *head.weights[1:]), detectors=()
+    )
     print_faults([head, earlier], tables, kept_out(data))
 
     print("Set | Prompts | default, % | trained, % | Gain")
-    half, taken_off = pd.factorize(rows.id)[0] % 2 == 0, np.zeros(len(rows))
-    for part in (half, ~half):
+    fold, taken_off = pd.factorize(rows.id)[0] % 4, np.zeros(len(rows))
+    for part in (fold == number for number in range(4)):
         without = fitted(table[~part], is_sound[~part], copies)
-        taken_off[part] = penalties(without, table[part], rows.prompt[part]).sum(axis=1)
+        taken_off[part] = lost(without, table[part], rows.prompt[part])
     basis = wait_for(tables.reader.basis(table[:, : GRAIN[0]]))
     print_agreement(rows, refitted_leads(rows, table, basis), taken_off)
     avt = rated(data / "avt-t2i")
     table, (a, b, _, _) = tables.of("avt", pictures(avt)), pairs_of(avt)
-    score = table @ head.weights
-    print_agreement(avt, score[a] - score[b], penalties(head, table, avt.prompt).sum(axis=1))
+    score = table @ earlier.weights
+    print_agreement(avt, score[a] - score[b], lost(head, table, avt.prompt))
 
 
 if __name__ == "__main__":

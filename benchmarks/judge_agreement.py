@@ -67,10 +67,10 @@ def left_out(rows, db, generators):
     with tempfile.TemporaryDirectory() as scratch:
         outputs, human = write_tables(rows, Path(scratch))
         request = TrainOptions(outputs=outputs, human=str(human), db=db)
-        task, examples, _ = load_examples(request)
-    signals, reader = Signals(), Features(ENCODER, JudgeSpec(db=db))
+        _, examples, _ = load_examples(request)
+    signals, reader = Signals(), Features(ENCODER, JudgeSpec(db=db), "image")
     with closing(reader.encoder):
-        wait_for(gather_features(reader, examples, task, signals, lambda *_: None))
+        wait_for(gather_features(reader, examples, signals, lambda *_: None))
     choices, margins, table = design_of(examples, signals)
     place = {(row.id, row.model): row.Index for row in rows.itertuples()}
     a, b = np.array([[place[e.prompt.id, o.model] for o in (e.a, e.b)] for e in examples]).T
