@@ -43,17 +43,18 @@ MORE_COSINE = 8  # Beside the detectors, following the prompt must weigh more to
 MISMATCH_COSINE, MISMATCH_SLOPE = 0.105, 70
 _QUOTE = r"(?:[\"\u201c\u00ab\u300c\u300e]|(?<!\w)['\u2018](?=\w))"
 _QUOTED = r"[^\"'\u201d\u2019\u00bb\u300d\u300f]"
+_WANTED = r"(?<!\bno )(?<!without )\b"
 # Whole lines of text are in place here: a long quotation, two short ones, or a page of some kind.
 ASKS_FOR_TEXT = (
-    rf"{_QUOTE}{_QUOTED}{{24}}|{_QUOTE}{_QUOTED}+\W{_QUOTED}+{_QUOTE}{_QUOTED}+"
-    r"|(?<!\bno )(?<!without )\b(caption|subtitle|meme|quot(e|ation)|typograph|infographic|diagram|chart|slide|menu|poster"
-    r"|flyer|advert|comic|(book|album|magazine) cover|page\b|document\b|newspaper"
+    rf"{_QUOTE}{_QUOTED}{{24}}|{_QUOTE}{_QUOTED}+\W{_QUOTED}+{_QUOTE}{_QUOTED}+|{_WANTED}"
+    r"(caption|subtitle|meme|quot(e|ation)|typograph|infographic|diagram|chart\b|menu|poster"
+    r"|flyer|advert|comic strip|(book|album|magazine) cover|page\b|document\b|newspaper"
     r"|screenshot|label+ed|paragraph|sentence|poem|slogan|headline)|文字|海报|字幕"
 )
 ASKS_FOR_WORDS = (
-    rf"{ASKS_FOR_TEXT}|{_QUOTE}|写着|字样"
-    r"|(?<!\bno )(?<!without )\b(texts?|words?|writ\w+|letter\w*|says?|saying|reads|spell\w*|signs?|signage|titled?|logos?"
-    r"|fonts?|labels?|banners?|billboards?|graffiti|inscri\w+|engraved|printed|calligraphy)\b"
+    rf"{ASKS_FOR_TEXT}|{_QUOTE}|写着|字样|{_WANTED}"
+    r"(texts?|words?|writ\w+|letter\w*|says?|saying|reads|spell\w*|signs?|signage|titled?|logos?"
+    r"|fonts?|labels?|banners?|billboards?|graffiti|inscri\w+|engraved|printed|calligraphy|comic)\b"
 )
 AVT_PICTURES = 32
 WORDS = "open welcome hello sale"
