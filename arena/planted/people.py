@@ -22,7 +22,7 @@ def added_limb(image: Image.Image, strength: float, setting: Setting) -> Image.I
     limbs = setting.limbs or _bare_limbs(image, setting)
     if not limbs:
         return None
-    root, tip = limbs[setting.rng.integers(len(limbs))]
+    root, tip = limbs[int(setting.rng.integers(len(limbs)))]
     radius = math.dist(root, tip) / 7
     mask = Image.new("L", image.size)
     draw = ImageDraw.Draw(mask)
@@ -43,7 +43,7 @@ def fused_bodies(image: Image.Image, strength: float, setting: Setting) -> Image
     bodies = setting.bodies or _bodies(image, setting)
     if not bodies:
         return None
-    left, top, right, bottom = box = bodies[setting.rng.integers(len(bodies))]
+    left, top, right, bottom = box = bodies[int(setting.rng.integers(len(bodies)))]
     mask = Image.new("L", image.size)
     ImageDraw.Draw(mask).ellipse(box, 255)
     body = image.copy()
