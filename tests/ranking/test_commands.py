@@ -123,7 +123,7 @@ def test_a_comparison_fits_80_columns_and_its_plot_keeps_names_as_text(tmp_path)
         (4700, 5300, 30, 0, "at most 30 points below old"),  # Surely behind, but by little.
         (10, 10, 30, 3, "Too few prompts to tell whether new is within 30 points"),
         (300, 700, 30, 4, "new is worse than the baseline old"),
-        (500, 500, 0, 4, "not shown"),
+        (500, 500, 0, 3, "Too few prompts"),
         (500, 500, -1, 2, "a number from 0 to"),
         (500, 500, "nan", 2, "a number from 0 to"),
     ],
