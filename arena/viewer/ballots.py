@@ -89,8 +89,9 @@ class MatchDraw:
 
     def ballot(self, ballot_id: str) -> Ballot | None:
         """None too where something that the judge saw cannot be shown."""
-        rows = np.flatnonzero(self._numbers == int(ballot_id)) if ballot_id.isdecimal() else ()
-        if not len(rows):
+        if not ballot_id.isdecimal() or len(ballot_id) > 20:
+            return None
+        if not len(rows := np.flatnonzero(self._numbers == int(ballot_id))):
             return None
         row, catalog = rows[0], self._snapshot.catalog
         a, b, *_ = self._snapshot.matches[row]

@@ -118,7 +118,7 @@ def media(request: Request) -> Response:
 
 def _media(ballot: Ballot) -> dict[tuple[int, int], Media]:
     """By section and place."""
-    found = {}
+    found: dict[tuple[int, int], Media] = {}
     for section, parts in enumerate(ballot.sections):
         found |= {(section, n): part for n, part in enumerate(parts) if isinstance(part, Media)}
     return found
