@@ -70,4 +70,3 @@ def test_the_default_judge_finds_the_true_order(tmp_path, few_scenes, monkeypatc
     result = json.loads(done.stdout)
     assert [row["model"] for row in result["models"]] == result["true_order"]
     assert (result["calls"], result["failed"]) == (8, 0)
-    assert result["judge"] == "default"

@@ -32,8 +32,8 @@ def _detail(band: Image.Image, octaves: int) -> Plane:
         for power in ((a - d) ** 2 + (b - c) ** 2, (a + d - b - c) ** 2):
             tiles = Image.fromarray(power).resize((_TILES, _TILES), Image.Resampling.BOX)
             found.append(np.quantile(np.sqrt(np.asarray(tiles)), _QUANTILES))
-        plane = (a + b + c + d) / 4
-    return np.log(np.concatenate(found, dtype=np.float32) + _FLOOR)
+        plane = np.asarray((a + b + c + d) / 4, np.float32)
+    return np.asarray(np.log(np.concatenate(found) + _FLOOR), np.float32)
 
 
 def _blocks(grey: Image.Image) -> Plane:
