@@ -1,6 +1,7 @@
 """Rebuild the default judges of edits and of video, and print their figures.
 
     python -m benchmarks.motion_heads $ARENA_TEST_DATA [--db FILE] [--out FOLDER] [--task TASK]
+    python -m benchmarks.motion_heads $ARENA_TEST_DATA --time
 
 A head is fitted on people's ratings, and on `arena.planted`'s faults in half of the sessions or
 prompts. It is tested on `motion_faults`, in the other half. Each figure comes from a fit that left
@@ -10,6 +11,7 @@ out the ratings of that session or prompt. Embeddings are kept in the database.
 import argparse
 import asyncio
 import json
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -21,13 +23,14 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
+import arena
 from arena.agreement.estimates import Estimate, mean_estimate, pair_accuracy, spearman
 from arena.agreement.learning import graded, widened
 from arena.core import video
 from arena.core.content import Output, Prompt, Task
 from arena.core.images import load_image
 from arena.core.media_files import FileIndex
-from arena.core.tasks import map_concurrently
+from arena.core.tasks import map_concurrently, wait_for
 from arena.judges.scorers.features import ENCODER, FOR_TASK, open_features
 from arena.judges.scorers.head import SHIPPED, Detector, Head, save_head, short_hash
 from arena.judges.spec import JudgeSpec
@@ -36,7 +39,7 @@ from arena.planted.setting import Setting
 from arena.ranking.design import Floats
 from benchmarks.motion_faults import CLIP_FAULTS, EDIT_FAULTS, Pictures, as_jpeg, as_mp4
 
-SETS = {"edit": "magicbrush-edit", "video": "fetv-t2v"}
+SETS: dict[Task, str] = {"video": "fetv-t2v", "edit": "magicbrush-edit"}
 UNRATED = ("motionedit-unrated", "pnp-edit-unrated")
 TRAINED_ON = {
     "edit": (
@@ -243,6 +246,24 @@ def report(study: Study, shipped: Head) -> None:
         print(f"    Taken for a fault: {np.sum(harm > shipped.tie)} of {len(cases)} outputs")
 
 
+def time_the_default(data: Path) -> None:
+    """With no stored embedding. The first output loads the model, and does not count."""
+    for task, name in SETS.items():
+        cases = load(data / name)[:5]
+        if task == "video":
+            frames = [frame.resize((832, 480)) for frame in _pixels(cases[0])]
+            cases.append(cases[0]._replace(output=Output((as_mp4((frames * 6)[:81]),))))
+        with arena.load_judge() as default:
+            judge, seconds = default.for_task(task), []
+            for case in cases:
+                started = time.process_time()
+                wait_for(judge.score(case.prompt, case.output))
+                seconds.append(time.process_time() - started)
+        print(f"{task}: {np.mean(seconds[1:5]):.2f} CPU seconds an output", flush=True)
+        if task == "video":
+            print(f"    {seconds[5]:.2f} for 81 frames of 832 x 480", flush=True)
+
+
 def show(what: str, found: Estimate | None) -> None:
     assert found
     print(f"{what}: {found.value:.3f} ({found.low:.3f} to {found.high:.3f}) of {found.n}")
@@ -254,7 +275,11 @@ def main() -> None:
     parser.add_argument("--db", type=Path, default=Path("rated.duckdb"))
     parser.add_argument("--out", type=Path, default=SHIPPED)
     parser.add_argument("--task", nargs="+", choices=list(SETS), default=list(SETS))
+    parser.add_argument("--time", action="store_true", help="Only time the shipped judges.")
     args = parser.parse_args()
+    if args.time:
+        time_the_default(args.data.resolve())
+        return
     for task in args.task:
         study = Study(task, args.data.resolve(), args.db)
         asyncio.run(study.read())
