@@ -51,8 +51,8 @@ def measure(source: Image.Image, result: Image.Image) -> Change:
     solid = ndimage.minimum_filter(change, 7) > _CHANGED
     regions = ndimage.label(ndimage.maximum_filter(solid, 5))[0]
     sizes = sorted([0, 0, *np.bincount(regions.ravel())[1:]])
-    edges = [np.abs(ndimage.laplace(each)) for each in (before, after)]
-    old, new = map(_blocks, edges)
+    old_edges, new_edges = (np.abs(ndimage.laplace(each)) for each in (before, after))
+    old, new = _blocks(old_edges), _blocks(new_edges)
     difference = after - before
     moved = _blocks(np.abs(difference))
     from_blurred = [_blocks(np.abs(after - ndimage.gaussian_filter(before, s))) for s in (1.2, 3)]
@@ -68,7 +68,7 @@ def measure(source: Image.Image, result: Image.Image) -> Change:
         area=float(np.mean(change > _CHANGED)),
         stray=sizes[-2] / change.size,
         layout=float((coarse[0, 1] + 1) / np.sqrt((coarse[0, 0] + 1) * (coarse[1, 1] + 1))),
-        steepness=_ratio(*edges, 0.99),
+        steepness=_ratio(old_edges, new_edges, 0.99),
         grain=_ratio(old, new, 0.2),
         blurred=float(blurred.sum() / max(_BLOCKS, textured.sum())),
         noisy=float(np.mean(white & (new > 1.3 * old + 8))),

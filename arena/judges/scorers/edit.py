@@ -46,7 +46,7 @@ class EditFeatures(SignFeatures):
         source, change = await asyncio.to_thread(_closest, prompt.media, result)
         before, after = await all_or_gravest(self._region(m, change.box) for m in (source, result))
         text = await self.text(prompt, after)
-        cosine, likeness = after @ text, after @ before
+        cosine, likeness = float(after @ text), float(after @ before)
         quality = (await self.anchors()).mean(axis=0) @ (after - before)
         measures = [cosine, cosine - before @ text, likeness, quality, np.sqrt(change.area)]
         return np.concatenate([measures, _signs(change, cosine, likeness), after], dtype=np.float32)
