@@ -69,7 +69,11 @@ class Mpie(Suite):
         return pack.load_pack(path, files) if prompts is None and pack.is_pack(path) else None
 
     def read_source(self, path: Path, selector: str | None, board: str | None) -> Evidence | None:
-        from arena.suites.mpie import source
+        from arena.suites.mpie.records import is_mesh_source
+
+        if not is_mesh_source(path, selector):
+            return None
+        from arena.suites.mpie import source  # It brings DuckDB, which a vote log is spared.
 
         return source.load(path, selector, board)
 

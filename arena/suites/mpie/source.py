@@ -21,8 +21,6 @@ from arena.suites.mpie.stored import read_sheet
 
 def load(path: Path, selector: str | None, board: str | None = None) -> Evidence | None:
     """The axis that `selector` names, or None if this is some other kind of source."""
-    if not records.is_mesh_source(path, selector):
-        return None
     axis = records.axis_named(selector)
     if is_database(path):
         if axis is None:
