@@ -163,8 +163,8 @@ def option(
     return _field(Option(metavar, text, values, default, flag))
 
 
-def switch(text: str, *, flag: str | None = None) -> Any:
-    return option(None, text, SWITCH, default=False, flag=flag)
+def switch(text: str) -> Any:
+    return option(None, text, SWITCH, default=False)
 
 
 def argument(metavar: str, text: str, values: Values = TEXT, *, default: Any = REQUIRED) -> Any:

@@ -114,10 +114,6 @@ def is_known(name: object) -> bool:
     return isinstance(name, str) and len(name) < 40 and key(name) in _KNOWN
 
 
-def is_side(name: object) -> bool:
-    return any(key(name) in pair for pair in SIDES)
-
-
 def is_seed(name: object) -> bool:
     """A seed names a sample only where a model has several for a prompt. Else it is a setting."""
     return "seed" in key(name)

@@ -104,21 +104,20 @@ def find_prompt_file(folder: Path) -> Path | None:
 def load_prompts(
     source: Path | pd.DataFrame,
     files: FileIndex | None = None,
-    names: Collection[str] = (),
     *,
     reading: Reading | None = None,
     suites: Sequence[Published] = (),
 ) -> tuple[Prompt, ...]:
-    """Checked prompts. `names` are the outputs' file names, which decide the column of ids."""
+    """Checked prompts, whatever the outputs are called."""
     with requested(source, reading, files, suites=suites) as request:
-        prompts, faults = read_prompts(request, names)
+        prompts, faults = read_prompts(request, ())
     if faults:
         raise FaultsError(faults)
     return prompts
 
 
 def read_prompts(request: Request, names: Collection[str], *homes: Path) -> Prompts:
-    """The request's prompts. Paths may start from `homes` as well as from the file's folder."""
+    """`names` are the outputs', and decide the column of ids. Paths may also start at `homes`."""
     if request.prompts is None:
         return tuple(request.stored), []
     if (prompts := suite_prompts(request, names)) is not None:

@@ -14,7 +14,6 @@ from arena.agreement.results import Comparison, Interval
 from arena.agreement.sources import RatedSource
 from arena.core.errors import listed
 from arena.core.evidence import Evidence
-from arena.inputs import aliases as alias_files
 from arena.inputs.reading import Reading
 from arena.inputs.tables import split_table
 from arena.jobs import sources
@@ -84,10 +83,6 @@ def read_references(named: Sequence[str], reading: Reading) -> tuple[Reference, 
         Reference(source if clashing else name, sources.load(source, reading=reading))
         for source, name in short.items()
     )
-
-
-def read_aliases(path: str | Path | None) -> Aliases:
-    return () if path is None else alias_files.read_aliases(Path(path).expanduser())
 
 
 def stored_references(db: Path, ranking: Ranking) -> list[Reference]:

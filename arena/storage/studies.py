@@ -1,6 +1,5 @@
 """Studies and their tasks. A task names its content by digest, so no later edition changes it."""
 
-import hmac
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -86,22 +85,13 @@ def load_study(db: Path, name: str | None = None) -> Study:
     raise InputError(f"There is no study {name!r}. The studies are: {names}.")
 
 
-def find_rater(known: Iterable[Study], token: str) -> tuple[Study, str] | None:
-    """The study and the rater whose link has this token."""
-    for study in known:
-        for rater in study.raters:
-            if hmac.compare_digest(study.token(rater).encode(), token.encode(errors="replace")):
-                return study, rater
-    return None
-
-
-def load_tasks(db: Path, study: Study, rater: str | None = None) -> list[StudyTask]:
+def load_tasks(db: Path, study: Study) -> list[StudyTask]:
     """Rater by rater, in the order in which each sees them."""
     with reading(db) as connection:
         rows = connection.execute(
             f"""SELECT {", ".join(_COLUMNS)}, details FROM tasks
-            WHERE study = $1 AND rater = ifnull($2, rater) ORDER BY rater, place""",
-            [study.name, rater],
+            WHERE study = ? ORDER BY rater, place""",
+            [study.name],
         ).fetchall()
     return [StudyTask(*own, **json.loads(details)) for *own, details in rows]
 

@@ -6,7 +6,7 @@ import pytest
 
 from arena.core.errors import InputError
 from arena.inputs.layouts.registry import load_dataset
-from arena.inputs.prompts import load_prompts
+from arena.inputs.prompts import Request, load_prompts, read_prompts
 from arena.inputs.reading import Reading
 
 
@@ -40,9 +40,9 @@ def test_prompts_that_are_all_numbers_name_their_files(tree):
 
 
 def test_parti_prompts_go_by_row(data):
-    prompts = load_prompts(
-        data / "peers/prompts/PartiPrompts.tsv", None, set(map(str, range(1632)))
-    )
+    request = Request(data / "peers/prompts/PartiPrompts.tsv")
+    prompts, faults = read_prompts(request, set(map(str, range(1632))))
+    assert not faults
     assert [prompt.id for prompt in prompts] == list(map(str, range(1632)))
 
 

@@ -38,7 +38,6 @@ class Pattern:
     """
 
     def __init__(self, text: str) -> None:
-        self.text = text
         path = text.strip().replace("\\", "/").removeprefix("./")
         stem, suffix = os.path.splitext(path)
         known = suffix.lower() in _SUFFIXES
