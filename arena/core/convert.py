@@ -15,11 +15,9 @@ from PIL import Image
 
 from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import InputError, MediaError
-from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Media
+from arena.core.media import MEDIA_SUFFIXES, Media
 from arena.core.media_files import media_from_bytes, media_from_file
 from arena.core.pixels import ValueRange, is_array, media_from_frames, media_from_pixels
-
-_MEDIA_SUFFIXES = tuple(IMAGE_SUFFIXES | VIDEO_SUFFIXES)
 
 # While a service reads a request: the files that came with it, by the caller's names for them.
 # They stand in for the disk, so that a caller can name no file of this machine.
@@ -104,7 +102,7 @@ def is_picture(value: object) -> bool:
         return _is_pixels(value) or isinstance(value, Media | bytes | os.PathLike)
     if value.startswith(("data:image/", "data:video/")):
         return True
-    if "\n" in value or not value.lower().endswith(_MEDIA_SUFFIXES):
+    if "\n" in value or not value.lower().endswith(tuple(MEDIA_SUFFIXES)):
         return False
     first, *rest = re.split(r"[/\\]", value)
     most_spaces = 1 if rest else 0  # "my samples/1.png" is a path, and "See cat.png" is not.

@@ -1,6 +1,8 @@
 """Checking that a file can be shown, and the index that saves checking it again."""
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +33,12 @@ def signature_of(media: Media) -> Signature:
     return video_signature(media) if media.kind == "video" else of_image(load_miniature(media))
 
 
+def stamp_of(path: str) -> str:
+    """With ctime too: `cp -p` and archives put an old mtime on new content."""
+    status = file_status(path)
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
 class FileEntry(NamedTuple):
     """A checked file. While `stamp` is the same, so is `media`."""
 
@@ -47,13 +55,18 @@ class FileIndex:
 
     def media(self, path: str | Path) -> Media:
         path = os.path.abspath(path)
-        status = file_status(path)
-        # ctime too: `cp -p` and archives put an old mtime on new content.
-        stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-        entry = self._known.get(path)
+        stamp, entry = stamp_of(path), self._known.get(path)
         if entry is None or entry.stamp != stamp:
             entry = self._known[path] = self.fresh[path] = FileEntry(stamp, media_from_file(path))
         return entry.media
+
+    def find(self, digest: str, paths: Iterable[str]) -> Media | None:
+        """The first of these files that still has this content."""
+        for path in paths:
+            with suppress(MediaError):
+                if (found := self.media(path)).digest == digest:
+                    return found
+        return None
 
 
 def _inspect(data: bytes, name: str) -> Media:

@@ -14,12 +14,10 @@ import numpy as np
 
 from arena.core.convert import to_media
 from arena.core.errors import MediaError
-from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Media
+from arena.core.media import MEDIA_SUFFIXES, Media
 from arena.core.media_files import FileIndex
 from arena.core.pixels import ValueRange
 from arena.inputs.values import is_blank, text_of
-
-MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
 
 def prose_of(cell: Any) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from arena.core.content import Task
 from arena.core.errors import InputError
-from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from arena.core.media import MEDIA_SUFFIXES
 from arena.core.preferences import Choice, Judgement, Opinion, Pair, Piece, Side
 from arena.core.verdicts import Verdict
 from arena.inputs import names
@@ -56,7 +56,7 @@ def read_pairs(table: Table, folder: Path, task: Task | None = None) -> list[Pai
         choices = _choices(table, a, b)
     ids, prompts = _ids(table), _prompts(table, folder)
     # Here the role `id` names the pair, not its prompt.
-    subject = table.find(names.PROMPT_ID) or _column(table, "prompt", ["prompt"])
+    subject = table.find(names.PROMPT_ID) or table.column_for("prompt", ["prompt"])
     subjects = table.texts(subject) if subject else [""] * len(table)
     rows = zip(ids, subjects, prompts, *_sides(table, folder, [a, b]), choices, strict=True)
     return [
@@ -71,7 +71,7 @@ def read_judgements(
     """A judge's replies by pair id. Rows that repeat an id are further votes."""
     table = with_column(table, "forward", column) if column else table
     reverse = reverse_of(table, "forward") if "reverse" in table.roles else table.column("reverse")
-    forward = _column(table, "forward", _REPLY) or table.need("forward")
+    forward = table.column_for("forward", _REPLY) or table.need("forward")
     votes: dict[str, tuple[list[Verdict | None], list[Verdict | None]]] = {}
     for order, replies in enumerate(filter(None, (forward, reverse))):
         for pair, reply in zip(_ids(table), table.texts(replies), strict=True):
@@ -82,17 +82,13 @@ def read_judgements(
     return Opinion(name, {pair: Judgement(tuple(f), tuple(r)) for pair, (f, r) in votes.items()})
 
 
-def _column(table: Table, role: str, usual: Iterable[str]) -> str | None:
-    return table.roles.get(role) or table.find(usual)
-
-
 def _cells(table: Table, column: str | None) -> list[Any]:
     return table.rows[column].tolist() if column else [None] * len(table)
 
 
 def _ids(table: Table) -> list[str]:
     """Made-up ids are not plain numbers, so they never match another file's by accident."""
-    if not (column := _column(table, "id", _ID)):
+    if not (column := table.column_for("id", _ID)):
         return [f"row-{number + 1}-of-{len(table)}" for number in range(len(table))]
     ids = table.texts(column)
     if "" in ids:
@@ -108,8 +104,8 @@ def _side_columns(table: Table, side: str) -> _SideColumns:
     def spelled(forms: tuple[str, ...]) -> list[str]:
         return [form.format(spelling) for spelling in spellings for form in forms]
 
-    model = _column(table, f"model_{side}", spelled(_MODEL))
-    content = _column(table, f"output_{side}", spelled(_CONTENT))
+    model = table.column_for(f"model_{side}", spelled(_MODEL))
+    content = table.column_for(f"output_{side}", spelled(_CONTENT))
     media = table.find(spelled(_MEDIA))
     bare = table.find(spellings)  # A column called `left` holds files or models, never answers.
     if _names_media(_cells(table, bare)[0]):
@@ -139,7 +135,7 @@ def _sides(table: Table, folder: Path, sides: list[_SideColumns]) -> list[list[S
 
 def _choices(table: Table, a: _SideColumns, b: _SideColumns) -> list[Choice | None]:
     """The sides go by the names of their models' columns, or else of their outputs'."""
-    column = table.roles.get("winner") or _column(table, "share", _CHOSEN) or table.need("winner")
+    column = table.roles.get("winner") or table.column_for("share", _CHOSEN) or table.need("winner")
     if a.model and b.model:
         who = Contestants.of(table, (a.model, b.model))
     else:
@@ -154,8 +150,8 @@ def _choices(table: Table, a: _SideColumns, b: _SideColumns) -> list[Choice | No
 
 def _prompts(table: Table, folder: Path) -> list[tuple[Piece, ...]]:
     """`input` is the prompt, or in Alpaca's layout what the instruction is about."""
-    column = _column(table, "prompt", _TEXT)
-    columns = (column, table.find(["input"]), _column(table, "inputs", _INPUTS))
+    column = table.column_for("prompt", _TEXT)
+    columns = (column, table.find(["input"]), table.column_for("inputs", _INPUTS))
     prompts = []
     for cell, about, inputs in zip(*(_cells(table, each) for each in columns), strict=True):
         text = _text(cell)
@@ -181,7 +177,7 @@ def _names_media(cell: Any) -> bool:
         return "path" in cell
     if not isinstance(cell, str) or "\n" in cell.strip():
         return False
-    return Path(cell.strip()).suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES
+    return Path(cell.strip()).suffix.lower() in MEDIA_SUFFIXES
 
 
 def _files(cell: Any, folder: Path) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -164,13 +164,8 @@ def _with_own_ids(table: Table) -> Table:
     return table
 
 
-def column_for(table: Table, role: str, names: Iterable[str]) -> str | None:
-    """The column that was declared for a role, or else the first of these names."""
-    return table.roles.get(role) or table.find(names)
-
-
 def text_column(table: Table) -> str:
-    if (column := column_for(table, "prompt", TEXT)) is None:
+    if (column := table.column_for("prompt", TEXT)) is None:
         raise table.refuse(lacking=["prompt"])
     return column
 

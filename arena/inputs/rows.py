@@ -127,7 +127,7 @@ def _unexplained(table: Table, column: str) -> InputError:
 
 def contents_of(table: Table, ids: str) -> "pd.Series[str] | None":
     """The text and inputs behind each of the ids in a column, if the table has them."""
-    text = table.roles.get("prompt") or table.find(names.PROMPT_TEXT)
+    text = table.column_for("prompt", names.PROMPT_TEXT)
     if text is None or text == ids:
         return None
     first_rows = np.unique(table.coded(ids)[0], return_index=True)[1]

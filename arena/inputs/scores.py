@@ -133,7 +133,7 @@ def _from_wide(table: Table, better: Better | None, notes: list[str]) -> Table:
 
 def _from_paths(table: Table, notes: list[str]) -> Table:
     """Paths of the form MODEL/ID.png stand in for the columns that are missing."""
-    file = table.roles.get("file") or table.find(names.FILE)
+    file = table.column_for("file", names.FILE)
     model, prompt = model_column(table), prompt_column(table)
     if not file or (model and (prompt or not repeats(table, model))):
         return table

@@ -107,6 +107,10 @@ class Table:
     def find(self, names: Iterable[str]) -> str | None:
         return next(iter(self.find_all(names)), None)
 
+    def column_for(self, role: str, names: Iterable[str]) -> str | None:
+        """The column that was declared for a role, or else the first of these names."""
+        return self.roles.get(role) or self.find(names)
+
     def column(self, role: str) -> str | None:
         """The column that plays a role: as declared, or else by its name. Two that differ stop."""
         if role in self.roles:

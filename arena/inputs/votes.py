@@ -274,7 +274,7 @@ def _other_columns(
     if prompt:
         columns["prompt"] = _prompts(table, prompt)
         columns |= _samples(table, columns["prompt"], sides)
-    if rater := table.roles.get("rater") or table.find(names.RATER):
+    if rater := table.column_for("rater", names.RATER):
         columns["rater"] = pd.Categorical.from_codes(*table.coded(rater))
     taken = {*used, *sides, *columns, "sample_a", "sample_b"}
     for name in table.columns:

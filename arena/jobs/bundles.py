@@ -23,10 +23,9 @@ import pyarrow.parquet as pq
 
 from arena.core.errors import InputError, MediaError, listed
 from arena.core.hashing import digest_bytes, digest_json
-from arena.core.media import MAX_FILE_BYTES, read_file
+from arena.core.media import MAX_FILE_BYTES, MEDIA_SUFFIXES, read_file
 from arena.core.media_files import FileIndex
 from arena.core.writing import drafting, replacing
-from arena.inputs.cells import MEDIA_SUFFIXES
 from arena.storage.merge import upgrade
 from arena.storage.schema import LATEST
 from arena.storage.sharing import BUNDLED, unload_shared

@@ -1,9 +1,9 @@
 """Images and videos for a browser: found on disk, checked, and re-encoded where needed."""
 
 import io
-import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from arena.core import video
 from arena.core.errors import MediaError
 from arena.core.images import load_image
 from arena.core.media import Media
+from arena.core.media_files import stamp_of
 from arena.storage.browse import Catalog
 from arena.suites.suite import Overlay
 
@@ -40,13 +41,10 @@ class Preview(NamedTuple):
 def locate(catalog: Catalog, digest: str) -> Media | None:
     """A file that the database names and that still has this content."""
     for stamp, media in catalog.files(digest):
-        try:
-            status = os.stat(str(media.path))
-        except OSError:
-            continue
-        now = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-        if now == stamp or _is_intact(media, media.path, now):
-            return media
+        with suppress(MediaError):
+            now = stamp_of(str(media.path))
+            if now == stamp or _is_intact(media, media.path, now):
+                return media
     return None
 
 

@@ -127,10 +127,7 @@ def agreement_on_matches(rated: RatedSource, reference: Reference) -> Agreement:
 
 
 def _estimate(value: float | None, interval: Interval | None, n: int) -> Estimate | None:
-    if value is None or interval is None:
-        return None
-    low, high = interval
-    return Estimate(value, low, high, n)
+    return None if value is None or interval is None else Estimate(value, *interval, n)
 
 
 def _unmatched(found: Comparison) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from arena.jobs.best.results import Selection, Selections
-from arena.report.board import dollars
+from arena.report.board import counted, dollars
 from arena.report.terminal import print_notes, say, table
 
 _SCORES = {"pointwise": "Score", "round-robin": "Win rate", "knockout": "Log-odds to the best"}
@@ -50,7 +50,7 @@ def print_selections(made: Selections, console: Console) -> None:
 
 
 def _basis(settings: Mapping[str, Any], calls: int, cost: float | None) -> str:
-    spent = "1 call" if calls == 1 else f"{calls:,} calls"
+    spent = counted(calls, "call")
     if cost:
         spent += f", {dollars(cost)}"
     return f"Judge {settings['judge']}: {settings['method']}, {spent}."

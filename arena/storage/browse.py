@@ -20,6 +20,7 @@ from arena.storage.boards import Edition, Ranking, editions, find_ranking, ranki
 from arena.storage.database import reading
 from arena.storage.human_votes import STANDING
 from arena.storage.sql import read_frame
+from arena.storage.versions import parts_from
 
 _FAILED = """
 WITH unanswered AS (
@@ -153,11 +154,11 @@ class Catalog:
 
     def prompt(self, prompt_id: str) -> StoredPrompt:
         digest, text, parts, columns = self.prompts.loc[prompt_id]
-        return StoredPrompt(prompt_id, digest, text, _parts(parts), json.loads(columns))
+        return StoredPrompt(prompt_id, digest, text, parts_from(parts), json.loads(columns))
 
     def output(self, row: int) -> StoredOutput:
         prompt_id, model, sample, key, digest, parts = self._outputs.iloc[row]
-        return StoredOutput(prompt_id, model, sample, key, digest, _parts(parts))
+        return StoredOutput(prompt_id, model, sample, key, digest, parts_from(parts))
 
     def outputs(self, prompt_id: str) -> dict[tuple[str, str], StoredOutput]:
         """This prompt's outputs, by model and sample."""
@@ -342,7 +343,3 @@ def _positions(index: pd.Index, names: pd.Series) -> Rows:
 
 def _media(parts: tuple[Part, ...]) -> tuple[Media, ...]:
     return tuple(part for part in parts if isinstance(part, Media))
-
-
-def _parts(stored: str) -> tuple[Part, ...]:
-    return tuple(part if isinstance(part, str) else Media(**part) for part in json.loads(stored))

@@ -2,17 +2,17 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 from arena.core.content import Dataset, Output, Part, Prompt
-from arena.core.errors import MediaError
 from arena.core.media import Kind, Media
 from arena.core.media_files import FileEntry, FileIndex
 from arena.storage.boards import Edition, show_edition
 from arena.storage.database import exists, reading, writing
 from arena.storage.sql import register_rows
+from arena.storage.versions import parts_from
 
 
 @contextmanager
@@ -65,15 +65,13 @@ def load_stored_dataset(path: Path, edition: Edition, index: FileIndex | None = 
         )
 
     @cache
-    def locate(media: Media) -> Media:
-        for file in places.get(media.digest, ()):
-            with suppress(MediaError):
-                if index and (found := index.media(file)).digest == media.digest:
-                    return found
-        return media
+    def locate(part: Part) -> Part:
+        if isinstance(part, str) or index is None:
+            return part
+        return index.find(part.digest, places.get(part.digest, ())) or part
 
     def parts(stored: str) -> tuple[Part, ...]:
-        return tuple(json.loads(stored, object_hook=lambda fields: locate(Media(**fields))))
+        return tuple(map(locate, parts_from(stored)))
 
     return Dataset(
         tuple(Prompt(parts(stored), id_, json.loads(columns)) for id_, stored, columns in prompts),

@@ -8,13 +8,12 @@ from pathlib import Path
 from arena.core.content import Output, Part
 from arena.core.errors import InputError, MediaError, listed
 from arena.core.media import Media
-from arena.core.media_files import FileIndex
 from arena.core.studies import ExclusionRule, Study, StudyTask
 from arena.storage.artifacts import load_artifacts, save_artifacts
 from arena.storage.database import exists, reading, writing
 from arena.storage.files import load_file_index
 from arena.storage.sql import Connection, now, register_rows
-from arena.storage.versions import parts_json
+from arena.storage.versions import parts_from, parts_json
 
 # Among the artifacts: planted copies, and media that lie in no file of their own.
 STUDY_CONTENT = "study"
@@ -111,7 +110,7 @@ def load_contents(db: Path, tasks: Sequence[StudyTask]) -> dict[str, tuple[Part,
         places = connection.execute("SELECT digest, list(path) FROM files GROUP BY 1").fetchall()
     if len(stored) < len(digests):
         raise InputError(f"{db} lacks this study's outputs. Use the database that planned it.")
-    contents = {digest: json.loads(parts, object_hook=_media) for digest, parts in stored}
+    contents = {digest: parts_from(parts) for digest, parts in stored}
     media = {part for parts in contents.values() for part in parts if isinstance(part, Media)}
     kept = load_artifacts(db, STUDY_CONTENT, [each.digest for each in media])
     index, paths = load_file_index(db), dict(places)
@@ -119,24 +118,11 @@ def load_contents(db: Path, tasks: Sequence[StudyTask]) -> dict[str, tuple[Part,
     for each in media:
         if data := kept.get(each.digest):
             found[each] = Media(each.kind, each.digest, each.width, each.height, data=data)
+        elif on_disk := index.find(each.digest, paths.get(each.digest, ())):
+            found[each] = on_disk
         else:
-            found[each] = _on_disk(each, paths.get(each.digest, []), index)
+            raise MediaError(
+                f"{paths.get(each.digest, ['A file'])[0]} of the study has moved or changed. Put "
+                "it back, or give the same `arena study plan` the outputs' new place."
+            )
     return {digest: tuple(found.get(p, p) for p in parts) for digest, parts in contents.items()}
-
-
-def _media(fields: dict[str, object]) -> Media:
-    return Media(**fields)  # type: ignore[arg-type]
-
-
-def _on_disk(media: Media, paths: list[str], index: FileIndex) -> Media:
-    for path in paths:
-        try:
-            found = index.media(path)
-        except MediaError:
-            continue
-        if found.digest == media.digest:
-            return found
-    raise MediaError(
-        f"{paths[0] if paths else 'A file'} of the study has moved or changed. Put it back, or "
-        "give the same `arena study plan` the outputs' new place."
-    )

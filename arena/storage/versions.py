@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 
 from arena.core.content import Dataset, Output, Part
+from arena.core.media import Media
 from arena.storage.boards import Edition, add_edition, editions, show_edition
 from arena.storage.sql import Connection, register_rows
 
@@ -150,6 +151,11 @@ def _described(output: Output) -> tuple[object, ...]:
     media = output.media
     pixels = sum(each.width * each.height for each in media)
     return output.digest, parts_json(output.parts), len(output.text), pixels, len(media)
+
+
+def parts_from(stored: str) -> tuple[Part, ...]:
+    """What `parts_json` wrote. Its media have no path yet."""
+    return tuple(part if isinstance(part, str) else Media(**part) for part in json.loads(stored))
 
 
 def parts_json(parts: tuple[Part, ...]) -> str:

@@ -6,7 +6,6 @@ from typing import Any
 from arena.core.errors import listed
 from arena.inputs.cells import json_of, prose_of, turns_of
 from arena.inputs.names import PROMPT_TEXT
-from arena.inputs.prompts import column_for
 from arena.inputs.table import Table
 
 # These may also name a reference answer or a score, so they count only where nothing plainer does.
@@ -18,7 +17,7 @@ _MAYBE_OUTPUT = (
 
 def with_answers(table: Table, *, prompts_given: bool) -> Table:
     """A table that has no column `output`, with one. Unchanged if it holds no answers."""
-    has_prompt = column_for(table, "prompt", PROMPT_TEXT) is not None
+    has_prompt = table.column_for("prompt", PROMPT_TEXT) is not None
     if column := table.find(["choices"]):
         choices = [_choices(cell) for cell in table.rows[column]]
         if any(choices):  # A question's multiple choices are bare text, and so are not these.

@@ -19,7 +19,6 @@ from arena.inputs.names import key
 from arena.inputs.prompts import (
     Prompts,
     Request,
-    column_for,
     input_columns,
     prompt_table,
     prompts_from,
@@ -80,7 +79,7 @@ def _from_file(
         )
         if fits and not table.column(role):
             table = table.with_roles(**{role: theirs})
-    text, column = text_column(table), column_for(table, "id", ID)
+    text, column = text_column(table), table.column_for("id", ID)
     if not names:  # The files are named after the text.
         ids = table.texts(column or text)
     elif layout.counts_from is not None and column is None:

@@ -34,7 +34,6 @@ from arena.inputs.prompts import (
     FaultsError,
     Prompts,
     Request,
-    column_for,
     input_columns,
     is_about_editing,
     prompts_from,
@@ -57,8 +56,8 @@ def read_manifest(source: Path | pd.DataFrame, request: Request) -> Dataset:
     if isinstance(source, Path) and names_media(source):
         raise InputError(f"{source} is one output. Name the folder above the models' folders.")
     table = read_table(source, request.reading, "manifest", embedded="spill")
-    has_outputs = table.roles.get("file") or column_for(table, "output", RESPONSE + FILE)
-    if table.roles.get("model") != EVERY and column_for(table, "model", MODEL) and not has_outputs:
+    has_outputs = table.roles.get("file") or table.column_for("output", RESPONSE + FILE)
+    if table.roles.get("model") != EVERY and table.column_for("model", MODEL) and not has_outputs:
         table = with_answers(table, prompts_given=request.prompts is not None)
     homes = [source.parent] if isinstance(source, Path) else []
     return load_manifest(table, request, *homes)
@@ -68,13 +67,13 @@ def load_manifest(table: Table, request: Request, *homes: Path) -> Dataset:
     """`homes` are the folders that its paths may start from."""
     table, model, output = _long_form(table, request)
     cells = table.rows[output].tolist()
-    is_text = output == column_for(table, "output", RESPONSE) and holds_text(cells)
+    is_text = output == table.column_for("output", RESPONSE) and holds_text(cells)
     places = Places(homes, () if is_text else cells)
     parts = [_text(cell) if is_text else places.items(cell) for cell in cells]
     models = table.texts(model) if model else _folders_of(table, cells)
-    column, sample = _id_column(table), column_for(table, "sample", SAMPLE)
+    column, sample = _id_column(table), table.column_for("sample", SAMPLE)
     samples = table.texts(sample) if sample else [""] * len(table)
-    if request.prompts is None and (not request.stored or column_for(table, "prompt", TEXT)):
+    if request.prompts is None and (not request.stored or table.column_for("prompt", TEXT)):
         paths = [] if is_text else cells
         ids = table.texts(column) if column else _made_ids(table, paths, models, samples)
         used = {model, output, *_output_columns(table, ids)}
@@ -129,7 +128,7 @@ def _tells_apart(samples: list[str], owners: Sequence[object]) -> bool:
 def _long_form(table: Table, request: Request) -> tuple[Table, str | None, str]:
     """The table with a row per output, its column of models, and its column of outputs."""
     every = table.roles.get("model") == EVERY
-    model = None if every else column_for(table, "model", MODEL)
+    model = None if every else table.column_for("model", MODEL)
     if told := table.roles.get("file") or table.roles.get("output"):
         return table, model, told
     if model:
@@ -192,7 +191,7 @@ def _folders_of(table: Table, cells: list[Any]) -> list[str]:
     """Each file's folder, as the name of its model."""
     homes = [PureWindowsPath(cell if isinstance(cell, str | Path) else "").parent for cell in cells]
     first: dict[str, PureWindowsPath] = {}
-    for home in homes if column_for(table, "sample", SAMPLE) else ():
+    for home in homes if table.column_for("sample", SAMPLE) else ():
         if first.setdefault(home.name, home) != home:
             raise InputError(
                 f"{table.name} has no column of models, and the folders "
@@ -207,7 +206,7 @@ def _same(one: Sequence[Any], other: Sequence[Any]) -> bool:
 
 
 def _text_column(table: Table) -> str:
-    if (column := column_for(table, "prompt", TEXT)) is None:
+    if (column := table.column_for("prompt", TEXT)) is None:
         settle = (
             "Say which with --columns prompt=COLUMN, or give --prompts and --columns id=COLUMN."
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, listed
-from arena.inputs.cells import MEDIA_SUFFIXES
+from arena.core.media import MEDIA_SUFFIXES
 from arena.inputs.ids import PromptIds, UnclearNumbersError, is_one_off
 from arena.inputs.layouts import sources
 from arena.inputs.layouts.asked import Paired, pair_with, prompts_for, with_groups

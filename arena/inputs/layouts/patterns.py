@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from arena.core.errors import InputError
-from arena.inputs.cells import MEDIA_SUFFIXES
+from arena.core.media import MEDIA_SUFFIXES
 from arena.inputs.layouts.folders import Home
 from arena.inputs.layouts.listing import TEXT_SUFFIXES
 from arena.inputs.values import text_of

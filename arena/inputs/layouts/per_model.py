@@ -16,7 +16,7 @@ from arena.inputs.layouts.answers import with_answers
 from arena.inputs.layouts.manifest import TEXT, holds_text, load_manifest
 from arena.inputs.layouts.stated import METADATA
 from arena.inputs.names import FILE, MODEL, PROMPT_ID, RESPONSE, ROW_ID, SAMPLE, SCORE
-from arena.inputs.prompts import Request, column_for, input_columns
+from arena.inputs.prompts import Request, input_columns
 from arena.inputs.table import Table
 from arena.inputs.tables import read_table
 from arena.inputs.values import text_of
@@ -64,7 +64,7 @@ def read_tables(
 
 
 def _output_column(table: Table) -> str | None:
-    return table.roles.get("file") or column_for(table, "output", _OUTPUT)
+    return table.roles.get("file") or table.column_for("output", _OUTPUT)
 
 
 def _holds_judgements(table: Table) -> bool:
@@ -74,7 +74,7 @@ def _holds_judgements(table: Table) -> bool:
 
 def _own_models(table: Table, path: Path) -> list[str] | None:
     """A lone table may hold several models: in a column, or as the folders of its files."""
-    if column := column_for(table, "model", MODEL):
+    if column := table.column_for("model", MODEL):
         return table.texts(column)
     if path.name not in METADATA or "file_name" not in table.columns:
         return None
@@ -94,14 +94,14 @@ def _in_common_terms(
     """The rows with the usual column names, and with paths that hold from any folder."""
     inputs = input_columns(table)
     names = {
-        column_for(table, "id", PROMPT_ID + ROW_ID): "prompt_id",
-        column_for(table, "prompt", TEXT): "prompt",
-        column_for(table, "sample", SAMPLE): "sample",
+        table.column_for("id", PROMPT_ID + ROW_ID): "prompt_id",
+        table.column_for("prompt", TEXT): "prompt",
+        table.column_for("sample", SAMPLE): "sample",
         _output_column(table): "output",
     }
     if told := table.roles.get("inputs"):
         names[told], inputs = "input_images", ["input_images"]
-    doubles = [column_for(table, "model", MODEL), *(n for n in names.values() if n not in names)]
+    doubles = [table.column_for("model", MODEL), *(n for n in names.values() if n not in names)]
     rows = table.rows.drop(columns=[n for n in doubles if n in table.columns]).rename(columns=names)
     rows.index = pd.Index([f"{row} of {path if apart else path.name}" for row in rows.index])
     if not holds_text(cells := rows["output"].tolist()):

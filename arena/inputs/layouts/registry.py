@@ -8,9 +8,10 @@ import pandas as pd
 
 from arena.core.content import Dataset, Prompt
 from arena.core.errors import InputError, listed
+from arena.core.media import MEDIA_SUFFIXES
 from arena.core.media_files import FileIndex
 from arena.core.pixels import ValueRange
-from arena.inputs.cells import MEDIA_SUFFIXES, names_media
+from arena.inputs.cells import names_media
 from arena.inputs.files import suffix_of
 from arena.inputs.ids import PromptIds
 from arena.inputs.layouts import folders, pairing, per_model, sources

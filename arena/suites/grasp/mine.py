@@ -16,10 +16,10 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from arena.core.errors import InputError, listed, require
+from arena.core.errors import InputError, listed
 from arena.core.media import VIDEO_SUFFIXES
 from arena.core.options import public
-from arena.core.video import play
+from arena.core.video import as_h264, play
 from arena.core.writing import check_replaceable, replacing
 from arena.inputs.tables import read_table
 from arena.suites.command import TextTable
@@ -107,7 +107,8 @@ def mine(options: QuestionOptions) -> MinedQuestions:
             stem = re.sub(r"[^\w-]", "_", PureWindowsPath(tracks.video).stem)[:80]
             for clip, frames in _film(tracks, clips, footage[tracks.video]):
                 name = f"{number}-{stem}-{clip.start}s"
-                _write_video(frames, folder / f"video/{name}.mp4")
+                film = as_h264(frames, 1 / BEAT, frames[0].size, {"preset": "veryfast"})
+                (folder / f"video/{name}.mp4").write_bytes(film)
                 asked += [(name, draft) for draft in clip.drafts]
             if options.progress:
                 options.progress(number + 1, len(every))
@@ -210,16 +211,6 @@ def _labelled(shot: Image.Image | None, tracks: Tracks, second: float) -> Image.
         (6, height - 24), f"{second:.1f} s", "white", font, stroke_width=2, stroke_fill="black"
     )
     return frame
-
-
-def _write_video(frames: Sequence[Image.Image], path: Path) -> None:
-    av = require("av", "video")
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", round(1 / BEAT), {"preset": "veryfast"})
-        stream.width, stream.height = frames[0].size
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_image(frame)))
-        container.mux(stream.encode())
 
 
 def _write_questions(asked: list[tuple[str, Draft]], folder: Path, rng: random.Random) -> None:

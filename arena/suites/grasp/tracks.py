@@ -133,7 +133,7 @@ def read_gestures(table: Table, tracked: Sequence[Tracks]) -> list[Event]:
 
 
 def _find(table: Table, role: str) -> str | None:
-    return table.roles.get(role) or table.find([role, *_OTHER_NAMES.get(role, ())])
+    return table.column_for(role, [role, *_OTHER_NAMES.get(role, ())])
 
 
 def _need(table: Table, role: str) -> str:
