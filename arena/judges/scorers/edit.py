@@ -47,8 +47,8 @@ class EditFeatures(SignFeatures):
         before, after = await all_or_gravest(self._region(m, change.box) for m in (source, result))
         text = await self.text(prompt, after)
         cosine, likeness = float(after @ text), float(after @ before)
-        quality = (await self.anchors()).mean(axis=0) @ (after - before)
-        measures = [cosine, cosine - before @ text, likeness, quality, np.sqrt(change.area)]
+        quality = float((await self.anchors()).mean(axis=0) @ (after - before))
+        measures = [cosine, cosine - float(before @ text), likeness, quality, change.area**0.5]
         return np.concatenate([measures, _signs(change, cosine, likeness), after], dtype=np.float32)
 
     async def _region(self, media: Media, box: changes.Box) -> Vector:
