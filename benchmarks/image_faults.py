@@ -61,6 +61,11 @@ def noise(image, prompt, rng):
     return of_array(pixels + field.repeat(grain, 0).repeat(grain, 1)[: image.height, : image.width])
 
 
+def noisy_blur(image, prompt, rng):
+    """Noise must not pass for the detail that blur took away."""
+    return noise(image.filter(ImageFilter.GaussianBlur(between(rng, 2.5, 12))), prompt, rng)
+
+
 def blocks(image, prompt, rng):
     quality = between(rng, 2, 18)
     match rng.integers(6):

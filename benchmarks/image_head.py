@@ -37,7 +37,7 @@ from benchmarks.default_head import SETS, rated
 FEATURES = "image-2-grain"
 EMBEDDING, SPREAD, GRAIN = np.r_[2:770], np.r_[2306:3842], np.r_[3842:3939]
 COPIES = {"warp": 196, "caption": 196, "words": 98, "harmless": 98, "oversaturation": 120}
-GRAIN_COPIES = {"blur": 200, "noise": 200, "blocks": 200}
+GRAIN_COPIES = {"blur": 200, "noise": 200, "blocks": 200, "noisy_blur": 100}
 AGIQA_STEP = 4  # One prompt in so many is encoded.
 MORE_COSINE = 8  # Beside the detectors, following the prompt must weigh more to count as much.
 MISMATCH_COSINE, MISMATCH_SLOPE = 0.105, 70
@@ -168,10 +168,12 @@ def fitted(rated_table, is_sound, copies):
     no_words = np.concatenate([rated_table, copies["harmless"], copies["warp"]])
     any_words = np.concatenate([copies["caption"], copies["words"]])
     few_words = np.concatenate([no_words, *[copies["words"]] * 5])
+    noisy = np.concatenate([copies["noise"], copies["noisy_blur"]])
     detectors = [
-        detector(name, copies[name], with_words, BY_GRAIN) for name in ("blur", "noise", "blocks")
-    ]
-    detectors += [
+        detector("blur", copies["blur"], with_words, BY_GRAIN),
+        detector("blur", copies["noisy_blur"], with_words, BY_GRAIN),
+        detector("noise", noisy, with_words, BY_GRAIN),
+        detector("blocks", copies["blocks"], with_words, BY_GRAIN),
         detector("oversaturation", copies["oversaturation"], with_words, BY_COLOUR),
         detector("warp", copies["warp"], with_words, BY_SHAPE),
         detector("caption", any_words, no_words, BY_LETTERS, ASKS_FOR_WORDS),

@@ -35,6 +35,8 @@ def test_the_shipped_head_is_pinned():
     with arena.load_judge("trained") as judge:
         assert judge.fingerprint == "17ace7492353ae99f5bfac057b2e67aa"
     assert len(load_head(SHIPPED / "trained.json").prompts) == 319
+    with arena.load_judge() as judge:
+        assert judge.for_task("image").fingerprint == "9ce15ff619c65f9f88b029e86e917b10"
 
 
 def test_a_file_of_the_first_format_keeps_its_fingerprint(tmp_path):
