@@ -154,7 +154,8 @@ def group_equal(signatures: Sequence[Signature]) -> NDArray[np.intp]:
         near = crowded[tree.query_ball_point(outlines[first], reach, p=np.inf)]
         near = near[waiting[near]]
         if len(near):
-            same = near[_shows_the_same(signatures[first], [signatures[n] for n in near.tolist()])]
+            others = [signatures[n] for n in near.tolist()]
+            same = near[_shows_the_same(signatures[int(first)], others)]
             groups[same], waiting[same] = first, False
     return groups
 

@@ -136,7 +136,8 @@ def choose_sides(
         by_pair = defaultdict(list)
         for place in rng.permutation(len(matches)):
             by_pair[matches[place].a, matches[place].b].append(matches[place])
-        sides, odd = {}, []
+        sides: dict[Pairing, bool] = {}
+        odd = []
         for same in by_pair.values():
             same.sort(key=lean.__getitem__)
             if len(same) % 2:

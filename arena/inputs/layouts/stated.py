@@ -103,7 +103,8 @@ def _records(path: str) -> list[dict[Any, Any]]:
     with suppress(InputError):
         if path.endswith(".jsonl"):  # GenEval has one a prompt: too many to make tables of.
             return [row for row in read_json(path) if isinstance(row, dict)]
-        return read_table(path, Reading(), "manifest", embedded="skip").rows.to_dict("records")
+        rows = read_table(path, Reading(), "manifest", embedded="skip").rows
+        return list(rows.to_dict("records"))
     return []
 
 
