@@ -47,7 +47,7 @@ def scores(judge, rows, db):
 
             async def score(row):
                 output = Output((media_from_file(row.file),))
-                return (await referee.scores(Prompt((row.prompt,)), output))[0].log_odds
+                return (await referee.verdicts(Prompt((row.prompt,)), output))[0].log_odds
 
             return await map_concurrently(score, list(rows.itertuples()), 256)
 

@@ -182,10 +182,6 @@ class Referee:
         with self._failures.watching(prompt.id or id(prompt), retry=retry):
             return await all_or_gravest(self._obtain(*each) for each in requests)
 
-    async def scores(self, prompt: Prompt, output: Output) -> list[Verdict]:
-        """A pointwise judge's votes on one output."""
-        return await self.verdicts(prompt, output)
-
     def _battle_of(self, verdicts: list[Verdict]) -> Battle:
         if not verdicts:
             return TIE

@@ -1,12 +1,12 @@
 """What an audit returns."""
 
-from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from arena.agreement.audit import Measures
 from arena.agreement.estimates import Estimate
+from arena.core.plain import Result
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class JudgeAudit:
 
 
 @dataclass(frozen=True)
-class Audit:
+class Audit(Result):
     """How far judges agree with people. The guide to audits defines each figure.
 
     pairs: those with a winner, which are scored. `ties` and `unlabelled` count the others.
@@ -41,10 +41,6 @@ class Audit:
     cost: float | None
     notes: tuple[str, ...]
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `arena audit --json` prints."""
-        return dict(_plain(self))
-
     def to_pandas(self) -> pd.DataFrame:
         """A row per judge: its pair accuracy and its advantage over the first, with intervals."""
         columns = "accuracy", "low", "high", "pairs", "advantage", "advantage_low", "advantage_high"
@@ -55,13 +51,3 @@ class Audit:
         ]
         table = pd.DataFrame(rows, [each.judge for each in self.judges], list(columns), float)
         return table.rename_axis("judge").reset_index()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Estimate):
-        value = value._asdict()
-    elif is_dataclass(value):
-        value = {each.name: getattr(value, each.name) for each in fields(value)}
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return list(map(_plain, value)) if isinstance(value, tuple) else value

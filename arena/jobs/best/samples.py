@@ -11,7 +11,7 @@ from textwrap import shorten
 
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import InputError, listed
-from arena.core.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from arena.core.media import MEDIA_SUFFIXES
 from arena.core.media_files import FileIndex
 from arena.inputs.ids import PromptIds
 from arena.inputs.layouts.folders import is_hidden
@@ -25,15 +25,13 @@ from arena.suites import SUITES
 
 logger = logging.getLogger(__name__)
 
-_MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
-
 
 def holds_many(options: BestOptions) -> bool:
     """Whether the one argument is a folder or a manifest, as `arena run` takes them."""
     path, *others = options.files
     if others or options.inputs or options.prompt is not None or options.id is not None:
         return False
-    return path.is_dir() or path.suffix.lower() not in _MEDIA_SUFFIXES | TEXT_SUFFIXES
+    return path.is_dir() or path.suffix.lower() not in MEDIA_SUFFIXES | TEXT_SUFFIXES
 
 
 def read_files(options: BestOptions) -> Entrants:
@@ -143,7 +141,7 @@ def _samples_in(folder: Path) -> list[Path]:
     if (folder / "samples").is_dir() and (folder / "metadata.jsonl").is_file():  # GenEval's.
         folder /= "samples"
     paths = sorted(path for path in folder.iterdir() if path.is_file() and not is_hidden(path.name))
-    for suffixes in (_MEDIA_SUFFIXES, TEXT_SUFFIXES):  # Beside images, text is a caption or a log.
+    for suffixes in (MEDIA_SUFFIXES, TEXT_SUFFIXES):  # Beside images, text is a caption or a log.
         if found := [path for path in paths if path.suffix.lower() in suffixes]:
             return found
     raise InputError(
