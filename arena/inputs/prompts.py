@@ -15,12 +15,13 @@ from arena.core.media_files import FileIndex
 from arena.core.pixels import ValueRange
 from arena.inputs.cells import Places, json_of, media_of, names_media, prose_of, turns_of
 from arena.inputs.files import read_text, suffix_of
+from arena.inputs.formats import SUFFIXES
 from arena.inputs.ids import choose_ids
 from arena.inputs.names import INPUTS, ITEM, PROMPT_TEXT, VALUE, key
 from arena.inputs.published import Published
 from arena.inputs.reading import Reading
 from arena.inputs.table import Table
-from arena.inputs.tables import SUFFIXES, read_table
+from arena.inputs.tables import read_table
 from arena.inputs.values import text_of
 
 TEXT = (*PROMPT_TEXT, "text", "description", "turns", "messages", VALUE, ITEM)

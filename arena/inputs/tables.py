@@ -10,13 +10,11 @@ import pandas as pd
 
 from arena.core.errors import InputError, listed
 from arena.inputs.files import suffix_of
-from arena.inputs.formats import DATA_SUFFIXES, SUFFIXES, Embedded, from_frame, tables_of
+from arena.inputs.formats import DATA_SUFFIXES, Embedded, from_frame, tables_of
 from arena.inputs.names import KEY, VALUE, is_known, key
 from arena.inputs.preset import Preset, built_in_presets, load_preset
 from arena.inputs.reading import Misfit, Reading
 from arena.inputs.table import Table
-
-__all__ = ["SUFFIXES", "read_table", "split_table"]
 
 
 def split_table(reference: str | Path) -> tuple[Path, str | None]:

@@ -17,11 +17,12 @@ from arena.core.media_files import FileIndex
 from arena.core.preferences import Choice, Pair, Side
 from arena.inputs import pairs
 from arena.inputs.files import suffix_of
+from arena.inputs.formats import SUFFIXES
 from arena.inputs.ids import PromptIds
 from arena.inputs.layouts.registry import load_dataset
 from arena.inputs.reading import Reading
 from arena.inputs.rows import left_out_note
-from arena.inputs.tables import SUFFIXES, read_table, split_table
+from arena.inputs.tables import read_table, split_table
 from arena.jobs.audit.live import parts_of
 from arena.jobs.options import PairOptions
 from arena.jobs.votes import on_outputs, read_people
