@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
 from scipy import ndimage
 
-from arena.planted.setting import Box, Point, Setting
+from arena.planted.setting import Setting
+
+Point = tuple[float, float]
+Box = tuple[float, float, float, float]  # Left, top, right and bottom.
 
 _PEOPLE = re.compile(
     r"\b(person|people|(wo)?m[ae]n|boys?|girls?|child|children|kids?|lady|couple|athletes?"
@@ -19,10 +22,9 @@ _PEOPLE = re.compile(
 
 def added_limb(image: Image.Image, strength: float, setting: Setting) -> Image.Image | None:
     """A copy of an arm or a leg, turned about its root. The strongest adds two."""
-    limbs = setting.limbs or _bare_limbs(image, setting)
-    if not limbs:
+    if not (ends := _bare_limb(image, setting)):
         return None
-    root, tip = limbs[int(setting.rng.integers(len(limbs)))]
+    root, tip = ends
     radius = math.dist(root, tip) / 7
     mask = Image.new("L", image.size)
     draw = ImageDraw.Draw(mask)
@@ -40,10 +42,9 @@ def added_limb(image: Image.Image, strength: float, setting: Setting) -> Image.I
 
 def fused_bodies(image: Image.Image, strength: float, setting: Setting) -> Image.Image | None:
     """A second copy of a person, which leans out of the first and melts into it."""
-    bodies = setting.bodies or _bodies(image, setting)
-    if not bodies:
+    if not (box := _body(image, setting)):
         return None
-    left, top, right, bottom = box = bodies[int(setting.rng.integers(len(bodies)))]
+    left, top, right, bottom = box
     mask = Image.new("L", image.size)
     ImageDraw.Draw(mask).ellipse(box, 255)
     body = image.copy()
@@ -75,7 +76,7 @@ def _skin(image: Image.Image, setting: Setting) -> list[NDArray[np.float64]]:
     return [(np.argwhere(labels == label)[:, ::-1] + 0.5) * scale for label in kept[:4]]
 
 
-def _bare_limbs(image: Image.Image, setting: Setting) -> list[tuple[Point, Point]]:
+def _bare_limb(image: Image.Image, setting: Setting) -> tuple[Point, Point] | None:
     """The ends of the largest patch of skin that is long and thin, the upper one first."""
     for patch in _skin(image, setting):
         middle = patch.mean(axis=0)
@@ -84,13 +85,13 @@ def _bare_limbs(image: Image.Image, setting: Setting) -> list[tuple[Point, Point
         if length > 2.5 * width and np.ptp(along) > 0.15 * min(image.size):
             ends = patch[along.argmin()], patch[along.argmax()]
             root, tip = sorted(ends, key=lambda end: end[1])
-            return [((root[0], root[1]), (tip[0], tip[1]))]
-    return []
+            return (root[0], root[1]), (tip[0], tip[1])
+    return None
 
 
-def _bodies(image: Image.Image, setting: Setting) -> list[Box]:
+def _body(image: Image.Image, setting: Setting) -> Box | None:
     if not (patches := _skin(image, setting)):
-        return []
+        return None
     points, margin = np.concatenate(patches), 0.12 * min(image.size)
     (left, top), (right, bottom) = points.min(axis=0) - margin, points.max(axis=0) + margin
-    return [(left, top, right, bottom)]
+    return left, top, right, bottom

@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-Point = tuple[float, float]
-Box = tuple[float, float, float, float]  # Left, top, right and bottom.
-
 _COMMON_WORDS = frozenset(
     ["the", "and", "with", "for", "are", "this", "that", "from", "there", "what", "you", "make"]
 )
@@ -21,16 +18,12 @@ class Setting:
     """other: an output of the same kind for a prompt that is `unrelated` to this one.
 
     source: the picture that an edit began with.
-    limbs: the root and the tip of each arm or leg, in pixels, where a detector has found them.
-    bodies: each person's box, likewise. Without them, the colour of skin says where people are.
     """
 
     rng: np.random.Generator
     prompt: str = ""
     other: Any = None
     source: Image.Image | None = None
-    limbs: Sequence[tuple[Point, Point]] = ()
-    bodies: Sequence[Box] = ()
 
 
 def unrelated(prompt: str, others: Sequence[str]) -> list[int]:

@@ -18,18 +18,24 @@ def edited():
     return image
 
 
+def with_an_arm():
+    image = picture(0)
+    image.paste("navy", (48, 8, 80, 88))
+    image.paste((224, 172, 140), (58, 16, 70, 80))
+    return image
+
+
 ORIGINALS = {
-    "image": (picture(0), picture(1).resize((50, 70))),
+    "image": (with_an_arm(), picture(1).resize((50, 70))),
     "edit": (edited(), picture(1)),
     "video": ([picture(n) for n in range(12)], [picture(20), picture(21)]),
     "text": ("The first sentence is here. " * 6, "Another answer."),
 }
 
 
-def plant(kind, name, strength=PLAIN, prompt="a red kite", original=None, people=True):
+def plant(kind, name, strength=PLAIN, prompt="a man with a red kite", original=None):
     own, other = ORIGINALS[kind]
-    found = {"limbs": [((60, 20), (64, 80))], "bodies": [(30, 10, 90, 90)]} if people else {}
-    setting = Setting(np.random.default_rng(0), prompt, other, picture(0), **found)
+    setting = Setting(np.random.default_rng(0), prompt, other, picture(0))
     return FAULTS[kind][name].plant(original or own, strength, setting)
 
 
@@ -76,8 +82,8 @@ def test_faults_of_people_need_people():
     arm = Image.new("RGB", (128, 128), "navy")
     arm.paste((224, 172, 140), (60, 30, 72, 100))
     for name in ("added_limb", "fused_bodies"):
-        assert plant("image", name, prompt="a waving man", original=arm, people=False)
-        assert plant("image", name, prompt="a baguette", original=arm, people=False) is None
+        assert plant("image", name, prompt="a waving man", original=arm)
+        assert plant("image", name, prompt="a baguette", original=arm) is None
 
 
 def test_damage_outside_an_edit_leaves_the_edit():
