@@ -416,6 +416,16 @@ def test_a_group_that_is_cut_between_two_calls_is_refused(reward_of):
         reward(greys(7, 8, 9, 10, 11, 12), list("bbcccc"), None)
 
 
+def test_in_process_the_second_half_of_a_group_is_refused_unless_it_is_a_new_step():
+    reward = arena.PairwiseReward(FakeJudge())
+    for _ in range(2):
+        reward(greys(1, 2), list("pp"), None)
+    with pytest.raises(InputError, match="num_generations"):
+        reward(greys(8, 9), list("pp"), None)
+    worse, better = reward(greys(8, 9), list("pp"), None, step=2)[0]
+    assert worse < better
+
+
 def test_no_path_that_a_caller_names_is_read(service, judge, tmp_path, monkeypatch):
     greys(9)[0].save(image := str(tmp_path / "own.png"))
     (tmp_path / "own.txt").write_text("1")

@@ -67,6 +67,11 @@ class TrainerBatch(NamedTuple):
     group_size: int | None = None
     step: Any = None
 
+    @property
+    def is_untold(self) -> bool:
+        """Whether nothing says that its groups are whole."""
+        return self.form == "images" and not self.group_size and self.step is None
+
 
 class CallingForms:
     """How trainers call a reward. `Reward` and `arena.PairwiseReward` both build on this."""
@@ -112,8 +117,6 @@ class CallingForms:
                 f"With three arguments, the second must hold the prompts' text. {FORMS}"
             )
         step, size = named.pop("step", None), named.pop("group_size", self._size())
-        if self.kind == "pairwise" and not size and step is None and ref_images is None:
-            self._check_uncut(list(prompts))
         # A dict holds columns already, as a DataLoader collates them.
         columns = dict(metadata) if isinstance(metadata, Mapping) else _columns(metadata)
         batch = TrainerBatch("images", prompts, images, columns | named, ref_images, size, step)
@@ -181,21 +184,6 @@ class CallingForms:
             metrics[f"{self.kind}/{name}/std"] = statistics.pstdev(rewards)
         return {**answer, "metrics": metrics}
 
-    def _check_uncut(self, prompts: list[str]) -> None:
-        """A call that starts with the last one's last prompt may hold the rest of its group."""
-        before, vars(self)["_before"] = vars(self).get("_before"), prompts
-        if not before or before[-1:] != prompts[:1] or place()[1] > 1:
-            return
-        advice = (
-            f"Two calls in a row hold the prompt {prompts[0]!r}, and the pieces of a group cannot "
-            "be ranked apart. Give the size of a group, or pass step=N with each call."
-        )
-        if before != prompts and len(set(Counter(prompts).values())) > 1:
-            raise self._error(advice)
-        if not vars(self).get("_advised"):
-            vars(self)["_advised"] = True
-            logger.warning("Each call is taken for a step of its own. %s", advice)
-
 
 class Reward(CallingForms):
     """Each sample's win rate within its group, from 0 to 1, by the judge of `arena serve`.
@@ -240,6 +228,8 @@ class Reward(CallingForms):
             "value_range": value_range,
         }
         self.metrics: dict[str, float] = {}  # Of the latest call, for trainers that take none.
+        self._before: list[str] = []
+        self._advised = False
 
     @property
     def kind(self) -> str:
@@ -274,7 +264,24 @@ class Reward(CallingForms):
         spread = {name: [value] * count for name, value in answer["metrics"].items()}
         return {**super()._details(answer), **spread}
 
+    def _check_uncut(self, prompts: list[str]) -> None:
+        """A call that starts with the last one's last prompt may hold the rest of its group."""
+        before, self._before = self._before, prompts
+        if not before or before[-1:] != prompts[:1] or place()[1] > 1:
+            return
+        advice = (
+            f"Two calls in a row hold the prompt {prompts[0]!r}, and the pieces of a group cannot "
+            "be ranked apart. Give the size of a group, or pass step=N with each call."
+        )
+        if before != prompts and len(set(Counter(prompts).values())) > 1:
+            raise RewardError(advice)
+        if not self._advised:
+            self._advised = True
+            logger.warning("Each call is taken for a step of its own. %s", advice)
+
     def _answer(self, batch: TrainerBatch) -> dict[str, Any]:
+        if self.kind == "pairwise" and batch.is_untold and batch.sources is None:
+            self._check_uncut(list(batch.prompts))
         rank, processes = place()
         processes = self._processes or processes
         if self.kind != "pairwise" or batch.form == "verl":  # verl calls from its driver alone.

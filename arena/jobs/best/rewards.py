@@ -8,7 +8,7 @@ from arena.core.options import options_of
 from arena.core.tasks import wait_for
 from arena.jobs.best.batches import read_batch
 from arena.jobs.best.client import CallingForms, TrainerBatch, place
-from arena.jobs.best.groups import JOIN, answer_of, reward_groups
+from arena.jobs.best.groups import JOIN, Rollout, answer_of, reward_groups
 from arena.jobs.best.options import RewardOptions
 from arena.judges.runner import JudgeLike
 
@@ -46,5 +46,20 @@ class PairwiseReward(RewardOptions, CallingForms):
                 f"Training runs in {processes} processes, and a group split between them would be "
                 f"ranked in pieces. If each holds whole groups, give num_generations. {JOIN}"
             )
-        rewards = wait_for(reward_groups(read_batch(batch, self), self, batch.group_size))
+        rollouts = read_batch(batch, self)
+        if self.kind == "pairwise" and batch.is_untold and rollouts:
+            self._refuse_the_rest_of_a_group(rollouts)
+        rewards = wait_for(reward_groups(rollouts, self, batch.group_size))
         return answer_of([(rewards, row) for row in range(len(rewards.values))])
+
+    def _refuse_the_rest_of_a_group(self, rollouts: list[Rollout]) -> None:
+        """New samples of the prompt that the last call ended on may be its group's, or a step's."""
+        question, seen = vars(self).get("_last", (None, set()))
+        first, last = rollouts[0], rollouts[-1]
+        if first.question == question and seen.isdisjoint(r.output.digest for r in rollouts):
+            raise InputError(
+                f"Two calls in a row hold new samples of {first.prompt.text!r}, and the pieces "
+                "of a group cannot be ranked apart. Give the size of a group as num_generations, "
+                f"or pass step=N with each call. {JOIN}"
+            )
+        vars(self)["_last"] = last.question, {each.output.digest for each in rollouts}
