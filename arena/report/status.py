@@ -67,7 +67,9 @@ def _lines(judge: JudgeStatus, running: bool) -> Iterator[str]:
     if judge.source is not None:
         yield f"Outputs:   {judge.source} ({judge.models} models, {judge.prompts:,} prompts)"
         unfinished = "In progress." if running else "Cut short; the same command resumes it."
-        yield f"Last run:  {judge.stop['message'] if judge.stop else unfinished}"
+        # Its advice may have been overtaken by findings, which only the leaderboard weighs.
+        ending = judge.stop["message"].partition(". ")[0].rstrip(".") + "." if judge.stop else None
+        yield f"Last run:  {ending or unfinished}"
     tokens = f"{judge.prompt_tokens:,} tokens in, {judge.completion_tokens:,} out"
     yield f"Verdicts:  {judge.verdicts:,} ({tokens})"
     if judge.cost is not None:
