@@ -1,13 +1,16 @@
 """Files out: whole or not at all, and never over a user's work. Tables are spreadsheet-safe."""
 
+import codecs
 import hashlib
 import json
 import math
 import re
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -108,16 +111,26 @@ def _explained(path: Path) -> Iterator[None]:
 
 def _csv(batches: Iterable[Batch], path: Path) -> Iterator[int]:
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
-    # Without the byte-order mark, Excel reads UTF-8 as a Windows code page.
-    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+    is_ascii = True
+    with TemporaryFile(dir=path.parent) as rows:
         for number, table in enumerate(map(_frame, batches)):
             table = table.rename(columns=_guarded)
             for name in table.columns:
                 if table[name].dtype.kind == "O":
                     table[name] = table[name].astype(object).map(_guarded)
             # With this line end, a cell that holds either character is quoted.
-            table.to_csv(file, sep=separator, header=not number, index=False, lineterminator="\r\n")
+            text = table.to_csv(
+                sep=separator, header=not number, index=False, lineterminator="\r\n"
+            )
+            rows.write(text.encode(errors="replace"))
+            is_ascii &= text.isascii()
             yield len(table)
+        rows.seek(0)
+        with path.open("wb") as file:
+            # Without the byte-order mark, Excel reads UTF-8 as a Windows code page. With it, many
+            # scripts misread the first column's name. So it is written only where it is needed.
+            file.write(b"" if is_ascii else codecs.BOM_UTF8)
+            shutil.copyfileobj(rows, file)
 
 
 def _guarded(cell: Any) -> Any:

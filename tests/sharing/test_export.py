@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import arena
+from arena.core.writing import write_table
 from arena.jobs.export import export
 from tests.fakes import FakeJudge, ratings, write_outputs
 from tests.sharing.votes import vote
@@ -91,3 +92,13 @@ def test_samples_are_named_in_every_table(db, tmp_path):
 
     assert len(exported().drop_duplicates(["prompt", "sample_a", "sample_b"])) == 8
     assert len(exported(table="verdicts").groupby(["prompt", "first", "first_sample"])) == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("plain", b"model"), ("caf\xe9", b"\xef\xbb\xbfmodel")]
+)
+def test_a_csv_file_has_a_byte_order_mark_only_where_excel_needs_one(tmp_path, name, start):
+    write_table(
+        [pd.DataFrame({"model": ["x"]}), pd.DataFrame({"model": [name]})], tmp_path / "t.csv"
+    )
+    assert (tmp_path / "t.csv").read_bytes() == start + f"\r\nx\r\n{name}\r\n".encode()
