@@ -27,7 +27,7 @@ from arena.core.media_files import media_from_bytes
 from arena.core.tasks import map_concurrently, wait_for
 from arena.judges.scorers import grain
 from arena.judges.scorers.features import ENCODER, open_features
-from arena.judges.scorers.head import SHIPPED, Detector, load_head, save_head
+from arena.judges.scorers.head import SHIPPED, FaultDetector, load_head, save_head
 from arena.judges.spec import JudgeSpec
 from arena.planted.faults import FAULTS, PLAIN
 from arena.planted.setting import Setting, unrelated
@@ -142,7 +142,7 @@ def detector(fault, damaged, others, recipe, unless=""):
     weights = np.zeros(damaged.shape[1])
     weights[columns] = [float(f"{each:.4g}") for each in fit[1:] / spread]
     bias = round(fit[0] - weights[columns] @ mean + shift, 4)
-    return Detector(fault, bias, tuple(each or 0 for each in weights.tolist()), unless)
+    return FaultDetector(fault, bias, tuple(each or 0 for each in weights.tolist()), unless)
 
 
 def penalties(head, table, prompts):
@@ -180,7 +180,7 @@ def fitted(rated_table, is_sound, copies):
         detector("caption", copies["caption"], few_words, BY_LETTERS, ASKS_FOR_TEXT),
     ]
     on_cosine = (-MISMATCH_SLOPE, *[0] * (rated_table.shape[1] - 1))
-    detectors.append(Detector("wrong_prompt", MISMATCH_SLOPE * MISMATCH_COSINE, on_cosine))
+    detectors.append(FaultDetector("wrong_prompt", MISMATCH_SLOPE * MISMATCH_COSINE, on_cosine))
     head = load_head(SHIPPED / "trained.json")
     return replace(
         head,

@@ -32,7 +32,7 @@ from arena.core.images import load_image
 from arena.core.media_files import FileIndex
 from arena.core.tasks import map_concurrently, wait_for
 from arena.judges.scorers.features import ENCODER, FOR_TASK, open_features
-from arena.judges.scorers.head import SHIPPED, Detector, Head, save_head, short_hash
+from arena.judges.scorers.head import SHIPPED, FaultDetector, Head, save_head, short_hash
 from arena.judges.spec import JudgeSpec
 from arena.planted.faults import FAULTS, PLAIN
 from arena.planted.setting import Setting
@@ -176,7 +176,7 @@ class Study:
             prompts=tuple(sorted({short_hash(case.prompt) for case in rated})),
             weights=tuple(weights.round(4).tolist()),
             detectors=tuple(
-                Detector(name, QUIET, tuple(row.round(4).tolist()), asked_for.get(name, ""))
+                FaultDetector(name, QUIET, tuple(row.round(4).tolist()), asked_for.get(name, ""))
                 for name, row in zip(self.reader.signs, costs, strict=True)
             ),
         )

@@ -21,7 +21,7 @@ from arena.report.terminal import print_notes, say, table
 _SIDE, _FRAMES, _MOST_CHARACTERS = 448, 72, 4000
 
 
-class _Sheet(NamedTuple):
+class _FaultTable(NamedTuple):
     title: str
     headers: list[str]
     rows: list[list[str]]
@@ -63,7 +63,7 @@ def _headline(audit: PlantedAudit) -> str:
     )
 
 
-def _sheets(audit: PlantedAudit) -> list[_Sheet]:
+def _sheets(audit: PlantedAudit) -> list[_FaultTable]:
     strengths = list(reversed(STRENGTHS))
     rows = [
         [
@@ -75,13 +75,13 @@ def _sheets(audit: PlantedAudit) -> list[_Sheet]:
         for each in audit.planted
     ]
     headers = ["Fault", "Pairs", *map(str.capitalize, strengths), "The judge"]
-    sheets = [_Sheet("Faults caught", headers, rows)]
+    sheets = [_FaultTable("Faults caught", headers, rows)]
     if audit.judges[1:]:
         labels = [each.fault for each in audit.planted]
         columns = [_column(judge, labels) for judge in audit.judges]
         rows = list(map(list, zip([*labels, "Judge's time", "Cost"], *columns, strict=True)))
         names = [judge.judge for judge in audit.judges]
-        sheets.append(_Sheet("Plain faults caught, by each judge", ["Fault", *names], rows))
+        sheets.append(_FaultTable("Plain faults caught, by each judge", ["Fault", *names], rows))
     return sheets
 
 

@@ -42,7 +42,7 @@ _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError,
 
 
 @dataclass
-class _Order:
+class _PendingAnswer:
     """A request at work, and how many connections wait for its answer."""
 
     answer: "asyncio.Task[dict[str, Any]]" = field(init=False)
@@ -63,7 +63,7 @@ class Service:
             )
         self._commons = Commons()
         self._joiner = Joiner(self._judge)
-        self._orders: dict[str, _Order] = {}
+        self._orders: dict[str, _PendingAnswer] = {}
         self._answers: LRUCache[str, dict[str, Any]] = LRUCache(_REMEMBERED_ANSWERS)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._stopped = False
@@ -169,7 +169,7 @@ class Service:
     def _order(self, name: str, body: bytearray) -> None:
         """A second try has the name of the first, and waits for the same answer."""
         if name not in self._answers and name not in self._orders:
-            order = self._orders[name] = _Order()
+            order = self._orders[name] = _PendingAnswer()
             order.answer = self._start(self._answer(name, order, body))
 
     async def _listen(
@@ -189,7 +189,7 @@ class Service:
             if unpaid and not order.listeners and order.answer.cancel():
                 del self._orders[name]
 
-    async def _answer(self, name: str, order: _Order, body: bytearray) -> dict[str, Any]:
+    async def _answer(self, name: str, order: _PendingAnswer, body: bytearray) -> dict[str, Any]:
         try:
             if name.startswith("/best/"):
                 answer = await self._best(await asyncio.to_thread(_read, self._read_best, body))

@@ -50,7 +50,9 @@ def test_every_kind_of_judge_loads_and_takes_an_argument_and_a_spec(kind):
 
 
 def test_every_option_is_read_by_some_judge_and_shows_in_load_judge():
-    assert all(any(kind.reads(needs) for kind in registry.KINDS) for needs in NEEDS.values())
+    assert all(
+        any(kind.reads(g) for kind in registry.KINDS) for g in " ".join(NEEDS.values()).split()
+    )
     assert list(inspect.signature(arena.load_judge).parameters) == ["judge", *FLAGS]
     with pytest.raises(TypeError, match="no option 'colour'"):
         arena.load_judge("grasp", colour="red")

@@ -122,12 +122,12 @@ def test_each_meeting_is_one_target():
 
 
 def test_memory_does_not_grow_with_the_frames():
-    frames, seen = meeting(), look({"pixels": np.asarray(frame(150, 190))})
+    frames, seen = meeting(), look(frame(150, 190), None, None)
 
     def held(count):
         video = ((n / 4, frames[n % 25].copy()) for n in range(count))
         tracemalloc.start()
-        survey(scan(video, lambda request: seen))
+        survey(scan(video, lambda **request: seen))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak

@@ -28,6 +28,7 @@ FUNCTIONS = {
     "import": "import_",
     "export": "export",
 }
+PYTHON_ONLY = {"progress", "value_range", "dry_run"}
 COMMANDS = dict(commands(get_command(app)))
 
 
@@ -43,7 +44,7 @@ def votes(tmp_path):
 def test_every_flag_is_a_keyword_that_help_describes(name, function):
     public = getattr(arena, function)
     flags = {each.name for each in COMMANDS[f"arena {name}"].params} - {"json", "dry_run"}
-    assert flags == inspect.signature(public).parameters.keys() - {"progress"}
+    assert flags == inspect.signature(public).parameters.keys() - PYTHON_ONLY
     assert [flag for flag in flags if f"\n{flag}: " not in public.__doc__] == []
     with pytest.raises(TypeError, match=rf"^arena\.{function}\(\) has no keyword 'colour'"):
         public(colour="red")

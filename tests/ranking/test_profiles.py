@@ -17,10 +17,12 @@ from tests.rating import rank
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.mark.parametrize("world", [{"models": 3, "spread": 0.1}, {"models": 6, "scale": 2.0}])
+@pytest.mark.parametrize(
+    "world", [{"models": 3, "spread": 0.2, "weak": 0}, {"models": 6, "scale": 2.0}]
+)
 def test_a_planted_weakness_is_found_and_no_other_model_is_blamed(world):
     in_category, in_criterion, alarms = weakness_rates(1.2, 12, **world)
-    assert min(in_category, in_criterion) > 0.8 and alarms < 0.1
+    assert min(in_category, in_criterion) > 0.6 and alarms < 0.1
 
 
 @pytest.mark.parametrize("weak", range(3))

@@ -176,7 +176,7 @@ def test_a_wrong_address_gets_a_page_that_says_what_is_wrong(client):
         ("/battle", 404, "have no battle"),
         ("/model?name=nobody", 404, "No model on the leaderboard"),
         ("/battles?a=nobody", 404, "No model is called 'nobody'"),
-        ("/battles?filter=best", 404, "The filters are: all, upsets"),
+        ("/battles?filter=finest", 404, "The filters are: all, upsets"),
         ("/battles?page=-1", 400, "whole number"),
         ("/categories?by=size", 404, "--by"),
         ("/?judge=zz", 404, "no judge"),

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from PIL import Image
 
 import arena
 from arena.core.verdicts import Verdict
+from arena.jobs.leaderboard import rank
 from arena.storage.battles import load_evidence
 from tests.fake_server import FakeServer, completion
 from tests.fakes import FakeJudge, FakeScorer, write_outputs
@@ -181,6 +183,8 @@ def test_one_prompt_with_an_input_does_not_change_the_rubric_unasked(folder, com
         assert json.loads(command(*line, "--rubric", "image").stdout)["calls"] == 2
 
 
-def test_a_board_after_top_says_what_it_is_good_for(run):
-    assert any("--top" in note for note in run(schedule="adaptive", top=1).notes)
-    assert not any("--top" in note for note in run(schedule="adaptive").notes)
+def test_intervals_are_wider_after_top(run, db):
+    after = run(schedule="adaptive", top=1)
+    plain = rank(replace(load_evidence(db), settings={}))
+    for wide, narrow in zip(after.models, plain.models, strict=True):
+        assert wide.high - wide.low == pytest.approx(1.12 * (narrow.high - narrow.low))

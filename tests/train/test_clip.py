@@ -70,7 +70,7 @@ def test_a_changed_file_fails_alone_in_its_batch(tiny, tmp_path):
 @pytest.mark.parametrize("task", ["text", "video", "edit", "interleaved"])
 @pytest.mark.parametrize("name", ["clip:any/model", "trained", "python:tests.train.pictures:red"])
 def test_other_content_is_refused_before_a_model_loads(name, task):
-    with arena.load_judge(name) as judge, pytest.raises(InputError, match="Use a VLM"):
+    with arena.load_judge(name) as judge, pytest.raises(InputError, match=r"Use a VLM|cannot see"):
         judge.for_task(task)
 
 

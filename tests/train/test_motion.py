@@ -17,7 +17,7 @@ from arena.core.media_files import media_from_file
 from arena.core.tasks import wait_for
 from arena.core.verdicts import Verdict, combine_scores
 from arena.judges.scorers import changes, edit, movement
-from arena.judges.scorers.head import Detector, load_head, save_head
+from arena.judges.scorers.head import FaultDetector, load_head, save_head
 from benchmarks import motion_faults
 from benchmarks.motion_faults import as_jpeg, as_mp4
 from tests.train.pictures import write_set
@@ -154,7 +154,7 @@ def test_training_keeps_the_default_judges_detectors(tmp_path, small_encoder, mo
     arena.train(folder, out=out)
     # The shipped head is for another encoder, so this one stands in for it.
     head = load_head(out)
-    frozen = Detector("frozen", -6.0, tuple(12.0 * (n == 6) for n in range(len(head.weights))))
+    frozen = FaultDetector("frozen", -6.0, tuple(12.0 * (n == 6) for n in range(len(head.weights))))
     save_head(replace(head, faults=("frozen",), detectors=(frozen,)), out)
     monkeypatch.setattr("arena.jobs.train.job.SHIPPED", tmp_path)
     assert list(arena.train(folder, out=tmp_path / "mine.json").judges) == ["default"]

@@ -87,7 +87,7 @@ def study_plan(options: StudyPlanOptions) -> StudyPlan:
     """
     dataset, judged, store_board = board_for(options)
     rng = np.random.default_rng(options.seed)
-    field = _Field(dataset, judged)
+    field = _Candidates(dataset, judged)
     lists = deal(field.matches(options.matches, rng), options.raters, options.overlap, rng)
     kind = task_of(dataset.prompts, dataset.outputs.values())
     questions = options.question or (_QUESTIONS.get(kind, "Which answer is better?"),)
@@ -144,7 +144,7 @@ def study_plan(options: StudyPlanOptions) -> StudyPlan:
     )
 
 
-class _Field:
+class _Candidates:
     """The outputs by number. Ids that repeat a prompt are one prompt with more samples."""
 
     def __init__(self, dataset: Dataset, judged: list[list[str]]) -> None:
@@ -209,7 +209,7 @@ def _pool(
 
 
 def _screens(
-    field: _Field,
+    field: _Candidates,
     lists: list[list[Pairing]],
     questions: Sequence[str],
     pool: list[AttentionCheck],

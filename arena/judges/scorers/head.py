@@ -40,7 +40,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Detector:
+class FaultDetector:
     """Takes `softplus(features @ weights + bias)` off a score: next to nothing for a sound output.
 
     unless: a pattern for the prompts that ask for this very thing.
@@ -78,7 +78,7 @@ class Head:
     fitted_on: dict[str, Any] = field(default_factory=dict)
     prompts: tuple[str, ...] = ()
     weights: tuple[float, ...] = ()
-    detectors: tuple[Detector, ...] = ()
+    detectors: tuple[FaultDetector, ...] = ()
 
     def penalties(self, features: ArrayLike, prompt: str) -> dict[str, float]:
         """What each detector takes off the score, by its fault."""
@@ -176,10 +176,10 @@ def _head_of(found: dict[str, Any], path: Path) -> Head:
     return head
 
 
-def _detector_of(found: dict[str, Any]) -> Detector:
+def _detector_of(found: dict[str, Any]) -> FaultDetector:
     weights = tuple(map(float, found["weights"]))
     unless = re.compile(found["unless"]).pattern
-    return Detector(str(found["fault"]), float(found["bias"]), weights, unless)
+    return FaultDetector(str(found["fault"]), float(found["bias"]), weights, unless)
 
 
 def _risky_members(head: Head) -> list[str]:
