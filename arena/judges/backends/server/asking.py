@@ -16,6 +16,7 @@ from arena.judges.backends.server.address import Address
 from arena.judges.backends.server.dialect import TEXT_TOKENS, Dialect
 from arena.judges.backends.server.faults import RefusedError, Response, TooLongError, fault
 from arena.judges.backends.server.link import Link, list_in
+from arena.judges.backends.server.pace import Pace
 from arena.judges.spec import JudgeSpec
 from arena.judges.vlm.chat import Question, Reply, spellings
 
@@ -51,6 +52,7 @@ class ChatCall:
 
     counts_only: its prompt tokens are wanted, and not its answer.
     forms: by server, so that another try goes on where a rate limit stopped the last.
+    has_turn: its next request has already waited for the server's pace.
     """
 
     question: Question
@@ -60,17 +62,18 @@ class ChatCall:
     cache_writes: int = 0
     names: set[str] = field(default_factory=set)
     forms: dict["Asking", _Attempt] = field(default_factory=dict)
+    has_turn: bool = False
 
 
 class Asking:
     """`base` and `is_vllm` are set once the server has been identified."""
 
-    def __init__(self, address: Address, link: Link, spec: JudgeSpec) -> None:
+    def __init__(self, address: Address, link: Link, pace: Pace, spec: JudgeSpec) -> None:
         self.base, self.is_vllm = address.bases[0], False
         self.dialect = Dialect(spec.max_tokens, address.provider)
         self.answered = False
         self.held: LRUCache[str, bool] = LRUCache(_REMEMBERED_PICTURES)
-        self._address, self._link = address, link
+        self._address, self._link, self._pace = address, link, pace
         self._timeout = spec.timeout or TIMEOUT
         self._extra = json.loads(spec.extra_body or "{}")
         self._lookup = asyncio.Lock()
@@ -125,6 +128,9 @@ class Asking:
         while True:
             features = dialect.features(form.question) - form.dropped
             limit = wire.NO_LIMIT if form.unlimited else dialect.limit(form.question, features)
+            if not call.has_turn:  # A rate limit counts every request, and not every try.
+                await self._pace.turn()
+            call.has_turn = False
             response = await self._post(form.question, call.model, features, limit)
             if response.status == 200:
                 dialect.supported -= form.dropped

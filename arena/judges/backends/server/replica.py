@@ -46,13 +46,13 @@ class Replica:
     def __init__(self, address: Address, spec: JudgeSpec) -> None:
         self.address = address
         self.link = Link(address)
-        self.asking = Asking(address, self.link, spec)
+        self._pace = Pace()
+        self.asking = Asking(address, self.link, self._pace, spec)
         own_names = address.provider and not address.provider.deployments
         self.listed: dict[str, str] | None = None if own_names else {}
         self._roots: dict[str, str] = {}
         self.load = 0
         self.resting_until = 0.0
-        self._pace = Pace()
         self._rest = 0.0
         self._warned_at = -math.inf
         self._lookup, self._first_call = asyncio.Lock(), asyncio.Lock()
@@ -131,6 +131,7 @@ class Replica:
         """One try. Raises TransientError where another might do."""
         if self._served != served:
             await self._confirm(served)
+        call.has_turn = True
         return await self.asking.answer(call)
 
     def rest(self, error: TransientError) -> None:
