@@ -7,17 +7,21 @@ from typing import Any
 import numpy as np
 
 from arena.core.findings import NOTE, Finding
+from arena.core.hashing import digest_json
+from arena.core.signatures import SIGNATURES
 from arena.jobs.checks import check_outputs
 from arena.jobs.run_board import Target
 from arena.jobs.run_options import RunOptions
 from arena.jobs.run_setup import Lineup
 from arena.matchmaking.interface import Stop
+from arena.storage.artifacts import load_artifacts, save_artifacts
 from arena.storage.boards import Edition, add_edition
 from arena.storage.database import writing
 from arena.storage.findings import store_findings
 from arena.storage.runs import Run, carry_runs, finish_run, start_run
 from arena.storage.versions import store_edition
 
+_CHECKED = f"editions checked with {SIGNATURES}"
 _FOLLOWED = Stop("complete", "It was judged on the same matches as the run's last rubric.")
 
 
@@ -81,7 +85,8 @@ def store_finish(
 
     The outputs are checked last, when the judge has decoded most of them anyway.
     """
-    findings, edition = check_outputs(target.dataset, target.db), runs[-1].ranking.edition
+    edition = runs[-1].ranking.edition
+    _check_once(target, edition)
     stated = _about_judges(lineup)
     prompts: set[str] | None = None
     if stop.reason == "blind":
@@ -91,13 +96,25 @@ def store_finish(
     elif lineup.options.shard:
         prompts = {lineup.roster.names[place][0] for place in np.flatnonzero(lineup.assigned)}
     with writing(target.db) as connection:
-        store_findings(connection, findings, edition)
         for each in runs:
             judge = each.ranking.fingerprint
             store_findings(connection, _faults(stated[judge]), edition, judge)
             notes = [said.message for said in stated[judge] if said.kind == NOTE]
             ending, own = (stop, models) if each is runs[-1] else (_FOLLOWED, None)
             finish_run(connection, each, asdict(ending), tuple(notes), prompts=prompts, models=own)
+
+
+def _check_once(target: Target, edition: Edition) -> None:
+    """An edition never changes, so its findings stand once all of its files have been read."""
+    key = digest_json([edition.label, edition.prompts, edition.models])
+    if load_artifacts(target.db, _CHECKED, [key]):
+        return
+    findings = check_outputs(target.dataset, target.db)
+    with writing(target.db) as connection:
+        store_findings(connection, findings, edition)
+    contents = (*target.dataset.prompts, *target.dataset.outputs.values())
+    if all(media.path or media.data for content in contents for media in content.media):
+        save_artifacts(target.db, _CHECKED, {key: b""})
 
 
 def _settings(options: RunOptions, max_cost: float | None) -> dict[str, Any]:

@@ -149,3 +149,10 @@ def test_a_run_that_is_aimed_amiss_changes_nothing(run, db, options, message):
     with pytest.raises(arena.InputError, match=message):
         arena.run(db=db, **options)
     assert arena.leaderboard(db).edition == 1
+
+
+def test_a_repeat_keeps_the_findings_and_does_not_check_again(run, folder, monkeypatch):
+    shutil.copytree(folder / "outputs/best", folder / "outputs/copy")
+    found = run().findings
+    monkeypatch.setattr("arena.jobs.run_store.check_outputs", None)
+    assert found and run().findings == found
