@@ -13,7 +13,6 @@ from arena.core.evidence import Evidence, Health
 from arena.core.usage import Usage
 from arena.core.verdicts import tie_of
 from arena.storage.boards import (
-    Edition,
     Ranking,
     find_edition,
     find_ranking,
@@ -121,17 +120,13 @@ def load_evidence(
             f"This is the ranking by {ranking.label}. The board also has those by "
             f"{listed(others)}. Choose with `arena leaderboard --judge`.",
         )
-    if latest and board != ranking.edition.label and _content(latest) != _content(ranking.edition):
+    if latest and board != ranking.edition.label and not latest.has_content_of(ranking.edition):
         raise InputError(
             f"{ranking.label} has not judged the outputs that {latest.board} has now. Show the "
             f"edition that it judged with --board {ranking.edition.label}, or let it judge this "
             f"one with `arena run --board {latest.board}`."
         )
     return replace(evidence, notes=notes, criteria=criteria)
-
-
-def _content(edition: Edition) -> object:
-    return edition.prompts, edition.models
 
 
 def _evidence(connection: Connection, ranking: Ranking, name: str, ties: str) -> Evidence:

@@ -180,7 +180,7 @@ def _combine(connection: Connection, ours: _BoardPast, theirs: _BoardPast, sourc
     )
     for table in BOARD_TABLES:
         connection.execute(f"DELETE FROM {table} WHERE board = ?", [other.board])
-    is_mixed = not (_same_content(edition, other) and _same_content(edition, last))
+    is_mixed = not (edition.has_content_of(other) and edition.has_content_of(last))
     for ranking in rankings(connection, edition.label):
         if ranking.edition == edition:
             count_open_prompts(connection, _with_keys(connection, ranking) if is_mixed else ranking)
@@ -236,10 +236,6 @@ def _judges(ours: _BoardPast, theirs: _BoardPast) -> tuple[str | None, dict[str,
     return chosen.judge, chosen.criteria
 
 
-def _same_content(one: Edition, other: Edition) -> bool:
-    return _versions(one) == _versions(other)
-
-
 def _shared_models(one: Edition, other: Edition) -> list[str]:
     return [model for model, _ in one.models.items() & other.models.items()]
 
@@ -287,7 +283,7 @@ def _move_runs(connection: Connection, theirs: _BoardPast, edition: Edition) -> 
     if history[1:] and history[1].judge != edition.judge == theirs.last.judge:
         history = [edition]
     for each in theirs.editions:
-        home = next((own for own in history if _same_content(own, each)), edition)
+        home = next((own for own in history if own.has_content_of(each)), edition)
         connection.execute(
             "UPDATE runs SET board = ?, edition = ? WHERE board = ? AND edition = ?",
             [board, home.number, arriving, each.number],

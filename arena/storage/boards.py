@@ -75,6 +75,10 @@ class Edition:
         """What `--board` takes."""
         return f"{self.board}:{self.number}"
 
+    def has_content_of(self, other: "Edition") -> bool:
+        """Whether the prompts and outputs are the same, whoever judged them."""
+        return (self.prompts, self.models) == (other.prompts, other.models)
+
 
 @dataclass(frozen=True)
 class Ranking:
