@@ -1,6 +1,5 @@
 """The adaptive schedule's stopping rules: which models must play on, and why the run ended."""
 
-import math
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from arena.matchmaking.forecast import Widths
 from arena.matchmaking.interface import Goal, Mask, Stop
 from arena.ranking.design import Floats
+from arena.ranking.results import rounded_up
 
 # Once every remaining match together would narrow an interval by less than this part of its width,
 # the prompts are the limit.
@@ -131,8 +131,6 @@ def _limited(state: str, cure: str, shortfall: float, prompts: int) -> Stop:
     lead = f"The prompts are the limit: more calls on them would hardly help. {state}."
     if shortfall**2 > _MOST_GROWTH:
         return Stop("prompts", f"{lead} It would take over {_MOST_GROWTH} times as many to {cure}.")
-    more = math.ceil(prompts * (shortfall**2 - 1))
-    step = 10 ** max(0, len(str(more)) - 2)
-    more = math.ceil(more / step) * step
+    more = rounded_up(prompts * (shortfall**2 - 1))
     count = f"{more:,} more {'prompt' if more == 1 else 'prompts'}"
     return Stop("prompts", f"{lead} About {count} would {cure}.", more)

@@ -1,6 +1,5 @@
 """The check of candidates against a baseline."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 from scipy.special import ndtri
@@ -13,6 +12,7 @@ from arena.ranking.results import (
     HeadToHead,
     Leaderboard,
     Undecided,
+    rounded_up,
     unknown_model,
 )
 
@@ -83,9 +83,7 @@ def _prompts_needed(
         growth = ((deciding.high - deciding.gap) / margin) ** 2
     if growth > _MOST_GROWTH:
         return None
-    needed = math.ceil(growth * (board.method.get("clusters") or board.battles))
-    step: int = 10 ** max(0, len(str(needed)) - 2)
-    return math.ceil(needed / step) * step
+    return rounded_up(growth * (board.method.get("clusters") or board.battles))
 
 
 def _doubts(board: Leaderboard, baseline: str, named: Sequence[str]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A leaderboard, and what can be read from it. Ratings and gaps are in points."""
 
 import html
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -339,3 +340,10 @@ def notebook_html(table: pd.DataFrame, notes: Sequence[str]) -> str:
 def rounded(value: float) -> float:
     """Drops the digits that depend on the order in which rows were added up."""
     return round(float(value), 6) + 0.0
+
+
+def rounded_up(estimate: float) -> int:
+    """A count that is only an estimate, to two digits."""
+    count = math.ceil(estimate)
+    step: int = 10 ** max(0, len(str(count)) - 2)
+    return math.ceil(count / step) * step
