@@ -11,14 +11,26 @@ from aiohttp import web
 import arena
 from arena.core.content import Output
 from arena.core.hashing import digest_bytes
-from arena.judges.backends.server import client, retry
+from arena.core.images import Picture
+from arena.judges.backends.server import client, retry, wire
 from arena.judges.backends.server.address import Address
+from arena.judges.vlm.chat import Question
 from tests.fake_server import STANDARD_FIELDS, FakeServer, completion, error
 from tests.judges.serving import LOG_ODDS, grey, hang, scenes, verdict, verdicts
 
 
 def refusing(field, status, message):
     return lambda call: error(status, message) if field in call.body else None
+
+
+def test_pictures_go_into_a_request_in_order_and_no_text_is_taken_for_one():
+    text = 'data:image/jpeg;base64," \ud800'
+    question = Question((Picture("1", b"one"), text, Picture("2", b"two")))
+    body = json.loads(wire.encoded(wire.request_body(question, "model", ())))
+    first, between, second = body["messages"][0]["content"]
+    assert first["image_url"] == {"url": "data:image/jpeg;base64,b25l"}
+    assert second["image_url"] == {"url": "data:image/jpeg;base64,dHdv"}
+    assert between["text"] == text
 
 
 def test_vllm_is_asked_for_one_token_and_for_the_labels_by_id():

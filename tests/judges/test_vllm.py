@@ -124,12 +124,12 @@ def test_a_known_image_goes_by_name_and_a_forgotten_one_is_sent_again(served, ca
     )
 
     assert wait_for(served.ask(question)).logprobs == pytest.approx(expected, abs=1e-3)
-    assert ["base64" in json.dumps(body) for body in sent] == [False]
+    assert [b"base64" in wire.encoded(body) for body in sent] == [False]
 
     served._replicas[0].asking.held["never-sent"] = True
     renamed = replace(question, content=(Picture("never-sent", image.jpeg), "Is this a car?"))
     assert wait_for(served.ask(renamed)).logprobs == pytest.approx(expected, abs=1e-3)
-    assert ["base64" in json.dumps(body) for body in sent] == [False, False, True]
+    assert [b"base64" in wire.encoded(body) for body in sent] == [False, False, True]
 
 
 def test_a_placeholder_in_the_prompt_stays_text(served, local, cars):

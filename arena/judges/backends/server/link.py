@@ -37,7 +37,7 @@ class Link:
             async with self._session.request(
                 "GET" if body is None else "POST",
                 url + address.query,
-                json=body,
+                data=None if body is None else wire.encoded(body),
                 headers=address.headers(),
                 proxy=address.proxy,
                 allow_redirects=False,  # Images and keys go only where the user said.

@@ -5,6 +5,7 @@ import math
 import re
 from base64 import b64encode
 from collections.abc import Collection, Mapping, Sequence
+from secrets import token_hex
 from typing import Any, NamedTuple
 
 from arena.core.images import Picture
@@ -132,8 +133,27 @@ def _part(part: str | Picture, held: Collection[str], *, by_uuid: bool) -> dict[
     if by_uuid:
         image["uuid"] = part.digest
     if part.digest not in held:
-        image["image_url"] = {"url": f"data:image/jpeg;base64,{b64encode(part.jpeg).decode()}"}
+        image["image_url"] = {"url": part}
     return image
+
+
+def encoded(body: object) -> bytes:
+    """As JSON, with each picture as a data URL.
+
+    Pictures go in afterwards, since searching their base64 for characters to escape would take
+    most of a call's time. The mark is random, so that no prompt can hold it.
+    """
+    mark, shown = token_hex(), []
+
+    def set_aside(picture: Picture) -> str:
+        shown.append(picture)
+        return f"data:image/jpeg;base64,{mark}"
+
+    start, *rest = json.dumps(body, default=set_aside).encode().split(mark.encode())
+    pieces = [start]
+    for picture, following in zip(shown, rest, strict=True):
+        pieces += [b64encode(picture.jpeg), following]
+    return b"".join(pieces)
 
 
 def read_completion(
