@@ -1,6 +1,5 @@
 """Where the viewer and the reward service listen, and who may talk to them."""
 
-import ipaddress
 import os
 import re
 import secrets
@@ -9,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from arena.core.errors import InputError
+from arena.core.hosts import ip_address_of, is_loopback
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Access:
         """A name that a stranger controls could be pointed at us; a bare address cannot."""
         if is_loopback(host):
             return True
-        return self.token is not None and (host in self.names or _address(host) is not None)
+        return self.token is not None and (host in self.names or ip_address_of(host) is not None)
 
 
 def access_for(host: str, names: Sequence[str], token: str | None) -> Access:
@@ -31,18 +31,6 @@ def access_for(host: str, names: Sequence[str], token: str | None) -> Access:
         return Access(token or None)
     known = frozenset(name.lower() for name in (host, *names))
     return Access(token or secrets.token_urlsafe(24), known)
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return host == "localhost" if address is None else address.is_loopback
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
 
 
 def token_in(variable: str) -> str | None:

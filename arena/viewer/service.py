@@ -14,6 +14,7 @@ from cachetools import LRUCache
 from arena.core.content import Task
 from arena.core.convert import sent_files
 from arena.core.errors import ArenaError, InputError, first_line
+from arena.core.hosts import is_loopback
 from arena.core.options import options_of
 from arena.core.tasks import wait_for
 from arena.jobs.best.batches import read_batch
@@ -27,7 +28,7 @@ from arena.jobs.best.parcels import unpack
 from arena.jobs.best.weights import as_panel, weighed
 from arena.judges.runner import Commons, Runner
 from arena.storage.database import writing
-from arena.viewer.access import is_loopback, is_token, listen, token_in, url_of, without_port
+from arena.viewer.access import is_token, listen, token_in, url_of, without_port
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,6 @@
 """Where a server is and how to sign in. No secret leaves this module but in a request."""
 
 import base64
-import ipaddress
 import itertools
 import json
 import urllib.request
@@ -10,6 +9,7 @@ from dataclasses import replace
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from arena.core.errors import InputError
+from arena.core.hosts import is_loopback
 from arena.core.secrets import HIDDEN, hidden_texts, is_secret
 from arena.judges import keys
 from arena.judges.providers import Provider
@@ -52,7 +52,7 @@ class Address:
             self.bases.insert(1 if path else 0, f"{self._shown}/v1")
         self.query = f"?{parts.query}" if parts.query else ""
         self.model = unquote(parts.fragment) or None
-        self.is_local = _is_local(host)
+        self.is_local = is_loopback(host)
         # Looked up once: aiohttp's own `trust_env` takes a thread for every request.
         direct = self.is_local or urllib.request.proxy_bypass(host)
         self.proxy = None if direct else urllib.request.getproxies().get(parts.scheme)
@@ -109,13 +109,6 @@ def _spellings(secrets: Sequence[str], shortest: int) -> list[str]:
     """The ways in which a server may echo them, the longest first."""
     spelt = {form for s in secrets for form in (s, quote(s, safe=""), s.replace("/", r"\/"))}
     return sorted((form for form in spelt if len(form) >= shortest), key=len, reverse=True)
-
-
-def _is_local(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _key_advice(spec: JudgeSpec, has_key: bool) -> str:
