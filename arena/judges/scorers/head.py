@@ -41,7 +41,7 @@ class Member:
 
 @dataclass(frozen=True)
 class FaultDetector:
-    """Takes `softplus(features @ weights + bias)` off a score: next to nothing for a sound output.
+    """Takes `features @ weights + bias` off a score if that is above 0, as for no sound output.
 
     unless: a pattern for the prompts that ask for this very thing.
     """
@@ -83,7 +83,7 @@ class Head:
     def penalties(self, features: ArrayLike, prompt: str) -> dict[str, float]:
         """What each detector takes off the score, by its fault."""
         return {
-            each.fault: float(np.logaddexp(0, np.dot(features, each.weights) + each.bias))
+            each.fault: max(0.0, float(np.dot(features, each.weights) + each.bias))
             for each in self.detectors
             if each.applies(prompt)
         }
