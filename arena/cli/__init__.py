@@ -59,6 +59,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # By default the collector walks the libraries' objects over and over while they are imported.
     gc.set_threshold(100_000)
+    # By default each of OpenBLAS's threads spins for a tenth of a second whenever it is idle.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     atexit.register(_skip_last_collection)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A Windows pipe cannot encode every name.

@@ -1,32 +1,35 @@
 """Importing a library without paying for the parts of it that are never used."""
 
-import sys
-import threading
-from collections.abc import Callable
-from importlib import import_module
-from types import ModuleType
+import builtins
+from collections.abc import Sequence
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from types import SimpleNamespace
 from typing import Any
 
 
-class _Deferred(ModuleType):
-    """Stands in for a module. Its functions import the real one when they are called."""
+@cache
+def import_without(module: str, unused: str) -> Any:
+    """A private copy of `package.module`, in which whatever it takes from `unused` is None.
 
-    def __getattr__(self, function: str) -> Callable[..., Any]:
-        if function.startswith("_"):
-            raise AttributeError(function)
-        return lambda *args, **options: getattr(import_module(self.__name__), function)(
-            *args, **options
-        )
+    The rest of its package is not loaded. `sys.modules` never holds the copy, so the library stays
+    whole for other threads and for the user.
+    """
+    package = module.partition(".")[0]
 
+    def own_import(
+        name: str, outer: Any = None, inner: Any = None, names: Sequence[str] = (), level: int = 0
+    ) -> Any:
+        if level:
+            return import_without(f"{package}.{name}", unused)
+        if name == unused:
+            return SimpleNamespace(**dict.fromkeys(names))
+        return __import__(name, outer, inner, names)
 
-def import_without(library: str, *unused: str) -> Any:
-    """`library` must take only functions from the `unused` modules. It stays whole for others."""
-    if library in sys.modules or threading.active_count() > 1:  # They might get a stand-in.
-        return import_module(library)
-    deferred = {name: _Deferred(name) for name in unused if name not in sys.modules}
-    sys.modules.update(deferred)
-    try:
-        return import_module(library)
-    finally:
-        for name in deferred:
-            del sys.modules[name]
+    home: Any = find_spec(package)
+    spec: Any = PathFinder.find_spec(module, home.submodule_search_locations)
+    copy = module_from_spec(spec)
+    vars(copy)["__builtins__"] = vars(builtins) | {"__import__": own_import}
+    spec.loader.exec_module(copy)
+    return copy

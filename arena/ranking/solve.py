@@ -86,8 +86,8 @@ def _spectral(wins: Floats, group: Ints) -> Floats | None:
     """choix's fit of each group. None where it gives up, as on long chains of lopsided results."""
     if len(wins) > _MOST_SPECTRAL or wins.min(initial=0.0) < -1e-9:
         return None
-    # choix needs these two only for functions that we never call, and they take most of a second.
-    choix = import_without("choix", "scipy.stats", "scipy.optimize")
+    # All of choix takes most of a second to import, for functions that we never call.
+    choix = import_without("choix.lsr", "scipy.stats")
     strengths = np.zeros(len(wins))
     for number in np.flatnonzero(np.bincount(group) > 1):
         members = np.flatnonzero(group == number)
