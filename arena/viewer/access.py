@@ -1,5 +1,6 @@
 """Where the viewer and the reward service listen, and who may talk to them."""
 
+import ipaddress
 import os
 import re
 import secrets
