@@ -185,7 +185,7 @@ def _score_column(table: Table, taken: list[str | None], notes: list[str]) -> st
             "If each column is a model, add --columns 'model=*'.",
         )
     if others := [other for other in scores if other != choice[0]]:
-        notes.append(f"The score is {choice[0]}. FILE#COLUMN picks another: {listed(others)}.")
+        notes.append(f"The score is {choice[0]}. Tip: FILE#COLUMN picks another: {listed(others)}.")
     return choice[0]
 
 

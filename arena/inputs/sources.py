@@ -108,5 +108,6 @@ def _twins(evidence: Evidence) -> list[str]:
         plain = re.sub(r"[\s_-]|\.$", "", normalize("NFKC", model).casefold())
         spelled.setdefault(plain, []).append(model)
     if twins := [" and ".join(alike) for alike in spelled.values() if len(alike) > 1]:
-        return [f"{listed(twins, 5, '; ')} count as different models. If not, spell them alike."]
+        pairs = listed(twins, 5, "; ")
+        return [f"These count as different models: {pairs}. Tip: If not, spell them alike."]
     return []

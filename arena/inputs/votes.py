@@ -90,7 +90,7 @@ def read_votes(table: Table) -> Evidence:
 
     settings = {}
     if prompt is None and (subject := _subject_column(kept, used)):
-        notes.append(f"Votes are clustered by {subject}. --cluster names another column.")
+        notes.append(f"Votes are clustered by {subject}. Tip: --cluster names another column.")
         settings["cluster"] = subject
     contents = contents_of(kept, prompt) if prompt else None
     return Evidence(table.name, votes, contents=contents, settings=settings, notes=tuple(notes))

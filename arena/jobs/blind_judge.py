@@ -84,8 +84,9 @@ class BlindnessWatch:
         raise BlindJudgeError(
             f"The judge {self._referee.judge.name} tells nothing apart: it decided none of "
             f"{len(matches):,} matches, nor {2 * len(triangles)} controls against outputs for "
-            "other prompts. Its answer does not seem to depend on what it is shown. Use another "
-            "--judge, --protocol or --rubric; `arena export --table verdicts` has its replies."
+            "other prompts. Its answer does not seem to depend on what it is shown. Tip: Use "
+            "another --judge, --protocol or --rubric; `arena export --table verdicts` has its "
+            "replies."
         )
 
     def _follow_the_models(self, matches: list[ScheduledMatch]) -> bool:

@@ -43,6 +43,13 @@ class ShownModels:
             raise unknown_model(unknown[0], after)
         return cls(names, tuple(dict.fromkeys(chosen)))
 
+    def anonymous(self, evidence: Evidence, anchor: str | None) -> Self:
+        """For a report, which others read: it names no model that the user did not."""
+        named = {*self.names, *self.chosen, anchor, (anchor or "").rpartition("=")[0]}
+        others = [model for model in _models_of(evidence) if model not in named]
+        hidden = {model: f"unlisted model {n}" for n, model in enumerate(others, 1)}
+        return replace(self, names={**self.names, **hidden})
+
     def name(self, model: str) -> str:
         """Other options may name a model either way."""
         return self.names.get(model, model)
@@ -75,7 +82,7 @@ class ShownModels:
             evidence,
             **tables,
             settings=settings,
-            notes=tuple(map(self._note, evidence.notes)),
+            notes=tuple(map(self.note, evidence.notes)),
             findings=tuple(map(self._finding, evidence.findings)),
             criteria={name: self.evidence(part) for name, part in evidence.criteria.items()},
         )
@@ -109,10 +116,10 @@ class ShownModels:
             details["models"] = list(map(self.name, details["models"]))
         return replace(finding, model=self.name(finding.model), message=message, details=details)
 
-    def _note(self, note: str) -> str:
-        """A source's note lists models after a colon."""
+    def note(self, note: str) -> str:
+        """A source's note lists models after a colon, or is about the one before it."""
         start, colon, rest = note.partition(": ")
-        return start + colon + self._text(rest, list(self.names))
+        return self.name(start) + colon + self._text(rest, list(self.names))
 
     def _text(self, text: str, models: Sequence[str]) -> str:
         """Only each model's first mention changes, since it may be called "blank" or "2"."""

@@ -40,7 +40,7 @@ def with_caveats(
     if names := [battles.names[model] for model in cycle]:
         notes.append(
             f"Preferences are far from transitive: {' beats '.join([*names, names[0]])}. "
-            "One rating each cannot express that; look at these pairs head to head."
+            "One rating each cannot express that. Tip: Look at these pairs head to head."
         )
     return replace(board, notes=tuple(notes), doubts=tuple(k for k, v in doubts.items() if v))
 
@@ -152,7 +152,7 @@ def _turns(board: Leaderboard, battles: Battles, turned: NDArray[np.bool_] | Non
             if row.failed:
                 causes.append(f"{row.failed:,} of {row.model}'s matches failed")
     cause = f": {listed(causes, 4, '; ')}" if causes else ""
-    step = "" if _lost(board) else " `arena leaderboard --missing lose` ranks that way."
+    step = "" if _lost(board) else " Tip: `arena leaderboard --missing lose` ranks that way."
     return (
         f"The order turns on missing outputs or failed calls{cause}. Counted as losses, they "
         f"would undo the lead of {listed(leads, 4, '; ')}.{step}"
@@ -214,5 +214,5 @@ def _interval_notes(method: Mapping[str, Any], battles: Battles) -> Iterator[str
     elif clusters and clusters < _FEW_CLUSTERS:
         units = "prompts" if unit == "prompt" else f"values of {unit}"
         note = f"The intervals rest on only {clusters} {units}, and are widened for that."
-        advice = f" More {units} would help more than more battles."
+        advice = f" Tip: More {units} would help more than more battles."
         yield note if _copies(battles.evidence.findings) else note + advice

@@ -190,7 +190,9 @@ class Analysis:
     def _renamed(self, found: Agreement) -> Agreement:
         evidence = self.shown.evidence(found.reference.evidence)
         places = [(self.shown.name(model), ours, theirs) for model, ours, theirs in found.places]
-        return replace(found, reference=Reference(found.reference.name, evidence), places=places)
+        reference = Reference(found.reference.name, evidence)
+        notes = list(map(self.shown.note, found.notes))
+        return replace(found, reference=reference, places=places, notes=notes)
 
     @cached_property
     def people(self) -> People | None:

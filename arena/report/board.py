@@ -5,14 +5,13 @@ added here reaches them all.
 """
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
 from arena.core.errors import listed
-from arena.core.findings import Finding
+from arena.core.findings import TIP, Finding
 from arena.ranking.results import Leaderboard, Standing
 
 RANK, MODEL, RATING, INTERVAL = "Rank", "Model", "Rating", "95% interval"
@@ -20,9 +19,6 @@ BATTLES, COVERAGE, FAILED, OUTPUTS = "Battles", "Coverage", "Failed", "Outputs"
 WORDS = (MODEL, OUTPUTS)  # The other columns hold numbers.
 
 _NAMED_RIVALS = 3
-_ADVICE = re.compile(
-    r"`arena |(^|\s)--[a-z]|FILE#| would help|^(Choose|Do not|Give|Judge|Make|Run|To \w+|Use) "
-)
 _GOAL_REACHED = ("complete", "precision", "top", "settled")
 
 
@@ -84,17 +80,15 @@ def for_print(board: Leaderboard) -> Leaderboard:
     return replace(
         board,
         settings={**board.settings, "stop": None},
-        notes=tuple(map(without_advice, board.notes)),
-        findings=tuple(replace(f, message=without_advice(f.message)) for f in board.findings),
+        notes=tuple(map(_fact, board.notes)),
+        findings=tuple(replace(f, message=_fact(f.message)) for f in board.findings),
         categories={name: for_print(part) for name, part in board.categories.items()},
         criteria={name: for_print(part) for name, part in board.criteria.items()},
     )
 
 
-def without_advice(note: str) -> str:
-    """A note starts with its fact. Later sentences go if they name a command or give an order."""
-    fact, *rest = re.split(r"(?<=\.) (?=[A-Z`]|--)", note)
-    return " ".join([fact, *(sentence for sentence in rest if not _ADVICE.search(sentence))])
+def _fact(note: str) -> str:
+    return note.partition(TIP)[0]
 
 
 def tables_of(board: Leaderboard) -> list[BoardTable]:

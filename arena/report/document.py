@@ -46,10 +46,11 @@ def write_report(options: ReportOptions) -> Leaderboard:
     # Here a reference that does not fit the board is an error; the viewer makes it a note.
     plan = replace(plan, against=[each.on(evidence, plan.aliases) for each in plan.against])
     shown = ShownModels.read(options.rows, evidence)
-    if shown.chosen and options.baseline:  # Its findings bear on every one of its win rates.
-        shown = replace(
-            shown, chosen=[*dict.fromkeys([shown.name(options.baseline), *shown.chosen])]
-        )
+    if shown.chosen:
+        # The baseline's findings bear on every one of its win rates.
+        ours = [shown.name(options.baseline)] if options.baseline else []
+        shown = replace(shown, chosen=[*dict.fromkeys([*ours, *shown.chosen])])
+        shown = shown.anonymous(evidence, rules.anchor)
     plan = replace(plan, shown=shown)
     analysis = Analysis(evidence, plan, _database(source) if evidence.scheduled else None)
     ranked = analysis.board

@@ -118,7 +118,7 @@ def load_evidence(
     if judge is None and others:
         notes += (
             f"This is the ranking by {ranking.label}. The board also has those by "
-            f"{listed(others)}. Choose with `arena leaderboard --judge`.",
+            f"{listed(others)}. Tip: Choose with `arena leaderboard --judge`.",
         )
     if latest and board != ranking.edition.label and not latest.has_content_of(ranking.edition):
         raise InputError(
@@ -224,8 +224,8 @@ def _ending(ranking: Ranking, prompts: int) -> tuple[dict[str, Any] | None, list
         return stop, ["The run is still going, or was cut short: these are its battles so far."]
     if open_prompts and stop["reason"] != "blind":
         return stop, [
-            f"No run has finished {open_prompts:,} of the {prompts:,} prompts. Merge any other "
-            "shards with `arena import`, or run all the outputs."
+            f"No run has finished {open_prompts:,} of the {prompts:,} prompts. Tip: Merge any "
+            "other shards with `arena import`, or run all the outputs."
         ]
     if "shard" in ranking.settings and not open_prompts:
         stop = {**stop, "message": "Every shard is judged."}

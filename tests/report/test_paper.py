@@ -10,9 +10,9 @@ import pytest
 
 import arena
 from arena.core.errors import InputError
+from arena.judges.panel import Panel
 from arena.planted.tallies import PlantedTrial
 from arena.report import figures
-from arena.report.board import without_advice
 from arena.storage.planted import save_trials
 from tests.fakes import FakeJudge, FakeScorer, write_outputs
 from tests.report.arenas import faulty_arena, judged, video_arena, words
@@ -94,8 +94,27 @@ def test_a_caption_has_the_facts_and_no_advice(write, tmp_path):
     for text in write(db, "a.md", "a.tex", "a.svg", by="kind"):
         assert re.search("rest on only 5 prompts", text)
         assert not re.search("`|Stopped|would|arena ", text)
-    fact = "The order turns on `x` --y. Counted as losses, they would undo the lead."
-    assert without_advice(f"{fact} `arena leaderboard --missing lose` ranks that way.") == fact
+
+
+def test_a_fact_stays_in_a_caption_though_a_models_name_reads_like_an_option(write):
+    rows = [(f"p{n}", "old", 0) for n in range(40)] + [(f"p{n}", "mj --v 6", 1) for n in range(12)]
+    table = pd.DataFrame(rows, columns=["id", "model", "score"])
+    assert any("--missing lose" in note for note in arena.leaderboard(table).notes)
+    (text,) = write(table, "a.md")
+    assert "would undo the lead of mj --v 6 over old." in text and "--missing" not in text
+
+
+def test_a_report_names_no_model_that_is_not_shown(write, faulty, tmp_path):
+    ratings = tmp_path / "human.csv"
+    ratings.write_text("id,model,score\np1,step-100,1\np1,step-200,2\np1,step-300,3\n")
+    rows = {"models": "step-100,step-200", "against": str(ratings), "methods": tmp_path / "m.md"}
+    page, *texts = write(faulty, "a.html", "a.md", "a.svg", by="kind", **rows)
+    for text in (words(lxml.html.fromstring(page).body), *texts, rows["methods"].read_text()):
+        assert not re.search(r"step-300|nightly|\bbase\b", text)
+        assert "the same as unlisted model 1's" in text
+    shown = arena.write_report(faulty, tmp_path / "b.md", models="step-100", anchor="base=0")
+    whole = arena.leaderboard(faulty, anchor="base=0")
+    assert shown.models[0] in whole.models and shown.method["anchor"] == "base"
 
 
 def test_a_judge_is_found_by_its_models_name(tmp_path):
@@ -134,6 +153,27 @@ def test_the_methods_hold_only_what_the_database_shows(db, tmp_path, monkeypatch
     save_trials(db, arena.leaderboard(db).settings["fingerprint"], "set", trials)
     assert "blur 75% of 4" in methods(db)
     assert not re.search("judge|order|schedule", methods(scores("ab")))
+
+
+def test_the_methods_state_the_revision_the_rubric_and_a_panels_members(tmp_path):
+    def methods(name, **options):
+        db = tmp_path / f"{name}.duckdb"
+        arena.run(folder, db=db, schedule="round-robin", **options)
+        arena.write_report(db, methods=tmp_path / f"{name}.md")
+        return (tmp_path / f"{name}.md").read_text("utf-8")
+
+    def vlm(model, **build):
+        judge = FakeJudge(f"{model} (text, pairwise)")
+        judge.settings |= {"model": model, "protocol": "pairwise"}
+        judge.build = lambda: build
+        return judge
+
+    folder = write_outputs(tmp_path / "set", prompts=2, text=True)
+    text = methods("one", judge=vlm("big", revision="abc123"))
+    assert "of big was abc123. It followed the rubric text, under the pairwise protocol." in text
+    text = methods("two", judge=Panel([vlm("big", revision="abc123"), vlm("hosted")]))
+    assert "It was a panel of 2." in text and "The revision of big was abc123." in text
+    assert "The revision of hosted was not recorded." in text
 
 
 @pytest.mark.parametrize(

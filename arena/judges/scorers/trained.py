@@ -156,7 +156,7 @@ def _of_training(name: str, head: Head, dataset: Dataset) -> list[Finding]:
         message = (
             f"The judge {name} sees only gross faults, such as the source returned, another "
             "picture or damage, and ties the rest. A tie does not show that two models are equally "
-            f"good. To rank sound outputs, name a capable VLM with {NAME_A_VLM}."
+            f"good. Tip: To rank sound outputs, name a capable VLM with {NAME_A_VLM}."
         )
         findings.append(Finding("coarse_judge", None, len(dataset.outputs), message))
     prompts = set(map(short_hash, dataset.prompts))

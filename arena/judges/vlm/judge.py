@@ -162,7 +162,8 @@ class VlmJudge(BaseJudge):
         if self._edits and (bare := sum(not prompt.media for prompt in dataset.prompts)):
             message = (
                 f"{bare:,} of {len(dataset.prompts):,} prompts have no source image, but the "
-                f"rubric {self.rubric} judged them as edits. Judge them apart, or choose --rubric."
+                f"rubric {self.rubric} judged them as edits. Tip: Judge them apart, or choose "
+                "--rubric."
             )
             findings.append(Finding("no_source", None, bare, message))
         return tuple(findings)

@@ -59,8 +59,8 @@ OPEN = FrontEnd(
 # docs/measurements.md has the figures.
 UNRANKED = (
     "The open front end gives measurements and overlays but no scores, since it misses too many "
-    "added limbs and fused bodies to rank models. To rank them, give `arena mesh` --multi-hmr or "
-    "--bodies, or give `arena run` a large VLM with --rubric anatomy."
+    "added limbs and fused bodies to rank models. Tip: To rank them, give `arena mesh` "
+    "--multi-hmr or --bodies, or give `arena run` a large VLM with --rubric anatomy."
 )
 # The same models on a frame of video. Its answers are not cached.
 FOOTAGE = FrontEnd("DETR + MediaPipe", {}, "footage")

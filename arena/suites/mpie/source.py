@@ -109,7 +109,7 @@ def _evidence(sheet: Sheet, axis: str, path: Path) -> Evidence:
     if sheet.changed:
         notes.append(
             f"Left out, since the board has other images: {listed(sheet.changed, 3)}. "
-            "Repeat `arena mesh` or `arena run`, whichever saw the old ones."
+            "Tip: Repeat `arena mesh` or `arena run`, whichever saw the old ones."
         )
         if not scores:
             raise InputError(f"{path} has no {axis} scores. {notes[-1]}")
