@@ -2,8 +2,6 @@
 
 from collections import Counter, defaultdict
 
-from typer.main import get_command
-
 from arena.cli import app
 
 HEAD = """\
@@ -24,7 +22,8 @@ COMMON = "Common options"
 
 
 def commands(group, path="arena"):
-    for name, command in group.commands.items():
+    for name in group.list_commands(None):
+        command = group.commands[name]
         if hasattr(command, "commands"):
             yield from commands(command, f"{path} {name}")
         else:
@@ -38,15 +37,14 @@ def entries(command):
         is_flag = each.opts[0].startswith("--")
         name = each.opts[0] if is_flag else each.metavar or each.name.upper()
         shown = f"{name} {each.metavar}" if is_flag and each.metavar else name
-        line = f"- `{shown}`: {each.help}"
-        if not each.required and each.default is not None and each.default is not False:
-            default = each.default[0] if isinstance(each.default, list) else each.default
+        line = f"- `{shown}`: {declared.get(each.name, each).help}"
+        if (default := each.to_info_dict()["default"]) is not None and default is not False:
             line += f" Default: `{default}`."
         yield declared[each.name].group if each.name in declared else None, name, line
 
 
 def reference():
-    found = {path: (each, list(entries(each))) for path, each in commands(get_command(app))}
+    found = {path: (each, list(entries(each))) for path, each in commands(app)}
     every = [entry for _, own in found.values() for entry in own]
     uses = Counter(line for group, name, line in every if not group and name.startswith("--"))
     groups = defaultdict(dict, {COMMON: {}})

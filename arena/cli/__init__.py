@@ -6,18 +6,13 @@ Command modules import the library inside their functions, which keeps `--help` 
 import atexit
 import gc
 import io
-import logging
 import os
 import signal
 import sys
 from importlib import import_module
-from typing import Annotated
 
-import typer
-
-import arena
 from arena.cli.application import app
-from arena.cli.output import BAD_INPUT, INTERRUPTED, JUDGE_FAILED, Warnings, warn
+from arena.cli.output import BAD_INPUT, INTERRUPTED, JUDGE_FAILED, warn
 from arena.core.errors import ArenaError, InputError
 
 __all__ = ["app", "main"]
@@ -26,25 +21,6 @@ __all__ = ["app", "main"]
 import_module("arena.cli.commands")
 import_module("arena.cli.study_commands")
 import_module("arena.cli.suite_commands")
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(arena.__version__)
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    logger = logging.getLogger("arena")
-    logger.handlers = [Warnings()]
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
 
 
 def _skip_last_collection() -> None:

@@ -1,71 +1,84 @@
 """The application, and how a function becomes one of its commands."""
 
 import inspect
+import logging
+import sys
 from collections.abc import Callable
-from inspect import Parameter
-from typing import Annotated, Any
+from typing import Any, get_args
 
-import typer
-from typer.core import TyperCommand
+import click
 
-from arena.core.options import Option, options_of
+import arena
+from arena.cli.output import INTERRUPTED, Warnings
+from arena.core.options import REQUIRED, Option, options_of
 
-Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
-
-app = typer.Typer(
-    help="Rank generative models with a pairwise judge, and say how sure the ranking is.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+json_flag = click.option("--json", is_flag=True, help="Print JSON instead of a table.")
 
 
-class _PairedCommand(TyperCommand):
-    """Typer cannot repeat a flag that takes two values, so each value gets the flag before it."""
+class _Commands(click.Group):
+    group_class = type  # Its own groups are of this class too.
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        paired = {flag for each in self.params if each.metavar == "A B" for flag in each.opts}
-        spread = []
-        for place, word in enumerate(args):
-            if place > 1 and args[place - 2] in paired:
-                spread.append(args[place - 2])
-            spread.append(word)
-        return super().parse_args(ctx, spread)
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order in which they were added, with the groups last."""
+        return sorted(self.commands, key=lambda name: isinstance(self.commands[name], click.Group))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
+
+
+@click.group("arena", cls=_Commands)
+@click.version_option(arena.__version__, message="%(version)s", help="Show the version.")
+def app() -> None:
+    """Rank generative models with a pairwise judge, and say how sure the ranking is."""
+    logger = logging.getLogger("arena")
+    logger.handlers = [Warnings()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
 
 
 def command(
-    name: str, declared: type, parent: typer.Typer = app
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    name: str, declared: type, parent: click.Group = app
+) -> Callable[[Callable[..., None]], click.Command]:
     """Add a command. The options that `declared` has reach the function as `**given`.
 
-    Its own parameters, such as `json: Json`, are flags too, and its docstring is its help.
+    Its docstring is its help.
     """
 
-    def add(function: Any) -> Any:
-        options = options_of(declared).items()
-        parameters = [_parameter(key, each) for key, each in options if each.values.kind]
-        for own in inspect.signature(function).parameters.values():
-            if own.kind is not Parameter.VAR_KEYWORD:
-                parameters.append(own.replace(kind=Parameter.KEYWORD_ONLY))
-        function.__signature__ = inspect.Signature(parameters)
-        function.__annotations__ = {each.name: each.annotation for each in parameters}
-        function.options = dict(options)
-        return parent.command(name, cls=_PairedCommand)(function)
+    def add(function: Any) -> click.Command:
+        function.options = options_of(declared)
+        flags = [
+            _parameter(key, each) for key, each in function.options.items() if each.values.kind
+        ]
+        summary = inspect.cleandoc(function.__doc__).partition("\n")[0]
+        return parent.command(name, params=flags, short_help=summary)(function)
 
     return add
 
 
-def _parameter(name: str, option: Option) -> Parameter:
+def _parameter(name: str, option: Option) -> click.Parameter:
+    kind, is_list = option.values.kind, bool(get_args(option.values.kind))
+    settings: dict[str, Any] = {
+        "type": get_args(kind)[0] if is_list else kind,
+        "metavar": option.metavar,
+        "help": option.help,
+        "required": option.default is REQUIRED,
+    }
+    if option.default not in (REQUIRED, None, ()):
+        settings["default"] = option.default
+    elif is_list:
+        settings["callback"] = lambda context, parameter, values: values or None
     if option.is_argument:
-        shown = typer.Argument(metavar=option.metavar, help=option.help)
-    else:
-        shown = typer.Option(option.label(name), metavar=option.metavar, help=option.help)
-    kind, default = option.values.kind, option.default
-    if default in (None, ()):
-        kind, default = kind | None, None
-    elif isinstance(default, tuple):
-        default = list(default)
-    return Parameter(
-        name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, shown]
+        if "default" in settings:  # click shows only a flag's.
+            settings["help"] += f"  [default: {option.default}]"
+        return click.Argument([name], nargs=-1 if is_list else 1, **settings)
+    return click.Option(
+        [option.label(name), name],
+        is_flag=kind is bool,
+        multiple=is_list,
+        nargs=len((option.metavar or name).split()),
+        show_default=True,
+        **settings,
     )

@@ -1,13 +1,14 @@
 """The commands. Each calls its public function and prints; what prints is imported when needed."""
 
 import shlex
+import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Exit, Option
+import click
 
 import arena
-from arena.cli.application import Json, command
+from arena.cli.application import command, json_flag
 from arena.cli.output import JUDGE_FAILED, WORSE_THAN_BASELINE, console, show, warn
 from arena.cli.progress import progress_bar
 from arena.jobs import options
@@ -16,16 +17,10 @@ from arena.jobs.best.options import BestOptions, ServeOptions
 from arena.jobs.run_options import RunOptions
 from arena.report.options import ReportOptions, ViewOptions
 
-WriteClient = Annotated[
-    Path | None, Option("--write-client", metavar="FILE.py", help="Only write the client's file.")
-]
-DryRun = Annotated[
-    bool, Option("--dry-run", help="Check the input and estimate calls and cost; make none.")
-]
-
 
 @command("demo", options.DemoOptions)
-def demo(json: Json = False, **given: Any) -> None:
+@json_flag
+def demo(json: bool, **given: Any) -> None:
     """Rank a small synthetic set whose true order is known.
 
     The default judge ranks it unless --judge names another, whatever OPENAI_BASE_URL says.
@@ -38,11 +33,15 @@ def demo(json: Json = False, **given: Any) -> None:
     warn(f"\nSee the pictures and verdicts: arena view {shlex.quote(str(done.db))}", style=None)
     warn("Rank your own outputs:         arena run FOLDER", style=None)
     if done.board.failed:
-        raise Exit(JUDGE_FAILED)
+        sys.exit(JUDGE_FAILED)
 
 
 @command("run", RunOptions)
-def run(dry_run: DryRun = False, json: Json = False, **given: Any) -> None:
+@click.option(
+    "--dry-run", is_flag=True, help="Check the input and estimate calls and cost; make none."
+)
+@json_flag
+def run(dry_run: bool, json: bool, **given: Any) -> None:
     """Judge models' outputs against each other and rank the models."""
     from arena.report.status import print_plan
     from arena.report.terminal import print_leaderboard
@@ -58,7 +57,8 @@ def run(dry_run: DryRun = False, json: Json = False, **given: Any) -> None:
 
 
 @command("leaderboard", options.LeaderboardOptions)
-def leaderboard(json: Json = False, **given: Any) -> None:
+@json_flag
+def leaderboard(json: bool, **given: Any) -> None:
     """Rate the models of a stored run, a vote log or a table of scores. No judge is called."""
     from arena.report.terminal import print_gate, print_leaderboard
 
@@ -73,11 +73,12 @@ def leaderboard(json: Json = False, **given: Any) -> None:
     print_gate(board.gate, console(stderr=True))
     # A sure loss fails whatever the doubts.
     if not board.gate.passed:
-        raise Exit(WORSE_THAN_BASELINE if board.gate.worse else JUDGE_FAILED)
+        sys.exit(WORSE_THAN_BASELINE if board.gate.worse else JUDGE_FAILED)
 
 
 @command("compare", options.CompareOptions)
-def compare(json: Json = False, **given: Any) -> None:
+@json_flag
+def compare(json: bool, **given: Any) -> None:
     """Measure how far rankings agree: a judge's with people's, a metric's or another judge's."""
     from arena.report.comparisons import print_comparisons
 
@@ -90,7 +91,8 @@ def compare(json: Json = False, **given: Any) -> None:
 
 
 @command("best", BestOptions)
-def best(json: Json = False, **given: Any) -> None:
+@json_flag
+def best(json: bool, **given: Any) -> None:
     """Pick the best of several candidates, or the best sample of each prompt in a folder."""
     from arena.report.selections import print_selection, print_selections
 
@@ -103,11 +105,12 @@ def best(json: Json = False, **given: Any) -> None:
     if errors := [each.errors[0] for each in made if each.errors]:
         again = "Run again" if given["db"] else "With --db, a second run would pay only"
         warn(f"{len(errors):,} prompts have no pick. {errors[0]} {again} for what is missing.")
-        raise Exit(JUDGE_FAILED)
+        sys.exit(JUDGE_FAILED)
 
 
 @command("serve", ServeOptions)
-def serve(write_client: WriteClient = None, **given: Any) -> None:
+@click.option("--write-client", type=Path, metavar="FILE.py", help="Only write the client's file.")
+def serve(write_client: Path | None, **given: Any) -> None:
     """Give rewards and best-of-N over HTTP, to trainers in other environments."""
     if write_client:
         from arena.viewer import job
@@ -122,7 +125,8 @@ def serve(write_client: WriteClient = None, **given: Any) -> None:
 
 
 @command("audit", AuditOptions)
-def audit(json: Json = False, **given: Any) -> None:
+@json_flag
+def audit(json: bool, **given: Any) -> None:
     """Measure a judge against people's choices or, with no labels, on planted faults."""
     from arena.report.audits import print_audit
     from arena.report.planted import print_planted
@@ -136,11 +140,12 @@ def audit(json: Json = False, **given: Any) -> None:
         result: Any = arena.audit(**given, progress=bar)
     show(result, json, print_planted if planted else print_audit)
     if result.failed or (planted and result.prefers_damage):
-        raise Exit(JUDGE_FAILED)
+        sys.exit(JUDGE_FAILED)
 
 
 @command("train", options.TrainOptions)
-def train(json: Json = False, **given: Any) -> None:
+@json_flag
+def train(json: bool, **given: Any) -> None:
     """Fit a judge to people's ratings or votes. Each --judge adds its margins as a feature."""
     from arena.report.training import print_training
 
@@ -148,7 +153,7 @@ def train(json: Json = False, **given: Any) -> None:
         result = arena.train(**given, progress=progress)
     show(result, json, print_training)
     if result.failed:
-        raise Exit(JUDGE_FAILED)
+        sys.exit(JUDGE_FAILED)
 
 
 @command("report", ReportOptions)
@@ -167,7 +172,8 @@ def view(**given: Any) -> None:
 
 
 @command("status", options.StatusOptions)
-def status(json: Json = False, **given: Any) -> None:
+@json_flag
+def status(json: bool, **given: Any) -> None:
     """Show what a database holds: boards, judges, verdicts, failures and their causes."""
     from arena.report.status import print_status
 
@@ -175,7 +181,8 @@ def status(json: Json = False, **given: Any) -> None:
 
 
 @command("import", options.ImportOptions)
-def import_(json: Json = False, **given: Any) -> None:
+@json_flag
+def import_(json: bool, **given: Any) -> None:
     """Add another database, a bundle or a GenArena arena to a database."""
     from arena.report.status import print_import
 
@@ -203,4 +210,4 @@ def _exit_if_unusable(board: "arena.Leaderboard") -> None:
 
     if fault := why_unusable(board):
         warn(fault)
-        raise Exit(JUDGE_FAILED)
+        sys.exit(JUDGE_FAILED)

@@ -2,19 +2,20 @@
 
 from typing import Any
 
-import typer
-
 import arena
-from arena.cli.application import Json, app, command
+from arena.cli.application import app, command, json_flag
 from arena.cli.output import show, warn
 from arena.jobs.study import options
 
-_study = typer.Typer(help="Ask people: plan a study, collect and read it.", no_args_is_help=True)
-app.add_typer(_study, name="study")
+
+@app.group("study")
+def _study() -> None:
+    """Ask people: plan a study, collect and read it."""
 
 
 @command("plan", options.StudyPlanOptions, _study)
-def plan(json: Json = False, **given: Any) -> None:
+@json_flag
+def plan(json: bool, **given: Any) -> None:
     """Choose the matches, deal them to raters, and fix the rule for excluding one."""
     from arena.report.studies import print_study_plan
 
@@ -29,7 +30,8 @@ def export(**given: Any) -> None:
 
 
 @command("import", options.StudyImportOptions, _study)
-def import_(json: Json = False, **given: Any) -> None:
+@json_flag
+def import_(json: bool, **given: Any) -> None:
     """Store the answers to a pack's tasks."""
     from arena.report.studies import print_study_import
 
@@ -37,7 +39,8 @@ def import_(json: Json = False, **given: Any) -> None:
 
 
 @command("results", options.StudyResultsOptions, _study)
-def results(json: Json = False, **given: Any) -> None:
+@json_flag
+def results(json: bool, **given: Any) -> None:
     """Show people's board, their agreement, each rater's record and a paragraph of methods."""
     from arena.report.studies import print_study_results
 

@@ -1,10 +1,9 @@
 """The suites' commands. Each suite says what they take, call and print."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
-import typer
-
-from arena.cli.application import Json, app, command
+from arena.cli.application import app, command, json_flag
 from arena.cli.output import JUDGE_FAILED, show, warn
 from arena.cli.progress import progress_bar
 from arena.suites import SUITES
@@ -13,19 +12,24 @@ from arena.suites.command import Command, SuiteResult
 if TYPE_CHECKING:
     from rich.console import Console
 
-_mine = typer.Typer(help="Make a benchmark from video.", no_args_is_help=True)
-app.add_typer(_mine, name="mine")
+
+@app.group("mine")
+def _mine() -> None:
+    """Make a benchmark from video."""
+
+
 _PARENTS = {"": app, "mine": _mine}
 
 
 def _add(declared: Command) -> None:
-    def run(json: Json = False, **given: Any) -> None:
+    @json_flag
+    def run(json: bool, **given: Any) -> None:
         with progress_bar(declared.unit, resumable=declared.resumable) as progress:
             result = declared.job(**given, progress=progress)
         show(result, json, _print)
         if result.fault:
             warn(result.fault)
-            raise typer.Exit(JUDGE_FAILED)
+            sys.exit(JUDGE_FAILED)
 
     run.__doc__ = declared.help
     parent, _, name = declared.name.rpartition(" ")

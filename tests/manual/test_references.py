@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from typer.main import get_command
 
 from arena.cli import app
 from tests.manual.pages import PAGES, README, ROOT, blocks, job_pages, prose
@@ -51,7 +50,7 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_flags_exist(page):
     """A flag that stands alone is one of arena's. Another program's follows that program's name."""
-    flags = flags_by_command(get_command(app))
+    flags = flags_by_command(app)
     snippets = re.findall(r"`([^`]+)`", prose(page))
     for block in blocks(page):
         if block.language == "sh":

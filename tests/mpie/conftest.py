@@ -2,7 +2,7 @@ import json
 import logging
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from arena.cli import app
 

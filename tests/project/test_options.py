@@ -5,7 +5,6 @@ import json
 
 import numpy as np
 import pytest
-from typer.main import get_command
 
 import arena
 from arena.cli import app
@@ -29,7 +28,7 @@ FUNCTIONS = {
     "export": "export",
 }
 PYTHON_ONLY = {"progress", "value_range", "dry_run"}
-COMMANDS = dict(commands(get_command(app)))
+COMMANDS = dict(commands(app))
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "arena", "--help"]
     done = subprocess.run(command, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert ("leaderboard" in done.stdout, "typer" in imported) == (True, True)
+    assert ("leaderboard" in done.stdout, "click" in imported) == (True, True)
     assert not imported & {"pandas", "torch", "duckdb", "numpy", "PIL", "aiohttp"}
 
 

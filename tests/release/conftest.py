@@ -2,7 +2,7 @@ import logging
 import shutil
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from arena.cli import app
 from tests.fake_server import FakeServer, completion, error

@@ -10,8 +10,8 @@ from urllib.parse import urlencode, urlsplit
 
 import lxml.html
 import pytest
+from click.testing import CliRunner
 from PIL import Image
-from typer.testing import CliRunner
 
 import arena
 from arena.cli import app

@@ -6,8 +6,8 @@ import xml.etree.ElementTree as ElementTree
 import lxml.html
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from PIL import Image
-from typer.testing import CliRunner
 
 import arena
 from arena.cli import app
