@@ -219,6 +219,7 @@ def test_clips_are_cut_from_the_footage_and_a_rerun_replaces_them(command, tmp_p
         ("v,1,Ann,0.1,0.1,0.2,0.2,0.5,0.5", "", "row 3: person needs a person's number"),
         ("v,1,0,0.1,0.1,0.2,0.2,left,0.5", "", "row 3: gaze_x is 'left'"),
         ("", "w,1,2,0,pointing,1", "row 2: video is none of v"),
+        ("", "v,1,2,0,shoving,1", "row 2: the gesture is none of pointing"),
         ("", "v,1,2,0,waving,1", "row 2: the gesture is none of pointing"),
         ("", "v,9,9,0,pointing,", "row 2: the tracks of this video lack"),
         ("", "v,0,0,0,pointing,7", "row 2: the tracks of this video lack"),

@@ -43,6 +43,11 @@ def test_a_worked_example():
     assert graded.reward == pytest.approx(1 + 0.1 + 0.05 + 0.2 * 0.95)
 
 
+def test_an_events_source_is_read_in_any_case():
+    events = [{**event, "source": f" {event['source'].title()}"} for event in EVENTS]
+    assert read_truth(ROW | {"gt_events": events}, "The row") == TRUTH
+
+
 def test_naming_everyone_earns_sgr_but_not_precision():
     graded = grade(REPLIES["everyone"], TRUTH)
     assert (graded.sgr, graded.precision) == pytest.approx((0.75, 1 / 6))

@@ -96,6 +96,13 @@ def test_failures_and_misread_choices(root, tree):
         assert counts(root / "a.duckdb") == [8, 2, 5, 5]
 
 
+def test_a_log_in_another_form_stops_the_import_and_is_not_left_out(root, tree):
+    as_array = json.dumps([json.loads(line(1, "y"))], indent=1)
+    tree({f"{LOGS}/x_vs_y.jsonl": line(0, "x"), f"{LOGS}/y_vs_x.jsonl": as_array})
+    with pytest.raises(InputError, match=r"No line of .*y_vs_x.jsonl is a battle"):
+        import_genarena(root, root / "a.duckdb")
+
+
 def test_logs_alone_and_logs_that_grow(root, tree):
     shutil.rmtree(root / "data")
     shutil.rmtree(root / MODELS)

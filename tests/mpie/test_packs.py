@@ -50,7 +50,7 @@ def test_a_pack_gives_all_six_axes(mesh, data, tmp_path):
         "instruction": 0.90196078, "quality": 0.251953, "vlm_anatomy": 1, "vlm_interaction": 1,
     }  # fmt: skip
     assert {axis: found[axis] for axis in expected} == pytest.approx(expected)
-    assert source.axes(pack) == list(expected)[:6]
+    assert source.selectors(pack, None) == list(expected)[:6]
 
 
 def test_a_summary_is_shown_as_the_old_version(mesh, data):

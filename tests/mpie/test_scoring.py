@@ -12,11 +12,18 @@ from PIL import Image
 import arena
 from arena.core.errors import InputError, JudgeError, VerdictError
 from arena.core.media_files import media_from_file
-from arena.suites.mpie import environment, front_ends, overlay, source
+from arena.judges.spec import JudgeSpec
+from arena.suites.mpie import SUITE, environment, front_ends, overlay, source
 from arena.suites.mpie.bodies import unpack
+from arena.suites.mpie.options import MeshOptions
 from tests.fakes import FakeJudge, ratings
 from tests.mpie import stand_in
 from tests.mpie.posed import bodies, record, store, write_lines, write_pack, write_scenes
+
+
+def on_cpu(checkout):
+    given = {"multi_hmr": checkout, "suppress_duplicates": True, "judge": JudgeSpec(device="cpu")}
+    return front_ends.front_end_of(MeshOptions(path=checkout, **given))
 
 
 @pytest.fixture
@@ -49,7 +56,7 @@ def test_given_bodies_become_scores_overlays_and_sources(mesh, scenes, tmp_path)
     db, image = tmp_path / "arena.duckdb", media_from_file(scenes / "outputs/fused/p1.png")
     assert list(source.stored(db)) == ["mesh:anatomy", "mesh:interaction"]
     assert list(ratings(arena.leaderboard(f"{db}#interaction"))) == ["sound", "fused"]
-    assert overlay.with_overlay(db, [image.digest, "other"]) == {image.digest}
+    assert SUITE.stored_overlay(db, [image.digest, "other"]).digests == {image.digest}
     assert overlay.stored_overlay(db, image).size == (768, 768)
 
 
@@ -130,7 +137,7 @@ def test_reconstruct_replaces_a_packs_mesh_scores_and_keeps_the_rest(mesh, tmp_p
 
 def test_multi_hmrs_canvas_is_undone_and_a_bug_fails_one_image(checkout):
     stand_in.write_checkout(checkout)
-    front_end = front_ends.multi_hmr(checkout, suppress_duplicates=True, device="cpu")
+    front_end = on_cpu(checkout)
 
     def file(colour):
         saved = io.BytesIO()
@@ -167,7 +174,7 @@ def test_the_open_front_end_measures_and_draws_but_ranks_nothing(
     mesh, scenes, checkout, monkeypatch, tmp_path
 ):
     stand_in.write_checkout(checkout)
-    program = front_ends.multi_hmr(checkout, suppress_duplicates=True, device="cpu").program
+    program = on_cpu(checkout).program
     monkeypatch.setattr(front_ends.FrontEnd, "program", program)
     mesh(scenes, "--bodies", scenes / "outputs")
     found = mesh(scenes, "--overlays", "drawn")

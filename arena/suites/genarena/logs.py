@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from arena.core.errors import InputError
 from arena.inputs.files import read_json, read_text
 from arena.inputs.values import text_of
 from arena.suites.genarena.layout import config_of, experiments
@@ -96,7 +97,8 @@ def _earlier_judges(experiment: Path) -> set[LoggedJudge]:
 def _records(folder: Path, skipped: Counter[Path]) -> Iterator[tuple[LoggedMatch, dict[str, Any]]]:
     """Each battle line. Broken lines, as a killed run leaves, are skipped and counted."""
     for path in sorted(folder.glob("[!.]*.jsonl")):
-        for line in filter(str.strip, read_text(path).split("\n")):
+        lines = list(filter(str.strip, read_text(path).split("\n")))
+        for line in lines:
             try:
                 record = json.loads(line)
                 a, b = sorted(text_of(record[side]) for side in ("model_a", "model_b"))
@@ -107,6 +109,11 @@ def _records(folder: Path, skipped: Counter[Path]) -> Iterator[tuple[LoggedMatch
                 yield match, record
             else:
                 skipped[path] += 1
+        if skipped[path] == len(lines) > 1:
+            raise InputError(
+                f"No line of {path} is a battle. Save it as GenArena wrote it, with one JSON "
+                "object a line, or move it away."
+            )
 
 
 def _audited(match: LoggedMatch, record: dict[str, Any]) -> LoggedBattle | None:

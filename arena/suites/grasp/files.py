@@ -16,7 +16,8 @@ from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import InputError, MediaError, listed
 from arena.core.hashing import digest_json
 from arena.core.media_files import FileIndex
-from arena.inputs.files import read_head, read_json
+from arena.inputs.files import read_head, read_json, unfenced
+from arena.inputs.values import text_of
 
 logger = logging.getLogger(__name__)
 
@@ -109,7 +110,7 @@ def to_prompts(
 def _holds_questions(path: Path) -> bool:
     if path.is_dir():
         return any(map(_holds_questions, _json_files(_question_folder(path))[:3]))
-    head = read_head(path)
+    head = unfenced(read_head(path))
     if path.suffix.lower() == ".jsonl":
         return bool(re.match(r"\W*\[\s*\{", head)) and '"type"' in head and '"video"' in head
     return path.suffix.lower() == ".json" and '"qa"' in head and '"clip_file"' in head
@@ -235,9 +236,9 @@ def _training_video(path: Path, given: str) -> Path:
 def _details(record: Mapping[str, Any]) -> dict[str, Any]:
     kept = ("difficulty", "gt_events", "start_seconds", "end_seconds")
     details = {key: record[key] for key in kept if record.get(key) is not None}
-    if record.get("category"):
+    if category := text_of(record.get("category")):
         # The paper's joint categories J1 to J4 are C1 to C4 in the files.
-        details["category"] = category = re.sub(r"^C(?=\d)", "J", str(record["category"]))
+        details["category"] = category = re.sub(r"^C(?=\d)", "J", category)
         details["kind"] = _KINDS.get(category[0], "other")
     return details
 

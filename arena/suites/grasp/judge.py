@@ -154,7 +154,7 @@ def _truth_of(prompt: Prompt) -> Truth:
 
 
 def _event(event: Mapping[str, Any]) -> tuple[str, frozenset[int]]:
-    channel = "gaze" if event["source"] == "gaze" else "gesture"
+    channel = "gaze" if str(event["source"]).strip().lower() == "gaze" else "gesture"
     persons: Iterable[Any] | None = event.get("persons")
     if isinstance(persons, str):
         raise TypeError(persons)

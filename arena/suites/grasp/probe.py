@@ -7,21 +7,20 @@ import asyncio
 import math
 import random
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from scipy.special import stdtrit
-
+from arena.agreement.estimates import mean_estimate
 from arena.core.content import Part, Prompt
 from arena.core.errors import InputError, MediaError, VerdictError
 from arena.core.media import Media
 from arena.core.options import public
 from arena.core.pixels import media_from_frames
+from arena.core.plain import Result
 from arena.core.tasks import map_concurrently, wait_for
 from arena.core.video import duration, play
 from arena.judges.runner import Asker, Runner
@@ -74,7 +73,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Probe:
+class Probe(Result):
     """Accuracies and their drop, from 0 to 1, over the `pairs` with two readable answers.
 
     `low` and `high` bound the drop at 95%. All five figures are NaN without a pair.
@@ -113,9 +112,6 @@ class Probe:
         if not self.pairs:
             return "No question has two readable answers. --json shows the replies."
         return None
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     def printout(self) -> list[str | TextTable]:
         counts = (
@@ -177,23 +173,9 @@ def read_letter(reply: str, options: Sequence[str]) -> str | None:
 
 
 def drop_interval(changes: Sequence[int], videos: Sequence[str]) -> tuple[float, float]:
-    """95% bounds on the mean of paired changes, each 1, 0 or -1.
-
-    Agresti and Min's interval, which keeps a width when few answers change, widened where the
-    questions on one video move together.
-    """
-    n, mean = len(changes), fmean(changes)
-    residuals: dict[str, float] = defaultdict(float)
-    for change, video in zip(changes, videos, strict=True):
-        residuals[video] += change - mean
-    groups = len(residuals)
-    if groups < 2:
-        return -1.0, 1.0
-    centre = sum(changes) / (n + 2)
-    independent = ((sum(map(abs, changes)) + 1) / (n + 2) - centre**2) / (n + 2)
-    clustered = sum(r * r for r in residuals.values()) / n**2 * groups / (groups - 1)
-    half = float(stdtrit(groups - 1, 0.975)) * math.sqrt(max(independent, clustered))
-    return max(-1.0, centre - half), min(1.0, centre + half)
+    """95% bounds on the mean of paired changes, each 1, 0 or -1, clustered by video."""
+    found = mean_estimate([(change + 1) / 2 for change in changes], videos)
+    return (2 * found.low - 1, 2 * found.high - 1) if found else (math.nan, math.nan)
 
 
 def _prompts(path: Path, limit: int | None, seed: int) -> tuple[list[Prompt], dict[str, int]]:
@@ -272,7 +254,7 @@ def _summary(
     before = [trial.original.letter == trial.right for trial in pairs]
     after = [trial.relabelled.letter == trial.right for trial in pairs]
     changes = [was - now for was, now in zip(before, after, strict=True)]
-    low, high = drop_interval(changes, [t.video for t in pairs]) if pairs else (math.nan, math.nan)
+    low, high = drop_interval(changes, [trial.video for trial in pairs])
     asked = {side: [getattr(t, side) for t in trials] for side in ("original", "relabelled")}
     return Probe(
         model=model,

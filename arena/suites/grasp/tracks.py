@@ -16,6 +16,11 @@ BEAT = 0.5  # The published rules look at two frames a second.
 BOX, GAZE = ["x0", "y0", "x1", "y1"], ["gaze_x", "gaze_y"]
 GESTURES = ("pointing", "showing", "giving", "reaching")
 
+_SPELLINGS = {
+    word: gesture
+    for gesture, stem in zip(GESTURES, ("point", "show", "give", "reach"), strict=True)
+    for word in (gesture, stem, f"{stem}s", f"{stem}es")
+}
 _OTHER_NAMES = {
     "person": ("person_id",),
     "start": ("start_time", "time"),
@@ -117,9 +122,8 @@ def read_gestures(table: Table, tracked: Sequence[Tracks]) -> list[Event]:
     end = table.numbers(_find(table, "end") or _need(table, "start"))
     end = np.where(np.isnan(end), start, end)
     _check(table, ~((start >= 0) & (end >= start)), "start and end need rising seconds, from 0 up")
-    # "Point" and "gives" name their gestures too.
-    stems = {gesture[:3]: gesture for gesture in GESTURES}
-    kinds = [stems.get(word[:3].lower(), "") for word in table.texts(_need(table, "gesture"))]
+    words = table.texts(_need(table, "gesture"))
+    kinds = [_SPELLINGS.get(re.split(r"[\W_]", word.lower())[0], "") for word in words]
     _check(table, np.array(kinds) == "", f"the gesture is none of {', '.join(GESTURES)}")
     targets = _people(table, "target", blank=True) if _find(table, "target") else makers
     events, untracked = [], []

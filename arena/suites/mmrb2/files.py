@@ -19,7 +19,7 @@ from arena.inputs.files import read_json, suffix_of
 from arena.inputs.pairs import read_pairs
 from arena.inputs.reading import Reading
 from arena.inputs.tables import read_table
-from arena.inputs.values import is_blank
+from arena.inputs.values import is_blank, text_of
 
 _TASKS: dict[str, Task] = {
     "t2i": "image",
@@ -164,7 +164,7 @@ def _pair(record: dict[str, Any], folder: Path, task: Task | None) -> Pair:
         raise ValueError(f"chosen is {record['chosen']!r}")
     a, b = (
         Side(
-            str(response.get("model_name") or response.get("model") or ""),
+            text_of(response.get("model_name") or response.get("model")),
             _content(response["response_content"], folder),
         )
         for response in (record["response_a"], record["response_b"])
@@ -178,7 +178,8 @@ def _pair(record: dict[str, Any], folder: Path, task: Task | None) -> Pair:
 
 def _content(items: Any, folder: Path) -> tuple[Piece, ...]:
     pieces: list[Piece] = []
-    for kind, value in items:
+    for stated, value in items:
+        kind = text_of(stated).lower()
         if kind not in ("text", "image", "video") or not isinstance(value, str):
             raise ValueError(f'content holds {kind!r}, not ["text", TEXT] or ["image", PATH]')
         pieces.append(value if kind == "text" else folder / value)

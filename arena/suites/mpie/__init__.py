@@ -88,9 +88,9 @@ class Mpie(Suite):
         return source.stored(db, ranking)
 
     def stored_overlay(self, db: Path, digests: list[str]) -> Overlay | None:
-        from arena.suites.mpie import overlay
+        from arena.suites.mpie import cache, overlay
 
-        found = overlay.with_overlay(db, digests)
+        found = cache.Cache(db).sighted(digests)
         return Overlay("mesh", overlay.LEGEND, found, overlay.stored_overlay) if found else None
 
 

@@ -10,11 +10,11 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from arena.core.errors import InputError, JudgeError
@@ -47,11 +47,6 @@ def _python_in(environment: Path) -> Path:
     return environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
-def _last_lines(output: bytes) -> str:
-    """The end of what a process printed, where the cause of its failure is."""
-    return "\n".join(output.decode(errors="replace").strip().splitlines()[-8:])[-1500:]
-
-
 def prepare(stop: threading.Event) -> Path:
     """The environment's Python. Blocks for minutes the first time, unless `stop` is set.
 
@@ -63,7 +58,12 @@ def prepare(stop: threading.Event) -> Path:
         if ready := _ready(home):
             return ready
         home.mkdir(parents=True, exist_ok=True)
-        with _alone(home, stop):
+        log.info(
+            "Setting up the mesh front end in %s. This is done once: it installs PyTorch and "
+            "MediaPipe with pip, and takes some minutes.",
+            home,
+        )
+        with FileLock(home / "lock").acquire(cancel_check=stop.is_set):
             return _ready(home) or _build(home, stop)
     except OSError as error:
         raise InputError(
@@ -80,31 +80,8 @@ def _ready(home: Path) -> Path | None:
     return None
 
 
-@contextmanager
-def _alone(home: Path, stop: threading.Event) -> Iterator[None]:
-    lock = FileLock(home / "lock")
-    waited = False
-    while not lock.is_locked:
-        try:
-            lock.acquire(timeout=_POLL_SECONDS)
-        except Timeout:
-            _check(stop)
-            if not waited:
-                log.info("Waiting for another process to set up the mesh front end.")
-            waited = True
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def _build(home: Path, stop: threading.Event) -> Path:
     base = _base_python()
-    log.info(
-        "Setting up the mesh front end in %s. This is done once: it installs PyTorch and MediaPipe "
-        "with pip, and takes some minutes.",
-        home,
-    )
     for unfinished in home.glob("env-*"):
         shutil.rmtree(unfinished, ignore_errors=True)
     environment = Path(tempfile.mkdtemp(prefix="env-", dir=home))
@@ -134,19 +111,15 @@ def _run(command: Sequence[str], stop: threading.Event) -> None:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         try:
             while process.poll() is None:
-                stop.wait(_POLL_SECONDS)
-                _check(stop)
+                if stop.wait(_POLL_SECONDS):
+                    raise JudgeError("Setting up the mesh front end was stopped.")
         finally:
             process.kill()
             process.wait()
         if process.returncode:
             output.seek(0)
+            cause = "\n".join(output.read().decode(errors="replace").strip().splitlines()[-8:])
             raise JudgeError(
-                f"Setting up the mesh front end failed:\n{_last_lines(output.read())}\n"
+                f"Setting up the mesh front end failed:\n{cause[-1500:]}\n"
                 "Check the network, the disk and pip's settings, and run again."
             )
-
-
-def _check(stop: threading.Event) -> None:
-    if stop.is_set():
-        raise JudgeError("Setting up the mesh front end was stopped.")

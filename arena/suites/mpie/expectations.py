@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, get_args
+from typing import Any
 
 from arena.core.content import Prompt
 from arena.core.errors import InputError, listed
 from arena.inputs.names import key
-from arena.suites.mpie.formulas import Intent
+from arena.suites.mpie.formulas import INTENTS, Intent
 from arena.suites.mpie.pack import PORTRAIT
 
 _PEOPLE_COLUMNS = ("n_person", "n_people", "num_person")
@@ -137,11 +137,10 @@ def read_intent(text: str, *, as_reference: bool = False) -> Intent:
 
 def stated_intent(prompt: Prompt) -> Intent | None:
     column, value = cell(prompt, _INTENT_COLUMNS)
-    known: tuple[Intent, ...] = get_args(Intent)
-    found = next((intent for intent in known if intent == str(value).strip().lower()), None)
+    found = INTENTS.get(str(value).strip().lower())
     # A column called just "intent" may well mean something else.
     if found is None and column == "contact_intent":
-        raise InputError(f"Prompt {prompt.id}: {column} is {value!r}. Use {', '.join(known)}.")
+        raise InputError(f"Prompt {prompt.id}: {column} is {value!r}. Use {', '.join(INTENTS)}.")
     return found
 
 

@@ -6,7 +6,7 @@ Penalties and scores lie in [0, 1]. Lengths are in metres and volumes in cubic m
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 VERSION = "anat_v4_exp+inter_v3.1"
 PAPER = f"the paper's formulas ({VERSION})"
@@ -14,6 +14,7 @@ ANSWERS = {"yes": 1.0, "partial": 0.5, "no": 0.0}
 SUBTYPE_WEIGHTS = {"asymm": 0.50, "role_duty": 0.35, "prop_object": 0.15}
 
 Intent = Literal["required", "forbidden", "unspecified"]
+INTENTS: dict[str, Intent] = {intent: intent for intent in get_args(Intent)}
 
 
 @dataclass(frozen=True)

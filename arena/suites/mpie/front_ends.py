@@ -17,6 +17,7 @@ from arena.judges.backends.process.worker import Program, Worker
 from arena.suites.mpie import environment
 from arena.suites.mpie.bodies import from_arrays, pack
 from arena.suites.mpie.measure import on_track
+from arena.suites.mpie.options import MeshOptions
 from arena.suites.mpie.worker.rig import ANNY
 
 MULTI_HMR_MODEL = "multiHMR_896_L"
@@ -66,16 +67,12 @@ UNRANKED = (
 FOOTAGE = FrontEnd("DETR + MediaPipe", {}, "footage")
 
 
-def multi_hmr(
-    checkout: Path,
-    *,
-    model: str | None = None,
-    python: Path | None = None,
-    suppress_duplicates: bool = False,
-    device: str | None = None,
-) -> FrontEnd:
-    """The paper's front end, with the paper's settings unless duplicates are suppressed."""
-    model = model or MULTI_HMR_MODEL
+def front_end_of(options: MeshOptions) -> FrontEnd:
+    """The open one, or the paper's: with its settings, unless duplicates are suppressed."""
+    if (checkout := options.multi_hmr) is None:
+        return OPEN
+    model, python = options.multi_hmr_model or MULTI_HMR_MODEL, options.multi_hmr_python
+    suppress_duplicates, device = options.suppress_duplicates, options.judge.device
     weights = checkout / "models" / "multiHMR" / f"{model}.pt"
     smplx = ("models/smplx/SMPLX_NEUTRAL.npz", "models/smpl_mean_params.npz")
     needed = ("demo.py", f"models/multiHMR/{model}.pt", *(() if "anny" in model else smplx))

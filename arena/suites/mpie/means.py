@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -16,7 +15,7 @@ from arena.inputs.names import key
 from arena.inputs.values import text_of
 from arena.suites.command import TextTable
 from arena.suites.mpie import formulas
-from arena.suites.mpie.records import AXES, read_summary
+from arena.suites.mpie.records import AXES
 from arena.suites.mpie.sheet import Row, Sheet
 
 ROUNDS = 2000
@@ -166,26 +165,6 @@ def sheet_means(
     )
 
 
-def published_means(path: Path) -> Means:
-    """A summary has no measurements, so its numbers are shown as they are."""
-    summary = read_summary(path)
-    models = [
-        ModelMeans(
-            model,
-            None if (images := row["images"]) is None else int(images),
-            {axis: Mean(score) for axis in AXES if (score := row.get(axis)) is not None},
-        )
-        for model, row in summary.models.items()
-    ]
-    basis = {axis: "as published" for axis in AXES if any(axis in row.axes for row in models)}
-    version = "the older v3 formulas, not the paper's" if summary.v3 else formulas.PAPER
-    basis |= {a: f"as published, by {version}" for a in ("anatomy", "interaction") if a in basis}
-    notes = ["A summary gives no intervals and cannot be computed again; the pack's records can."]
-    if summary.mesh_data_source:
-        notes.append(f"Its mesh_data_source is: {summary.mesh_data_source}.")
-    return Means(_ordered(models), basis, "v3" if summary.v3 else formulas.VERSION, notes=notes)
-
-
 def scene_mean(scores: Sequence[float], scenes: Sequence[str], seed: int = 0) -> Mean:
     """A percentile bootstrap, at percentiles moved out to make up for its narrowness on few scenes.
 
@@ -265,8 +244,8 @@ def _models(
                 samples = sum(len(own[prompt]) for prompt in prompts)
                 axes[axis] = replace(mean, n=samples, partial=len(prompts) < len(scenes))
         found.append(ModelMeans(model, count, axes))
-    return _ordered(found)
+    return ordered(found)
 
 
-def _ordered(models: list[ModelMeans]) -> list[ModelMeans]:
+def ordered(models: list[ModelMeans]) -> list[ModelMeans]:
     return sorted(models, key=lambda row: (-row.axes.get("anatomy", Mean(-1)).score, row.model))

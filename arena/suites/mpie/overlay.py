@@ -1,7 +1,6 @@
 """A picture of what was measured: the bodies, and the regions that they leave unexplained."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +27,6 @@ _SIDE = 768
 _LONGEST_NAME = 160
 _PEOPLE = ((70, 150, 255), (60, 220, 130), (170, 130, 255), (40, 220, 230), (170, 230, 80))
 _LEFTOVER, _ORPHAN, _SPARE = (255, 176, 0), (255, 30, 30), (190, 190, 190)
-
-
-def with_overlay(db: Path, digests: Iterable[str]) -> set[str]:
-    """Those of these images whose bodies are in the database."""
-    return Cache(db).sighted(digests)
 
 
 def stored_overlay(db: Path, image: Media) -> Image.Image | None:

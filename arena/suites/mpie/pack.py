@@ -90,7 +90,7 @@ def load_pack(path: Path, files: FileIndex, *, references: bool = True) -> Datas
         raise InputError(
             f"No sample of {home} has its portraits. {first} Download the pack's images/ folder."
         )
-    models = list(map(home_at, subfolders(home / "outputs"))) if (home / "outputs").is_dir() else []
+    models = list(map(home_at, model_folders(home / "outputs")))
     if not models:
         raise InputError(f"{home} has no images. Put them at outputs/MODEL/SAMPLE_ID.png.")
     for model in models:  # Or they would be reported again, as files of no prompt.
@@ -150,17 +150,7 @@ def json_records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def model_folders(folder: Path) -> list[Path]:
-    return [path for path in entries(folder) if path.is_dir()]
-
-
-def entries(folder: Path) -> list[Path]:
-    """A name that starts with `_` is a summary, a log or the real photographs."""
-    try:
-        return sorted(path for path in folder.iterdir() if path.name[0] not in "._")
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    except OSError as error:
-        raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
+    return subfolders(folder) if folder.is_dir() else []
 
 
 def _named(paths: list[str]) -> dict[str, str]:

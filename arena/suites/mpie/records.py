@@ -2,22 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from arena.core.errors import InputError
-from arena.inputs.files import read_head, read_json, suffix_of
+from arena.inputs.files import read_head, suffix_of
+from arena.inputs.layouts.folders import is_hidden, walk
 from arena.inputs.values import text_of
-from arena.suites.mpie.pack import (
-    KINDS,
-    entries,
-    is_pack,
-    json_records,
-    model_folders,
-    pack_folder,
-)
+from arena.suites.mpie.formulas import VERSION
+from arena.suites.mpie.pack import KINDS, is_pack, json_records, model_folders, pack_folder
 
 # A field that only this kind of record has. The three mesh folders are copies with the same
 # measurements, so they are one kind here.
@@ -28,9 +24,8 @@ _MARKS = {
     "arcface_v1": ("S_id",),
     "hpsv2": ("hpsv2",),
 }
-_V3_SUMMARY = "eval_protocol_v3_mesh"
-_PAPER_SUMMARY = "anat_v4_exp+inter_v3.1"
-_DISPLAYED = {
+V3_SUMMARY = "eval_protocol_v3_mesh"
+DISPLAYED = {
     "Count": "count",
     "ID": "identity",
     "Anat": "anatomy",
@@ -38,7 +33,7 @@ _DISPLAYED = {
     "Instr": "instruction",
     "Qual": "quality",
 }
-AXES = tuple(_DISPLAYED.values())
+AXES = tuple(DISPLAYED.values())
 MESH_AXES = ("anatomy", "interaction")
 CHECKLIST = ("vlm_anatomy", "vlm_interaction")  # The paper's VLM baseline, stored beside Count.
 
@@ -57,7 +52,15 @@ class Record:
         return _at(self.fields, path)
 
     def number(self, path: str) -> float | None:
-        return _number(self.fields, path, self.place)
+        """None where the field is absent, null or NaN."""
+        if (value := self.get(path)) is None:
+            return None
+        with suppress(TypeError, ValueError, OverflowError):
+            if not math.isinf(number := float(value)):
+                return None if math.isnan(number) else number
+        raise InputError(
+            f"{self.place}: {path} is {value!r}, which is not a finite number. Correct it."
+        )
 
     def flag(self, name: str) -> bool | None:
         value = self.get(name)
@@ -66,17 +69,9 @@ class Record:
         return None if value is None else bool(value)
 
 
-class Summary(NamedTuple):
-    """Each model's `images` and its mean on each axis. `v3` says that the formulas are the old."""
-
-    models: dict[str, dict[str, float | None]]
-    v3: bool
-    mesh_data_source: str | None
-
-
 def axis_named(selector: str | None) -> str | None:
     """The axis that goes by this name, ours or the paper's, in any letter case."""
-    names = {name.lower(): axis for name, axis in _DISPLAYED.items()}
+    names = {name.lower(): axis for name, axis in DISPLAYED.items()}
     axis = names.get((selector or "").lower(), (selector or "").lower())
     return axis if axis in (*AXES, *CHECKLIST) else None
 
@@ -101,7 +96,7 @@ def holds_records(path: Path) -> bool:
 
 def is_summary(path: Path) -> bool:
     start = _json_head(path)
-    named = any(f'"{protocol}"' in start for protocol in (_V3_SUMMARY, _PAPER_SUMMARY))
+    named = any(f'"{protocol}"' in start for protocol in (V3_SUMMARY, VERSION))
     return named and '"protocol"' in start and '"sample_id"' not in start
 
 
@@ -124,28 +119,11 @@ def read_records(path: Path) -> list[Record]:
     return list(found.values())
 
 
-def read_summary(path: Path) -> Summary:
-    stored = read_json(path)
-    v3 = _at(stored, "protocol") == _V3_SUMMARY
-    if v3:
-        paths = {"images": "n_outputs", **{a: f"display.{n}" for n, a in _DISPLAYED.items()}}
-    else:
-        paths = {"images": "n_ok", "anatomy": "S_anat_mesh", "interaction": "S_inter_mesh"}
-    models = _at(stored, "by_model" if v3 else "models")
-    if not isinstance(models, dict) or not models:
-        raise InputError(f"{path} is an MPIE summary with no models. Give the pack's folder.")
-    scores = {
-        model: {name: _number(row, at, f"{path}, {model}") for name, at in paths.items()}
-        for model, row in models.items()
-    }
-    return Summary(scores, v3, text_of(stored.get("mesh_data_source")) or None)
-
-
 def _in_pack(home: Path) -> Iterator[Record]:
     for name in KINDS:
         kind = "mesh" if name.startswith("mesh") else name
         for folder in model_folders(home / "judgments" / name):
-            for path in entries(folder):
+            for path in _files_in(folder):
                 if path.suffix.lower() == ".json":
                     for place, fields in json_records(path):
                         yield Record(kind, text_of(path.stem), folder.name, fields, place)
@@ -172,7 +150,12 @@ def _in_file(path: Path) -> Iterator[Record]:
 
 
 def _record_files(folder: Path) -> list[Path]:
-    return [path for path in entries(folder) if not path.is_dir() and holds_records(path)]
+    return list(filter(holds_records, _files_in(folder)))
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """A name that starts with `_` is a summary or a log."""
+    return [folder / name for name in walk(folder, 0) if not is_hidden(name)]
 
 
 def _unwrapped(outer: dict[str, Any]) -> list[dict[str, Any]]:
@@ -192,16 +175,3 @@ def _at(value: Any, path: str) -> Any:
     for name in path.split("."):
         value = value.get(name) if isinstance(value, dict) else None
     return value
-
-
-def _number(fields: Any, path: str, place: str) -> float | None:
-    """None where the field is absent, null or NaN."""
-    value = _at(fields, path)
-    if value is None:
-        return None
-    try:
-        if not math.isinf(number := float(value)):
-            return None if math.isnan(number) else number
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise InputError(f"{place}: {path} is {value!r}, which is not a finite number. Correct it.")

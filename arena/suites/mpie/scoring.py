@@ -18,17 +18,17 @@ from arena.judges.spec import JudgeSpec, flag_of
 from arena.storage.database import sole_run
 from arena.storage.files import file_index
 from arena.suites import genarena
-from arena.suites.mpie import front_ends, pack, records
+from arena.suites.mpie import pack, records
 from arena.suites.mpie.axes import Axes, Item, Likenesses
 from arena.suites.mpie.cache import Cache
 from arena.suites.mpie.expectations import expectation, uncounted_note
-from arena.suites.mpie.front_ends import OPEN, FrontEnd
+from arena.suites.mpie.front_ends import front_end_of
 from arena.suites.mpie.identity import insightface_model
-from arena.suites.mpie.means import Means, column_values, published_means, sheet_means
+from arena.suites.mpie.means import Means, column_values, sheet_means
 from arena.suites.mpie.measurer import image_of
 from arena.suites.mpie.options import MeshOptions
 from arena.suites.mpie.sheet import ImageKey, Sheet, save_sheet
-from arena.suites.mpie.stored import read_sheet
+from arena.suites.mpie.stored import read_sheet, read_summary
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def mesh(options: MeshOptions) -> Means:
     )
     if options != plain:
         raise InputError(f"{options.path} is a finished summary. Show it without options.")
-    return published_means(options.path)
+    return read_summary(options.path)
 
 
 def _sheet(options: MeshOptions) -> Sheet:
@@ -62,7 +62,7 @@ def _sheet(options: MeshOptions) -> Sheet:
     has_images = not sheet.rows or (pack.pack_folder(path) / "outputs").is_dir()
     unmeasured = has_images and not only_records and "anatomy" not in sheet.basis
     asked = options.reconstruct or options.track or options.bodies or options.multi_hmr
-    front_end = _front_end(options) if asked or unmeasured else None
+    front_end = front_end_of(options) if asked or unmeasured else None
     needs_images = front_end or vlm or scorer or options.faces
     if has_stored and (options.prompts or options.layout or options.reading):
         raise InputError(f"{path} brings its own prompts and layout. Leave those options out.")
@@ -92,18 +92,6 @@ def _sheet(options: MeshOptions) -> Sheet:
             sheet.notes += uncounted_note(dataset.prompts)
         save_sheet(options.db, sheet)
     return sheet
-
-
-def _front_end(options: MeshOptions) -> FrontEnd:
-    if not options.multi_hmr:
-        return OPEN
-    return front_ends.multi_hmr(
-        options.multi_hmr,
-        model=options.multi_hmr_model,
-        python=options.multi_hmr_python,
-        suppress_duplicates=options.suppress_duplicates,
-        device=options.judge.device,
-    )
 
 
 def _enter(sheet: Sheet, dataset: Dataset, items: list[Item]) -> None:

@@ -9,14 +9,15 @@ from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
 from arena.core.findings import Finding
 from arena.storage.boards import Ranking
+from arena.storage.browse import load_catalog
 from arena.storage.catalogue import load_rankings
 from arena.storage.locks import is_database
 from arena.suites.mpie import pack, records
 from arena.suites.mpie.front_ends import OPEN, UNRANKED
-from arena.suites.mpie.means import published_means, scene_column
+from arena.suites.mpie.means import scene_column
 from arena.suites.mpie.records import AXES, MESH_AXES
 from arena.suites.mpie.sheet import ImageKey, Sheet, load_sheet
-from arena.suites.mpie.stored import read_sheet
+from arena.suites.mpie.stored import read_sheet, read_summary
 
 
 def load(path: Path, selector: str | None, board: str | None = None) -> Evidence | None:
@@ -33,8 +34,6 @@ def load(path: Path, selector: str | None, board: str | None = None) -> Evidence
             raise InputError(f"{path} has no {axis} scores. {UNRANKED}")
         ranking = next(iter(load_rankings(path, board)), None)
         return _evidence(_current(sheet, path, ranking), axis, path)
-    if selector and not axis and not path.is_dir():
-        return None  # One of the file's own columns, such as a stored score.
     summary = records.is_summary(path)
     if not (summary or pack.is_pack(path) or records.holds_records(path)):
         return None
@@ -60,19 +59,15 @@ def stored(db: Path, ranking: Ranking | None = None) -> dict[str, Evidence]:
 
 def selectors(path: Path, selector: str | None) -> list[str]:
     """The axes that a pack, or `DATABASE#mesh`, stands for in a comparison."""
-    every = selector == "mesh" or (not selector and records.is_mesh_source(path, None))
-    return axes(path) if every else []
-
-
-def axes(path: Path) -> list[str]:
-    """The axes that `load` finds in a database, a pack, a file of records or a summary."""
+    if selector != "mesh" and (selector or not records.is_mesh_source(path, None)):
+        return []
     if is_database(path):
         sheet = load_sheet(path) or Sheet()
         if not sheet.basis and _only_measured(sheet):
             raise InputError(f"{path} has no mesh scores. {UNRANKED}")
         basis = sheet.basis
     elif records.is_summary(path):
-        basis = dict(published_means(path).basis)
+        basis = dict(read_summary(path).basis)
     elif pack.is_pack(path) or records.holds_records(path):
         basis = read_sheet(path).basis
     else:
@@ -86,8 +81,6 @@ def _only_measured(sheet: Sheet) -> bool:
 
 def _current(sheet: Sheet, db: Path, ranking: Ranking | None) -> Sheet:
     """Scores meet battles by prompt and model, so those of an image not judged must go."""
-    from arena.storage.browse import load_catalog
-
     if ranking is None or not sheet.rows:
         return sheet
     catalog = load_catalog(db, ranking)
@@ -144,7 +137,7 @@ def _evidence(sheet: Sheet, axis: str, path: Path) -> Evidence:
 
 
 def _published(path: Path, axis: str) -> Evidence:
-    means = published_means(path)
+    means = read_summary(path)
     rows = [(row.model, row.axes[axis].score) for row in means.models if axis in row.axes]
     if not rows:
         raise _lacking(path, axis, list(means.basis))

@@ -1,18 +1,20 @@
-"""Scores from MPIE-Eval's stored records. Anatomy and Interaction are computed again."""
+"""Scores that MPIE-Eval stored. From its records, Anatomy and Interaction are computed again."""
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from statistics import fmean
-from typing import Any, get_args
+from typing import Any
 
 from arena.core.content import Prompt
 from arena.core.errors import InputError, listed
+from arena.inputs.files import read_json
 from arena.suites.mpie import formulas, pack
 from arena.suites.mpie.expectations import stated_intent
-from arena.suites.mpie.formulas import ANSWERS, Intent, Measurements
-from arena.suites.mpie.records import Record, read_records
+from arena.suites.mpie.formulas import ANSWERS, INTENTS, Intent, Measurements
+from arena.suites.mpie.means import Mean, Means, ModelMeans, ordered
+from arena.suites.mpie.records import DISPLAYED, MESH_AXES, V3_SUMMARY, Record, read_records
 from arena.suites.mpie.sheet import ImageKey, Row, Sheet
 
 _OVERCOUNT = "anat_scene.structure_overcount"
@@ -56,6 +58,33 @@ def read_sheet(path: Path) -> Sheet:
     return sheet
 
 
+def read_summary(path: Path) -> Means:
+    """A summary has no measurements, so its numbers are shown as they are."""
+    summary = Record("summary", "", "", read_json(path), str(path))
+    if summary.get("protocol") == V3_SUMMARY:
+        version, made_by = "v3", "the older v3 formulas, not the paper's"
+        rows, counted = summary.get("by_model"), "n_outputs"
+        places = {axis: f"display.{name}" for name, axis in DISPLAYED.items()}
+    else:
+        version, made_by = formulas.VERSION, formulas.PAPER
+        rows, counted = summary.get("models"), "n_ok"
+        places = {"anatomy": "S_anat_mesh", "interaction": "S_inter_mesh"}
+    if not isinstance(rows, dict) or not rows:
+        raise InputError(f"{path} is an MPIE summary with no models. Give the pack's folder.")
+    models = []
+    for model, given in rows.items():
+        row = Record("summary", "", model, given, f"{path}, {model}")
+        scores, images = {axis: row.number(at) for axis, at in places.items()}, row.number(counted)
+        axes = {axis: Mean(score) for axis, score in scores.items() if score is not None}
+        models.append(ModelMeans(model, None if images is None else int(images), axes))
+    basis = {axis: "as published" for axis in places if any(axis in m.axes for m in models)}
+    basis |= {axis: f"as published, by {made_by}" for axis in MESH_AXES if axis in basis}
+    notes = ["A summary gives no intervals and cannot be computed again; the pack's records can."]
+    if source := summary.get("mesh_data_source"):
+        notes.append(f"Its mesh_data_source is: {source}.")
+    return Means(ordered(models), basis, version, notes=notes)
+
+
 def measurements(record: Record) -> Measurements:
     values: dict[str, Any] = {name: bool(record.flag(name)) for name in _FLAGS}
     for name in _NUMBERS:
@@ -79,13 +108,12 @@ def measurements(record: Record) -> Measurements:
 
 
 def _intent(record: Record) -> Intent:
-    known: tuple[Intent, ...] = get_args(Intent)
     given = record.get("contact_intent")
-    if found := next((intent for intent in known if intent == str(given).strip().lower()), None):
+    if found := INTENTS.get(str(given).strip().lower()):
         return found
     if record.flag("recon_fail"):
         return "unspecified"
-    raise InputError(f"{record.place}: contact_intent is {given!r}. Use {', '.join(known)}.")
+    raise InputError(f"{record.place}: contact_intent is {given!r}. Use {', '.join(INTENTS)}.")
 
 
 def _checklist(record: Record) -> Row:
@@ -122,7 +150,7 @@ def _describe(sheet: Sheet, records: list[Record]) -> None:
     mesh = f"{formulas.PAPER}, from the stored measurements{makers('mesh', 'backend_model')}"
     checklist = f"stored answers{makers('vlm_judge_v1', '_meta.judge_model')}"
     basis = {
-        **dict.fromkeys(("anatomy", "interaction"), mesh),
+        **dict.fromkeys(MESH_AXES, mesh),
         **dict.fromkeys(("count", "vlm_anatomy", "vlm_interaction"), checklist),
         "instruction": f"stored answers{makers('instr_v2', '_meta.judge_model')}",
         "identity": "stored face similarities",

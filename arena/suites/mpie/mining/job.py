@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from arena.core.errors import InputError, JudgeError, VerdictError, listed
 from arena.core.media import Media
 from arena.core.options import public
 from arena.core.pixels import media_from_pixels
+from arena.core.plain import Result
 from arena.core.tasks import map_concurrently, wait_for
 from arena.core.writing import check_replaceable, drafting, replacing
 from arena.judges.backends.process.worker import Worker
@@ -43,7 +44,7 @@ _QUESTION = (
 
 
 @dataclass
-class Mining:
+class Mining(Result):
     """What was written. `notes` names videos without a sample; `failures`, undescribed samples."""
 
     videos: int
@@ -58,9 +59,6 @@ class Mining:
             return None
         causes = listed(self.failures, 10, "\n  ")
         return f"The VLM did not describe these, so they keep the plain instruction:\n  {causes}"
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     def printout(self) -> list[str | TextTable]:
         lines: list[str | TextTable] = [
