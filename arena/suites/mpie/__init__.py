@@ -63,10 +63,10 @@ class Mpie(Suite):
     def read_outputs(
         self, path: Path, prompts: Path | pd.DataFrame | None, files: FileIndex
     ) -> Dataset | None:
-        from arena.suites.mpie import pack
+        from arena.suites.mpie import layout, pack
 
         # A pack brings its own prompts.
-        return pack.load_pack(path, files) if prompts is None and pack.is_pack(path) else None
+        return layout.load_pack(path, files) if prompts is None and pack.is_pack(path) else None
 
     def read_source(self, path: Path, selector: str | None, board: str | None) -> Evidence | None:
         from arena.suites.mpie.records import is_mesh_source

@@ -1,20 +1,18 @@
-"""An MPIE-Bench pack: its manifest, references, outputs and frozen questions."""
+"""An MPIE-Bench pack: its manifest and frozen questions.
+
+Every source of a leaderboard is tried for a pack, so this imports nothing heavy.
+"""
 
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from arena.core.content import Dataset, Prompt
-from arena.core.errors import InputError, MediaError
-from arena.core.media_files import FileIndex
+from arena.core.errors import InputError
 from arena.inputs.files import parse_json, read_head, read_json, read_text
-from arena.inputs.layouts.folders import home_at, subfolders
-from arena.inputs.layouts.named import PLAIN
-from arena.inputs.layouts.pairing import outputs_in, pair
-from arena.inputs.prompts import Request
+from arena.inputs.layouts.folders import subfolders
 from arena.inputs.values import text_of
 
 KINDS = ("mesh_v3", "mesh_anat_exp", "mesh_v31", "vlm_judge_v1", "instr_v2", "arcface_v1", "hpsv2")
@@ -71,34 +69,6 @@ def pack_folder(path: Path) -> Path:
 
 def manifest_of(path: Path) -> Path:
     return path / "manifest.jsonl" if path.is_dir() else path
-
-
-def load_pack(path: Path, files: FileIndex, *, references: bool = True) -> Dataset:
-    """The pack's prompts and outputs. With `references` off, the portraits need not be there."""
-    home = pack_folder(path)
-    prompts, problems = [], {}
-    for sample in read_manifest(path):
-        try:
-            names = sample.references.values() if references else ()
-            portraits = [files.media(home / name) for name in names]
-        except MediaError as error:
-            problems[sample.id] = f"Sample {sample.id}: {error}"
-        else:
-            prompts.append(Prompt((sample.text, *portraits), sample.id, sample.columns))
-    if not prompts:
-        first = next(iter(problems.values()), "")
-        raise InputError(
-            f"No sample of {home} has its portraits. {first} Download the pack's images/ folder."
-        )
-    models = list(map(home_at, model_folders(home / "outputs")))
-    if not models:
-        raise InputError(f"{home} has no images. Put them at outputs/MODEL/SAMPLE_ID.png.")
-    for model in models:  # Or they would be reported again, as files of no prompt.
-        model.files[:] = [name for name in model.files if Path(name).stem not in problems]
-    dataset = pair(
-        models, outputs_in(models, PLAIN), (tuple(prompts), []), PLAIN, Request(files=files)
-    )
-    return replace(dataset, problems=(*problems.values(), *dataset.problems), task="anatomy")
 
 
 def read_manifest(path: Path) -> list[PackSample]:

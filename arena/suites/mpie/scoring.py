@@ -24,6 +24,7 @@ from arena.suites.mpie.cache import Cache
 from arena.suites.mpie.expectations import expectation, uncounted_note
 from arena.suites.mpie.front_ends import front_end_of
 from arena.suites.mpie.identity import insightface_model
+from arena.suites.mpie.layout import load_pack
 from arena.suites.mpie.means import Means, column_values, sheet_means
 from arena.suites.mpie.measurer import image_of
 from arena.suites.mpie.options import MeshOptions
@@ -161,7 +162,7 @@ def _is_vlm(name: str) -> bool:
 def _load(options: MeshOptions) -> tuple[Dataset, dict[str, Likenesses]]:
     with file_index(options.db) as files:
         if pack.is_pack(options.path):
-            dataset = pack.load_pack(options.path, files, references=False)
+            dataset = load_pack(options.path, files, references=False)
         else:
             dataset = load_dataset(
                 options.path,
