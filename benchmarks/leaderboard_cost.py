@@ -1,23 +1,31 @@
-"""CPU time of a leaderboard with intervals on 1M votes and 100 models, beside two peers.
+"""CPU time of a leaderboard with intervals: on three votes, and on 1M votes beside two peers.
 
     python -m venv peers && peers/bin/pip install arena-rank evalica
-    python -m benchmarks.leaderboard_cost --peers peers/bin/python
+    python -m benchmarks.leaderboard_cost --peers peers/bin/python --release FOLDER
 
-In process: from a DataFrame of names to ratings, the best of three calls after a first. As a whole
-command: a fresh interpreter reads a CSV and prints the ratings, the best of three. arena-rank has
-no command, so a script of four lines stands in. evalica gives no intervals here.
+The votes are simulated, on 100 models. With a prompt and a rater, arena's intervals allow for both,
+and arena-rank's for neither. evalica gives no intervals here.
+
+As a command, a fresh interpreter reads the file and prints the ratings. The commands take turns,
+and each counts with its best round. The peers have no command, so a short script stands in. In
+process is the second call from a DataFrame of names to ratings.
 """
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+_ROOT = Path(__file__).parents[1]
+_SHAPES = {"plain": "1,000,000 votes", "rated": "1,000,000 votes with prompt and rater"}
 
 # Each defines rate(votes), which gives the ratings by model.
 _TOOLS = {
@@ -45,67 +53,145 @@ def rate(votes):
 }
 _READ = "import json, sys, time, pandas\nvotes = pandas.read_csv(sys.argv[1])\n"
 _ONCE = "print(json.dumps(rate(votes)))"
-_WARM = """
-def timed():
-    start = time.process_time()
-    rate(votes)
-    return time.process_time() - start
-print(json.dumps([rate(votes), min(timed() for _ in range(3))]))
+_TWICE = """
+rate(votes)
+start = time.process_time()
+print(json.dumps([rate(votes), time.process_time() - start]))
 """
 
 
-def make_votes(votes=1_000_000, models=100, prompts=10_000):
+class Figure(NamedTuple):
+    """CPU seconds of arena, and of the `other` that it is measured beside."""
+
+    work: str
+    seconds: float
+    other: str
+    other_seconds: float
+
+
+def make_votes(votes=1_000_000, models=100, prompts=10_000, raters=2_000):
     rng = np.random.default_rng(0)
-    strengths, names = rng.normal(0, 0.6, models), np.array([f"model-{m}" for m in range(models)])
+    strengths = rng.normal(0, 0.6, models)
     a = rng.integers(models, size=votes)
     b = (a + rng.integers(1, models, size=votes)) % models
-    won = rng.logistic(size=votes) < strengths[a] - strengths[b]
-    winner = np.where(rng.random(votes) < 0.1, "tie", np.where(won, "model_a", "model_b"))
-    table = {"model_a": names[a], "model_b": names[b], "winner": winner}
-    return pd.DataFrame(table | {"prompt_id": rng.integers(prompts, size=votes)})
+    lost = rng.logistic(size=votes) >= strengths[a] - strengths[b]
+    outcome = np.where(rng.random(votes) < 0.1, 2, lost)
 
+    def named(kind, numbers):
+        return pd.array([f"{kind}-{n}" for n in range(numbers.max() + 1)]).take(numbers)
 
-def run(*command):
-    """Its JSON output, and the CPU seconds of all its threads."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
-    return json.loads(done.stdout), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
-def measure(tool, python, path):
-    script = _TOOLS[tool] + _READ
-    (ratings, warm), _ = run(python, "-c", script + _WARM, path)
-    command = (
-        ("-m", "arena", "leaderboard", "--json") if tool == "arena" else ("-c", script + _ONCE)
-    )
-    whole = min(run(python, *command, path)[1] for _ in range(3))
-    return pd.Series(ratings) - np.mean(list(ratings.values())), warm, whole
-
-
-def beside_peers(peers):
-    with tempfile.TemporaryDirectory() as folder:
-        votes, plain, clustered = make_votes(), Path(folder, "plain.csv"), Path(folder, "all.csv")
-        votes.to_csv(clustered, index=False)
-        votes.drop(columns="prompt_id").to_csv(plain, index=False)
-        cases = {
-            "arena": ("arena", sys.executable, plain),
-            "arena, clustered by prompt": ("arena", sys.executable, clustered),
-            **{tool: (tool, peers, plain) for tool in ("arena-rank", "evalica") if peers},
+    return pd.DataFrame(
+        {
+            "model_a": named("model", a),
+            "model_b": named("model", b),
+            "winner": pd.array(["model_a", "model_b", "tie"]).take(outcome),
+            "prompt_id": named("prompt", rng.integers(prompts, size=votes)),
+            "rater": named("user", rng.integers(raters, size=votes)),
         }
-        found = {name: measure(*case) for name, case in cases.items()}
-    ours = found["arena"]
-    for name, (ratings, warm, whole) in found.items():
-        print(
-            f"{name}: {warm:.3f} CPU s in process ({warm / ours[1]:.1f}x), {whole:.2f} as a "
-            f"command ({whole / ours[2]:.1f}x); ratings differ by "
-            f"{(ratings - ours[0]).abs().max():.4f} points at most"
+    )
+
+
+def write_files(folder):
+    rated = make_votes()
+    plain = rated[["model_a", "model_b", "winner"]]
+    (folder / "three.csv").write_text("model_a,model_b,winner\nx,y,model_a\ny,z,model_a\nz,x,tie\n")
+    for shape, votes in (("plain", plain), ("rated", rated)):
+        votes.to_csv(folder / f"{shape}.csv", index=False)
+        votes.to_json(folder / f"{shape}.jsonl", orient="records", lines=True)
+        votes.to_parquet(folder / f"{shape}.parquet")
+
+
+def run(folder, command, source=_ROOT):
+    """Its output, and the CPU seconds of all its threads. `source` is where arena is found."""
+    # As on a user's machine: with the libraries' own number of threads, and with bytecode kept.
+    unset = ("OMP_NUM_THREADS", "PYTHONDONTWRITEBYTECODE")
+    env = {name: value for name, value in os.environ.items() if name not in unset}
+    env["PYTHONPATH"] = str(source)
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    done = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, check=True)
+    return done.stdout, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def best_times(folder, commands, rounds):
+    """`commands` has the arguments of `run` by name."""
+    turns = [
+        {name: run(folder, *each)[1] for name, each in commands.items()} for _ in range(rounds)
+    ]
+    return {name: min(turn[name] for turn in turns) for name in commands}
+
+
+def leaderboard(file):
+    return [sys.executable, "-m", "arena", "leaderboard", file]
+
+
+def three_votes(folder, release):
+    command = leaderboard("three.csv")
+    best = best_times(folder, {"arena": [command], "release": [command, release]}, rounds=5)
+    return [Figure("3 votes, as a command", best["arena"], "the release", best["release"])]
+
+
+def in_process(folder, peers):
+    """It stops unless the three tools give the same ratings."""
+    ratings, seconds = {}, {}
+    for tool, script in _TOOLS.items():
+        python = sys.executable if tool == "arena" else peers
+        printed, _ = run(folder, [python, "-c", script + _READ + _TWICE, "plain.csv"])
+        ratings[tool], seconds[tool] = json.loads(printed)
+    table = pd.DataFrame(ratings)
+    table -= table.mean()
+    assert (table.max(axis=1) - table.min(axis=1)).max() < 0.1, table
+    work, ours = f"{_SHAPES['plain']}, in process", seconds.pop("arena")
+    return [Figure(work, ours, tool, theirs) for tool, theirs in seconds.items()]
+
+
+def million_votes(folder, peers, rounds):
+    rivals = (
+        [("plain", "arena-rank"), ("plain", "evalica"), ("rated", "arena-rank")] if peers else []
+    )
+    commands = {
+        (shape, kind): [leaderboard(f"{shape}.{kind}")]
+        for shape in _SHAPES
+        for kind in ("csv", "jsonl", "parquet")
+    }
+    for shape, tool in rivals:
+        commands[shape, tool] = [[peers, "-c", _TOOLS[tool] + _READ + _ONCE, f"{shape}.csv"]]
+    best = best_times(folder, commands, rounds)
+    figures = []
+    for shape, tool in rivals:
+        work = f"{_SHAPES[shape]}, as a command on CSV"
+        figures.append(Figure(work, best[shape, "csv"], tool, best[shape, tool]))
+    for shape, votes in _SHAPES.items():
+        work = f"{votes}, as a command on JSONL"
+        figures.append(
+            Figure(work, best[shape, "jsonl"], "arena on Parquet", best[shape, "parquet"])
         )
+    return figures
+
+
+def measure(peers=None, release=None, rounds=2):
+    """Every `Figure`, less those that need the `peers` or the `release` if that is not given."""
+    peers = peers and os.path.abspath(peers)
+    figures = []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_files(folder)
+        if release:
+            figures += three_votes(folder, os.path.abspath(release))
+        if peers:
+            figures += in_process(folder, peers)
+        return figures + million_votes(folder, peers, rounds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", help="A Python that has arena-rank and evalica.")
-    beside_peers(parser.parse_args().peers)
+    parser.add_argument("--release", help="An earlier release's source, which this Python can run.")
+    parser.add_argument("--rounds", type=int, default=2, help="Of the commands on 1M votes.")
+    for work, seconds, other, other_seconds in measure(**vars(parser.parse_args())):
+        print(
+            f"{work}: {seconds:.2f} CPU s; {other}: {other_seconds:.2f}. "
+            f"Ratio {seconds / other_seconds:.2f}, or 1 to {other_seconds / seconds:.1f}."
+        )
 
 
 if __name__ == "__main__":
