@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from arena.core import numerals
 from arena.core.errors import InputError, listed
 from arena.inputs import values
 from arena.inputs.files import MAX_BYTES, check_shape
@@ -134,7 +135,7 @@ def _from_text(array: Any, is_name: bool) -> pa.Array:
     """Numbers or nested values, if that loses nothing: `007` stays text. Blanks are NULL."""
     codes, cells = pd.factorize(array.fill_null("").to_pandas().str.strip())
     texts: list[str] = cells.tolist()
-    blanks = {""} if is_name else values.NO_NUMBER
+    blanks = {""} if is_name else numerals.NO_NUMBER
     filled = [text for text in texts if text.lower() not in blanks]
     found: Mapping[str, Any] = {}
     if all(map(_WHOLE.fullmatch, filled)):
@@ -149,8 +150,8 @@ def _decimals(texts: list[str]) -> dict[str, float]:
     if not all(map(_DECIMAL.fullmatch, texts)):
         return {}
     try:
-        numbers = values.numbers_of(texts)
-    except values.AmbiguousNumber:
+        numbers = numerals.numbers_of(texts)
+    except numerals.AmbiguousNumber:
         return {}
     # `1.1` beside `1.10` are versions.
     if len(set(numbers)) < len(texts) or not np.isfinite(numbers).all():

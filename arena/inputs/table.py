@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from arena.core import numerals
 from arena.core.errors import InputError, listed
 from arena.inputs import values
 from arena.inputs.names import PROMPT_ID, ROLES, ROW_ID, key
@@ -175,7 +176,19 @@ class Table:
         return "\n".join(lines)
 
     def coded(self, column: str) -> tuple[NDArray[np.intp], list[str]]:
-        """Each row's place among the column's distinct texts, and those: fast on a million rows."""
+        """Each row's place among the column's distinct texts, and those: fast on a million rows.
+
+        Every caller gets the same two, so none may change them.
+        """
+        if column not in self._coded:
+            self._coded[column] = self._encode(column)
+        return self._coded[column]
+
+    @cached_property
+    def _coded(self) -> dict[str, tuple[NDArray[np.intp], list[str]]]:
+        return {}
+
+    def _encode(self, column: str) -> tuple[NDArray[np.intp], list[str]]:
         try:
             codes, cells = pd.factorize(self.rows[column], use_na_sentinel=False)
         except (TypeError, NotImplementedError, UnicodeError, OverflowError):  # Lists, broken text.
@@ -205,8 +218,8 @@ class Table:
             if flags:
                 distinct = [values.FLAGS.get(text.lower(), text) for text in distinct]
             try:
-                found = np.array(values.numbers_of(distinct), dtype=np.float64)[codes]
-            except values.AmbiguousNumber as number:
+                found = np.array(numerals.numbers_of(distinct), dtype=np.float64)[codes]
+            except numerals.AmbiguousNumber as number:
                 raise self.refuse(
                     f"has {number} in the column {column}, where the mark may stand before "
                     "decimals or between thousands",
@@ -223,13 +236,15 @@ class Table:
 
     def is_numeric(self, column: str) -> bool:
         """Whether most of the first filled cells are numbers. One typo does not make it text."""
-        cells = [values.digits_of(text_of(cell)) for cell in self.rows[column].head(1000).tolist()]
+        cells = [
+            numerals.digits_of(text_of(cell)) for cell in self.rows[column].head(1000).tolist()
+        ]
         return sum(map(bool, cells)) > cells.count(None)
 
     def is_flag(self, column: str, *, digits: bool = False) -> bool:
         """Whether the first filled cells are all true or false, or with `digits` 1 or 0."""
         words = {text_of(cell).lower() for cell in self.rows[column].head(1000).tolist()}
-        words -= values.NO_NUMBER
+        words -= numerals.NO_NUMBER
         allowed = {*values.FLAGS, "1", "0", "1.0", "0.0"} if digits else set(values.FLAGS)
         return bool(words) and words <= allowed
 

@@ -21,7 +21,7 @@ from arena.judges.runner import Runner
 from arena.judges.vlm.rubric import task_of
 from arena.matchmaking.interface import Goal, Mask
 from arena.matchmaking.schedules import check_goal
-from arena.ranking.cells import column_named, text_codes
+from arena.ranking.cells import clusters_by, column_named, text_codes
 from arena.ranking.design import Ints
 from arena.storage.boards import Ranking
 from arena.storage.files import load_stored_dataset
@@ -264,7 +264,4 @@ def _clusters(prompts: tuple[Prompt, ...], column: str | None, contents: Ints) -
             f"--cluster is {column!r}, but the prompts have no such column. They have: "
             f"{listed(list(table), 30) or 'none'}."
         )
-    codes, values = text_codes(table[found])
-    if not values:
-        raise InputError(f"The column {column!r} is blank. Fill it in, or name another.")
-    return np.where(codes >= 0, codes, len(values) + contents)
+    return clusters_by(column, *text_codes(table[found]), contents)

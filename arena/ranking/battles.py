@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
-from arena.ranking.cells import column_named, items_of, positions, text_codes
+from arena.ranking.cells import clusters_by, column_named, items_of, positions, text_codes
 from arena.ranking.design import Design, Floats, Ints, design_of
 from arena.ranking.naming import column_key
 
@@ -218,10 +218,8 @@ class Battles:
         cluster = np.append(of_prompt, -1)[self.prompt]
         if column is not None and not (column_key(column) == "prompt" and len(self.prompts)):
             codes, prompt_codes, values = self.labels(column)
-            if not values:
-                raise InputError(f"The column {column!r} is blank. Fill it in, or name another.")
-            cluster = np.select([codes >= 0, cluster >= 0], [codes, len(values) + cluster], -1)
-            of_prompt = np.where(prompt_codes >= 0, prompt_codes, len(values) + of_prompt)
+            cluster = clusters_by(column, codes, values, cluster)
+            of_prompt = clusters_by(column, prompt_codes, values, of_prompt)
         alone = cluster < 0
         if alone.all():
             return None, of_prompt

@@ -6,6 +6,8 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from arena.core.errors import InputError
+from arena.core.numerals import AmbiguousNumber, numbers_of
 from arena.ranking.design import Floats, Ints
 from arena.ranking.naming import column_key
 
@@ -60,11 +62,24 @@ def items_of(value: str) -> list[str]:
 
 
 def numbers(column: pd.Series) -> Floats:
-    """NaN where a cell is not a number."""
-    found = pd.to_numeric(column, errors="coerce")
-    if found.isna().any():
-        found = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
-    return np.asarray(found.to_numpy(float, na_value=np.nan))
+    """Not finite where a cell is no number."""
+    if pd.api.types.is_numeric_dtype(column):
+        return np.asarray(column.to_numpy(float, na_value=np.nan))
+    codes, texts = text_codes(column)
+    try:
+        return np.append(numbers_of(texts), np.nan)[codes]
+    except AmbiguousNumber as number:
+        raise InputError(
+            f"In the column {column.name}, the mark in {number} may stand before decimals or "
+            "between thousands. Save the numbers with a decimal point and no other mark."
+        ) from None
+
+
+def clusters_by(column: str, codes: Ints, values: list[str], otherwise: Ints) -> Ints:
+    """A number for each of a column's `text_codes`. Blanks are clustered as `otherwise` says."""
+    if not values:
+        raise InputError(f"The column {column!r} is blank. Fill it in, or name another.")
+    return np.select([codes >= 0, otherwise >= 0], [codes, len(values) + otherwise], -1)
 
 
 def _factorize(column: pd.Series) -> tuple[Ints, pd.Index]:

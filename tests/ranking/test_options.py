@@ -93,6 +93,19 @@ def test_length_is_read_from_the_responses():
     assert boards[0].models == boards[1].models
 
 
+def test_a_control_with_a_mark_between_thousands_is_never_read_as_decimals():
+    log = wordy_log()
+    log = log.assign(length_a=log["length_a"] * 10, length_b=log["length_b"] * 10)
+
+    def typed(form):
+        return log.assign(length_a=log["length_a"].map(form.format))
+
+    plain = arena.leaderboard(log, control="length")
+    assert arena.leaderboard(typed("{:,.2f}"), control="length").models == plain.models
+    with pytest.raises(InputError, match="between thousands"):
+        arena.leaderboard(typed("{:,d}"), control="length")
+
+
 def test_a_control_that_the_model_fixes_is_declined():
     log = wordy_log().assign(resolution_a=1024, resolution_b=512)
     board = arena.leaderboard(log, control="resolution")
