@@ -46,13 +46,4 @@ def _distinct(design: Design) -> tuple[Design, Floats]:
     rows = np.column_stack([design.pair, design.share, design.weight, design.controls])
     order = np.lexsort(rows.T)
     starts = np.flatnonzero(np.r_[True, np.diff(rows[order], axis=0).any(axis=1)])
-    kept = order[starts]
-    distinct = Design(
-        a=design.a[kept],
-        b=design.b[kept],
-        share=design.share[kept],
-        weight=design.weight[kept],
-        controls=design.controls[kept],
-        n_models=design.n_models,
-    )
-    return distinct, np.diff(starts, append=len(rows)).astype(float)
+    return design.take(order[starts]), np.diff(starts, append=len(rows)).astype(float)

@@ -27,6 +27,11 @@ class Design:
         """Each battle's place in a flattened models-by-models matrix."""
         return self.a * self.n_models + self.b
 
+    def take(self, rows: Ints) -> "Design":
+        columns = self.a, self.b, self.share, self.weight, self.controls
+        a, b, share, weight, controls = (column[rows] for column in columns)
+        return Design(a, b, share, weight, controls, self.n_models)
+
     def joined(self, other: "Design") -> "Design":
         return Design(
             a=np.concatenate([self.a, other.a]),

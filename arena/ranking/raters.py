@@ -46,7 +46,8 @@ def allow_for_raters(fit: Fit, votes: RatedVotes) -> Fit:
         effect_errors = np.sqrt(effect_errors**2 + np.maximum(np.diag(added)[n:], 0))
 
     # The luck of prompts that several raters share is missing from how those raters differ.
-    shared = (fit.covariance - by_both.covariance[:n, :n]) / np.median(by_rater.dof)
+    unshared = by_both.measured + by_both.guard
+    shared = (fit.covariance - unshared[:n, :n]) / np.median(by_rater.dof)
     values, vectors = np.linalg.eigh(added[:n, :n] + shared)
     taste = (vectors * np.maximum(values, 0)) @ vectors.T
 

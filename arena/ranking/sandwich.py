@@ -64,13 +64,8 @@ class Sandwich:
     @property
     def scores(self) -> Any:
         """Clusters by parameters: each cluster's pull on the fit. It may be sparse."""
-        design, cluster, residual = self._design, self._cluster, self._residual
-        assert cluster is not None
-        scores = _cluster_sums(design, residual, cluster, np.subtract)
-        if design.controls.size:
-            extra = np.column_stack([np.bincount(cluster, residual * x) for x in design.controls.T])
-            scores = sparse.hstack([sparse.csr_array(scores), sparse.csr_array(extra)])
-        return scores
+        assert self._cluster is not None
+        return _scores(self._design, self._residual, self._cluster)
 
     @cached_property
     def covariance(self) -> Floats:
@@ -85,11 +80,16 @@ class Sandwich:
         return self._guarded(np.zeros_like(self.bread))
 
     def _meat(self) -> Floats:
-        if self._cluster is None:
-            return self._design.gram(self._residual**2)
-        scores = self.scores
-        meat = scores.T @ scores
-        return np.asarray(meat.toarray() if sparse.issparse(meat) else meat)
+        design, cluster, residual = self._design, self._cluster, self._residual
+        if cluster is None:
+            return design.gram(residual**2)
+        # Where most battles are alone in their clusters, it is far quicker to sum only the others.
+        alone = np.bincount(cluster)[cluster] == 1
+        if 2 * np.count_nonzero(alone) <= len(alone):
+            return _squared(self.scores)
+        rest = np.flatnonzero(~alone)
+        scores = _scores(design.take(rest), residual[rest], cluster[rest])
+        return design.gram(alone * residual**2) + _squared(scores)
 
     def _guarded(self, meat: Floats) -> Floats:
         solution, n = self.solution, self._design.n_models
@@ -135,6 +135,19 @@ def pair_squares(design: Design, values: Floats, cluster: Ints | None) -> Floats
         cells = sparse.csr_array((values, (cluster, link)), shape=shape)
         pairs = np.asarray(np.bincount(cells.indices, cells.data**2, n * n), float).reshape(n, n)
     return pairs + pairs.T
+
+
+def _scores(design: Design, residual: Floats, cluster: Ints) -> Any:
+    scores = _cluster_sums(design, residual, cluster, np.subtract)
+    if not design.controls.shape[1]:
+        return scores
+    extra = [np.bincount(cluster, residual * x, scores.shape[0]) for x in design.controls.T]
+    return sparse.hstack([sparse.csr_array(scores), sparse.csr_array(np.column_stack(extra))])
+
+
+def _squared(scores: Any) -> Floats:
+    product = scores.T @ scores
+    return np.asarray(product.toarray() if sparse.issparse(product) else product)
 
 
 def _cluster_sums(design: Design, values: Floats, cluster: Ints, join: np.ufunc) -> Any:

@@ -8,7 +8,9 @@ from scipy import optimize, stats
 from scipy.special import expit, log_expit
 
 from arena.ranking import intervals, solve
+from arena.ranking.design import design_of
 from arena.ranking.fit import fit
+from arena.ranking.sandwich import Sandwich
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -65,6 +67,16 @@ def test_thin_clusters_give_what_dense_ones_give():
         for cluster in (prompt, 1000 * prompt)
     )
     assert thin.covariance == pytest.approx(dense.covariance)
+
+
+@pytest.mark.parametrize("shared", [0, 90])
+def test_battles_that_are_alone_in_their_clusters_count_like_any_cluster(shared):
+    a, b, share, prompt, control = simulated(prompts=60)
+    cluster = np.r_[prompt[:shared], 100 + np.arange(len(a) - shared)]
+    design = design_of(a, b, share, n_models=5, controls=control)
+    sandwich = Sandwich(design, solve.solve(design), cluster)
+    pulls = sandwich.scores.toarray() @ sandwich.bread
+    assert sandwich.measured == pytest.approx(pulls.T @ pulls)
 
 
 def test_recovers_the_strengths_behind_exact_shares():
