@@ -8,16 +8,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from arena.core.convert import to_media
 from arena.core.errors import MediaError
 from arena.core.media import MEDIA_SUFFIXES, Media
-from arena.core.media_files import FileIndex
-from arena.core.pixels import ValueRange
 from arena.inputs.values import is_blank, text_of
+
+if TYPE_CHECKING:  # A table of votes or scores needs no decoder of pictures.
+    from arena.core.media_files import FileIndex
+    from arena.core.pixels import ValueRange
 
 
 def prose_of(cell: Any) -> str:
@@ -66,6 +67,12 @@ def names_media(cell: Any) -> bool:
     return isinstance(cell, bytes | np.ndarray | Media) or hasattr(cell, "getbands")
 
 
+def holds_text(cells: list[Any]) -> bool:
+    """Whether a column of outputs holds text. One answer may well end in `.png`."""
+    filled = [cell for cell in cells if not is_blank(cell)]
+    return 2 * sum(map(names_media, filled)) <= len(filled)
+
+
 class Places:
     """Where a table's relative paths start: the first of `folders`, or else the working folder,
     that holds any of the first files. One folder serves all, so a missing file has no stand-in.
@@ -105,12 +112,14 @@ class Places:
         return next(filter(os.path.isfile, (os.path.join(self._start, s) for s in spellings)), None)
 
 
-def media_of(item: Any, files: FileIndex, name: str, value_range: ValueRange) -> Media:
+def media_of(item: Any, files: "FileIndex", name: str, value_range: "ValueRange") -> Media:
     """One of `Places.items`, checked. `name` says where it stands, for errors."""
     if isinstance(item, str) and not item.startswith("data:"):
         if "://" in item:
             raise MediaError(f"{item} is an address. Download it, and give the file's path.")
         return files.media(item)
+    from arena.core.convert import to_media
+
     return to_media(item, name, value_range)
 
 

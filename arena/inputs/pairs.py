@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from arena.core.content import Task
+from arena.core.convert import to_media
 from arena.core.errors import InputError
-from arena.core.media import MEDIA_SUFFIXES
 from arena.core.preferences import Choice, Judgement, Opinion, Pair, Piece, Side
 from arena.core.verdicts import Verdict
 from arena.inputs import names
+from arena.inputs.cells import Places, holds_text, names_media
 from arena.inputs.names import key
 from arena.inputs.outcomes import BLANK, Contestants, read_outcomes, side_named, swapped_rows
 from arena.inputs.rows import failed_rows, reverse_of, with_column
@@ -86,6 +87,10 @@ def _cells(table: Table, column: str | None) -> list[Any]:
     return table.rows[column].tolist() if column else [None] * len(table)
 
 
+def _unpacked_cells(table: Table, column: str | None) -> list[Any]:
+    return list(map(unpacked, _cells(table, column)))
+
+
 def _ids(table: Table) -> list[str]:
     """Made-up ids are not plain numbers, so they never match another file's by accident."""
     if not (column := table.column_for("id", _ID)):
@@ -108,27 +113,28 @@ def _side_columns(table: Table, side: str) -> _SideColumns:
     content = table.column_for(f"output_{side}", spelled(_CONTENT))
     media = table.find(spelled(_MEDIA))
     bare = table.find(spellings)  # A column called `left` holds files or models, never answers.
-    if _names_media(_cells(table, bare)[0]):
+    if names_media(_unpacked_cells(table, bare)[0]):
         return _SideColumns(model, content, media or bare)
     return _SideColumns(model or bare, content, media)
 
 
 def _sides(table: Table, folder: Path, sides: list[_SideColumns]) -> list[list[Side]]:
     """Among answers in words, one that ends in `.png` is text unless there is such a file."""
-    outputs = _cells(table, sides[0].content) + _cells(table, sides[1].content)
-    are_files = [_names_media(cell) for cell in outputs if not is_blank(cell)]
-    mostly_files = 2 * sum(are_files) > len(are_files)
+    outputs = [cell for side in sides for cell in _unpacked_cells(table, side.content)]
+    pictures = [cell for side in sides for cell in _unpacked_cells(table, side.media)]
+    is_text = holds_text(outputs)
+    places = Places([folder], pictures if is_text else outputs)
 
     def side_of(model: str, cell: Any, media: Any) -> Side:
-        files = _files(cell, folder) if _names_media(cell) else []
-        if files and (mostly_files or all(map(os.path.isfile, files))):
-            return Side(model, tuple(files))
-        return Side(model, _interleaved(_text(cell), _files(media, folder)))
+        items = places.items(unpacked(cell)) if names_media(unpacked(cell)) else []
+        if items and (not is_text or all(map(os.path.isfile, items))):
+            return Side(model, _files(items))
+        return Side(model, _interleaved(_text(cell), _files(places.items(media))))
 
     found = []
     for side in sides:
         models = table.texts(side.model) if side.model else [""] * len(table)
-        contents, media = _cells(table, side.content), _cells(table, side.media)
+        contents, media = _cells(table, side.content), _unpacked_cells(table, side.media)
         found.append(list(map(side_of, models, contents, media)))
     return found
 
@@ -151,45 +157,34 @@ def _choices(table: Table, a: _SideColumns, b: _SideColumns) -> list[Choice | No
 def _prompts(table: Table, folder: Path) -> list[tuple[Piece, ...]]:
     """`input` is the prompt, or in Alpaca's layout what the instruction is about."""
     column = table.column_for("prompt", _TEXT)
-    columns = (column, table.find(["input"]), table.column_for("inputs", _INPUTS))
+    abouts = _cells(table, table.find(["input"]))
+    sources = _unpacked_cells(table, table.column_for("inputs", _INPUTS))
+    places = Places([folder], sources + abouts)
     prompts = []
-    for cell, about, inputs in zip(*(_cells(table, each) for each in columns), strict=True):
+    for cell, about, inputs in zip(_cells(table, column), abouts, sources, strict=True):
         text = _text(cell)
-        if _names_media(about):
-            inputs = about if inputs is None else inputs
+        if names_media(unpacked(about)):
+            inputs = unpacked(about) if inputs is None else inputs
         elif not column or key(column) == "instruction":
             text = "\n\n".join(filter(None, (text, _text(about))))
-        prompts.append(_interleaved(text, _files(inputs, folder)))
+        prompts.append(_interleaved(text, _files(places.items(inputs))))
     return prompts
 
 
 def _text(cell: Any) -> str:
+    """Not tidied as by `prose_of`: stored verdicts are keyed by the hash of this very text."""
     if isinstance(cell, list | np.ndarray):  # A chat, as preference data sets for TRL have it.
         return "\n".join(_text(t.get("content") if isinstance(t, dict) else t) for t in cell)
     return "" if is_blank(cell) else str(cell)
 
 
-def _names_media(cell: Any) -> bool:
-    cell = unpacked(cell)
-    if isinstance(cell, list):
-        return len(cell) > 0 and all(map(_names_media, cell))
-    if isinstance(cell, dict):
-        return "path" in cell
-    if not isinstance(cell, str) or "\n" in cell.strip():
-        return False
-    return Path(cell.strip()).suffix.lower() in MEDIA_SUFFIXES
+def _files(items: list[Any]) -> tuple[Piece, ...]:
+    """From `Places.items`. A file is not opened unless a live judge needs it."""
+    texts = map(str, items)
+    return tuple(to_media(t, "A cell") if t.startswith("data:") else Path(t) for t in texts)
 
 
-def _files(cell: Any, folder: Path) -> list[Path]:
-    cell = unpacked(cell)
-    if isinstance(cell, list):
-        return [file for item in cell for file in _files(item, folder)]
-    if isinstance(cell, dict):
-        cell = cell.get("path")
-    return [] if is_blank(cell) else [folder / str(cell).strip().replace("\\", "/")]
-
-
-def _interleaved(text: str, files: list[Path]) -> tuple[Piece, ...]:
+def _interleaved(text: str, files: tuple[Piece, ...]) -> tuple[Piece, ...]:
     """Files take the places of `<image_N>` in turn, and those left over follow the text."""
     chunks = _PLACEHOLDER.split(text, maxsplit=len(files)) if files else [text]
     pieces: list[Piece] = []

@@ -13,7 +13,7 @@ from arena.core.content import Dataset
 from arena.core.errors import InputError, listed
 from arena.core.hashing import digest_json
 from arena.core.media import Media
-from arena.inputs.cells import Places, names_media, prose_of
+from arena.inputs.cells import Places, holds_text, names_media, prose_of
 from arena.inputs.ids import PromptIds
 from arena.inputs.layouts.answers import with_answers
 from arena.inputs.layouts.listing import Blank, Key, Text, assemble
@@ -175,12 +175,6 @@ def _long_form(table: Table, request: Request) -> tuple[Table, str | None, str]:
 
 def _is_path(cell: Any) -> bool:
     return isinstance(cell, str | Path) or is_blank(cell)
-
-
-def holds_text(cells: list[Any]) -> bool:
-    """Whether a column called `output` holds text. One answer may well end in `.png`."""
-    filled = [cell for cell in cells if not is_blank(cell)]
-    return 2 * sum(map(names_media, filled)) <= len(filled)
 
 
 def _text(cell: Any) -> list[Text]:

@@ -11,9 +11,9 @@ import pandas as pd
 
 from arena.core.content import Dataset
 from arena.core.errors import MediaError
-from arena.inputs.cells import Places, names_media
+from arena.inputs.cells import Places, holds_text, names_media
 from arena.inputs.layouts.answers import with_answers
-from arena.inputs.layouts.manifest import TEXT, holds_text, load_manifest
+from arena.inputs.layouts.manifest import TEXT, load_manifest
 from arena.inputs.layouts.stated import METADATA
 from arena.inputs.names import FILE, MODEL, PROMPT_ID, RESPONSE, ROW_ID, SAMPLE, SCORE
 from arena.inputs.prompts import Request, input_columns
