@@ -34,7 +34,7 @@ def main() -> None:
     # A scheduler's SIGTERM gets the same clean-up as Ctrl-C: verdicts saved, servers stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # By default the collector walks the libraries' objects over and over while they are imported.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     # By default each of OpenBLAS's threads spins for a tenth of a second whenever it is idle.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     atexit.register(_skip_last_collection)

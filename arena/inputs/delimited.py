@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from itertools import islice
 
 import pandas as pd
 import pyarrow as pa
@@ -25,7 +26,7 @@ def read_delimited(text: str, source: str) -> Table:
     separator = declared[1] if declared else separator_of(text)
     grid = delimited_grid(text, source, separator)
     head = _head(text, separator)
-    at = header_row(head[:HEAD_ROWS])
+    at = header_row(head)
     width = len(head[at])
     for column in grid.columns[width:]:
         cells = grid[column].iloc[at + 1 :].str.strip()
@@ -38,7 +39,7 @@ def delimited_grid(text: str, source: str, separator: str) -> pd.DataFrame:
     """Every row, numbered from 1, the header among them. Short rows are filled with empty cells."""
     if "\0" in text:  # pandas would cut the cell there.
         raise InputError(f"{source} is not plain text. Save it as CSV, in UTF-8.")
-    width = max(1, *map(len, _head(text, separator)))
+    width = max(1, *map(len, _head(text, separator, None)))
     lines = text.count("\n")
     check_shape(source, lines, width, len(text) - lines)
     stray = _stray_quote(text, separator)
@@ -49,7 +50,8 @@ def delimited_grid(text: str, source: str, separator: str) -> pd.DataFrame:
             'whole cell, and write each " inside it as "".'
         )
     data, quoted = text.encode(), stray is None
-    is_padded = any(f'{mark} "' in text for mark in (separator, "\n", " "))  # As in `a, "b, c"`.
+    # As in `a, "b, c"`.
+    is_padded = '"' in text and any(f'{mark} "' in text for mark in (separator, "\n", " "))
     grid = None if is_padded else _even_rows(data, separator, width, quoted)
     if grid is None:
         grid = _any_rows(data, separator, width, quoted, source)
@@ -64,7 +66,7 @@ def _even_rows(data: bytes, separator: str, width: int, quoted: bool) -> pd.Data
     try:
         cells = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 25),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 quote_char='"' if quoted else False,
@@ -100,7 +102,7 @@ def separator_of(text: str) -> str:
     """The one that reveals the most column names, or else splits the rows most evenly."""
 
     def merit(separator: str) -> tuple[int, int, int]:
-        rows = _head(text, separator)[:HEAD_ROWS]
+        rows = _head(text, separator)
         header = rows[header_row(rows)]
         even = sum(len(row) == len(header) > 1 for row in rows)
         return sum(map(is_known, header)), even, len(header)
@@ -108,9 +110,9 @@ def separator_of(text: str) -> str:
     return max(",\t;|", key=merit)
 
 
-def _head(text: str, separator: str) -> list[list[str]]:
-    lines = io.StringIO(text[:_HEAD])
-    return list(csv.reader(lines, delimiter=separator, skipinitialspace=True)) or [[]]
+def _head(text: str, separator: str, most: int | None = HEAD_ROWS) -> list[list[str]]:
+    rows = csv.reader(io.StringIO(text[:_HEAD]), delimiter=separator, skipinitialspace=True)
+    return list(islice(rows, most)) or [[]]
 
 
 def _stray_quote(text: str, separator: str) -> int | None:

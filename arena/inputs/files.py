@@ -99,7 +99,7 @@ def decode(data: bytes, path: str | Path) -> str:
         raise InputError(f"{path} is not text in any usual encoding. Save it as UTF-8.") from None
     if not encoding.startswith(("utf", "ascii")):
         log.warning("%s was read as %s. If letters look wrong, save it as UTF-8.", path, encoding)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _encoding_of(data: bytes) -> str:

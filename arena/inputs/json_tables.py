@@ -12,7 +12,7 @@ from arena.inputs.grids import numbered, table_from_rows
 from arena.inputs.names import ITEM, KEY, VALUE, is_known
 from arena.inputs.table import Table
 
-_ARROW_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+_ARROW_TYPES = {str: pa.large_string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
 _SAMPLE = 1 << 18  # Bytes that settle the types.
 _MOST_FIELDS = 64
 
@@ -26,7 +26,7 @@ def flat_lines(data: bytes, source: str) -> Table | None:
         schema = _flat_schema(data[: data.rfind(b"\n", 0, _SAMPLE)].split(b"\n"))
         cells = pyarrow.json.read_json(
             pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=1 << 22),
+            pyarrow.json.ReadOptions(use_threads=False),
             pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )
         cells.validate(full=True)
@@ -41,14 +41,16 @@ def flat_lines(data: bytes, source: str) -> Table | None:
 def _flat_schema(lines: list[bytes]) -> pa.Schema:
     seen: dict[str, set[type]] = {}
     for record in map(json.loads, filter(bytes.strip, lines)):
-        if not isinstance(record, dict) or not _is_flat(record):
-            raise ValueError("A line is no flat record.")
+        if not isinstance(record, dict):
+            raise ValueError("A line is no record.")
         for name, cell in record.items():
             seen.setdefault(name, set()).add(type(cell))
     if not 0 < len(seen) <= _MOST_FIELDS:
         raise ValueError("The records' keys are data, not columns.")
     fields = {}
     for name, types in seen.items():
+        if types & {dict, list}:
+            raise ValueError("A field is nested.")
         fields[name] = next((_ARROW_TYPES[t] for t in _ARROW_TYPES if t in types), pa.string())
     return pa.schema(fields)
 

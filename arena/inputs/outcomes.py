@@ -80,6 +80,8 @@ class Outcomes:
 
     def exchanged(self, rows: Mask) -> "Outcomes":
         """With the sides of these rows the other way round. A name means the same in either."""
+        if not rows.any():
+            return self
         turn = rows & ~self.by_name & (self.label <= B)
         label = np.where(turn, A + B - self.label, self.label)
         return Outcomes(label, np.where(turn, 1 - self.share, self.share), self.by_name)

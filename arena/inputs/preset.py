@@ -41,13 +41,14 @@ class Preset:
 
 @cache
 def built_in_presets() -> dict[str, Preset]:
-    return {path.stem: _read(path, path.stem) for path in sorted(_BUILT_IN.glob("*.toml"))}
+    paths = sorted(_BUILT_IN.glob("*.toml"))
+    return {path.stem: _parsed(path.read_text("utf-8"), path.stem) for path in paths}
 
 
 def load_preset(name: str) -> Preset:
     """A built-in preset by its name, or a user's by its file."""
     if name.lower().endswith(".toml"):
-        return _read(Path(name), name)
+        return _parsed(read_text(name), name)
     presets = built_in_presets()
     if name.lower() not in presets:
         raise InputError(
@@ -56,25 +57,25 @@ def load_preset(name: str) -> Preset:
     return presets[name.lower()]
 
 
-def _read(path: Path, name: str) -> Preset:
+def _parsed(text: str, name: str) -> Preset:
     try:
-        fields = tomllib.loads(read_text(path))
+        fields = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct it.") from None
+        raise InputError(f"{name} is not valid TOML: {error}. Correct it.") from None
     for key, value in fields.items():
         if key not in _KEYS:
-            raise InputError(f"{path} has the key {key!r}. A preset has: {', '.join(_KEYS)}.")
+            raise InputError(f"{name} has the key {key!r}. A preset has: {', '.join(_KEYS)}.")
         if not isinstance(value, _KEYS[key]):
             shape = {str: "text in quotation marks", list: "a list", dict: f"a [{key}] section"}
-            raise InputError(f"{path}: {key} must be {shape[_KEYS[key]]}.")
+            raise InputError(f"{name}: {key} must be {shape[_KEYS[key]]}.")
         if isinstance(value, list):
             fields[key] = tuple(map(str, value))
     if not fields:
-        raise InputError(f"{path} is empty. Give it a query, or a [columns] section.")
+        raise InputError(f"{name} is empty. Give it a query, or a [columns] section.")
     if not set(fields.get("kinds", ())) <= set(KINDS):
-        raise InputError(f"{path}: kinds may hold only {', '.join(KINDS)}.")
+        raise InputError(f"{name}: kinds may hold only {', '.join(KINDS)}.")
     try:
         fields["columns"] = Reading.of(fields.get("columns")).columns
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{name}: {error}") from None
     return Preset(name, **fields)

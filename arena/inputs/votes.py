@@ -239,7 +239,8 @@ def _model_columns(table: Table, who: Contestants, rows: Codes) -> dict[str, Any
     a, b = who.a[rows], who.b[rows]
     if who.models[0] == "" and (gaps := (a == 0) | (b == 0)).any():  # The models are sorted.
         raise InputError(f"{table.where(rows[gaps.argmax()])}: a model's name is missing. Add it.")
-    plays = np.bincount(np.concatenate([a, b]), minlength=len(who.models)) > 0
+    plays = np.zeros(len(who.models), dtype=bool)
+    plays[a] = plays[b] = True
     place, kind = plays.cumsum() - 1, pd.CategoricalDtype(pd.Index(who.models)[plays])
     return {
         "a": pd.Categorical.from_codes(place[a], dtype=kind),

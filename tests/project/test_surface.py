@@ -12,14 +12,31 @@ import arena
 from tests.cli_reference import reference
 
 ROOT = Path(__file__).parents[2]
+HEAVY = ("torch", "duckdb", "PIL", "aiohttp", "matplotlib", "pydantic", "jinja2")
+VOTES = {
+    "votes.csv": "model_a,model_b,winner\nx,y,a\nx,y,b\n",
+    "votes.jsonl": '{"model_a": "x", "model_b": "y", "winner": "tie"}\n' * 2,
+}
+
+
+def printed_and_imported(*args):
+    command = [sys.executable, "-X", "importtime", "-m", "arena", *args]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return done.stdout, {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
 
 def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "arena", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert ("leaderboard" in done.stdout, "click" in imported) == (True, True)
-    assert not imported & {"pandas", "torch", "duckdb", "numpy", "PIL", "aiohttp"}
+    printed, imported = printed_and_imported("--help")
+    assert "leaderboard" in printed and "click" in imported
+    assert not imported & {*HEAVY, "pandas", "numpy"}
+
+
+@pytest.mark.parametrize("name", VOTES)
+def test_a_leaderboard_of_votes_imports_only_what_it_uses(tmp_path, name):
+    (tmp_path / name).write_text(VOTES[name])
+    printed, imported = printed_and_imported("leaderboard", tmp_path / name)
+    assert "Bradley-Terry" in printed and "pandas" in imported
+    assert not imported & {*HEAVY, "scipy.stats", "scipy.optimize", "arena.inputs.prompts"}
 
 
 def test_a_name_that_the_terminal_cannot_encode_is_escaped(cli, tmp_path):
