@@ -3,10 +3,22 @@
 import builtins
 from collections.abc import Sequence
 from functools import cache
+from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
+
+
+class _Deferred(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module(self.__name__), name)
+
+
+def defer(package: ModuleType, *modules: str) -> None:
+    """Import these modules of the package when they are used, and not when they are only named."""
+    for module in modules:
+        vars(package).setdefault(module, _Deferred(f"{package.__name__}.{module}"))
 
 
 @cache

@@ -34,6 +34,8 @@ def table_from_grid(grid: pd.DataFrame, at: int, source: str) -> Table:
     rows = rows.drop(columns=[name for name in unnamed if _blank(rows[name]).all()])
     blank = repeated = rows.index
     for name in rows.columns:  # Each column is asked only about the rows still in doubt.
+        if blank.empty and repeated.empty:
+            break
         blank = blank[_blank(rows[name].reindex(blank))]
         header = [""] if name in unnamed else [name, f"\ufeff{name}"]
         repeated = repeated[rows[name].reindex(repeated).isin(header).to_numpy()]
