@@ -28,9 +28,14 @@ class Design:
         return self.a * self.n_models + self.b
 
     def take(self, rows: Ints) -> "Design":
-        columns = self.a, self.b, self.share, self.weight, self.controls
-        a, b, share, weight, controls = (column[rows] for column in columns)
-        return Design(a, b, share, weight, controls, self.n_models)
+        return Design(
+            a=self.a[rows],
+            b=self.b[rows],
+            share=self.share[rows],
+            weight=self.weight[rows],
+            controls=self.controls[rows],
+            n_models=self.n_models,
+        )
 
     def joined(self, other: "Design") -> "Design":
         return Design(
