@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from arena.ranking.profiles import Deviation
-from arena.ranking.results import Leaderboard, Standing
+from arena.ranking.results import HeadToHead, Leaderboard, Standing
 
 MATRIX_MODELS = 30
 
@@ -24,21 +24,11 @@ class Axis:
         return round(100 * min(1.0, max(0.0, place)), 2)
 
 
-class Cell(NamedTuple):
-    """The judged battles of one pair: `a`'s mean share of them, and the share the fit expects."""
-
-    a: str
-    b: str
-    share: float
-    battles: int
-    expected: float
-
-
 class Matrix(NamedTuple):
     """The best models. A cell is None on the diagonal, and where the two never met."""
 
     models: list[str]
-    rows: list[list[Cell | None]]
+    rows: list[list[HeadToHead | None]]
     left_out: int
 
 
@@ -89,10 +79,8 @@ def matrix_of(board: Leaderboard) -> Matrix | None:
     return Matrix([standing.model for standing in shown], rows, len(board.models) - len(shown))
 
 
-def _cell(board: Leaderboard, row: Standing, column: Standing) -> Cell | None:
+def _cell(board: Leaderboard, row: Standing, column: Standing) -> HeadToHead | None:
     if row is column or row.group != column.group:
         return None
     met = board.head_to_head(row.model, column.model)
-    if met.share is None:
-        return None
-    return Cell(met.a, met.b, met.share, met.battles, met.win_probability)
+    return None if met.share is None else met

@@ -85,7 +85,7 @@ def _content(
         name = board.board or short_name(evidence.settings.get("source", evidence.name))
         most = _PAGE_PROMPTS if options.gallery is None else options.gallery
         title = options.title or f"Leaderboard of {name}"
-        return page(analysis, title, most, analysis.rules.seed).encode()
+        return page(analysis, title, most).encode()
     if wins and suffix == ".csv":
         return wins.to_pandas()
     tables = [wins.for_paper()] if wins and options.table == "wins" else papers.rating_tables(board)

@@ -1,7 +1,5 @@
 """The report as one HTML file, with a random sample of the outputs embedded in it."""
 
-import base64
-import hashlib
 import logging
 import random
 from collections.abc import Iterable, Iterator
@@ -9,25 +7,15 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from markupsafe import Markup
-
 from arena.core.errors import InputError
 from arena.core.media import Media
 from arena.report import previews
 from arena.report.analysis import Analysis
 from arena.report.charts import MATRIX_MODELS
-from arena.report.exhibits import (
-    Show,
-    ShownMedia,
-    ShownPrompt,
-    exhibits,
-    expected_on,
-    is_wide,
-    shown_parts,
-)
+from arena.report.exhibits import Show, ShownMedia, ShownPrompt, exhibits, expected_on, shown_parts
 from arena.report.findings import ShownFinding, shown_finding
 from arena.report.models import ModelPage, model_page, with_cases
-from arena.report.rendering import STATIC, environment
+from arena.report.standalone import embedded, standalone
 from arena.report.topics import prompts_by
 from arena.storage.browse import Catalog, load_catalog
 
@@ -39,11 +27,11 @@ MOST_BYTES = 16 << 20
 _MOST_CHARACTERS = 4000
 _MOST_SAMPLES = 4
 _CATEGORY_PROMPTS, _CATEGORY_MODELS = 2, 6
-_IMAGE_SIDE, _VIDEO_SIDE, _VIDEO_FRAMES = 512, 320, 72
+_IMAGE_SIDE, _EXAMPLE_SIDE = 512, 320
 
 
-def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
-    """`most` and `seed` are those of the gallery's sample of prompts."""
+def page(analysis: Analysis, title: str, most: int) -> str:
+    """The gallery has up to `most` prompts."""
     rated = [row.model for row in analysis.board.models if analysis.board.battles]
     models = {model: model_page(analysis, model) for model in rated}
     samples: dict[tuple[str, str], list[ShownPrompt]] = {}
@@ -52,15 +40,15 @@ def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
     findings = [ShownFinding(finding, 0) for finding in analysis.findings]
     if analysis.db is not None and most:
         catalog = load_catalog(analysis.db, analysis.ranking, analysis.shown.names)
-        entries, prompts = _gallery(analysis, catalog, most, seed), len(catalog.prompts)
+        entries, prompts = _gallery(analysis, catalog, most), len(catalog.prompts)
         _warn_of_gaps(entries, min(most, prompts))
-        show = partial(_embedded, catalog, 320)
+        show = partial(_embedded, catalog, _EXAMPLE_SIDE)
         pictured = [model for model in _pictured(analysis) if model in models]
         for model in pictured:
             found = with_cases(analysis, model_page(analysis, model, catalog, show), catalog, show)
             models[model] = _within(found, MOST_BYTES // 4 // len(pictured))
         findings = _illustrated(analysis, catalog, show)
-        samples = _category_samples(analysis, catalog, show, seed)
+        samples = _category_samples(analysis, catalog, show)
     return standalone(
         "report.html",
         title=title,
@@ -70,25 +58,6 @@ def page(analysis: Analysis, title: str, most: int, seed: int) -> str:
         analysis=analysis,
         gallery=entries,
         prompts=prompts,
-    )
-
-
-def standalone(template: str, **content: object) -> str:
-    """A page that holds its own style and script."""
-    style = "".join((STATIC / name).read_text("utf-8") for name in ("base.css", "evidence.css"))
-    script = (STATIC / "page.js").read_text("utf-8")
-    return (
-        environment()
-        .get_template(template)
-        .render(
-            **content,
-            style=Markup(style),
-            script=Markup(script),
-            icon=f"data:image/svg+xml;base64,{_base64((STATIC / 'icon.svg').read_bytes())}",
-            # With this policy the browser loads nothing from elsewhere and runs only our script.
-            policy=f"default-src 'none'; img-src data:; media-src data:; style-src {_hash(style)}; "
-            f"script-src {_hash(script)}; base-uri 'none'; form-action 'none'",
-        )
     )
 
 
@@ -108,14 +77,6 @@ def _warn_of_gaps(entries: list[ShownPrompt], wanted: int) -> None:
         )
 
 
-def _hash(text: str) -> str:
-    return f"'sha256-{_base64(hashlib.sha256(text.encode()).digest())}'"
-
-
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
 def _pictured(analysis: Analysis) -> list[str]:
     """The models whose outputs are shown: the best, and any that the others are measured by."""
     board, curve = analysis.board, analysis.curve
@@ -125,25 +86,25 @@ def _pictured(analysis: Analysis) -> list[str]:
     return [model for model in ranked if model in kept]
 
 
-def _gallery(analysis: Analysis, catalog: Catalog, most: int, seed: int) -> list[ShownPrompt]:
+def _gallery(analysis: Analysis, catalog: Catalog, most: int) -> list[ShownPrompt]:
     """Up to `most` prompts, fewer where they would not fit."""
     show, models = partial(_embedded, catalog, _IMAGE_SIDE), _pictured(analysis)
     samples = min(_MOST_SAMPLES, MATRIX_MODELS // len(models))
     eighths = 6 - bool(analysis.findings) - bool(analysis.categories)
-    drawn = _drawn(analysis, catalog, show, catalog.prompts.index, seed, models, samples)
+    drawn = _drawn(analysis, catalog, show, catalog.prompts.index, models, samples)
     entries = _fitting(islice(drawn, most), MOST_BYTES * eighths // 8)
     return sorted(entries, key=lambda entry: catalog.prompts.index.get_loc(entry.prompt.id))
 
 
 def _category_samples(
-    analysis: Analysis, catalog: Catalog, show: Show, seed: int
+    analysis: Analysis, catalog: Catalog, show: Show
 ) -> dict[tuple[str, str], list[ShownPrompt]]:
     """By column and category, a few prompts drawn at random. Each gets one before any gets two."""
     models, draws = _pictured(analysis)[:_CATEGORY_MODELS], {}
     for column, boards in analysis.categories.items():
         for name, ids in prompts_by(analysis.evidence, column).items():
             if name in boards:
-                draws[column, name] = _drawn(analysis, catalog, show, ids, seed, models, 1)
+                draws[column, name] = _drawn(analysis, catalog, show, ids, models, 1)
     found: dict[tuple[str, str], list[ShownPrompt]] = {}
     room = MOST_BYTES // 8
     for category in [*draws] * _CATEGORY_PROMPTS:
@@ -159,13 +120,12 @@ def _drawn(
     catalog: Catalog,
     show: Show,
     prompts: Iterable[str],
-    seed: int,
     models: list[str],
     samples: int,
 ) -> Iterator[ShownPrompt]:
     """The prompts in a random order, with each model's first samples: its best would flatter it."""
     ids = sorted(prompts)
-    random.Random(seed).shuffle(ids)
+    random.Random(analysis.rules.seed).shuffle(ids)
     for prompt_id in ids:
         prompt, outputs = catalog.prompt(prompt_id), expected_on(analysis, catalog, prompt_id)
         keys = []
@@ -191,9 +151,12 @@ def _illustrated(analysis: Analysis, catalog: Catalog, show: Show) -> list[Shown
     """Every finding, with examples for as long as there is room."""
     found, room = [], MOST_BYTES // 8
     for finding in analysis.findings:
-        shown = shown_finding(analysis, finding, catalog, show) if room > 0 else None
-        room -= sum(map(_size, shown.examples)) if shown else 0
-        found.append(shown if shown and room > 0 else ShownFinding(finding, 0))
+        shown = ShownFinding(finding, 0)
+        if room > 0:
+            pictured = shown_finding(analysis, finding, catalog, show)
+            room -= sum(map(_size, pictured.examples))
+            shown = pictured if room > 0 else shown
+        found.append(shown)
     return found
 
 
@@ -213,15 +176,7 @@ def _size(entry: ShownPrompt) -> int:
 
 def _embedded(catalog: Catalog, longest: int, media: Media) -> ShownMedia:
     found = previews.locate(catalog, media.digest)
-    if found is None:
-        return ShownMedia("lost")
     try:
-        if media.kind == "video":
-            side = min(_VIDEO_SIDE, max(media.width, media.height))
-            preview = previews.clip(found, side, _VIDEO_FRAMES)
-        else:
-            preview = previews.still(found, longest)
+        return embedded(found, longest) if found else ShownMedia("lost")
     except InputError:  # Damaged, or a video without the extra that reads it.
         return ShownMedia("lost")
-    address = f"data:{preview.mime};base64,{_base64(preview.data)}"
-    return ShownMedia(media.kind, address, "", is_wide(media))

@@ -1,24 +1,23 @@
 """An audit with planted faults, for the terminal and as a page with the missed pairs."""
 
-import base64
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from rich.console import Console
 
-from arena.core.content import Output, Part, Prompt
+from arena.core.content import Part
 from arena.jobs.audit.planted import JudgeTally, PlantedAudit
 from arena.planted.faults import STRENGTHS
 from arena.planted.tallies import FaultTally
-from arena.report import previews
 from arena.report.audits import with_interval
 from arena.report.board import counted, dollars
 from arena.report.exhibits import ShownMedia
-from arena.report.page import standalone
+from arena.report.standalone import embedded, standalone
 from arena.report.terminal import print_notes, say, table
 
-_SIDE, _FRAMES, _MOST_CHARACTERS = 448, 72, 4000
+_SIDE, _MOST_CHARACTERS = 448, 4000
 
 
 class _FaultTable(NamedTuple):
@@ -35,16 +34,15 @@ def print_planted(audit: PlantedAudit, console: Console) -> None:
     console.print()
     for line in _summary(audit):
         say(console, line)
-    for finding in audit.findings:
-        say(console, f"Finding: {finding.message}", "red" if finding.undermines else "yellow")
-    print_notes(audit.notes, console)
+    print_notes(audit.notes, console, audit.findings)
 
 
 def planted_page(audit: PlantedAudit) -> str:
     missed = defaultdict(list)
     for pair, lead in audit._missed:
-        sides = {"Original": _embedded(pair.original), "Damaged copy": _embedded(pair.copy)}
-        missed[pair.fault.name].append((pair.prompt, _embedded(pair.prompt)[:2], sides, lead))
+        original, copy = _embedded(pair.original.parts), _embedded(pair.copy.parts)
+        sides = {"Original": original, "Damaged copy": copy}
+        missed[pair.fault.name].append((pair.prompt, _embedded(pair.prompt.media[:2]), sides, lead))
     return standalone(
         "planted.html",
         audit=audit,
@@ -108,15 +106,6 @@ def _summary(audit: PlantedAudit) -> list[str]:
     return lines
 
 
-def _embedded(content: Prompt | Output) -> list[str | ShownMedia]:
-    """Of a prompt only the media, since its text is the heading."""
-    parts: tuple[Part, ...] = content.media if isinstance(content, Prompt) else content.parts
-    shown: list[str | ShownMedia] = []
-    for part in parts:
-        if isinstance(part, str):
-            shown.append(part[-_MOST_CHARACTERS:])  # Faults of text are at its end.
-            continue
-        is_video = part.kind == "video"
-        data, mime = previews.clip(part, 320, _FRAMES) if is_video else previews.still(part, _SIDE)
-        shown.append(ShownMedia(part.kind, f"data:{mime};base64,{base64.b64encode(data).decode()}"))
-    return shown
+def _embedded(parts: Iterable[Part]) -> list[str | ShownMedia]:
+    """A long text keeps its end, where its faults are."""
+    return [p[-_MOST_CHARACTERS:] if isinstance(p, str) else embedded(p, _SIDE) for p in parts]

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from arena.core.errors import listed, printable
+from arena.core.errors import listed
 from arena.report.terminal import print_leaderboard, print_notes, say, table
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def print_study_plan(plan: "StudyPlan", console: Console) -> None:
         *(f"  {rater}  {link}" for rater, link in plan.links.items()),
         f"Completion code: {plan.completion_code}",
     ]
-    console.print(printable("\n".join(lines)), soft_wrap=True)
+    say(console, "\n".join(lines))
 
 
 def print_study_import(done: "StudyImport", console: Console) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import pandas as pd
 from rich import box
@@ -10,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from arena.core.errors import printable
+from arena.core.findings import Finding
 from arena.ranking.results import BaselineCheck, HeadToHead, Leaderboard
 from arena.report.board import (
     MODEL,
@@ -45,9 +47,7 @@ def print_leaderboard(board: Leaderboard, console: Console) -> None:
 
 
 def print_gate(gate: BaselineCheck, console: Console) -> None:
-    def line(text: str, style: str | None = None) -> None:
-        console.print(printable(text), style=style, soft_wrap=True)
-
+    line = partial(say, console)
     baseline, tolerance = gate.baseline, gate.tolerance
     for each in gate.worse:
         line(f"{each.a} is worse than the baseline {baseline}: {gap_text(each)}.", "red")
@@ -123,7 +123,9 @@ def say(console: Console, line: str, style: str = "") -> None:
     console.print(Text(printable(line), style=style), soft_wrap=not console.is_terminal)
 
 
-def print_notes(notes: Iterable[str], console: Console) -> None:
+def print_notes(notes: Iterable[str], console: Console, findings: Iterable[Finding] = ()) -> None:
+    for finding in findings:
+        say(console, f"Finding: {finding.message}", "red" if finding.undermines else "yellow")
     for note in notes:
         say(console, f"Note: {note}", "yellow")
 
@@ -145,9 +147,7 @@ def _print_table(shown: BoardTable, console: Console, *lines: str) -> None:
             console.print()
     for line in filter(None, dict.fromkeys([*shown.caption, *lines])):
         say(console, line)
-    for finding in shown.findings:
-        say(console, f"Finding: {finding.message}", "red" if finding.undermines else "yellow")
-    print_notes(shown.notes, console)
+    print_notes(shown.notes, console, shown.findings)
 
 
 def _blocks(headings: Sequence[str], width: int) -> Iterator[Sequence[str]]:

@@ -39,7 +39,7 @@ def drawn(board, figure):
 
 
 def in_page(evidence):
-    html = page(Analysis(evidence, AnalysisPlan(), None), "title", 0, 0)
+    html = page(Analysis(evidence, AnalysisPlan(), None), "title", 0)
     return words(lxml.html.fromstring(html).body)
 
 

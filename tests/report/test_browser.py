@@ -242,7 +242,7 @@ def test_the_criteria_on_a_phone_keep_their_names_and_every_digit(tab, quirky_db
     names = ("prompt_following", "soundness", "aesthetics", "legible_text", "anatomy")
     parts = {name: replace(whole, settings={"fingerprint": name}) for name in names}
     analysis = Analysis(replace(whole, criteria=parts), AnalysisPlan(), None)
-    (tmp_path / "page.html").write_text(html_page(analysis, "Criteria", 0, 0), "utf-8")
+    (tmp_path / "page.html").write_text(html_page(analysis, "Criteria", 0), "utf-8")
     page = tab((tmp_path / "page.html").as_uri(), viewport={"width": 360, "height": 700})
     cells = page.locator(".criteria tbody tr > *")
     whole_and_in_view = """all => all.filter(cell => cell.scrollWidth <= cell.clientWidth

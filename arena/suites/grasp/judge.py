@@ -75,9 +75,9 @@ class GraspJudge(PointwiseJudge):
             grades.setdefault(model, []).append(grade(output.text, truths[prompt]))
         notes = [f"{model}: {describe(own)}" for model, own in sorted(grades.items()) if model]
         if untagged := [model for model, own in grades.items() if not any(g.format for g in own)]:
-            whose = f" of {', '.join(untagged)}" if all(untagged) else ""
+            whose = f": {', '.join(untagged)}" if all(untagged) else ""
             notes.append(
-                f"No reply{whose} has an <answer> tag. The reward counts such a reply as wrong, "
+                f"No reply has an <answer> tag{whose}. The reward counts such a reply as wrong, "
                 "whatever letter it gives."
             )
         if not any(truth.events for truth in truths.values()):
