@@ -17,7 +17,7 @@ from tests.fakes import FakeJudge, ratings
 from tests.mpie.posed import record, store, write_lines, write_pack
 
 
-def test_the_command_gives_the_papers_scores_and_says_so(cli, mesh, data, tmp_path):
+def test_the_command_gives_the_papers_scores_and_says_so(command, mesh, data, tmp_path):
     path = data / "mpie" / "mesh_v3_records.jsonl"
     vectors = json.loads((data / "mpie" / "paper_formula_vectors.json").read_text())["real"]
     found = mesh(path)
@@ -30,7 +30,7 @@ def test_the_command_gives_the_papers_scores_and_says_so(cli, mesh, data, tmp_pa
         )
         for v in vectors
     }
-    shown = cli("mesh", path, "--by", "cat").stdout
+    shown = command("mesh", path, "--by", "cat").stdout
     assert "the paper's formulas (anat_v4_exp+inter_v3.1)" in shown and "cat: hug" in shown
     assert not list(tmp_path.iterdir())
 

@@ -60,8 +60,8 @@ class Planter:
             parts[place] = _encoded(content, seconds)
             return Output(tuple(parts))
 
-        content = _decoded(part)
-        sources = (_decoded(media) for media in prompt.media if media.kind == "image")
+        content = decoded(part)
+        sources = (decoded(media) for media in prompt.media if media.kind == "image")
         source = next(sources, None) if self.kind == "edit" else None
         original, pairs = saved(content), []
         for fault in FAULTS[self.kind].values():
@@ -87,7 +87,7 @@ class Planter:
         if not places:
             return None
         output = self._output(others[places[0]])
-        return _decoded(output.parts[self._place(output) or 0])
+        return decoded(output.parts[self._place(output) or 0])
 
     def _place(self, output: Output) -> int | None:
         """Which of its parts takes the damage."""
@@ -102,12 +102,13 @@ class Planter:
         return np.random.default_rng(list(self._hash(*names).encode()))
 
 
-def _decoded(part: Part) -> Any:
+def decoded(part: Part, image_side: int = _IMAGE_SIDE, video_side: int = _VIDEO_SIDE) -> Any:
+    """As a fault takes it: text, an image, or a video's frames."""
     if isinstance(part, str):
         return part
     if part.kind == "image":
-        return load_image(part, _IMAGE_SIDE)
-    return [frame.decode() for frame in video.frames(part, _VIDEO_FRAMES, _VIDEO_SIDE)]
+        return load_image(part, image_side)
+    return [frame.decode() for frame in video.frames(part, _VIDEO_FRAMES, video_side)]
 
 
 def _encoded(content: Any, seconds: float) -> Part:

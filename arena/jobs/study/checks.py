@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,15 @@ from PIL import Image
 
 from arena.core import video
 from arena.core.content import Dataset, Output, Part, Prompt
-from arena.core.images import load_image
 from arena.core.media_files import media_from_bytes
+from arena.jobs.audit.copies import decoded
 from arena.planted.faults import FAULTS, PLAIN
 from arena.planted.setting import Setting, unrelated
 
 # A copy answers another prompt where there is one, and has the first of these that shows. Either
 # alone could rightly be a tie: a blurred picture follows its prompt, and a wrong one looks fine.
 _DAMAGE = {"image": ("blur", "noise"), "video": ("flicker", "shuffled"), "text": ("cut_off",)}
-_IMAGE_SIDE, _VIDEO_SIDE, _FRAMES = 2048, 640, 96
+_opened = partial(decoded, image_side=2048, video_side=640)
 _MOST_COMPARED = 200
 
 
@@ -59,14 +60,6 @@ def _planted(
 
 def _kind(part: Part) -> str:
     return "text" if isinstance(part, str) else part.kind
-
-
-def _opened(part: Part) -> Any:
-    if isinstance(part, str):
-        return part
-    if part.kind == "image":
-        return load_image(part, _IMAGE_SIDE)
-    return [frame.decode() for frame in video.frames(part, _FRAMES, _VIDEO_SIDE)]
 
 
 def _saved(copy: Any, original: Part) -> Part:
