@@ -1,5 +1,6 @@
 """Other tools' files, and tables of pairs and verdicts."""
 
+import base64
 import json
 from pathlib import Path
 
@@ -183,3 +184,11 @@ def test_an_instruction_is_shown_with_its_input():
     table = table_of(instruction="Translate", input="chat", output_1="cat", output_2="dog", label=1)
     (pair,) = pairs.read_pairs(table, Path())
     assert (pair.prompt, pair.chosen) == (("Translate\n\nchat",), "a")
+
+
+def test_a_pairs_pictures_are_found_as_a_manifests_are(tmp_path, png):
+    inline = "data:image/png;base64," + base64.b64encode(png(8)).decode()
+    table = table_of(prompt="Q", output_a="x.png; y.png", output_b=inline, label="a")
+    (pair,) = pairs.read_pairs(table, tmp_path)
+    assert pair.a.pieces == (tmp_path / "x.png", tmp_path / "y.png")
+    assert [piece.read() for piece in pair.b.pieces] == [png(8)]
