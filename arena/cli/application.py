@@ -76,7 +76,7 @@ def _parameter(name: str, option: Option) -> click.Parameter:
         return click.Argument([name], nargs=-1 if is_list else 1, **settings)
     return click.Option(
         [option.label(name), name],
-        is_flag=kind is bool,
+        is_flag=kind is bool or None,  # False would make the value optional.
         multiple=is_list,
         nargs=len((option.metavar or name).split()),
         show_default=True,

@@ -49,6 +49,13 @@ def test_every_flag_is_a_keyword_that_help_describes(name, function):
         public(colour="red")
 
 
+def test_a_flag_needs_its_value_which_may_start_with_a_dash(command):
+    words = ["outputs", "--vllm-args", "--dtype half"]
+    assert COMMANDS["arena run"].make_context("run", words).params["vllm_args"] == "--dtype half"
+    done = command("leaderboard", "--baseline")
+    assert done.returncode == 2 and "'--baseline' requires an argument" in done.stderr
+
+
 def test_a_mistyped_or_missing_keyword_is_named():
     with pytest.raises(TypeError, match="Did you mean 'concurrency'"):
         arena.run("outputs", concurency=4)
