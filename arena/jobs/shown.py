@@ -47,7 +47,7 @@ class ShownModels:
         """For a report, which others read: it names no model that the user did not."""
         named = {*self.names, *self.chosen, anchor, (anchor or "").rpartition("=")[0]}
         others = [model for model in _models_of(evidence) if model not in named]
-        hidden = {model: f"unlisted model {n}" for n, model in enumerate(others, 1)}
+        hidden = {model: f"unlisted-{n}" for n, model in enumerate(others, 1)}
         return replace(self, names={**self.names, **hidden})
 
     def name(self, model: str) -> str:

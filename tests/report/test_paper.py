@@ -111,7 +111,7 @@ def test_a_report_names_no_model_that_is_not_shown(write, faulty, tmp_path):
     page, *texts = write(faulty, "a.html", "a.md", "a.svg", by="kind", **rows)
     for text in (words(lxml.html.fromstring(page).body), *texts, rows["methods"].read_text()):
         assert not re.search(r"step-300|nightly|\bbase\b", text)
-        assert "the same as unlisted model 1's" in text
+        assert "the same as unlisted-1's" in text
     shown = arena.write_report(faulty, tmp_path / "b.md", models="step-100", anchor="base=0")
     whole = arena.leaderboard(faulty, anchor="base=0")
     assert shown.models[0] in whole.models and shown.method["anchor"] == "base"

@@ -19,7 +19,7 @@ GESTURES = ("pointing", "showing", "giving", "reaching")
 _SPELLINGS = {
     word: gesture
     for gesture, stem in zip(GESTURES, ("point", "show", "give", "reach"), strict=True)
-    for word in (gesture, stem, f"{stem}s", f"{stem}es")
+    for word in (gesture, *(stem + end for end in ("", "s", "es", "ed", "n")))
 }
 _OTHER_NAMES = {
     "person": ("person_id",),
