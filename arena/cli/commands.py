@@ -1,5 +1,6 @@
 """The commands. Each calls its public function and prints; what prints is imported when needed."""
 
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -60,6 +61,10 @@ def run(dry_run: bool, json: bool, **given: Any) -> None:
 @json_flag
 def leaderboard(json: bool, **given: Any) -> None:
     """Rate the models of a stored run, a vote log or a table of scores. No judge is called."""
+    # Set before the libraries load. A fit's matrices are too small to share among threads, and
+    # NumPy can reuse what Arrow frees only if both take their memory from one place.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from arena.report.terminal import print_gate, print_leaderboard
 
     board = arena.leaderboard(**given)

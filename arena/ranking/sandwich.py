@@ -53,12 +53,11 @@ class Sandwich:
         # The part of a model's, or a link's, evidence that a typical cluster holds.
         self._model_leverage = model_squares / np.maximum(links.sum(axis=1) ** 2, _TINY)
         self._link_guard = gap_variances(self.bread[:n, :n]) * link_squares
-        link_leverage = self._link_guard.ravel()[design.pair] / np.maximum(
-            links.ravel()[design.pair], _TINY
-        )
-        leverage = np.maximum(self._model_leverage[design.a], self._model_leverage[design.b])
-        scale = (1 - np.minimum(np.maximum(leverage, link_leverage), 0.5)) ** -0.5
-        self._residual = design.weight * (design.share - expected) * scale
+        leverage = self._link_guard / np.maximum(links, _TINY)
+        np.maximum(leverage, self._model_leverage, out=leverage)
+        np.maximum(leverage, self._model_leverage[:, None], out=leverage)
+        scale = (1 - np.minimum(leverage, 0.5, out=leverage)) ** -0.5
+        self._residual = design.weight * (design.share - expected) * scale.ravel()[design.pair]
         self.dof = np.where(model_squares > 0, _degrees(self._model_leverage, clusters), 1.0)
 
     @property
