@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ MAX_CELLS = 200_000_000
 # A small file can stand for a vast table. Beyond these sizes, it must have content to match.
 _ANY_BYTES, _MOST_PACKED = 64 << 20, 200
 _ANY_CELLS, _MOST_BLANK = 5_000_000, 20
+_BLOCK = 1 << 19
 
 # Unicode and what Windows saves. The detector's other candidates mostly win by accident.
 _ENCODINGS = (
@@ -35,18 +37,20 @@ def suffix_of(path: str | Path) -> str:
 
 
 def read_bytes(path: str | Path) -> bytes:
-    """The content, unpacked if it is gzip."""
+    return b"".join(read_blocks(path))
+
+
+def read_blocks(path: str | Path) -> Iterator[bytes]:
+    """The content, unpacked if it is gzip. A block ends with a line, unless that is very long."""
     try:
-        check_size(path, size := os.stat(path).st_size)
+        check_size(path, stored := os.stat(path).st_size)
         with open(path, "rb") as file:
-            packed = file.peek(2)[:2] == b"\x1f\x8b"
-            if not packed and os.path.isfile(path):
-                return file.read()
-            unpacked, data = gzip.GzipFile(fileobj=file) if packed else file, bytearray()
-            while chunk := unpacked.read(1 << 24):
-                data += chunk
-                check_size(path, len(data), size)
-            return bytes(data)
+            is_packed = file.peek(2)[:2] == b"\x1f\x8b"
+            unpacked, size = gzip.GzipFile(fileobj=file) if is_packed else file, 0
+            while block := unpacked.read(_BLOCK) + unpacked.readline(_BLOCK):
+                size += len(block)
+                check_size(path, size, stored)
+                yield block
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged gzip file ({error}). Copy it again.") from None
     except OSError as error:
@@ -82,17 +86,19 @@ def read_text(path: str | Path) -> str:
 
 
 def read_head(path: str | Path) -> str:
-    """The start of the text, to recognise a file by. Empty for a pipe or an unreadable file."""
+    """The ASCII letters of its start, to recognise a file by. Empty for a pipe or on a failure."""
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
-            data = file.read(1 << 16)
-            return data.decode(_encoding_of(data), "ignore")
+            return file.read(1 << 16).replace(b"\0", b"").decode("ascii", "ignore")
     return ""
 
 
 def decode(data: bytes, path: str | Path) -> str:
     """The text, in whatever encoding it was saved, with every line ending in a line feed."""
-    encoding = _encoding_of(data)
+    from chardet import detect
+
+    found = detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    encoding = found["encoding"] or "utf-8"
     try:
         text = data.decode(encoding)
     except UnicodeError:
@@ -100,13 +106,6 @@ def decode(data: bytes, path: str | Path) -> str:
     if not encoding.startswith(("utf", "ascii")):
         log.warning("%s was read as %s. If letters look wrong, save it as UTF-8.", path, encoding)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def _encoding_of(data: bytes) -> str:
-    from chardet import detect
-
-    found = detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
-    return found["encoding"] or "utf-8"
 
 
 def unfenced(text: str) -> str:

@@ -36,6 +36,10 @@ def tables_of(path: Path, embedded: Embedded, wanted: str = "") -> dict[str, Tab
         from arena.inputs.parquet import read_parquet
 
         return {"": numbered(read_parquet(path, embedded), source)}
+    # Not where cells are kept with a prompt: Arrow would turn a 7 beside a 7.5 into 7.0.
+    may_be_flat = embedded == "skip" and suffix in _JSON_LINES and path.is_file()
+    if may_be_flat and (table := flat_lines(path)):
+        return {"": table}
     data = read_bytes(path)
     if data.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is only a Git LFS pointer. Fetch it with `git lfs pull`.")
@@ -45,9 +49,6 @@ def tables_of(path: Path, embedded: Embedded, wanted: str = "") -> dict[str, Tab
         raise InputError(f"{path} is an archive. Unpack it, and name what was inside.")
     if data.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".xlsm"):
         return _from_grids(documents.workbook_grids(data, source), source)
-    # Not where cells are kept with a prompt: Arrow would turn a 7 beside a 7.5 into 7.0.
-    if embedded == "skip" and suffix in _JSON_LINES and (table := flat_lines(data, source)):
-        return {"": table}
 
     text = decode(data, path)
     del data

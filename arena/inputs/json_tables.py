@@ -2,40 +2,42 @@
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from arena.inputs.files import check_shape
+from arena.inputs.files import check_shape, read_blocks
 from arena.inputs.grids import numbered, table_from_rows
 from arena.inputs.names import ITEM, KEY, VALUE, is_known
 from arena.inputs.table import Table
 
 _ARROW_TYPES = {str: pa.large_string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
-_SAMPLE = 1 << 18  # Bytes that settle the types.
 _MOST_FIELDS = 64
 
 
-def flat_lines(data: bytes, source: str) -> Table | None:
+def flat_lines(path: Path) -> Table | None:
     """JSON Lines of plain values, one type a field, which Arrow reads many times faster."""
-    import pyarrow.json
+    from pyarrow.json import ParseOptions, ReadOptions, read_json
 
+    parts: list[pa.Table] = []
+    lines = 0
     try:
-        # The types are stated, or Arrow would take text for dates.
-        schema = _flat_schema(data[: data.rfind(b"\n", 0, _SAMPLE)].split(b"\n"))
-        cells = pyarrow.json.read_json(
-            pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False),
-            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-        )
-        cells.validate(full=True)
+        for block in read_blocks(path):
+            # The types are stated, or Arrow would take text for dates.
+            schema = parts[0].schema if parts else _flat_schema(block.split(b"\n"))
+            stated = ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+            parts.append(read_json(pa.BufferReader(block), ReadOptions(use_threads=False), stated))
+            parts[-1].validate(full=True)
+            lines += block.count(b"\n")
+        cells = pa.concat_tables(parts)
     except (ValueError, RecursionError, pa.ArrowException):
         return None
-    end = data[-100:].removeprefix(data[-100:].rstrip())
-    if len(cells) != data.count(b"\n") - end.count(b"\n") + 1:  # Rows would be misnumbered.
+    lines -= block[len(block.rstrip()) :].count(b"\n")
+    if len(cells) != lines + 1:  # Rows would be misnumbered.
         return None
-    return numbered(cells.to_pandas(integer_object_nulls=True), source, "line")
+    return numbered(cells.to_pandas(integer_object_nulls=True), str(path), "line")
 
 
 def _flat_schema(lines: list[bytes]) -> pa.Schema:

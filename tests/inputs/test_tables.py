@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from arena.core.errors import InputError
 from arena.core.writing import replacing, write_table
 from arena.inputs import files
+from arena.inputs.json_tables import flat_lines
 from arena.inputs.prompts import load_prompts
 from arena.inputs.reading import Reading
 from arena.inputs.tables import read_table
@@ -167,6 +168,18 @@ def test_json_lines_keep_their_text_and_their_numbers(tree, later, gap):
     assert table.texts("id") == ["007", text_of(json.loads(later))]
     assert table.texts("day") == ["2026-01-02", "2026-01-03"]
     assert table.where(1).endswith(f"line {1 + gap.count(chr(10))}")
+
+
+@pytest.mark.parametrize("blank_after", [None, *range(1, 8)])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_json_lines_are_whole_and_numbered_across_blocks(tree, monkeypatch, blank_after, pack):
+    monkeypatch.setattr(files, "_BLOCK", 30)
+    text = "".join(f'{{"id": "{n}"}}\n' + "\n" * (n == blank_after) for n in range(1, 8))
+    path = tree({"t.jsonl": pack(text.encode())}) / "t.jsonl"
+    table = read_table(path, Reading(), "source", embedded="skip")
+    assert table.texts("id") == list("1234567")
+    assert list(table.rows.index) == [n + (n > (blank_after or 7)) for n in range(1, 8)]
+    assert (flat_lines(path) is not None) == (blank_after in (None, 7))
 
 
 def test_several_tables_stop_until_one_is_named(tree):
