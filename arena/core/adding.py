@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from arena.core.content import Dataset
 from arena.core.errors import InputError, listed
+from arena.core.output_table import OutputTable
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ def added_to(stored: Dataset, given: Dataset) -> Dataset:
     return Dataset(
         tuple(prompts.values()),
         tuple(sorted({*others.models, *given.models})),
-        {**others.outputs, **given.outputs},
+        OutputTable.joined([OutputTable.of(each.outputs) for each in (others, given)]),
         task=given.task,
         damaged={**others.damaged, **given.damaged},
     )
@@ -36,9 +37,10 @@ def added_to(stored: Dataset, given: Dataset) -> Dataset:
 def without_models(dataset: Dataset, models: Collection[str]) -> Dataset:
     if not set(models).intersection(dataset.models):
         return dataset
+    outputs = OutputTable.of(dataset.outputs)
     return replace(
         dataset,
         models=tuple(model for model in dataset.models if model not in models),
-        outputs={name: out for name, out in dataset.outputs.items() if name[1] not in models},
+        outputs=outputs.take(outputs.places("model", models) < 0),
         damaged={name: cause for name, cause in dataset.damaged.items() if name[1] not in models},
     )

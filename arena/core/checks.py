@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from arena.core.content import Dataset, Output, Prompt
 from arena.core.findings import Finding
@@ -15,6 +16,8 @@ KINDS = ("blank", "unchanged", "repeated", "identical", "frozen", "flicker")
 UNDERMINING_SHARE = 0.25
 # Sound models give the same short answer ("B", "Paris"), so it tells only if it is all they give.
 _SHORT_TEXT = 200
+
+Counts = NDArray[np.int64]
 
 _FAULTS = {
     "blank": "blank",
@@ -44,16 +47,21 @@ class _Checked(NamedTuple):
         return self.prompt.id, self.content
 
 
-def find_faults(dataset: Dataset, signatures: Mapping[str, Signature]) -> list[Finding]:
+def find_faults(
+    dataset: Dataset, signatures: Mapping[str, Signature], cleared: Counts | None = None
+) -> list[Finding]:
     """At most one finding for each model and kind.
 
     `signatures` is keyed by the media's digests. Media that it lacks are equal only byte for byte.
+    `cleared` counts further outputs, models by prompts, that are known to be sound and unique.
     """
+    if cleared is None:
+        cleared = np.zeros((len(dataset.models), len(dataset.prompts)), np.int64)
     prompts = {prompt.id: prompt for prompt in dataset.prompts}
     # Sources come first, so that all copies of one fall into its group.
     contents = (*dataset.prompts, *(output for _, output in sorted(dataset.outputs.items())))
     digests = dict.fromkeys(media.digest for content in contents for media in content.media)
-    known = [digest for digest in digests if digest in signatures]
+    known = [digest for digest in digests if digest in signatures and not signatures[digest].blank]
     groups = group_equal([signatures[digest] for digest in known])
     first_equal = {digest: known[group] for digest, group in zip(known, groups, strict=True)}
 
@@ -62,19 +70,20 @@ def find_faults(dataset: Dataset, signatures: Mapping[str, Signature]) -> list[F
     for (prompt_id, model, _), output in dataset.outputs.items():
         checked = _checked(prompts[prompt_id], output, signatures, first_equal)
         # Saving equal frames as GIF, WebP or PNG merges them into one, and that reads as an image.
-        if prompt_id in filmed and not checked.fault and output.media and not _is_clip(output):
+        if prompt_id in filmed and not checked.fault and output.media and not is_clip(output):
             checked = checked._replace(fault="frozen")
         by_model[model].append(checked)
 
-    findings = list(_identical(by_model))
+    findings = list(_identical(by_model, dataset, cleared))
     for model, outputs in by_model.items():
+        others = int(cleared[dataset.models.index(model)].sum())
         for kind, fault in _FAULTS.items():
             if kind == "repeated":
-                hit = _repeated(outputs)
+                hit = _repeated(outputs, are_all=not others)
             else:
                 hit = [output for output in outputs if output.fault == kind]
             if hit:
-                findings.append(_finding(kind, model, hit, len(outputs), fault))
+                findings.append(_finding(kind, model, hit, len(outputs) + others, fault))
     return sorted(findings, key=lambda finding: (finding.model, KINDS.index(finding.kind)))
 
 
@@ -82,11 +91,11 @@ def _answered_by_clips(dataset: Dataset) -> set[str]:
     """The ids of the prompts on which at least half the outputs are clips."""
     lead: Counter[str] = Counter()
     for (prompt_id, _, _), output in dataset.outputs.items():
-        lead[prompt_id] += 1 if _is_clip(output) else -1
+        lead[prompt_id] += 1 if is_clip(output) else -1
     return {prompt_id for prompt_id, count in lead.items() if count >= 0}
 
 
-def _is_clip(output: Output) -> bool:
+def is_clip(output: Output) -> bool:
     return any(media.kind == "video" for media in output.media)
 
 
@@ -115,7 +124,7 @@ def _checked(
     return _Checked(prompt, output.sample, (text, *shown), fault, short)
 
 
-def _repeated(outputs: Sequence[_Checked]) -> list[_Checked]:
+def _repeated(outputs: Sequence[_Checked], *, are_all: bool) -> list[_Checked]:
     """Equal samples of one prompt, and equal outputs for prompts that differ."""
     copies = Counter(output.content for output in outputs)
     twins = [output for output in outputs if output.made and copies[output.content] > 1]
@@ -129,10 +138,12 @@ def _repeated(outputs: Sequence[_Checked]) -> list[_Checked]:
         or asked[output.content, output.prompt.digest] < copies[output.content]
     ]
     # A sound model may answer "B" to many prompts and at every seed, but not to all prompts.
-    return [output for output in repeated if len(copies) == 1 or not output.short]
+    return [output for output in repeated if (are_all and len(copies) == 1) or not output.short]
 
 
-def _identical(by_model: Mapping[str, Sequence[_Checked]]) -> Iterator[Finding]:
+def _identical(
+    by_model: Mapping[str, Sequence[_Checked]], dataset: Dataset, cleared: Counts
+) -> Iterator[Finding]:
     """Each model beside the one that it equals most, on the prompts that both have."""
     models = sorted(by_model)
     if len(models) < 2:
@@ -140,7 +151,11 @@ def _identical(by_model: Mapping[str, Sequence[_Checked]]) -> Iterator[Finding]:
     rows = [[output for output in by_model[model] if output.made] for model in models]
     equal = _shared([[o.answer for o in row] for row in rows])
     telling = _shared([[o.answer for o in row if not o.short] for row in rows])
-    asked = _shared([[o.prompt.id for o in row] for row in rows])
+    made = cleared[list(map(dataset.models.index, models))].astype(float)
+    column = {prompt.id: place for place, prompt in enumerate(dataset.prompts)}
+    for own, row in zip(made, rows, strict=True):
+        np.add.at(own, [column[output.prompt.id] for output in row], 1)
+    asked = (made @ (made > 0).T).astype(int)
     counts = np.where(equal == asked, equal, telling)
     for place in np.flatnonzero(counts.any(axis=1)):
         large = counts[place] >= np.maximum(1, UNDERMINING_SHARE * asked[place])

@@ -9,6 +9,7 @@ from arena.core.hashing import digest_json
 from arena.core.media import Media
 
 Part = str | Media
+Key = tuple[str, str, str]  # An output's prompt id, model and sample.
 Task = Literal["image", "edit", "text", "anatomy", "video", "interleaved", "reasoning"]
 
 
@@ -30,6 +31,10 @@ class _Content:
     def media(self) -> tuple[Media, ...]:
         """The images and videos, in order."""
         return tuple(part for part in self.parts if isinstance(part, Media))
+
+    @property
+    def is_readable(self) -> bool:
+        return all(media.is_readable for media in self.media)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,17 +63,16 @@ class Output(_Content):
 class Dataset:
     """Checked prompts and outputs.
 
-    `outputs` is keyed by (prompt id, model, sample) and lacks what is missing or unreadable;
-    `problems` names those. `damaged` has the cause for each file that is there but cannot be used.
-    `models` includes those that have nothing left. `task` is set only where the layout says more
-    than the content does. `folders` has the place of each model that is only named after it, so
-    that two places of one name are not taken for one model.
+    `outputs` lacks what is missing or unreadable; `problems` names those. `damaged` has the cause
+    for each file that is there but cannot be used. `models` includes those that have nothing left.
+    `task` is set only where the layout says more than the content does. `folders` has the place of
+    each model that is only named after it, so that two places of one name are not taken for one.
     """
 
     prompts: tuple[Prompt, ...]
     models: tuple[str, ...]
-    outputs: Mapping[tuple[str, str, str], Output]
+    outputs: Mapping[Key, Output]
     problems: tuple[str, ...] = ()
     task: Task | None = None
-    damaged: Mapping[tuple[str, str, str], str] = field(default_factory=dict)
+    damaged: Mapping[Key, str] = field(default_factory=dict)
     folders: Mapping[str, Path] = field(default_factory=dict)

@@ -74,6 +74,7 @@ class Evidence:
     absent: a row per expected output that is not in `outputs`: `prompt`, `model`, `sample` and
         `state`. That is missing, damaged, or unasked for a prompt added after the model ran.
     edition: the name of the stored board, and the number of its edition.
+    fits: fits that were made before, which `ranking.remembered` reads and adds to.
     """
 
     name: str
@@ -94,3 +95,4 @@ class Evidence:
     absent: "pd.DataFrame | None" = None
     findings: tuple[Finding, ...] = ()
     edition: tuple[str, int] | None = None
+    fits: dict[str, bytes] | None = None

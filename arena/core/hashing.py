@@ -3,6 +3,8 @@
 import hashlib
 import json
 
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
 
 def digest_bytes(data: bytes) -> str:
     """SHA-256, cut to 128 bits to save space: every verdict stores three hashes."""
@@ -11,4 +13,4 @@ def digest_bytes(data: bytes) -> str:
 
 def digest_json(value: object) -> str:
     """The hash of anything that JSON can hold, whatever the order of its keys."""
-    return digest_bytes(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+    return digest_bytes(_canonical(value).encode())

@@ -28,6 +28,11 @@ class Media:
     path: str | None = field(default=None, compare=False)
     data: bytes | None = field(default=None, compare=False, repr=False)
 
+    @property
+    def is_readable(self) -> bool:
+        """False for a stored one whose file is gone."""
+        return bool(self.path or self.data)
+
     def read(self) -> bytes:
         """The file's bytes. Raises MediaError if they no longer match `digest`."""
         if self.data is not None:
@@ -38,23 +43,11 @@ class Media:
         return data
 
 
-def file_status(path: str) -> os.stat_result:
-    try:
-        return os.stat(path)
-    except (OSError, ValueError) as error:
-        raise _unreadable(path, error) from None
-
-
 def read_file(path: str) -> bytes:
-    size = file_status(path).st_size
-    if size > MAX_FILE_BYTES:
-        raise MediaError(f"{path} has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}. Shrink it.")
     try:
-        with open(path, "rb") as file:
-            return file.read()
-    except OSError as error:
-        raise _unreadable(path, error) from None
-
-
-def _unreadable(path: str, error: Exception) -> MediaError:
-    return MediaError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.")
+        if (size := os.path.getsize(path)) <= MAX_FILE_BYTES:
+            with open(path, "rb") as file:
+                return file.read()
+    except (OSError, ValueError) as error:
+        raise MediaError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+    raise MediaError(f"{path} has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}. Shrink it.")

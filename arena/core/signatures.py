@@ -1,6 +1,7 @@
 """A few numbers that stand for a picture or a clip, and that saving it again hardly moves."""
 
 import struct
+import zlib
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -11,7 +12,7 @@ from PIL import Image
 from arena.core.images import Miniature, miniature_scale
 
 # Signatures are cached under this name: change it when the same pixels give other numbers.
-SIGNATURES = "signatures-4"
+SIGNATURES = "signatures-5"
 
 _SIDE = 32
 _REGIONS = 4
@@ -40,11 +41,29 @@ _DETAIL_DRIFT = 0.2
 _GRAIN_NOISE = {1: 8.0, 2: 2.7, 4: 1.35, 8: 1.35}
 _SMOOTHEST = _PATCHES**2 // 8
 _OUTLINE_NOISE = 3
+_REACH = _OUTLINE_NOISE + 0.5
 _FLASH = (6, 40)
 _FLASH_SHARE = 0.25  # Of the brighter frame's level, within those bounds.
 _FLASH_FRAMES = 4
 
+# Cells of brightness and of both colours that lie far apart.
+_PROBES = [4 * _SIDE + 5, 11 * _SIDE + 27, 20 * _SIDE + 12, 27 * _SIDE + 20, 1075, 1228, 1341, 1474]
+# So little of a signature that those of a whole board can be held, but enough to tell most apart.
+# `outline` is the brightness of 4 x 4 regions. A `notable` one has a fault or a near neighbour.
+SKETCH = np.dtype(
+    [
+        ("outline", "u1", _REGIONS**2),
+        ("probes", "u1", len(_PROBES)),
+        ("kind", "u1"),
+        ("size", "<u4", 2),
+        ("lossless", "?"),
+        ("notable", "?"),
+    ]
+)
+_BATCH = 4096
+
 Levels = NDArray[np.uint8]
+Sketches = NDArray[np.void]
 
 
 class Signature(NamedTuple):
@@ -63,13 +82,13 @@ class Signature(NamedTuple):
 
     def to_bytes(self) -> bytes:
         header = _HEADER.pack(self.width, self.height, self.lossless, len(self.views), self.motion)
-        return header + self.views + self.brightness
+        return header + zlib.compress(self.views + self.brightness, 1)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         width, height, lossless, length, motion = _HEADER.unpack_from(data)
-        end = _HEADER.size + length
-        return cls(width, height, lossless, data[_HEADER.size : end], data[end:], motion)
+        body = zlib.decompress(data[_HEADER.size :])
+        return cls(width, height, lossless, body[:length], body[length:], motion)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -127,44 +146,85 @@ def of_video(frames: Sequence[Signature]) -> Signature:
     return Signature(width, height, False, kept.tobytes(), brightness.tobytes(), motion)
 
 
+def sketches_of(signatures: Sequence[Signature]) -> Sketches:
+    """Those with a fault of their own are notable."""
+    sketches, step = np.zeros(len(signatures), SKETCH), _SIDE // _REGIONS
+    for start in range(0, len(signatures), _BATCH):
+        batch, own = signatures[start : start + _BATCH], sketches[start : start + _BATCH]
+        joined = b"".join(each.views[: _COLOUR.stop] for each in batch)
+        cells = np.frombuffer(joined, np.uint8).reshape(len(batch), -1)
+        regions = cells[:, _LIGHT].reshape(-1, _REGIONS, step, _REGIONS, step)
+        own["outline"] = regions.mean(axis=(2, 4)).round().reshape(len(batch), -1)
+        own["probes"], own["kind"] = cells[:, _PROBES], list(map(_kind, batch))
+        own["size"] = [each.size for each in batch]
+        own["lossless"] = [each.lossless for each in batch]
+        own["notable"] = [each.blank or each.frozen or each.flickers for each in batch]
+    return sketches
+
+
+def have_neighbours(sketches: Sketches, new: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which of them may show the same as another, where at least one of the two is `new`."""
+    found, noise = np.zeros(len(sketches), bool), _most_noise(sketches)
+    found[~new] = _are_near(sketches[~new], sketches[new], noise, 1)
+    found[new] = _are_near(sketches[new], sketches[new | found], noise, 2)
+    return found
+
+
 def group_equal(signatures: Sequence[Signature]) -> NDArray[np.intp]:
     """For each, the place of the first that shows the same, which may be its own.
 
-    Only those whose outlines are near are compared, and each group is looked up once.
+    Only those whose sketches are near are compared, and each group is looked up once.
     """
-    from scipy.spatial import KDTree
-
     groups = np.arange(len(signatures))
     if len(signatures) < 2:
         return groups
-    batches = (signatures[start : start + 4096] for start in range(0, len(signatures), 4096))
-    outlines = np.vstack([_outlines(batch) for batch in batches])
-    # A tree cannot split equal points, and would compare each of them with all the others.
-    points, point_of, sharing = np.unique(outlines, axis=0, return_inverse=True, return_counts=True)
-    point_of = point_of.ravel()
-    reach = _OUTLINE_NOISE + 0.5
-    gaps, _ = KDTree(points).query(points, k=[2], p=np.inf, distance_upper_bound=reach)
-    crowded = np.flatnonzero((np.isfinite(gaps[:, 0]) | (sharing > 1))[point_of])
-    tree = KDTree(outlines[crowded])
-    waiting = np.ones(len(signatures), dtype=bool)
-    for first in crowded:
+    from scipy.spatial import KDTree
+
+    sketches = sketches_of(signatures)
+    crowded = np.flatnonzero(have_neighbours(sketches, np.ones(len(sketches), bool)))
+    points = _points(sketches[crowded], _most_noise(sketches))
+    tree, waiting = KDTree(points), np.ones(len(signatures), dtype=bool)
+    for first, point in zip(crowded.tolist(), points, strict=True):
         if not waiting[first]:
             continue
         waiting[first] = False
-        near = crowded[tree.query_ball_point(outlines[first], reach, p=np.inf)]
+        near = crowded[tree.query_ball_point(point, _REACH, p=np.inf)]
         near = near[waiting[near]]
         if len(near):
             others = [signatures[n] for n in near.tolist()]
-            same = near[_shows_the_same(signatures[int(first)], others)]
+            same = near[_shows_the_same(signatures[first], others)]
             groups[same], waiting[same] = first, False
     return groups
+
+
+def _are_near(sketches: Sketches, others: Sketches, noise: float, count: int) -> NDArray[np.bool_]:
+    """Whether each has `count` of the others within reach."""
+    found = np.zeros(len(sketches), bool)
+    if len(sketches) and len(others) >= count:
+        from scipy.spatial import KDTree
+
+        # A tree cannot split equal points, and would compare each query with all of them.
+        alike = np.unique(others.view(f"V{SKETCH.itemsize}"), return_index=True, return_counts=True)
+        _, first, copies = alike
+        tree = KDTree(_points(others[first].repeat(copies.clip(max=count)), noise))
+        for start in range(0, len(sketches), _BATCH):
+            points = _points(sketches[start : start + _BATCH], noise)
+            gaps, _ = tree.query(points, k=[count], p=np.inf, distance_upper_bound=_REACH)
+            found[start : start + _BATCH] = np.isfinite(gaps[:, 0])
+    return found
+
+
+def _points(sketches: Sketches, noise: float) -> NDArray[np.float64]:
+    """Two that show the same lie within reach, if no cell of them may move by more than `noise`."""
+    probes = sketches["probes"] * (_OUTLINE_NOISE / noise)
+    return np.column_stack([sketches["outline"], probes, 100.0 * sketches["kind"]])
 
 
 def _shows_the_same(one: Signature, others: Sequence[Signature]) -> NDArray[np.bool_]:
     """No cell may differ by more than saving again explains, so a small edit tells."""
     ours, theirs = _levels([one]), _levels(others)
     resized = np.array([other.size != one.size for other in others])
-    noise = np.array([_noise(one, other) for other in others])
+    noise = np.array([_noise_between(one, other) for other in others])
     cells = np.abs(theirs.astype(np.int16) - ours)[:, :, : _COLOUR.stop]
     same = (cells.max(axis=(1, 2)) <= noise) & (cells.mean(axis=(1, 2)) <= _MEAN_SHARE * noise)
     # Blur and grain leave the cells as they are, and can be compared only at one size.
@@ -187,22 +247,25 @@ def _as_grainy(ours: Levels, theirs: Levels, scale: int) -> NDArray[np.bool_]:
     return np.asarray(np.abs(change) <= _GRAIN_NOISE[scale])
 
 
-def _noise(one: Signature, other: Signature) -> float:
+def _noise(side: int, *, lossless: bool, resized: bool, clip: bool) -> float:
     """How far a cell may move. The fewer pixels it holds, the less their errors cancel."""
-    resized = one.size != other.size
-    if one.lossless and other.lossless and not resized:
+    if lossless and not resized:
         return _CELL_NOISE
-    cell = max(2, min(*one.size, *other.size) / _SIDE)
-    return (_CELL_NOISE + _PIXEL_NOISE / cell) * (_RESAMPLED if resized or one.brightness else 1)
+    cell = max(2, side / _SIDE)
+    return (_CELL_NOISE + _PIXEL_NOISE / cell) * (_RESAMPLED if resized or clip else 1)
 
 
-def _outlines(signatures: Sequence[Signature]) -> NDArray[np.int16]:
-    """The brightness of 4 x 4 regions, and a number that keeps unlike kinds far apart."""
-    light = np.frombuffer(b"".join(each.views[_LIGHT] for each in signatures), np.uint8)
-    step = _SIDE // _REGIONS
-    regions = light.reshape(-1, _REGIONS, step, _REGIONS, step).mean(axis=(2, 4))
-    kinds = [100 * _kind(each) for each in signatures]
-    return np.column_stack([regions.reshape(len(kinds), -1).round(), kinds]).astype(np.int16)
+def _noise_between(one: Signature, other: Signature) -> float:
+    lossless, resized = one.lossless and other.lossless, one.size != other.size
+    side = min(*one.size, *other.size)
+    return _noise(side, lossless=lossless, resized=resized, clip=bool(one.brightness))
+
+
+def _most_noise(sketches: Sketches) -> float:
+    """The most that `_noise_between` gives for any two of them."""
+    sizes = sketches["size"]
+    lossless, resized = sketches["lossless"].all(), (sizes != sizes[0]).any()
+    return _noise(int(sizes.min()), lossless=lossless, resized=resized, clip=sketches["kind"].any())
 
 
 def _kind(signature: Signature) -> int:

@@ -70,7 +70,7 @@ def combine(forward: Sequence[Verdict], reverse: Sequence[Verdict]) -> Battle:
     """Combine the votes cast with `a` shown first and with `b` shown first.
 
     Half the difference of the log-odds cancels the judge's position bias. Without log-odds, a
-    win needs both orders. `storage.battles` does the same in bulk, and a test holds them equal.
+    win needs both orders. `storage.standing` does the same in bulk, and a test holds them equal.
     """
     if all(verdict.soft for verdict in (*forward, *reverse)):
         return _from_margin((_mean(forward) - _mean(reverse)) / 2)

@@ -102,7 +102,7 @@ def flicker(media: Media) -> bytes:
     """Each frame's brightness if this is a clip that flickers, and otherwise nothing. Blocking."""
     if media.kind != "video":
         return b""
-    if media.digest not in _flicker and (media.path or media.data):
+    if media.digest not in _flicker and media.is_readable:
         with suppress(MediaError):  # Showing its frames will name the fault.
             remember({media.digest: video_signature(media)})
     with _flicker_lock:

@@ -19,7 +19,7 @@ from arena.core.tasks import together
 from arena.core.verdicts import Battle
 from arena.jobs.run_setup import Lineup
 from arena.judges.meter import BudgetSpentError
-from arena.matchmaking.interface import ScheduledMatch, as_matches
+from arena.matchmaking.interface import ScheduledMatch
 from arena.storage.runs import Run
 
 _ENOUGH_VERDICTS = 48
@@ -40,10 +40,12 @@ class BlindnessWatch:
         self._margins: dict[ScheduledMatch, float] = {}
         self._verdicts: set[tuple[str, str, str]] = set()
         # A table of scores or a rule may well tie for a long time, and costs nothing.
-        stored = self._referee.judge.annotation(self._roster.prompts[0], self._roster.outputs[0])
+        stored = self._referee.judge.annotation(*self._roster.entrant(0))
         self._over = bool(stored or run.settled.all())
-        for match in () if self._over else as_matches(run.history):
-            self.hear(match)
+        for a, b in run.history:
+            if self._over:
+                break
+            self.hear((int(a), int(b)))
         # A run that is repeated looks twice as far, in case the ties were bad luck.
         self._enough = max(_ENOUGH_VERDICTS, 2 * len(self._verdicts))
 
@@ -104,7 +106,7 @@ class BlindnessWatch:
         prompt, a, b = self._roster.contestants(match)
         places = np.flatnonzero(self._lineup.playable)
         far = places[(np.searchsorted(places, match[0]) + len(places) // 2) % len(places)]
-        control, margins = self._roster.outputs[far], [self._margins[match]]
+        control, margins = self._roster.entrant(int(far))[1], [self._margins[match]]
         try:
             for pair in ((b, control), (control, a)):
                 margins.append(_margin(await self._referee.battle(prompt, *pair)))

@@ -134,13 +134,7 @@ def _unpack(path: Path, tables: Path, media: Path, added: list[Path]) -> None:
     if written_in < LATEST:
         upgrade(path, tables, written_in)
     _check_hashes(path, tables)
-    rows = [
-        {"path": file, "stamp": stamp}
-        | {name: getattr(found, name) for name in ("digest", "kind", "width", "height")}
-        for file, (stamp, found) in files.fresh.items()
-    ]
-    if rows:
-        pq.write_table(pa.Table.from_pylist(rows), tables / "files.parquet")
+    pq.write_table(files.fresh_rows(), tables / "files.parquet")
 
 
 def _members(bundle: ZipFile, path: Path, media: Path) -> tuple[int, dict[str, tuple[int, str]]]:

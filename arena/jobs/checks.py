@@ -1,22 +1,36 @@
 """Checking a board's outputs with no judge, reading each picture or clip at most once ever."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
 from arena.core import images, video
-from arena.core.checks import find_faults
-from arena.core.content import Dataset
+from arena.core.checks import find_faults, is_clip
+from arena.core.content import Dataset, Output, Prompt
 from arena.core.errors import MediaError
 from arena.core.findings import Finding
 from arena.core.media import Media
 from arena.core.media_files import signature_of
-from arena.core.signatures import SIGNATURES, Signature, of_image
-from arena.storage.artifacts import load_artifacts, save_artifacts
+from arena.core.output_table import Mask, OutputTable, Rows, as_list, places_in
+from arena.core.signatures import (
+    SIGNATURES,
+    SKETCH,
+    Signature,
+    have_neighbours,
+    of_image,
+    sketches_of,
+)
+from arena.storage.artifacts import LOCAL, load_all_artifacts, load_artifacts, save_artifacts
 
-_BATCH = 50_000
+_SKETCHES = f"{LOCAL}sketches of {SIGNATURES}"
+_BATCH = 20_000
+_WORTH_A_THREAD = 100 * 100  # Pixels.
 
 _decoded: dict[str, Signature] = {}
 
@@ -33,45 +47,99 @@ def sharing_decodes() -> Iterator[None]:
 
 def prepare_videos(dataset: Dataset, db: Path, *, keep: bool = True) -> None:
     """Learn which clips flicker, which decides what a judge is shown and its verdicts' keys."""
-    media = (media for output in dataset.outputs.values() for media in output.media)
-    clips = [each for each in media if each.kind == "video"]
-    video.remember(_signatures(clips, db, keep=keep))
+    media = _media_in(OutputTable.of(dataset.outputs).others.values())
+    video.remember(_signatures([each for each in media if each.kind == "video"], db, keep=keep))
 
 
 def check_outputs(dataset: Dataset, db: Path) -> list[Finding]:
-    """The findings of the kinds in `core.checks.KINDS`."""
-    made = [media for output in dataset.outputs.values() for media in output.media]
-    kinds = {media.kind for media in made}
-    sources = [media for prompt in dataset.prompts for media in prompt.media if media.kind in kinds]
-    return find_faults(dataset, _signatures([*made, *sources], db, keep=True))
+    """The findings of the kinds in `core.checks.KINDS`.
+
+    Most pictures are cleared by their sketches, so the work follows the new and the suspect ones.
+    """
+    outputs = OutputTable.of(dataset.outputs)
+    made = _media_in(outputs.others.values())
+    kinds = {media.kind for media in made} | ({"image"} if outputs.is_picture.any() else set())
+    loose = [*made, *(media for media in _media_in(dataset.prompts) if media.kind in kinds)]
+    pictures = outputs.take(outputs.is_picture) if outputs.others else outputs
+    digests = pa.array([media.digest for media in loose], pa.string())
+    files = pa.chunked_array([*pictures.rows["file"].chunks, digests])
+
+    def media_at(places: Rows) -> list[Media]:
+        """Of `files`."""
+        own = _media_in(pictures.take(places[places < len(pictures)]).values())
+        return own + [loose[place - len(pictures)] for place in places[len(own) :].tolist()]
+
+    notable = _notable(files, media_at, db)
+    first = places_in(files, files)
+    suspect = (notable | (np.bincount(first)[first] > 1))[: len(pictures)]
+    # Beside clips, a still picture may be a frozen one.
+    filmed = {key[0] for key, output in outputs.others.items() if is_clip(output)}
+    suspect |= pictures.places("prompt_id", filmed) >= 0
+
+    cleared = np.zeros((len(dataset.models), len(dataset.prompts)), np.int64)
+    model = pictures.places("model", dataset.models)
+    prompt = pictures.places("prompt_id", [prompt.id for prompt in dataset.prompts])
+    np.add.at(cleared, (model[~suspect], prompt[~suspect]), 1)
+    rest = {**outputs.others, **dict(pictures.take(suspect).items())}
+    signatures = _signatures(media_at(np.flatnonzero(notable)), db, keep=True)
+    return find_faults(replace(dataset, outputs=rest), signatures, cleared)
+
+
+def _notable(files: pa.ChunkedArray, media_at: Callable[[Rows], list[Media]], db: Path) -> Mask:
+    """Which of these files have a fault, or may equal another one that the database has seen."""
+    stored = load_all_artifacts(db, _SKETCHES)
+    values = (b"".join(as_list(chunk)) for chunk in stored["value"].chunks)
+    old = np.frombuffer(b"".join(values), SKETCH)
+    places = places_in(files, stored["key"])
+    unseen, new, added = np.flatnonzero(places < 0), {}, [old]
+    for start in range(0, len(unseen), _BATCH):
+        media = [m for m in media_at(unseen[start : start + _BATCH]) if m.digest not in new]
+        signatures = _signatures(media, db, keep=True)
+        new |= dict.fromkeys(signatures)
+        added.append(sketches_of(list(signatures.values())))
+    sketches = np.concatenate(added)
+    if new:
+        keys = pa.chunked_array([*stored["key"].cast(pa.string()).chunks, pa.array(new.keys())])
+        is_new = np.arange(len(sketches)) >= len(old)
+        near = have_neighbours(sketches, is_new)
+        changed = np.flatnonzero(is_new | (near & ~sketches["notable"]))
+        sketches["notable"] |= near
+        rows = zip(as_list(keys.take(changed)), sketches[changed], strict=True)
+        save_artifacts(db, _SKETCHES, {key: sketch.tobytes() for key, sketch in rows})
+        places = places_in(files, keys)
+    return np.asarray(np.append(sketches["notable"], False)[places])
+
+
+def _media_in(contents: Iterable[Prompt | Output]) -> list[Media]:
+    return [media for content in contents for media in content.media]
 
 
 def _signatures(media: Iterable[Media], db: Path, *, keep: bool) -> dict[str, Signature]:
     """By digest. One that is not stored, and whose file is gone or damaged, is left out."""
     wanted: dict[str, Media] = {}
     for each in media:
-        if each.path or each.data or each.digest not in wanted:
+        if each.is_readable or each.digest not in wanted:
             wanted[each.digest] = each
-    digests = list(wanted)
-    found: dict[str, Signature] = {}
-    for start in range(0, len(digests), _BATCH):
-        batch = digests[start : start + _BATCH]
-        stored = load_artifacts(db, SIGNATURES, batch)
-        found |= {digest: Signature.from_bytes(value) for digest, value in stored.items()}
-        new = [digest for digest in batch if digest not in stored]
-        fresh = {digest: shared for digest in new if (shared := _decoded.get(digest))}
-        unread = [wanted[digest] for digest in new if digest not in fresh]
-        with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
-            read = zip(unread, pool.map(_read, unread), strict=True)
-            fresh |= {each.digest: signature for each, signature in read if signature}
-        if keep:
-            save_artifacts(db, SIGNATURES, {key: value.to_bytes() for key, value in fresh.items()})
-        found |= fresh
-    return found
+    stored = load_artifacts(db, SIGNATURES, wanted)
+    fresh = {key: shared for key in wanted if key not in stored and (shared := _decoded.get(key))}
+    unread = [each for key, each in wanted.items() if key not in stored and key not in fresh]
+    fresh |= {each.digest: found for each, found in _read_all(unread) if found}
+    if keep:
+        save_artifacts(db, SIGNATURES, {key: value.to_bytes() for key, value in fresh.items()})
+    return {key: Signature.from_bytes(value) for key, value in stored.items()} | fresh
+
+
+def _read_all(media: list[Media]) -> Iterator[tuple[Media, Signature | None]]:
+    """Threads help only where decoding takes longer than handing the work to them."""
+    small = [each for each in media if each.width * each.height < _WORTH_A_THREAD]
+    large = [each for each in media if each.width * each.height >= _WORTH_A_THREAD]
+    yield from zip(small, map(_read, small), strict=True)
+    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
+        yield from zip(large, pool.map(_read, large), strict=True)
 
 
 def _read(media: Media) -> Signature | None:
-    if media.path or media.data:
+    if media.is_readable:
         with suppress(MediaError):  # A judge that is shown it fails, and names the cause.
             return signature_of(media)
     return None

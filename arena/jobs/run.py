@@ -28,6 +28,7 @@ from arena.judges.estimates import cpu_seconds
 from arena.judges.runner import Runner
 from arena.matchmaking.interface import Stop
 from arena.ranking.results import Leaderboard
+from arena.storage.artifacts import save_fits
 from arena.storage.battles import load_evidence
 from arena.storage.boards import Edition
 from arena.storage.database import sole_run
@@ -178,7 +179,14 @@ def _database(options: RunOptions) -> Iterator[Path]:
 
 
 def _ranked(db: Path, edition: Edition) -> Leaderboard:
-    return rank(load_evidence(db, board=edition.label))
+    """New fits are stored, which spares a repeat and every reader the making of them."""
+    evidence = load_evidence(db, board=edition.label)
+    stored = {part: set(part.fits or ()) for part in (evidence, *evidence.criteria.values())}
+    board = rank(evidence)
+    for part, keys in stored.items():
+        new = {key: fit for key, fit in (part.fits or {}).items() if key not in keys}
+        save_fits(db, edition.board, part.settings["fingerprint"], new)
+    return board
 
 
 @asynccontextmanager

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from arena.core.adding import added_to, without_models
@@ -10,6 +10,7 @@ from arena.core.board_names import TABLE, names_for
 from arena.core.content import Dataset
 from arena.core.errors import InputError, listed
 from arena.core.media_files import FileIndex
+from arena.core.output_table import OutputTable
 from arena.inputs.layouts.registry import load_dataset
 from arena.jobs.run_options import RunOptions
 from arena.storage.boards import Edition, Ranking
@@ -131,7 +132,7 @@ def _read(options: RunOptions, files: FileIndex, stored: Dataset | None = None) 
     )
     if given.problems:
         log.warning("Missing or damaged:\n  %s", listed(given.problems, 50, "\n  "))
-    return given
+    return replace(given, outputs=OutputTable.of(given.outputs))
 
 
 def _refuse_a_taken_name(last: Edition, given: Dataset) -> None:

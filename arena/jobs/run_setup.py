@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from arena.core.content import Dataset, Output, Prompt, Task
+from arena.core.content import Dataset, Prompt, Task
 from arena.core.errors import InputError, listed
+from arena.core.output_table import OutputTable, as_list
 from arena.jobs.run_board import Target, outputs_in_common
 from arena.jobs.run_options import RunOptions
 from arena.judges.identity import has_name_of
@@ -87,13 +88,15 @@ async def line_up(
 ) -> Lineup:
     dataset = target.dataset
     referees = await _referees(options, target, runner, continued)
-    empty = sorted(set(dataset.models) - {model for _, model, _ in dataset.outputs})
+    outputs = OutputTable.of(dataset.outputs)
+    empty = sorted(set(dataset.models) - outputs.distinct("model"))
     for referee in referees:
-        dataset = _scorable(dataset, referee)
-    scored = {model for _, model, _ in dataset.outputs}
-    dataset = replace(dataset, models=tuple(model for model in dataset.models if model in scored))
+        outputs = _scorable(dataset.prompts, outputs, referee)
+    scored = outputs.distinct("model")
+    models = tuple(model for model in dataset.models if model in scored)
+    dataset = replace(dataset, models=models, outputs=outputs)
     roster, own = Roster(dataset), (target.given or dataset).models
-    playable = np.ones(len(roster.names), dtype=bool)
+    playable = np.ones(len(roster), dtype=bool)
     if options.continues:
         known = {ranking.fingerprint for ranking in target.rankings}
         is_new = referees[-1].judge.fingerprint not in known
@@ -170,7 +173,9 @@ def _precedent(options: RunOptions, target: Target, ranking: Ranking) -> Precede
 
 
 def _task_of(dataset: Dataset) -> Task:
-    return dataset.task or task_of(dataset.prompts, dataset.outputs.values())
+    return dataset.task or task_of(
+        dataset.prompts, OutputTable.of(dataset.outputs).specimens().values()
+    )
 
 
 async def _refuse_a_change_of_task(
@@ -193,26 +198,22 @@ async def _refuse_a_change_of_task(
             )
 
 
-def _scorable(dataset: Dataset, referee: Referee) -> Dataset:
-    prompts = {prompt.id: prompt for prompt in dataset.prompts}
-    outputs = ((name, prompts[name[0]], output) for name, output in dataset.outputs.items())
-    unknown = referee.left_out(outputs, lambda n: "/".join(filter(None, (n[1], n[0], n[2]))))
-    if not unknown:
-        return dataset
-    kept = {name: output for name, output in dataset.outputs.items() if name not in unknown}
-    return replace(dataset, outputs=kept)
+def _scorable(prompts: tuple[Prompt, ...], outputs: OutputTable, referee: Referee) -> OutputTable:
+    by_id = {prompt.id: prompt for prompt in prompts}
+    asked = outputs.specimens() if referee.judge.plain_on_pictures else outputs
+    entrants = ((name, by_id[name[0]], output) for name, output in asked.items())
+    unknown = referee.left_out(entrants, lambda n: "/".join(filter(None, (n[1], n[0], n[2]))))
+    return outputs.take(np.array([name not in unknown for name in outputs])) if unknown else outputs
 
 
 def _playable(roster: Roster, referees: list[Referee], *, is_new: bool) -> Mask:
     """An output whose files are gone can still play if its scores are stored."""
-
-    def can_play(prompt: Prompt, output: Output) -> bool:
-        return all(media.path or media.data for media in (*prompt.media, *output.media)) or all(
-            referee.judge.pointwise and not referee.unpaid(prompt, output) for referee in referees
-        )
-
-    playable = np.array(list(map(can_play, roster.prompts, roster.outputs)), dtype=bool)
-    if gone := sorted({roster.names[place][1] for place in np.flatnonzero(~playable)}):
+    has_inputs = np.array([prompt.is_readable for prompt in roster.dataset.prompts], bool)
+    playable: Mask = has_inputs[roster.prompt] & roster.outputs.readable
+    if all(referee.judge.pointwise for referee in referees):
+        for place in np.flatnonzero(~playable).tolist():
+            playable[place] = not any(each.unpaid(*roster.entrant(place)) for each in referees)
+    if gone := sorted(roster.outputs.take(~playable).distinct("model")):
         if is_new:
             raise InputError(
                 f"{referees[-1].judge.name} is new to this board and must see every model, but "
@@ -237,10 +238,11 @@ def _has_opponents(roster: Roster, playable: Mask, models: Collection[str]) -> b
 
 def _seeds(roster: Roster) -> Ints:
     """A number for each output's sample name. 0042 and 42 are one seed."""
-    names = pd.Series([re.sub(r"(?<!\d)0+(?=\d)", "", name[2]) for name in roster.names])
+    samples = as_list(roster.outputs.rows["sample"])
+    names = pd.Series([re.sub(r"(?<!\d)0+(?=\d)", "", sample) for sample in samples])
     outputs = pd.DataFrame({"prompt": roster.prompt, "model": roster.model, "seed": names})
     if outputs.duplicated().any():
-        prompt, model, sample = roster.names[int(outputs.duplicated().argmax())]
+        prompt, model, sample = roster.name(int(outputs.duplicated().argmax()))
         raise InputError(f"{model} has the seed {sample} twice for {prompt}. Rename one file.")
     paired = set(outputs["model"][outputs.duplicated(["prompt", "seed"], keep=False)])
     for place, model in enumerate(roster.dataset.models):

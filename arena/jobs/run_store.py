@@ -4,24 +4,23 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from arena.core.findings import NOTE, Finding
 from arena.core.hashing import digest_json
+from arena.core.output_table import OutputTable
 from arena.core.signatures import SIGNATURES
 from arena.jobs.checks import check_outputs
 from arena.jobs.run_board import Target
 from arena.jobs.run_options import RunOptions
 from arena.jobs.run_setup import Lineup
 from arena.matchmaking.interface import Stop
-from arena.storage.artifacts import load_artifacts, save_artifacts
+from arena.storage.artifacts import LOCAL, load_artifacts, save_artifacts
 from arena.storage.boards import Edition, add_edition
 from arena.storage.database import writing
 from arena.storage.findings import store_findings
 from arena.storage.runs import Run, carry_runs, finish_run, start_run
 from arena.storage.versions import store_edition
 
-_CHECKED = f"editions checked with {SIGNATURES}"
+_CHECKED = f"{LOCAL}editions checked with {SIGNATURES}"
 _FOLLOWED = Stop("complete", "It was judged on the same matches as the run's last rubric.")
 
 
@@ -91,10 +90,10 @@ def store_finish(
     prompts: set[str] | None = None
     if stop.reason == "blind":
         prompts = set()
-        blind = Finding("blind_judge", None, len(lineup.roster.names), stop.message, True)
+        blind = Finding("blind_judge", None, len(lineup.roster), stop.message, True)
         stated[runs[-1].ranking.fingerprint].append(blind)
     elif lineup.options.shard:
-        prompts = {lineup.roster.names[place][0] for place in np.flatnonzero(lineup.assigned)}
+        prompts = lineup.roster.outputs.take(lineup.assigned).distinct("prompt_id")
     with writing(target.db) as connection:
         for each in runs:
             judge = each.ranking.fingerprint
@@ -112,8 +111,8 @@ def _check_once(target: Target, edition: Edition) -> None:
     findings = check_outputs(target.dataset, target.db)
     with writing(target.db) as connection:
         store_findings(connection, findings, edition)
-    contents = (*target.dataset.prompts, *target.dataset.outputs.values())
-    if all(media.path or media.data for content in contents for media in content.media):
+    has_inputs = all(prompt.is_readable for prompt in target.dataset.prompts)
+    if has_inputs and OutputTable.of(target.dataset.outputs).readable.all():
         save_artifacts(target.db, _CHECKED, {key: b""})
 
 

@@ -107,7 +107,7 @@ class Tournament:
         reopened = self._schedule(self._own).most if self._repairs_reopen() else 0
         most = least + 2 * (undecided + reopened) * self._verdict_cost
         if self._paid_by_output:
-            most = min(most, len(self._roster.names) * self._verdict_cost)
+            most = min(most, len(self._roster) * self._verdict_cost)
         elif undecided:  # Any stored verdict may turn out to serve a match that is certain to come.
             certain = 2 * (schedule.least - handed_out) * self._options.votes
             for referee in self._referees:
@@ -186,9 +186,9 @@ class Tournament:
 
     def _record(self, schedule: Schedule, match: ScheduledMatch, shares: list[float]) -> None:
         prompt, a, b = self._roster.contestants(match)
-        (_, model_a, sample_a), (_, model_b, sample_b) = (self._roster.names[o] for o in match)
+        (_, model_a, sample_a), (_, model_b, sample_b) = map(self._roster.name, match)
         for referee, run, earlier in zip(self._referees, self._runs, self._earlier, strict=True):
-            if match not in earlier:
+            if not _is_among(match[0] * len(self._roster) + match[1], earlier):
                 hashes = prompt.digest, referee.judge.key(prompt, a), referee.judge.key(prompt, b)
                 names = prompt.id, model_a, model_b
                 referee.ledger.played(PlayedMatch(run.number, *names, *hashes, sample_a, sample_b))
@@ -197,11 +197,11 @@ class Tournament:
         self._done += 1
 
     @cached_property
-    def _earlier(self) -> list[set[ScheduledMatch]]:
-        return [set(as_matches(run.history)) for run in self._runs]
+    def _earlier(self) -> list[Ints]:
+        return [self._codes(run.history) for run in self._runs]
 
     def _codes(self, pairs: Ints) -> Ints:
-        return pairs[:, 0] * len(self._roster.names) + pairs[:, 1]
+        return pairs[:, 0] * len(self._roster) + pairs[:, 1]
 
     def _unfinished_matches(self) -> Ints:
         """Those that failed, and those that a rubric or criterion joined too late to judge."""
@@ -255,3 +255,8 @@ class Tournament:
         paid[layers.output[rows][layers.fresh[rows]]] = False
         self._held_back = not paid.all()
         return replace(field, fresh=field.fresh & paid, playable=field.playable & paid)
+
+
+def _is_among(value: int, ordered: Ints) -> bool:
+    place = ordered.searchsorted(value)
+    return bool(place < len(ordered) and ordered[place] == value)

@@ -118,6 +118,12 @@ class BaseJudge:
         """Whatever this judge reads besides content, such as a stored score or a right answer."""
         return ""
 
+    @property
+    def plain_on_pictures(self) -> bool:
+        """Whether it covers every lone picture and annotates none, so that it need not be asked."""
+        kind = type(self)
+        return (kind.covers, kind.annotation) == (BaseJudge.covers, BaseJudge.annotation)
+
     def key(self, prompt: Prompt, output: Output) -> str:
         """The hash of all that this judge reads of an output."""
         annotation = self.annotation(prompt, output)

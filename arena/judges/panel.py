@@ -62,6 +62,10 @@ class Composite(BaseJudge):
     def annotation(self, prompt: Prompt, output: Output) -> str:
         return "\n".join(filter(None, (m.annotation(prompt, output) for m in self._by_fingerprint)))
 
+    @property
+    def plain_on_pictures(self) -> bool:
+        return all(member.plain_on_pictures for member in self.members)
+
     def findings(self, dataset: Dataset) -> tuple[Finding, ...]:
         found = (finding for m in self._by_fingerprint for finding in m.findings(dataset))
         return tuple({finding.message: finding for finding in found}.values())

@@ -50,6 +50,18 @@ class Missing:
     def __bool__(self) -> bool:
         return bool(len(self.share) or (self.coverage and self.coverage.lacking.any()))
 
+    @property
+    def inputs(self) -> list[object]:
+        """What `as_losses` reads besides the battles and its arguments."""
+        assert self.coverage is not None
+        return [
+            self.keys,
+            self.share,
+            self.coverage.sound,
+            self.coverage.expected,
+            len(self.battles.samples),
+        ]
+
     @cached_property
     def failed(self) -> Ints:
         """For each model, the failed matches that its output may have caused."""

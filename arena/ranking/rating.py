@@ -16,6 +16,7 @@ from arena.ranking.fit import AFTER_TOP, Fit, fit_from
 from arena.ranking.human import correct
 from arena.ranking.missing import Missing, overturned
 from arena.ranking.raters import RatedVotes, allow_for_raters
+from arena.ranking.remembered import remembered
 from arena.ranking.results import FittedBattles, Leaderboard
 from arena.ranking.round_robin import AS_PLAYED, FitRows, rows_to_fit
 from arena.ranking.sandwich import Sandwich
@@ -50,29 +51,44 @@ def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
     if options.control:
         controls, controlled, notes = covariates(battles, options.control)
     corrected = None if options.human is None else correct(battles, options.human, cluster)
+
+    def judges_fit(options: RatingOptions) -> tuple[Fit, str]:
+        def make() -> tuple[Fit, str]:
+            rows = rows_to_fit(battles, cluster, of_prompt)
+            return _fit(rows, options), rows.meaning
+
+        return remembered(battles, [cluster, of_prompt, options.bootstrap, options.seed], make)
+
+    votes = None
     if corrected is not None:
         rows = FitRows(corrected.design, corrected.cluster, _AS_PEOPLE)
-        fit = _fit(rows, options, corrected.sandwich, corrected.guard)
+        fit, meaning = _fit(rows, options, corrected.sandwich, corrected.guard), rows.meaning
         notes += corrected.notes
         votes = corrected.votes
-    else:
+    elif controlled or battles.rater is not None:
         if controlled:
             rows = FitRows(replace(battles.design, controls=controls), cluster, AS_PLAYED)
         else:
             rows = rows_to_fit(battles, cluster, of_prompt)
-        fit = _fit(rows, options)
+        fit, meaning = _fit(rows, options), rows.meaning
         votes = None if battles.rater is None else RatedVotes(rows.design, cluster, battles.rater)
+    else:
+        fit, meaning = judges_fit(options)
     if votes is not None:
         fit = allow_for_raters(fit, votes)
 
     # The judge's own fit, which the bound and the search for cycles start from.
     adjusted = corrected is not None or bool(controlled)
-    plain = _fit(rows_to_fit(battles, cluster, of_prompt), RatingOptions()) if adjusted else fit
+    plain = judges_fit(RatingOptions())[0] if adjusted else fit
     bound = None
     if missing:
 
         def with_losses(*, worst: bool) -> Fit:
-            lost = _fit(missing.as_losses(of_prompt, plain, worst=worst), options)
+            def make() -> tuple[Fit, str]:
+                return _fit(missing.as_losses(of_prompt, plain, worst=worst), options), ""
+
+            inputs = [*missing.inputs, of_prompt, plain.strengths, options.bootstrap, options.seed]
+            lost, _ = remembered(battles, [worst, *inputs], make)
             if not adjusted:
                 return lost
             # Neither a control nor a vote exists for what is missing, so the shift carries over.
@@ -87,7 +103,7 @@ def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
     turned = overturned(fit, bound) if bound else None
 
     table = standings(battles, fit, options.anchor, missing, turned)
-    method = _method(options, fit, cluster, rows.meaning)
+    method = _method(options, fit, cluster, meaning)
     method["raters"] = None if votes is None else votes.raters
     cycle = find_cycle(battles.design, plain.strengths, cluster)
     fitted = FittedBattles(tuple(battles.names), fit, _wins(battles), bound, turned)

@@ -3,7 +3,6 @@
 import io
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -41,10 +40,9 @@ class Preview(NamedTuple):
 def locate(catalog: Catalog, digest: str) -> Media | None:
     """A file that the database names and that still has this content."""
     for stamp, media in catalog.files(digest):
-        with suppress(MediaError):
-            now = stamp_of(str(media.path))
-            if now == stamp or _is_intact(media, media.path, now):
-                return media
+        now = stamp_of(str(media.path))
+        if now and (now == stamp or _is_intact(media, media.path, now)):
+            return media
     return None
 
 

@@ -1,99 +1,35 @@
 """Battles, derived from the stored verdicts each time they are asked for."""
 
 import json
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence, Health
+from arena.core.output_table import NAMES, places_in
 from arena.core.usage import Usage
-from arena.core.verdicts import tie_of
-from arena.storage.boards import (
-    Ranking,
-    find_edition,
-    find_ranking,
-    rankings,
-    show_ranking,
-)
+from arena.storage.artifacts import stored_fits
+from arena.storage.boards import Ranking, find_edition, find_ranking, rankings, show_ranking
 from arena.storage.database import reading
 from arena.storage.findings import findings_of
-from arena.storage.sql import Connection, read_frame
+from arena.storage.sql import Connection, read_frame, read_table
+from arena.storage.standing import CONTENT, Numbering, standing_matches
 
 TIE_RULES = ("margin", "both-orders")
 
-# The tables below put numbers in place of names and hashes, which makes the later joins cheap.
-# `place` numbers the outputs, and `content` is the first place with the same prompt and key.
-_PLACES = """
-CREATE OR REPLACE TEMP TABLE places AS
-SELECT *, min(place) OVER (PARTITION BY prompt, key) AS content
-FROM (SELECT (row_number() OVER (ORDER BY prompt_id, model, sample) - 1)::INTEGER AS place,
-        prompt_id, model, sample, prompt, key, length, resolution, images
-    FROM live)
-"""
-# Every call on those outputs. A failure has no log-odds, and a score has itself as `second`.
-_CALLS = """
-CREATE OR REPLACE TEMP TABLE calls AS
-WITH contents AS (SELECT prompt, key, content FROM places WHERE place = content)
-SELECT x.content AS first, y.content AS second, vote, log_odds, soft,
-    prompt_tokens, completion_tokens, cost
-FROM (FROM verdicts WHERE judge = $judge UNION ALL BY NAME FROM failures WHERE judge = $judge) v
-JOIN contents x ON x.prompt = v.prompt AND x.key = v.first
-JOIN contents y ON y.prompt = v.prompt AND y.key = if(v.second = '', v.first, v.second)
-"""
-_MATCHES = """
-WITH placed AS (
-    SELECT x.place AS a, y.place AS b, x.content AS one, y.content AS other FROM played m
-    JOIN places x ON x.prompt_id = m.prompt_id AND x.prompt = m.prompt
-        AND x.model = m.a AND x.sample = m.sample_a AND x.key = m.a_key
-    JOIN places y ON y.prompt_id = m.prompt_id AND y.prompt = m.prompt
-        AND y.model = m.b AND y.sample = m.sample_b AND y.key = m.b_key),
-orders AS (
-    SELECT first, second, avg(log_odds) AS mean, sign(sum(sign(log_odds))) AS majority,
-        bool_and(soft) AS soft
-    FROM calls WHERE vote < $votes GROUP BY ALL HAVING count(log_odds) = $votes)
-SELECT a, b, one = other AS same, coalesce(f.soft AND r.soft, false) AS soft,
-    f.mean AS forward, r.mean AS reverse,
-    f.majority::DOUBLE AS forward_majority, r.majority::DOUBLE AS reverse_majority
-FROM placed
-LEFT JOIN orders f ON f.first = one AND f.second = if($pointwise, one, other)
-LEFT JOIN orders r ON r.first = other AND r.second = if($pointwise, other, one)
-ORDER BY a, b
-"""
-_USAGE = """
-SELECT count(log_odds), ifnull(sum(prompt_tokens), 0), ifnull(sum(completion_tokens), 0), fsum(cost)
-FROM calls
-"""
 # An output that the judge cannot score is missing from its ranking.
-_ABSENT = """
-SELECT prompt_id AS prompt, model, sample, if(state = 'sound', 'missing', state) AS state
-FROM expected ANTI JOIN places USING (prompt_id, model, sample)
-UNION ALL
-SELECT prompt_id, model, '', 'unasked'
-FROM (SELECT prompt_id, model FROM live_prompts, (SELECT unnest(?::TEXT[]) AS model))
-ANTI JOIN expected USING (prompt_id, model)
-ORDER BY ALL
+_EXPECTED = f"""
+SELECT prompt_id, model, sample, length, resolution, images, {CONTENT},
+    if(key = '', 'missing', state) AS state
+FROM keyed ORDER BY 1, 2, 3
 """
-
-
-def standing_matches(
-    connection: Connection, ranking: Ranking, ties: str = "margin"
-) -> pd.DataFrame:
-    """A row for each standing match: the places `a` and `b`, and `share`, NaN if it failed.
-
-    It leaves the ranking on show, and the temporary tables `places` and `calls`, for the caller.
-    """
-    show_ranking(connection, ranking)
-    connection.execute(_PLACES)
-    connection.execute(_CALLS, {"judge": ranking.fingerprint})
-    values = {"votes": ranking.votes, "pointwise": ranking.pointwise}
-    matches = connection.execute(_MATCHES, values).df()
-    # Two databases that were merged may hold one match with its sides exchanged.
-    repeated = pd.DataFrame(np.sort(matches[["a", "b"]])).duplicated()
-    return _combine(matches[~repeated], ranking.pointwise, ties, tie_of(ranking.judge_settings))
 
 
 def load_evidence(
@@ -130,17 +66,17 @@ def load_evidence(
 
 
 def _evidence(connection: Connection, ranking: Ranking, name: str, ties: str) -> Evidence:
-    matches, edition = standing_matches(connection, ranking, ties), ranking.edition
-    verdicts, *usage = connection.execute(_USAGE).fetchall()[0]
-    outputs = read_frame(
-        connection,
-        """SELECT prompt_id AS prompt, model, sample, length, resolution, images
-        FROM places ORDER BY place""",
+    edition = ranking.edition
+    show_ranking(connection, ranking)
+    prompts = read_frame(
+        connection, "SELECT prompt_id, prompt, columns FROM live_prompts ORDER BY 1"
     )
-    prompts = connection.execute(
-        "SELECT prompt_id, prompt, columns FROM live_prompts ORDER BY 1"
-    ).fetchall()
-    ids = pd.Index([row[0] for row in prompts], name="prompt")
+    ids = pd.Index(prompts["prompt_id"], name="prompt")
+    expected = read_table(connection, _EXPECTED)
+    absent = _absent(expected, ids, list(edition.models))
+    live = expected.filter(pc.equal(expected["state"], "sound")).drop_columns("state")
+    matches, calls = standing_matches(connection, ranking, Numbering(live), ties)
+    outputs = live.drop_columns("content").to_pandas().rename(columns={"prompt_id": "prompt"})
     if not (outputs["sample"] != "").any():
         del outputs["sample"]
     judged, failed = matches[matches["share"].notna()], matches[matches["share"].isna()]
@@ -151,14 +87,14 @@ def _evidence(connection: Connection, ranking: Ranking, name: str, ties: str) ->
     return Evidence(
         name=name,
         battles=_named(judged, outputs, "share", "margin", "forward", "reverse"),
-        prompts=pd.DataFrame([json.loads(row[2]) for row in prompts], index=ids),
-        contents=pd.Series([row[1] for row in prompts], index=ids),
+        prompts=pd.DataFrame(list(map(json.loads, prompts["columns"])), index=ids),
+        contents=prompts["prompt"].set_axis(ids).rename(None),
         outputs=outputs,
         scheduled=True,
         failed=len(failed),
         failures=_named(failed, outputs).assign(blame=blame),
         unfinished=stop is None or ranking.open_prompts > 0,
-        health=_health(judged[~judged["same"]], ranking.pointwise, verdicts, Usage(*usage)),
+        health=_health(judged[~judged["same"]], ranking.pointwise, calls),
         settings={
             **ranking.settings,
             "judge": ranking.name,
@@ -170,9 +106,24 @@ def _evidence(connection: Connection, ranking: Ranking, name: str, ties: str) ->
             "stop": stop,
         },
         notes=(*ranking.notes, *notes),
-        absent=read_frame(connection, _ABSENT, list(edition.models)),
+        absent=absent,
         findings=tuple(findings_of(connection, edition, ranking.fingerprint)),
         edition=(edition.board, edition.number),
+        fits=stored_fits(connection, ranking),
+    )
+
+
+def _absent(expected: pa.Table, ids: pd.Index, models: list[str]) -> pd.DataFrame:
+    """The expected outputs that are not sound, and the prompts that a model was not asked."""
+    unasked = np.ones((len(ids), len(models)), bool)
+    asked = places_in(expected["prompt_id"], pa.array(ids, pa.string()))
+    unasked[asked, places_in(expected["model"], pa.array(models, pa.string()))] = False
+    prompt, model = np.nonzero(unasked)
+    never = {"prompt_id": ids[prompt], "model": pd.Index(models)[model], "sample": ""}
+    lacking = expected.select([*NAMES, "state"]).filter(pc.not_equal(expected["state"], "sound"))
+    absent = pd.concat([lacking.to_pandas(), pd.DataFrame(never).assign(state="unasked")])
+    return absent.sort_values(list(NAMES), ignore_index=True).rename(
+        columns={"prompt_id": "prompt"}
     )
 
 
@@ -185,28 +136,7 @@ def _named(matches: pd.DataFrame, outputs: pd.DataFrame, *kept: str) -> pd.DataF
     return pd.DataFrame(names | {column: matches[column].to_numpy() for column in kept})
 
 
-def _combine(matches: pd.DataFrame, pointwise: bool, ties: str, tie: float) -> pd.DataFrame:
-    """`core.verdicts.combine` and `combine_scores`, for all matches at once."""
-    same, soft = matches["same"].to_numpy(), matches["soft"].to_numpy()
-    forward, reverse = matches["forward"].to_numpy(), matches["reverse"].to_numpy()
-    if pointwise:
-        margin = forward - reverse - np.clip(forward - reverse, -tie, tie)
-        winner = np.sign(margin)
-    else:
-        margin = (forward - reverse) / 2
-        ahead, behind = matches[["forward_majority", "reverse_majority"]].to_numpy().T
-        winner = np.where(ahead == -behind, ahead, 0 * margin)  # NaN if an order is missing.
-        forward, reverse = np.where(soft, forward, ahead), np.where(soft, reverse, behind)
-    by_margin = soft & (ties == "margin")
-    return matches.assign(
-        share=np.where(same, 0.5, 0.5 + np.where(by_margin, np.tanh(margin / 2), winner) / 2),
-        margin=np.where(same, 0.0, np.where(by_margin, margin, np.nan)),
-        forward=forward,
-        reverse=reverse,
-    )
-
-
-def _health(judged: pd.DataFrame, pointwise: bool, verdicts: int, usage: Usage) -> Health:
+def _health(judged: pd.DataFrame, pointwise: bool, calls: pd.DataFrame) -> Health:
     bias = first_rate = consistency = None
     if not pointwise and len(judged):
         choices = judged[["forward_majority", "reverse_majority"]].to_numpy()
@@ -214,7 +144,10 @@ def _health(judged: pd.DataFrame, pointwise: bool, verdicts: int, usage: Usage) 
         consistency = float(np.mean(choices[:, 0] == -choices[:, 1]))
         if judged["soft"].any():
             bias = float(judged.loc[judged["soft"], ["forward", "reverse"]].to_numpy().mean())
-    return Health(verdicts, bias, first_rate, consistency, usage)
+    costs = calls["cost"].dropna()
+    tokens = int(calls["prompt_tokens"].sum()), int(calls["completion_tokens"].sum())
+    usage = Usage(*tokens, math.fsum(costs.to_numpy()) if len(costs) else None)
+    return Health(int(calls["log_odds"].count()), bias, first_rate, consistency, usage)
 
 
 def _ending(ranking: Ranking, prompts: int) -> tuple[dict[str, Any] | None, list[str]]:

@@ -39,10 +39,10 @@ CREATE OR REPLACE TEMP VIEW expected AS
     WHERE board = getvariable('board') AND edition = getvariable('edition');
 """
 _RANKING_VIEWS = """
-CREATE OR REPLACE TEMP VIEW live AS
-    SELECT expected.*, ifnull(key, digest) AS key FROM expected
-    LEFT JOIN (FROM keys WHERE roster = getvariable('roster')) USING (prompt_id, model, sample)
-    WHERE state = 'sound' AND key IS DISTINCT FROM '';
+CREATE OR REPLACE TEMP VIEW keyed AS
+    SELECT expected.*, if(state = 'sound', ifnull(key, digest), NULL) AS key FROM expected
+    LEFT JOIN (FROM keys WHERE roster = getvariable('roster')) USING (prompt_id, model, sample);
+CREATE OR REPLACE TEMP VIEW live AS FROM keyed WHERE key != '';
 CREATE OR REPLACE TEMP VIEW played AS
     FROM matches WHERE judge = getvariable('judge') AND run IN (SELECT run FROM runs
         WHERE board = getvariable('board') AND edition <= getvariable('edition')
@@ -243,9 +243,10 @@ def show_edition(connection: Connection, edition: Edition) -> None:
 
 
 def show_ranking(connection: Connection, ranking: Ranking) -> None:
-    """Make those of `show_edition`, and three more.
+    """Make those of `show_edition`, and four more.
 
-    live: the sound outputs that the judge can score, with its `key` of each.
+    keyed: `expected`, with the judge's `key` of each sound output, empty if it cannot score it.
+    live: those that it can.
     played: the judge's matches on this board, up to this edition. Those of equal seeds and those of
         random samples estimate different things, so only the last run's kind counts.
     standing: those of them that are among the live outputs.

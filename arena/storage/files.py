@@ -1,18 +1,33 @@
 """Where images and videos lie, so that a rerun need not read them and `--add` can find them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
+
 from arena.core.content import Dataset, Output, Part, Prompt
-from arena.core.media import Kind, Media
-from arena.core.media_files import FileEntry, FileIndex
+from arena.core.media import Media
+from arena.core.media_files import FILES, FileIndex
+from arena.core.output_table import OutputTable, as_list
 from arena.storage.boards import Edition, show_edition
 from arena.storage.database import exists, reading, writing
-from arena.storage.sql import register_rows
+from arena.storage.sql import read_table
 from arena.storage.versions import parts_from
+
+_OUTPUTS = """
+WITH parsed AS (
+    SELECT *, from_json(parts,
+        '[{"kind": "TEXT", "digest": "TEXT", "width": "INT", "height": "INT"}]') AS media
+    FROM expected WHERE state = 'sound')
+SELECT prompt_id, model, sample, digest, ifnull(media[1].width, 0) AS width,
+    ifnull(media[1].height, 0) AS height,
+    if(len(media) = 1 AND media[1].kind = 'image', media[1].digest, NULL) AS file,
+    if(file IS NULL, parts, NULL) AS parts
+FROM parsed
+"""
 
 
 @contextmanager
@@ -24,61 +39,52 @@ def file_index(path: Path) -> Iterator[FileIndex]:
 
 
 def load_file_index(path: Path) -> FileIndex:
-    known: dict[str, FileEntry] = {}
-    if exists(path):
-        with reading(path) as connection:
-            connection.execute("SELECT path, stamp, kind, digest, width, height FROM files")
-            while rows := connection.fetchmany(10_000):
-                for file, stamp, name, digest, width, height in rows:
-                    kind: Kind = "image" if name == "image" else "video"
-                    known[file] = FileEntry(stamp, Media(kind, digest, width, height, path=file))
-    return FileIndex(known)
+    if not exists(path):
+        return FileIndex()
+    with reading(path) as connection:
+        return FileIndex(read_table(connection, f"SELECT {', '.join(FILES.names)} FROM files"))
 
 
 def save_file_index(path: Path, index: FileIndex) -> None:
-    rows = [
-        (file, stamp, media.digest, media.kind, media.width, media.height)
-        for file, (stamp, media) in index.fresh.items()
-    ]
-    if rows:
+    if index.fresh:
         with writing(path) as connection:
-            register_rows(connection, "fresh", "path stamp digest kind width height", rows)
+            connection.register("fresh", index.fresh_rows())
             connection.execute("DELETE FROM files WHERE path IN (SELECT path FROM fresh)")
             connection.execute("INSERT INTO files BY NAME FROM fresh")
 
 
 def load_stored_dataset(path: Path, edition: Edition, index: FileIndex | None = None) -> Dataset:
     """An edition as a dataset. Media get a path only if `index` finds them unchanged there."""
+    index = index or FileIndex()
     with reading(path) as connection:
         show_edition(connection, edition)
-        prompts = connection.execute(
-            "SELECT prompt_id, parts, columns FROM live_prompts"
-        ).fetchall()
-        outputs = connection.execute(
-            "SELECT prompt_id, model, sample, parts FROM expected WHERE state = 'sound'"
-        ).fetchall()
+        rows = connection.execute("SELECT prompt_id, parts, columns FROM live_prompts").fetchall()
+        outputs = read_table(connection, _OUTPUTS)
         damaged = connection.execute(
             "SELECT (prompt_id, model, sample), cause FROM expected WHERE state = 'damaged'"
         ).fetchall()
-        places = dict(
-            connection.execute("SELECT digest, list(path) FROM files GROUP BY 1").fetchall()
-        )
-
-    @cache
-    def locate(part: Part) -> Part:
-        if isinstance(part, str) or index is None:
-            return part
-        return index.find(part.digest, places.get(part.digest, ())) or part
-
-    def parts(stored: str) -> tuple[Part, ...]:
-        return tuple(map(locate, parts_from(stored)))
-
-    return Dataset(
-        tuple(Prompt(parts(stored), id_, json.loads(columns)) for id_, stored, columns in prompts),
-        tuple(sorted(edition.models)),
-        {
-            (i, model, sample): Output(parts(stored), model, sample)
-            for i, model, sample, stored in outputs
-        },
-        damaged=dict(damaged),
+    asked = located([parts_from(parts) for _, parts, _ in rows], index)
+    prompts = tuple(
+        Prompt(parts, id_, json.loads(columns))
+        for parts, (id_, _, columns) in zip(asked, rows, strict=True)
     )
+    models = tuple(sorted(edition.models))
+    return Dataset(prompts, models, _output_table(outputs, index), damaged=dict(damaged))
+
+
+def located(contents: Sequence[tuple[Part, ...]], index: FileIndex) -> list[tuple[Part, ...]]:
+    """The same parts, with a path for each image and video that `index` finds."""
+    media = list({part for parts in contents for part in parts if isinstance(part, Media)})
+    paths = as_list(index.locate(pa.array([each.digest for each in media], pa.string())))
+    found: dict[Part, Part] = {m: replace(m, path=p) for m, p in zip(media, paths, strict=True)}
+    return [tuple(found.get(part, part) for part in parts) for parts in contents]
+
+
+def _output_table(rows: pa.Table, index: FileIndex) -> OutputTable:
+    others = rows.filter(rows["file"].is_null()).to_pylist()
+    contents = located([parts_from(row["parts"]) for row in others], index)
+    whole = {
+        (row["prompt_id"], row["model"], row["sample"]): Output(parts, row["model"], row["sample"])
+        for row, parts in zip(others, contents, strict=True)
+    }
+    return OutputTable(rows.append_column("path", index.locate(rows["file"])), whole)

@@ -70,7 +70,9 @@ def _damaged(connection: Connection) -> list[Finding]:
     rows = connection.execute(
         """SELECT model, count(*),
             list((prompt_id, sample) ORDER BY prompt_id, sample) FILTER (state = 'damaged')
-        FROM expected GROUP BY model HAVING bool_or(state = 'damaged') ORDER BY model"""
+        FROM expected WHERE model IN (SELECT model FROM members SEMI JOIN
+            (FROM outputs WHERE state = 'damaged') USING (version))
+        GROUP BY model HAVING bool_or(state = 'damaged') ORDER BY model"""
     ).fetchall()
     found = []
     for model, expected, outputs in rows:

@@ -1,15 +1,17 @@
 """One judge's verdicts: read once, added to in batches."""
 
 import asyncio
+import hashlib
 import json
 import logging
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
 
 from arena.core.content import Output, Prompt
 from arena.core.errors import VerdictError
@@ -17,7 +19,7 @@ from arena.core.secrets import without_secrets
 from arena.core.usage import Usage
 from arena.core.verdicts import Verdict, VerdictKey
 from arena.storage.database import BusyError, exists, reading, writing
-from arena.storage.sql import Connection, now, read_frame, register_rows
+from arena.storage.sql import Connection, now, read_batches, register_rows
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,11 @@ log = logging.getLogger(__name__)
 # killed run has to repeat.
 _LEAST_PAUSE, _MOST_PAUSE = 1.0, 4.0
 _KEY, _USED = "prompt first second vote", "prompt_tokens completion_tokens cost"
+_STORED = pa.schema({"high": "uint64", "low": "uint64", "log_odds": "double", "soft": "bool"})
+_HASHED = """
+SELECT (hash >> 64)::UBIGINT AS high, (hash & 18446744073709551615)::UBIGINT AS low, log_odds, soft
+FROM (SELECT md5_number(concat_ws(' ', prompt, first, second, vote)) AS hash, * FROM verdicts)
+"""
 # Another process, such as a best-of-N loop, may have stored the same verdict meanwhile.
 _INSERT_NEW_VERDICTS = """
 INSERT INTO verdicts BY NAME SELECT $1 AS judge, * FROM batch
@@ -42,6 +49,9 @@ class StoredJudge(Protocol):
 
     @property
     def fingerprint(self) -> str: ...
+
+    @property
+    def plain_on_pictures(self) -> bool: ...
 
     def key(self, prompt: Prompt, output: Output) -> str: ...
 
@@ -73,6 +83,32 @@ def register_judge(connection: Connection, judge: StoredJudge) -> None:
     )
 
 
+class _StoredVerdicts:
+    """Sorted by the two halves of their keys' MD5 hashes: 25 bytes each, where a dict takes 250."""
+
+    def __init__(self, batches: Iterable[pa.RecordBatch] = ()) -> None:
+        rows = pa.Table.from_batches(batches, _STORED)
+        order = np.argsort(rows["high"].to_numpy())
+        self._high, self._low, self._log_odds, self._soft = (
+            c.to_numpy()[order] for c in rows.columns
+        )
+
+    def __len__(self) -> int:
+        return len(self._high)
+
+    def get(self, key: VerdictKey) -> Verdict | None:
+        if not len(self._high):
+            return None
+        digest = hashlib.md5("{} {} {} {}".format(*key).encode(), usedforsecurity=False).digest()
+        low, high = np.frombuffer(digest, "<u8")
+        row = int(self._high.searchsorted(high))
+        while row < len(self._high) and self._high[row] == high:
+            if self._low[row] == low:
+                return Verdict(self._log_odds.item(row), self._soft.item(row))
+            row += 1
+        return None
+
+
 class StoredLedger:
     """A referee's ledger, kept in the database. Use it with `async with`.
 
@@ -87,8 +123,9 @@ class StoredLedger:
         self._prompts = None if prompts is None else list(prompts)
         self._path = path
         self._judge = judge
-        self._soft: dict[tuple[str, str, str, int], float] = {}
-        self._hard: dict[tuple[str, str, str, int], float] = {}
+        self._stored = _StoredVerdicts()
+        self._soft: dict[VerdictKey, float] = {}
+        self._hard: dict[VerdictKey, float] = {}
         self._failed_before: set[VerdictKey] = set()
         self._verdicts: list[tuple[object, ...]] = []
         self._failures: list[tuple[object, ...]] = []
@@ -115,23 +152,22 @@ class StoredLedger:
         with reading(self._path) as connection:
             wanted = "judge = $1 AND ($2 OR prompt IN (SELECT unnest($3::TEXT[])))"
             values = [self._judge.fingerprint, self._prompts is None, self._prompts or []]
-            key_columns = "prompt, first, second, vote"
-            connection.execute(f"SELECT {key_columns} FROM failures WHERE {wanted}", values)
-            self._failed_before = set(map(VerdictKey._make, connection.fetchall()))
-            for soft, known in (("soft", self._soft), ("NOT soft", self._hard)):
-                query = f"SELECT {key_columns}, log_odds FROM verdicts WHERE {wanted} AND {soft}"
-                rows = read_frame(connection, query, *values)
-                keys = zip(*(_values(rows[name]) for name in _KEY.split()), strict=True)
-                known.update(zip(keys, rows["log_odds"].tolist(), strict=True))
+            failed = f"SELECT prompt, first, second, vote FROM failures WHERE {wanted}"
+            self._failed_before = set(
+                map(VerdictKey._make, connection.execute(failed, values).fetchall())
+            )
+            self._stored = _StoredVerdicts(
+                read_batches(connection, f"{_HASHED} WHERE {wanted}", values)
+            )
 
     @property
     def size(self) -> int:
-        return len(self._soft) + len(self._hard)
+        return len(self._stored) + len(self._soft) + len(self._hard)
 
     def get(self, key: VerdictKey) -> Verdict | None:
         if key in self._soft:
             return Verdict(self._soft[key])
-        return Verdict(self._hard[key], soft=False) if key in self._hard else None
+        return Verdict(self._hard[key], soft=False) if key in self._hard else self._stored.get(key)
 
     def put(self, key: VerdictKey, verdict: Verdict) -> None:
         self._check()
@@ -216,9 +252,3 @@ def forget_verdicts(
 
 def _used(call: Verdict | Usage) -> tuple[int, int, float | None]:
     return call.prompt_tokens, call.completion_tokens, call.cost
-
-
-def _values(column: pd.Series) -> list[Any]:
-    """With one Python object for each distinct value, since every hash occurs many times."""
-    codes, distinct = column.factorize()
-    return list(distinct.to_numpy(dtype=object)[codes])

@@ -12,6 +12,7 @@ from pathlib import Path
 import duckdb
 
 from arena.core.errors import InputError
+from arena.storage.artifacts import LOCAL
 from arena.storage.board_merge import ARRIVING, BOARD_TABLES, receive_boards
 from arena.storage.database import reading, writing
 from arena.storage.human_votes import STANDING
@@ -145,6 +146,7 @@ def _load(connection: Connection, folder: Path) -> None:
             )
         for column in _JSON.get(table, ()):
             connection.execute(f"SELECT count(json({column})) FROM their_{table}")
+    connection.execute("DELETE FROM their_artifacts WHERE starts_with(maker, ?)", [LOCAL])
 
 
 def _merge_evidence(connection: Connection, added: Added) -> None:

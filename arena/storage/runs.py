@@ -1,57 +1,76 @@
 """A judge's runs on a board: which outputs they have dealt with, and what the next one inherits."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from arena.core.content import Dataset, Output, Prompt
+from arena.core.content import Dataset, Key, Output, Prompt
 from arena.core.hashing import digest_json
-from arena.storage.battles import standing_matches
+from arena.core.output_table import NAMES, Mask, OutputTable, Rows, as_list, places_in
 from arena.storage.boards import Edition, Ranking, rankings, show_edition, show_ranking
 from arena.storage.ledger import StoredJudge, register_judge
-from arena.storage.sql import Connection, now, register_rows
+from arena.storage.sql import Connection, now, read_batches, read_table
+from arena.storage.standing import CONTENT, Numbering, standing_matches
 
 _OUTPUT = "prompt_id, model, sample, prompt, key"
 # The rows of the judge and the board on show.
 _OWN = "board = getvariable('board') AND judge = getvariable('judge')"
-_OPEN = f"live ANTI JOIN (FROM settled WHERE {_OWN}) USING ({_OUTPUT})"
+_SETTLED = f"settled WHERE {_OWN}"
+_OPEN = f"live ANTI JOIN (FROM {_SETTLED}) USING ({_OUTPUT})"
 
 
 class Roster:
     """A dataset's outputs in a fixed order: by prompt, then model, then sample.
 
-    names: each one's prompt id, model and sample.
     prompt, model: each one's index into the dataset's prompts and models.
+    at: the names and the output in a place.
     """
 
     def __init__(self, dataset: Dataset) -> None:
-        self.dataset = dataset
-        row = {prompt.id: index for index, prompt in enumerate(dataset.prompts)}
-        column = {model: index for index, model in enumerate(dataset.models)}
-        names = sorted(dataset.outputs, key=lambda name: name[2])
-        prompt = np.array([row[name[0]] for name in names], dtype=np.int64)
-        model = np.array([column[name[1]] for name in names], dtype=np.int64)
-        order = np.lexsort((model, prompt))
-        self.prompt, self.model = prompt[order], model[order]
-        self.names = [names[index] for index in order.tolist()]
-        self.prompts = [dataset.prompts[index] for index in self.prompt.tolist()]
-        self.outputs = [dataset.outputs[name] for name in self.names]
+        self.dataset, outputs = dataset, OutputTable.of(dataset.outputs)
+        prompt = outputs.places("prompt_id", [prompt.id for prompt in dataset.prompts])
+        model = outputs.places("model", dataset.models)
+        samples = outputs.places("sample", sorted(outputs.distinct("sample")))
+        order = np.lexsort((samples, model, prompt))
+        self.prompt, self.model, self.outputs = prompt[order], model[order], outputs.take(order)
+        self.at = lru_cache(1 << 14)(self.outputs.at)
+
+    def __len__(self) -> int:
+        return len(self.prompt)
+
+    def name(self, place: int) -> Key:
+        return self.at(place)[0]
+
+    def entrant(self, place: int) -> tuple[Prompt, Output]:
+        return self.dataset.prompts[self.prompt[place]], self.at(place)[1]
 
     def contestants(self, match: tuple[int, int]) -> tuple[Prompt, Output, Output]:
-        a, b = match
-        return self.prompts[a], self.outputs[a], self.outputs[b]
+        return *self.entrant(match[0]), self.at(match[1])[1]
+
+    def keyed(self, judge: StoredJudge) -> pa.Table:
+        """Each output's names, its `prompt`'s hash, its `digest`, and the judge's `key` of it."""
+        prompts, rows = self.dataset.prompts, self.outputs.rows.select([*NAMES, "digest"])
+        asked = ~self.outputs.is_picture | (not judge.plain_on_pictures)
+        entrants = zip(self.prompt[asked].tolist(), self.outputs.take(asked).values(), strict=True)
+        own = pa.array([judge.key(prompts[row], output) for row, output in entrants], pa.string())
+        keys = pc.replace_with_mask(rows["digest"], asked, own) if len(own) else rows["digest"]
+        hashes = pa.array([prompt.digest for prompt in prompts], pa.string()).take(self.prompt)
+        return rows.append_column("prompt", hashes).append_column("key", keys)
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     """A run that has begun. Outputs are named by their places in its roster.
 
-    history: a row of two outputs, the lower first, for each earlier match that still stands.
+    outputs: `Roster.keyed`.
+    history: a row of two outputs, the lower first, for each earlier match that stands, in order.
     shares: the first one's part of the win in each of those, or NaN where there is no battle.
     settled: the outputs that a finished run with the same settings has dealt with.
     seen: those that any finished run has.
@@ -60,10 +79,11 @@ class Run:
     """
 
     ranking: Ranking
-    history: NDArray[np.int64]
+    outputs: pa.Table
+    history: Rows
     shares: NDArray[np.float64]
-    settled: NDArray[np.bool_]
-    seen: NDArray[np.bool_]
+    settled: Mask
+    seen: Mask
     spent: float
     repeats: dict[str, Any] | None
 
@@ -81,7 +101,7 @@ def start_run(
     source: str,
     settings: Mapping[str, Any],
     adding: bool = False,
-    assigned: NDArray[np.bool_] | None = None,
+    assigned: Mask | None = None,
 ) -> Run:
     """Begin to judge `roster`, which has the edition's outputs that the judge can score.
 
@@ -93,11 +113,14 @@ def start_run(
     fingerprint, wanted = judge.fingerprint, json.dumps(dict(settings), sort_keys=True)
     votes = settings.get("votes", 1)
     register_judge(connection, judge)
-    digest = _register_roster(connection, roster, judge.key)
+    outputs = roster.keyed(judge)
+    connection.register("roster", outputs)
+    contents = read_table(connection, f"SELECT {CONTENT} FROM roster")["content"]
+    numbering, digest = Numbering(outputs.append_column("content", contents)), _hash_of(outputs)
     last = _last_ranking(connection, edition, fingerprint)
     repeats = None
     if last and last.roster != digest:
-        _carry_over(connection, last, adding)
+        _carry_over(connection, last, numbering, adding)
     elif last and last.settings == json.loads(wanted):
         repeats = last.stop
         if repeats is None:
@@ -112,7 +135,16 @@ def start_run(
     )
     ranking = _last_ranking(connection, edition, fingerprint)
     assert ranking
-    return _inherited(connection, ranking, wanted, repeats, assigned)
+    matches, calls = standing_matches(connection, ranking, numbering)
+    settled, seen = _states(connection, numbering, wanted)
+    is_fresh = np.zeros(len(roster), bool)
+    is_fresh[numbering.content[~settled if assigned is None else ~settled & assigned]] = True
+    spent = float(calls["cost"][is_fresh[calls["first"]] & is_fresh[calls["second"]]].sum())
+    pairs = matches[["a", "b"]].to_numpy()
+    share = np.where(pairs[:, 0] < pairs[:, 1], matches["share"], 1 - matches["share"])
+    pairs = np.sort(pairs)
+    order = np.argsort(pairs @ [len(roster), 1])
+    return Run(ranking, outputs, pairs[order], share[order], settled, seen, spent, repeats)
 
 
 def finish_run(
@@ -128,24 +160,26 @@ def finish_run(
 
     Its outputs are now settled: those of these `prompts` and `models`, or by default all.
     """
+    done = ~run.settled
+    for column, chosen in (("prompt_id", prompts), ("model", models)):
+        if chosen is not None:
+            done &= places_in(run.outputs[column], pa.array(chosen, pa.string())) >= 0
     show_ranking(connection, run.ranking)
+    connection.register("done", run.outputs.filter(done))
+    if (done & run.seen).any():
+        connection.execute(
+            f"DELETE FROM {_SETTLED} AND ({_OUTPUT}) IN (SELECT ({_OUTPUT}) FROM done)"
+        )
     connection.execute(
-        f"""CREATE OR REPLACE TEMP TABLE done AS
-        SELECT board, judge, {_OUTPUT}, settings FROM live, runs WHERE run = $1
-            AND ($2 OR prompt_id IN (SELECT unnest($3::TEXT[])))
-            AND ($4 OR model IN (SELECT unnest($5::TEXT[])))
-        EXCEPT FROM settled WHERE {_OWN}""",
-        [run.number, prompts is None, list(prompts or ()), models is None, list(models or ())],
+        f"""INSERT INTO settled SELECT board, judge, {_OUTPUT}, settings
+        FROM done, runs WHERE run = ?""",
+        [run.number],
     )
+    open_prompts = len(run.outputs["prompt_id"].filter(~(done | run.seen)).unique())
     connection.execute(
-        f"""DELETE FROM settled WHERE {_OWN} AND ({_OUTPUT}) IN (SELECT ({_OUTPUT}) FROM done);
-        INSERT INTO settled FROM done"""
+        "UPDATE runs SET stop = ?, notes = ?, finished = ?, open_prompts = ? WHERE run = ?",
+        [json.dumps(dict(stop)), list(notes), now(), open_prompts, run.number],
     )
-    connection.execute(
-        "UPDATE runs SET stop = ?, notes = ?, finished = ? WHERE run = ?",
-        [json.dumps(dict(stop)), list(notes), now(), run.number],
-    )
-    count_open_prompts(connection, run.ranking)
 
 
 def count_open_prompts(connection: Connection, ranking: Ranking) -> None:
@@ -181,42 +215,62 @@ def _last_ranking(connection: Connection, edition: Edition, judge: str) -> Ranki
     return next((ranking for ranking in found if ranking.fingerprint == judge), None)
 
 
-def _register_roster(
-    connection: Connection, roster: Roster, key_of: Callable[[Prompt, Output], str]
-) -> str:
-    """Fill the temporary table `roster`, and return its hash."""
-    connection.execute(
-        f"CREATE OR REPLACE TEMP TABLE roster AS SELECT 0 AS place, {_OUTPUT} FROM settled LIMIT 0"
-    )
-    rows = (
-        (id_, model, prompt.digest, key_of(prompt, output), sample, place)
-        for place, ((id_, model, sample), prompt, output) in enumerate(
-            zip(roster.names, roster.prompts, roster.outputs, strict=True)
-        )
-    )
-    digest = ""
-    while chunk := list(islice(rows, 20_000)):
-        # Format 1 had no samples, and its runs must still be recognised.
-        digest = digest_json([digest, [row[: 5 if row[4] else 4] for row in chunk]])
-        register_rows(connection, "chunk", "prompt_id model prompt key sample place", chunk)
-        connection.execute("INSERT INTO roster BY NAME FROM chunk")
+def _hash_of(outputs: pa.Table) -> str:
+    """As in format 1, which had no samples: its runs must still be recognised."""
+    digest, columns = "", outputs.select(["prompt_id", "model", "prompt", "key", "sample"])
+    for start in range(0, len(outputs), 20_000):
+        rows = zip(*map(as_list, columns.slice(start, 20_000).columns), strict=True)
+        digest = digest_json([digest, [row if row[4] else row[:4] for row in rows]])
     return digest
 
 
 def _store_keys(connection: Connection, edition: Edition, roster: str) -> None:
     show_edition(connection, edition)
-    connection.execute(
-        """INSERT INTO keys SELECT $1, prompt_id, model, sample, ifnull(key, '')
-        FROM expected LEFT JOIN roster USING (prompt_id, model, sample)
-        WHERE state = 'sound' AND key IS DISTINCT FROM digest
-        EXCEPT FROM keys WHERE roster = $1""",
-        [roster],
-    )
+    own = "SELECT $1, prompt_id, model, sample, key FROM roster WHERE key != digest"
+    sound = "FROM expected WHERE state = 'sound'"
+    some_left_out = f"SELECT count(*) > (SELECT count(*) FROM roster) {sound}"
+    if connection.execute(some_left_out).fetchall()[0][0]:
+        own += f"""
+        UNION ALL SELECT $1, prompt_id, model, sample, ''
+        FROM ({sound}) ANTI JOIN roster USING (prompt_id, model, sample)"""
+    connection.execute(f"INSERT INTO keys ({own}) EXCEPT FROM keys WHERE roster = $1", [roster])
 
 
-def _carry_over(connection: Connection, last: Ranking, adding: bool) -> None:
+def _places(
+    connection: Connection, numbering: Numbering, source: str, value: str = "0", *given: object
+) -> tuple[Rows, NDArray[Any]]:
+    """For each stored output in `source`: its place in the roster or -1, and this value."""
+    places, values = [], []
+    query = f"SELECT prompt_id, model, sample, {CONTENT}, {value} FROM {source}"
+    for batch in read_batches(connection, query, given):
+        *names, content, own = batch.columns
+        places.append(numbering.rows(*names, content.to_numpy()))
+        values.append(np.asarray(own))
+    return np.concatenate(places), np.concatenate(values)
+
+
+def _states(connection: Connection, numbering: Numbering, settings: str) -> tuple[Mask, Mask]:
+    """`Run.settled` and `Run.seen`, of the ranking on show."""
+    places, is_same = _places(connection, numbering, _SETTLED, "settings = ?", settings)
+    settled, seen = np.zeros((2, len(numbering.content) + 1), bool)  # The last stands for -1.
+    settled[places], seen[places] = is_same, True
+    return settled[:-1], seen[:-1]
+
+
+def _carry_over(connection: Connection, last: Ranking, numbering: Numbering, adding: bool) -> None:
     """Follow renamed outputs from the last run's roster, and forget what is settled no more."""
     show_ranking(connection, last)
+    has_changed = (_places(connection, numbering, "live")[0] < 0).any()
+    if has_changed and _follow_renamed(connection) and not adding:
+        connection.execute(f"DELETE FROM {_SETTLED}")
+    # An output that returns is not settled either, since others may have joined in its absence.
+    places, rows = _places(connection, numbering, _SETTLED, "rowid")
+    connection.register("stale", pa.table({"row": rows[places < 0]}))
+    connection.execute("DELETE FROM settled WHERE rowid IN (SELECT row FROM stale)")
+
+
+def _follow_renamed(connection: Connection) -> bool:
+    """Carry their matches and states to the new names. Returns whether any other is gone."""
     connection.execute(f"CREATE OR REPLACE TEMP TABLE before AS SELECT {_OUTPUT} FROM live")
     _find_renamed(connection)
     # The earlier editions keep the old names, so the matches are copied.
@@ -235,12 +289,7 @@ def _carry_over(connection: Connection, last: Ranking, adding: bool) -> None:
         """SELECT EXISTS (FROM before ANTI JOIN roster USING (prompt_id, model, sample)
         ANTI JOIN renamed USING (prompt_id, model, sample))"""
     ).fetchall()[0]
-    # An output that returns is not settled either, since others may have joined in its absence.
-    connection.execute(
-        f"""DELETE FROM settled WHERE {_OWN}
-        AND (? OR ({_OUTPUT}) NOT IN (SELECT ({_OUTPUT}) FROM roster))""",
-        [shrunk and not adding],
-    )
+    return bool(shrunk)
 
 
 def _find_renamed(connection: Connection) -> None:
@@ -270,36 +319,3 @@ def _find_renamed(connection: Connection) -> None:
         WHERE new.model = ifnull(names.new_model, old.model)""",
         [list(models), list(models.values())],
     )
-
-
-def _inherited(
-    connection: Connection,
-    ranking: Ranking,
-    settings: str,
-    repeats: dict[str, Any] | None,
-    assigned: NDArray[np.bool_] | None,
-) -> Run:
-    matches = standing_matches(connection, ranking)
-    connection.execute(
-        f"""CREATE OR REPLACE TEMP TABLE states AS
-        SELECT roster.place, content, settings IS NOT NULL AS seen,
-            settings IS NOT DISTINCT FROM ? AS settled
-        FROM places JOIN roster USING ({_OUTPUT})
-        LEFT JOIN (FROM settled WHERE {_OWN}) USING ({_OUTPUT}) ORDER BY places.place""",
-        [settings],
-    )
-    states = connection.execute("FROM states").df()
-    others = [] if assigned is None else np.flatnonzero(~assigned).tolist()
-    (spent,) = connection.execute(
-        """WITH fresh AS (SELECT content FROM states
-            WHERE NOT settled AND place NOT IN (SELECT unnest(?::BIGINT[])))
-        SELECT ifnull(sum(cost), 0) FROM calls
-        WHERE first IN (FROM fresh) AND second IN (FROM fresh)""",
-        [others],
-    ).fetchall()[0]
-    pairs = states["place"].to_numpy(np.int64)[matches[["a", "b"]]]
-    share = np.where(pairs[:, 0] < pairs[:, 1], matches["share"], 1 - matches["share"])
-    pairs = np.sort(pairs)
-    order, states = np.lexsort(pairs.T[::-1]), states.sort_values("place")
-    settled, seen = states["settled"].to_numpy(), states["seen"].to_numpy()
-    return Run(ranking, pairs[order], share[order], settled, seen, spent, repeats)

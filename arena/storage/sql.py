@@ -1,6 +1,6 @@
 """Passing values to SQL and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 import duckdb
@@ -8,6 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 Connection = duckdb.DuckDBPyConnection
+
+_BATCH_ROWS = 100_000
 
 
 def now() -> datetime:
@@ -27,9 +29,22 @@ def register_rows(
     connection.register(name, pa.table(arrays, names=names))
 
 
+def read_table(connection: Connection, query: str, *values: object) -> pa.Table:
+    """A large result. Through Arrow, no Python object is made for each cell."""
+    return pa.table(connection.sql(query, params=values or None))
+
+
+def read_batches(
+    connection: Connection, query: str, values: object = None
+) -> Iterator[pa.RecordBatch]:
+    """A result that need not be held whole. The first batch is empty."""
+    reader = connection.sql(query, params=values or None).to_arrow_reader(_BATCH_ROWS)
+    yield pa.RecordBatch.from_pylist([], reader.schema)
+    yield from reader
+
+
 def read_frame(connection: Connection, query: str, *values: object) -> pd.DataFrame:
-    """A large result. Through Arrow, no Python string is made for each cell."""
-    return pa.table(connection.sql(query, params=values or None)).to_pandas()
+    return read_table(connection, query, *values).to_pandas()
 
 
 def _array(values: list[object]) -> pa.Array:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from arena.core.content import Output, Part
@@ -11,7 +11,7 @@ from arena.core.media import Media
 from arena.core.studies import ExclusionRule, Study, StudyTask
 from arena.storage.artifacts import load_artifacts, save_artifacts
 from arena.storage.database import exists, reading, writing
-from arena.storage.files import load_file_index
+from arena.storage.files import load_file_index, located
 from arena.storage.sql import Connection, now, register_rows
 from arena.storage.versions import parts_from, parts_json
 
@@ -107,22 +107,25 @@ def load_contents(db: Path, tasks: Sequence[StudyTask]) -> dict[str, tuple[Part,
             WHERE digest IN (SELECT unnest($1::TEXT[])) GROUP BY digest""",
             [digests, STUDY_CONTENT],
         ).fetchall()
-        places = connection.execute("SELECT digest, list(path) FROM files GROUP BY 1").fetchall()
     if len(stored) < len(digests):
         raise InputError(f"{db} lacks this study's outputs. Use the database that planned it.")
-    contents = {digest: parts_from(parts) for digest, parts in stored}
-    media = {part for parts in contents.values() for part in parts if isinstance(part, Media)}
-    kept = load_artifacts(db, STUDY_CONTENT, [each.digest for each in media])
-    index, paths = load_file_index(db), dict(places)
-    found: dict[Part, Part] = {}
-    for each in media:
-        if data := kept.get(each.digest):
-            found[each] = Media(each.kind, each.digest, each.width, each.height, data=data)
-        elif on_disk := index.find(each.digest, paths.get(each.digest, ())):
-            found[each] = on_disk
-        else:
-            raise MediaError(
-                f"{paths.get(each.digest, ['A file'])[0]} of the study has moved or changed. Put "
-                "it back, or give the same `arena study plan` the outputs' new place."
-            )
-    return {digest: tuple(found.get(p, p) for p in parts) for digest, parts in contents.items()}
+    contents = located([parts_from(parts) for _, parts in stored], load_file_index(db))
+    gone = {p.digest for parts in contents for p in parts if isinstance(p, Media) and not p.path}
+    kept = load_artifacts(db, STUDY_CONTENT, gone)
+    if lost := gone - kept.keys():
+        with reading(db) as connection:
+            path = connection.execute(
+                "SELECT path FROM files WHERE digest = ?", [min(lost)]
+            ).fetchone()
+        raise MediaError(
+            f"{path[0] if path else 'A file'} of the study has moved or changed. Put it back, or "
+            "give the same `arena study plan` the outputs' new place."
+        )
+
+    def whole(part: Part) -> Part:
+        return part if isinstance(part, str) else replace(part, data=kept.get(part.digest))
+
+    return {
+        digest: tuple(map(whole, parts))
+        for (digest, _), parts in zip(stored, contents, strict=True)
+    }

@@ -6,6 +6,7 @@ from itertools import islice
 
 from arena.core.content import Dataset, Output, Part
 from arena.core.media import Media
+from arena.core.output_table import OutputTable
 from arena.storage.boards import Edition, add_edition, editions, show_edition
 from arena.storage.sql import Connection, register_rows
 
@@ -15,7 +16,7 @@ CREATE OR REPLACE TEMP TABLE staged (model TEXT, prompt_id TEXT, sample TEXT, st
 CREATE OR REPLACE TEMP TABLE staged_prompts AS SELECT * EXCLUDE (version) FROM prompts LIMIT 0;
 CREATE OR REPLACE TEMP TABLE described AS
     SELECT digest, parts, length, resolution, images FROM outputs LIMIT 0;
-CREATE OR REPLACE TEMP TABLE earlier AS FROM staged;
+CREATE OR REPLACE TEMP VIEW earlier AS FROM staged LIMIT 0;
 """
 # A model whose files are as they were has not run again, so it was not asked the newer prompts.
 # It owes each prompt the samples that a quarter of its prompts have, which one stray file does not
@@ -23,19 +24,19 @@ CREATE OR REPLACE TEMP TABLE earlier AS FROM staged;
 _ADD_MISSING = """
 INSERT INTO staged (model, prompt_id, sample, state)
 WITH models AS (SELECT unnest($given::TEXT[]) AS model),
-found AS (SELECT model, prompt_id, sample, digest FROM staged),
-before AS (SELECT model, prompt_id, sample, digest FROM earlier
-    SEMI JOIN staged_prompts USING (prompt_id) WHERE state != 'missing'),
-idle AS (SELECT model FROM before
-    EXCEPT SELECT model FROM (FROM found EXCEPT FROM before)
-    EXCEPT SELECT model FROM (FROM before EXCEPT FROM found)),
+before AS (FROM earlier SEMI JOIN staged_prompts USING (prompt_id) WHERE state != 'missing'),
+idle AS (
+    SELECT model FROM staged x FULL JOIN (FROM before SEMI JOIN models USING (model)) y
+    USING (model, prompt_id, sample) GROUP BY model
+    HAVING bool_and((x.state, x.digest) IS NOT DISTINCT FROM (y.state, y.digest))),
 asked AS (
     SELECT model, prompt_id FROM (FROM models ANTI JOIN idle USING (model)), staged_prompts
-    UNION SELECT model, prompt_id FROM earlier
+    UNION ALL SELECT DISTINCT model, prompt_id FROM earlier
     SEMI JOIN idle USING (model) SEMI JOIN staged_prompts USING (prompt_id)),
 counts AS (
     SELECT model, prompt_id, count(*) AS held
-    FROM (FROM found UNION ALL FROM before WHERE list_contains($kept::TEXT[], model)) GROUP BY ALL),
+    FROM (FROM staged UNION ALL FROM before WHERE list_contains($kept::TEXT[], model))
+    GROUP BY ALL),
 usual AS (SELECT model, quantile_disc(held, 0.75) AS usual FROM counts GROUP BY model),
 several AS (FROM usual WHERE usual > 1),
 planned AS (
@@ -48,13 +49,21 @@ owed AS (
 SELECT model, prompt_id, if(due = 1, '', 'missing-' || nth), 'missing'
 FROM (SELECT *, unnest(range(held + 1, due + 1)) AS nth FROM owed WHERE held < due)
 """
-_HASH = "left(sha256(ifnull(string_agg(concat_ws(chr(31), {0}), chr(30) ORDER BY {0}), '')), 32)"
+# Of distinct rows in any order, so that they need not be sorted or held.
+_HASH = "md5(ifnull(bit_xor(md5_number(concat_ws(chr(31), {})))::TEXT, ''))"
 _VERSIONS = f"""
 CREATE OR REPLACE TEMP TABLE versions AS
 SELECT *, version NOT IN (SELECT DISTINCT version FROM outputs)
     AND model = min(model) OVER (PARTITION BY version) AS new
 FROM (SELECT model, {_HASH.format("prompt_id, sample, prompt, state, digest")} AS version
     FROM staged JOIN staged_prompts USING (prompt_id) GROUP BY model)
+"""
+# What `_described` gives for each.
+_DESCRIBE_PICTURES = """
+INSERT INTO described SELECT DISTINCT ON (digest) digest,
+    printf('[{"kind": "image", "digest": "%s", "width": %d, "height": %d}]', file, width, height),
+    0, width::BIGINT * height, 1
+FROM sound SEMI JOIN (FROM versions WHERE new) USING (model) ANTI JOIN described USING (digest)
 """
 
 
@@ -76,15 +85,23 @@ def store_edition(
     if last:
         show_edition(connection, last)
         connection.execute(
-            """INSERT INTO earlier
+            """CREATE OR REPLACE TEMP VIEW earlier AS
             SELECT model, prompt_id, sample, state, cause, digest FROM expected"""
         )
     _insert(connection, "staged_prompts", _prompt_rows(dataset))
-    _insert(connection, "staged", _output_rows(dataset, set(given)))
+    outputs = OutputTable.of(dataset.outputs)
+    connection.register("sound", outputs.rows)
+    connection.execute(
+        """INSERT INTO staged SELECT model, prompt_id, sample, 'sound', NULL, digest FROM sound
+        WHERE list_contains(?::TEXT[], model)""",
+        [given],
+    )
+    _insert(connection, "staged", _damaged_rows(dataset, set(given)))
     models = find_versions(connection, given, kept)
     new = connection.execute("SELECT model FROM versions WHERE new").fetchall()
-    outputs = {out.digest: out for name, out in dataset.outputs.items() if (name[1],) in new}
-    _insert(connection, "described", map(_described, outputs.values()))
+    others = {out.digest: out for name, out in outputs.others.items() if (name[1],) in new}
+    _insert(connection, "described", map(_described, others.values()))
+    connection.execute(_DESCRIBE_PICTURES)
     prompts = store_versions(connection)
     if last:
         models |= {model: last.models[model] for model in kept}
@@ -138,10 +155,7 @@ def _prompt_rows(dataset: Dataset) -> Iterator[tuple[object, ...]]:
         yield prompt.id, prompt.digest, prompt.text, parts_json(prompt.parts), columns
 
 
-def _output_rows(dataset: Dataset, models: set[str]) -> Iterator[tuple[object, ...]]:
-    for (prompt, model, sample), output in dataset.outputs.items():
-        if model in models:
-            yield model, prompt, sample, "sound", None, output.digest
+def _damaged_rows(dataset: Dataset, models: set[str]) -> Iterator[tuple[object, ...]]:
     for (prompt, model, sample), cause in dataset.damaged.items():
         if model in models:
             yield model, prompt, sample, "damaged", cause, None

@@ -117,12 +117,11 @@ def pair_with(prompts: Sequence[Prompt], found: Sequence[Found], layout: Layout)
     texts = PromptTexts({p.text: p.id for p in reversed(prompts) if uses[p.text] == 1})
     longest: Counter[str] = Counter()  # A script cuts every long name at one length.
     for file in found if "{prompt}" in layout.pattern else ():
-        way = file.ways[0]
-        longest[way["model"]] = max(longest[way["model"]], len(way.get("prompt", "")))
+        longest[file.model()] = max(longest[file.model()], len(file.ways[0].get("prompt", "")))
 
-    def id_of(way: Fields) -> str | None:
+    def id_of(file: Found, way: Fields) -> str | None:
         if "id" not in way:
-            is_cut = 0 < longest[way["model"]] <= len(way.get("prompt", "")) + 1
+            is_cut = 0 < longest[file.model(way)] <= len(way.get("prompt", "")) + 1
             return texts.find(way["prompt"], is_cut=is_cut) if "prompt" in way else None
         id_ = ids.find(way["id"])
         if columns:
@@ -139,7 +138,7 @@ def pair_with(prompts: Sequence[Prompt], found: Sequence[Found], layout: Layout)
 
     def paired(file: Found) -> Paired:
         for way in file.ways:
-            if id_ := id_of(way):
+            if id_ := id_of(file, way):
                 return Paired(file, id_, way)
         return Paired(file, None, file.ways[0])
 

@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from arena.core.content import Dataset, Output
+from arena.core.content import Dataset, Key, Output
 from arena.core.errors import InputError
 from arena.core.images import load_image
 from arena.core.media import Media
 from arena.core.media_files import FileIndex
 from arena.core.pixels import media_from_pixels
 from arena.core.writing import drafting
-from arena.inputs.layouts.listing import Key
 
 Shape = tuple[int, int]  # Samples across, and down.
 

@@ -3,13 +3,16 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from arena.core.content import Dataset, Output, Part, Prompt
+import numpy as np
+
+from arena.core.content import Dataset, Key, Output, Part, Prompt
 from arena.core.errors import ArrayError, InputError, MediaError, listed
 from arena.core.media_files import FileIndex
+from arena.core.output_table import OutputTable
 from arena.core.pixels import ValueRange
 from arena.inputs.cells import media_of, prose_of
 from arena.inputs.files import read_text
@@ -19,6 +22,7 @@ TEXT_SUFFIXES = frozenset({".txt", ".md"})
 MAX_TEXT_BYTES = 4 << 20
 
 _PREVIEWED_MODELS = 4
+_BATCH = 10_000
 
 
 class Blank(NamedTuple):
@@ -33,7 +37,6 @@ class Text(NamedTuple):
     text: str
 
 
-Key = tuple[str, str, str]  # Prompt id, model, sample.
 # Each output's parts, unread: paths, Text, Blank, or media in memory.
 Listing = Mapping[Key, Sequence[Any]]
 
@@ -54,15 +57,8 @@ def assemble(
     `models` stay although they list nothing. With `adding`, the opponents are elsewhere, so it is
     no fault if no output at all is sound.
     """
-    outputs: dict[Key, Output] = {}
-    damaged: dict[Key, str] = {}
-    for key, result in _checked(listing, files, value_range):
-        if isinstance(result, Output):
-            outputs[key] = result
-        else:
-            damaged[key] = result
-    covered = {(id_, model) for id_, model, _ in outputs}
-    answered = {id_ for id_, _, _ in listing}
+    outputs, damaged = _read(listing, files, value_range)
+    answered = outputs.distinct("prompt_id") | {id_ for id_, _, _ in damaged}
     kept = tuple(prompt for prompt in prompts if prompt.id in answered)
     # Coverage comes first, since only the first few problems may be printed.
     notes = []
@@ -71,9 +67,12 @@ def assemble(
             f"No model has an output for {len(unanswered):,} of {len(prompts):,} prompts: "
             f"{listed(unanswered, 5)}."
         )
-    everyone = tuple(sorted({*models, *(model for _, model, _ in listing)}))
-    for model in everyone:
-        if lacking := [prompt.id for prompt in kept if (prompt.id, model) not in covered]:
+    everyone = tuple(sorted({*models, *outputs.distinct("model"), *(key[1] for key in damaged)}))
+    ids = [prompt.id for prompt in kept]
+    uncovered = np.ones((len(everyone), len(ids) + 1), bool)  # The last is for faulty prompts.
+    uncovered[outputs.places("model", everyone), outputs.places("prompt_id", ids)] = False
+    for model, row in zip(everyone, uncovered, strict=True):
+        if lacking := list(compress(ids, row.tolist())):
             notes.append(
                 f"{model} covers {len(kept) - len(lacking):,} of {len(kept):,} prompts. It lacks "
                 f"{listed(lacking, 5)}."
@@ -93,14 +92,15 @@ def preview(dataset: Dataset) -> list[str]:
             for part in parts
         )
 
-    lines, count = [], len(dataset.prompts)
+    lines, count, table = [], len(dataset.prompts), OutputTable.of(dataset.outputs)
     for prompt in (dataset.prompts[row] for row in sorted({0, count // 2, count - 1})):
         lines.append(f"{_short(prompt.id)}: {_short(prompt.text)}")
         lines += [f"  input: {shown([media])}" for media in prompt.media]
         by_model: dict[str, list[Output]] = {}
-        for (id_, model, _), output in dataset.outputs.items():
-            if id_ == prompt.id:
-                by_model.setdefault(model, []).append(output)
+        for (_, model, _), output in table.take(
+            table.places("prompt_id", [prompt.id]) == 0
+        ).items():
+            by_model.setdefault(model, []).append(output)
         for model, outputs in sorted(by_model.items())[:_PREVIEWED_MODELS]:
             lines.append(f"  {model}: {listed([shown(output.parts) for output in outputs], 2)}")
         if len(by_model) > _PREVIEWED_MODELS:
@@ -126,6 +126,30 @@ def read_part(path: str | Path, files: FileIndex) -> Part:
     if not text:
         raise MediaError(f"{path} is empty. Generate it again, or remove it.")
     return text
+
+
+def _read(
+    listing: Listing, files: FileIndex, value_range: ValueRange
+) -> tuple[OutputTable, dict[Key, str]]:
+    """The sound outputs, in the listing's order, and why each of the others is unusable."""
+    tables, damaged, waiting = [], {}, iter(listing.items())
+    while batch := dict(islice(waiting, _BATCH)):
+        keys = list(batch)
+        paths = [p[0] if len(p) == 1 and isinstance(p[0], str) else "" for p in batch.values()]
+        known, rows = files.unchanged_images(paths)
+        others, places = {}, np.flatnonzero(known).tolist()
+        unknown = np.flatnonzero(~known).tolist()
+        results = _checked({keys[n]: batch[keys[n]] for n in unknown}, files, value_range)
+        for place, (key, result) in zip(unknown, results, strict=True):
+            if isinstance(result, Output):
+                others[key] = result
+                places.append(place)
+            else:
+                damaged[key] = result
+        pictures = OutputTable.of_pictures(list(compress(keys, known.tolist())), rows)
+        both = OutputTable.joined([pictures, OutputTable.of(others)])
+        tables.append(both.take(np.argsort(np.array(places, np.int64))))
+    return OutputTable.joined(tables), damaged
 
 
 def _checked(

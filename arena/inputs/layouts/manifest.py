@@ -9,14 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from arena.core.content import Dataset
+from arena.core.content import Dataset, Key
 from arena.core.errors import InputError, listed
 from arena.core.hashing import digest_json
 from arena.core.media import Media
 from arena.inputs.cells import Places, holds_text, names_media, prose_of
 from arena.inputs.ids import PromptIds
 from arena.inputs.layouts.answers import with_answers
-from arena.inputs.layouts.listing import Blank, Key, Text, assemble
+from arena.inputs.layouts.listing import Blank, Text, assemble
 from arena.inputs.names import (
     EVERY,
     FILE,

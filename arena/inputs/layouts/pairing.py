@@ -3,12 +3,12 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from arena.core.content import Dataset, Prompt
+from arena.core.content import Dataset, Key, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media import MEDIA_SUFFIXES
 from arena.inputs.ids import PromptIds, UnclearNumbersError, is_one_off
@@ -16,7 +16,7 @@ from arena.inputs.layouts import sources
 from arena.inputs.layouts.asked import Paired, pair_with, prompts_for, with_groups
 from arena.inputs.layouts.folders import GENERIC, Home, home_at, is_bare, is_hidden, subfolders
 from arena.inputs.layouts.grids import cut_grids
-from arena.inputs.layouts.listing import TEXT_SUFFIXES, Key, assemble
+from arena.inputs.layouts.listing import TEXT_SUFFIXES, Listing, assemble
 from arena.inputs.layouts.named import HOW, PLAIN, Layout
 from arena.inputs.layouts.patterns import FOLDERS, Found, Pattern, find
 from arena.inputs.layouts.stated import Stated, check_stated, stated_prompts
@@ -135,14 +135,12 @@ def refusal(fault: str, homes: Sequence[Home]) -> InputError:
 
 def _by_statement(found: Sequence[Found], stated: Mapping[str, Stated]) -> list[Found]:
     """The files as if they were named after the prompts in them. Samples count from 0."""
-    made = [
-        (file.ways[0]["model"], stated[file.path].text) for file in found if file.path in stated
-    ]
+    made = [(file.model(), stated[file.path].text) for file in found if file.path in stated]
     sampled = len(set(made)) < len(made)
     counts: Counter[tuple[str, str]] = Counter()
     renamed = []
     for file in found:
-        way = {"model": file.ways[0]["model"]}
+        way = {"model": file.model()}
         if file.path in stated:
             way["prompt"] = stated[file.path].text
             if sampled:
@@ -171,8 +169,7 @@ def _unnested(homes: Sequence[Home], paired: Sequence[Paired]) -> tuple[list[Hom
             models += [each for name, each in inner.items() if name.lower() != "logs"]
             for file, id_, way in own:
                 if model := inner.get(file.ways[-1].get(FOLDERS, "").partition("/")[0]):
-                    moved = file._replace(home=model.name)
-                    kept.append(Paired(moved, id_, way | {"model": model.name}))
+                    kept.append(Paired(file._replace(home=model.name), id_, way))
             continue
         models.append(home)
         kept += own
@@ -193,12 +190,14 @@ def _holds_models(home: Home, paired: Sequence[Paired]) -> bool:
 
 def _strays(paired: Sequence[Paired], prompts: Sequence[Prompt]) -> tuple[list[str], list[str]]:
     """A problem for each model's files that have no prompt, and a fault if all are one off."""
+    if all(each.id for each in paired):
+        return [], []
     strays, names = defaultdict(list), defaultdict(set)
     for file, id_, way in paired:
         if id_ or not is_hidden(os.path.basename(file.path)):
-            names[way["model"]].add(way.get("id", ""))
+            names[file.model(way)].add(way.get("id", ""))
             if not id_:
-                strays[way["model"]].append(file.path)
+                strays[file.model(way)].append(file.path)
     ids = PromptIds(prompt.id for prompt in prompts)
     problems = [f"{model}: no prompt fits {listed(paths, 3)}." for model, paths in strays.items()]
     faults = [
@@ -209,18 +208,20 @@ def _strays(paired: Sequence[Paired], prompts: Sequence[Prompt]) -> tuple[list[s
     return problems, faults
 
 
-def _listing(paired: Sequence[Paired], layout: Layout) -> tuple[dict[Key, list[str]], list[str]]:
+def _listing(paired: Sequence[Paired], layout: Layout) -> tuple[Listing, list[str]]:
     """Each output's files, and a fault where several claim to be one output."""
-    claims: dict[Key, list[Paired]] = defaultdict(list)
-    for each in paired:
-        if "part" not in each.way or not is_hidden(each.way["part"]):
-            claims[str(each.id), each.way["model"], each.way.get("sample", "")].append(each)
-    listing, faults, folders = {}, [], []
-    for (id_, model, sample), own in claims.items():
+    listing: dict[Key, Sequence[str]] = {}
+    contested: dict[Key, list[Paired]] = {}
+    for key, each in _claims(paired):
+        if key in listing:
+            contested[key] = []
+        else:
+            listing[key] = (each.file.path,)
+    for key, each in _claims(paired) if contested else ():
+        contested.get(key, []).append(each)
+    faults, folders = [], []
+    for (id_, model, sample), own in contested.items():
         paths = [each.file.path for each in own]
-        listing[id_, model, sample] = paths[:1]
-        if len(own) == 1:
-            continue
         if layout.pooled:
             for file, _, way in own[1:]:
                 listing[id_, model, f"{way.get(FOLDERS, '')}/{sample}"] = [file.path]
@@ -245,7 +246,14 @@ def _listing(paired: Sequence[Paired], layout: Layout) -> tuple[dict[Key, list[s
     return listing, faults
 
 
-def _unlike_parts(folders: Sequence[list[str]]) -> list[str]:
+def _claims(paired: Sequence[Paired]) -> Iterator[tuple[Key, Paired]]:
+    for each in paired:
+        file, id_, way = each
+        if "part" not in way or not is_hidden(way["part"]):
+            yield (str(id_), file.model(way), way.get("sample", "")), each
+
+
+def _unlike_parts(folders: Sequence[Sequence[str]]) -> Sequence[str]:
     """The files of the first folder that is not plainly numbered text and images in turn."""
     turns = []
     for paths in folders:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from arena.core.errors import InputError
@@ -23,11 +23,15 @@ Fields = dict[str, str]
 
 
 class Found(NamedTuple):
-    """A file that fits a pattern in these ways, the likeliest first. Each way has a `model`."""
+    """A file that fits a pattern in these ways, the likeliest first. Files may share `ways`."""
 
     path: str
     home: str  # The name of the Home that it lies in.
     ways: list[Fields]
+
+    def model(self, way: Fields | None = None) -> str:
+        """By this way, or by the likeliest."""
+        return (self.ways[0] if way is None else way).get("model", self.home)
 
 
 class Pattern:
@@ -68,16 +72,24 @@ class Pattern:
 def find(homes: Iterable[Home], *patterns: Pattern) -> list[Found]:
     """The files that fit any of the patterns, whatever their suffix."""
     inside = patterns[0].in_model_folders
+    names_model_again = any("{model}" in name for p in patterns for name in p.names[1:])
+
+    @cache  # Models' folders mostly hold the same names.
+    def ways_of(file: str, *, home_is_model: bool) -> list[Fields]:
+        ways = [way for pattern in patterns for way in pattern.ways(file)]
+        for way in ways if home_is_model else ():
+            way.pop("model", None)
+        return ways
+
     found = []
     for home in homes:
-        start, folder = str(home.path), f"{home.path.name}/" if inside else ""
-        for file in home.files:
-            ways = [way for pattern in patterns for way in pattern.ways(folder + file)]
-            for way in ways:
-                if inside or home.told or "model" not in way:
-                    way["model"] = home.name
-            if ways:
-                found.append(Found(f"{start}/{file}", home.name, ways))
+        start, folder = str(home.path), ""
+        if inside:
+            folder = f"{home.path.name}/" if names_model_again else "model/"
+        fits = partial(ways_of, home_is_model=inside or home.told)
+        found += [
+            Found(f"{start}/{f}", home.name, ways) for f in home.files if (ways := fits(folder + f))
+        ]
     return found
 
 

@@ -219,7 +219,7 @@ def _from_tables(
     homes = _homes(outputs, pattern, request, plain=False)
     suffixes = [pattern.suffix] if pattern.suffix else TABLE_SUFFIXES
     tables = [
-        (file.ways[0]["model"], Path(file.path))
+        (file.model(), Path(file.path))
         for file in find(homes, pattern)
         if suffix_of(file.path) in suffixes and not folders.is_hidden(Path(file.path).name)
     ]

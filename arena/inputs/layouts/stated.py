@@ -43,7 +43,7 @@ def stated_prompts(homes: Sequence[Home], found: Sequence[Found]) -> dict[str, S
     pngs = defaultdict(list)
     for file in found:
         if file.path.lower().endswith(".png"):
-            pngs[file.ways[0]["model"]].append(file.path)
+            pngs[file.model()].append(file.path)
     for paths in pngs.values():
         if any(map(_in_png, paths[:: max(1, len(paths) // _TRIED_FILES)])):
             stated |= {path: Stated(text, path) for path in paths if (text := _in_png(path))}

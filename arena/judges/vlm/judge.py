@@ -147,6 +147,10 @@ class VlmJudge(BaseJudge):
             read += "answer"
         return f"{read}flicker" if any(map(video.flicker, output.media)) else read
 
+    @property
+    def plain_on_pictures(self) -> bool:
+        return not self._columns
+
     def build(self) -> dict[str, str]:
         return self._chat.build()
 

@@ -175,7 +175,7 @@ async def _store(
 ) -> Imported:
     roster, run = _begin(db, board, judge, dataset, subset)
     prompts = {prompt.id: prompt for prompt in dataset.prompts}
-    stored = {(*roster.names[a][:2], roster.names[b][1]) for a, b in run.history.tolist()}
+    stored = {(*roster.name(a)[:2], roster.name(b)[1]) for a, b in run.history.tolist()}
     counts: Counter[str] = Counter()
     disproved: list[VerdictKey] = []
     calls = {}

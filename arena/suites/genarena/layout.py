@@ -10,14 +10,14 @@ from typing import Any
 
 import pandas as pd
 
-from arena.core.content import Dataset, Prompt
+from arena.core.content import Dataset, Key, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media import IMAGE_SUFFIXES
 from arena.core.media_files import FileIndex
 from arena.inputs.files import read_json
 from arena.inputs.ids import PromptIds
 from arena.inputs.layouts.folders import home_at, subfolders
-from arena.inputs.layouts.listing import Key, assemble
+from arena.inputs.layouts.listing import assemble
 from arena.inputs.prompts import FaultsError, Request, prompt_table, prompts_from
 from arena.inputs.reading import Reading
 
