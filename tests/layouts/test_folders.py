@@ -236,7 +236,7 @@ def test_images_embedded_in_parquet(tree, png):
     pq.write_table(table, root / "prompts.parquet")
     files = FileIndex()
     for _ in range(2):
-        files.fresh.clear()
+        files = FileIndex(files.fresh_rows())
         prompts = load_dataset(root, files=files).prompts
         assert [[image.width for image in p.media] for p in prompts] == [[21, 22], [23]]
         assert prompts[0].media[0].data is None, "the bytes belong on disk"
@@ -265,12 +265,16 @@ def test_a_rerun_reads_only_what_changed(tree):
     root = tree({"prompts.csv": PROMPTS, **IMAGES})
     files = FileIndex()
     load_dataset(root, files=files)
-    files.fresh.clear()
+    files = FileIndex(files.fresh_rows())
     before = (root / "y/8.png").stat()
     tree({"y/8.png": 400})
     os.utime(root / "y/8.png", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert widths(load_dataset(root, files=files)) == CLEAN | {("a dog", "y"): 400}
     assert list(files.fresh) == [str(root / "y/8.png")]
+    again, anew = load_dataset(root, files=files).outputs, load_dataset(root).outputs
+    assert list(again.items()) == list(anew.items())
+    assert again.rows.equals(anew.rows)
+    assert again.rows["digest"].to_pylist() == [output.digest for output in anew.values()]
 
 
 def test_many_files_are_checked_in_threads_with_the_same_result(tree):
