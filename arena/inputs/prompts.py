@@ -92,7 +92,8 @@ class FaultsError(InputError):
 
 def find_prompt_file(folder: Path) -> Path | None:
     """`prompts.jsonl` or the like in `folder`, or beside it if it is called `outputs`."""
-    for home in (folder, folder.resolve().parent)[: 1 + (folder.resolve().name == "outputs")]:
+    homes = [folder, folder.resolve().parent] if folder.resolve().name == "outputs" else [folder]
+    for home in homes:
         named = (path for path in home.glob("[pP][rR][oO][mM][pP][tT][sS].*") if path.is_file())
         found = sorted(path for path in named if suffix_of(path) in SUFFIXES)
         if len(found) > 1:
