@@ -95,4 +95,4 @@ class Evidence:
     absent: "pd.DataFrame | None" = None
     findings: tuple[Finding, ...] = ()
     edition: tuple[str, int] | None = None
-    fits: dict[str, bytes] | None = None
+    fits: dict[str, dict[str, Any]] | None = None

@@ -110,10 +110,10 @@ class OutputTable(Mapping[Key, Output]):
         return self.others.get(key) or self.at(self._row_of[key])[1]
 
     def items(self) -> ItemsView[Key, Output]:
-        return _Items(self)
+        return _TableItems(self)
 
     def values(self) -> ValuesView[Output]:
-        return _Values(self)
+        return _TableValues(self)
 
     @cached_property
     def _row_of(self) -> dict[Key, int]:
@@ -132,7 +132,7 @@ class OutputTable(Mapping[Key, Output]):
         return key, Output((Media("image", file, width, height, path),), model, sample)
 
 
-class _Items(ItemsView[Key, Output]):
+class _TableItems(ItemsView[Key, Output]):
     """Unlike Mapping's own, it looks no key up."""
 
     _mapping: OutputTable
@@ -142,7 +142,7 @@ class _Items(ItemsView[Key, Output]):
             yield from map(self._mapping._item, *map(as_list, batch.columns))
 
 
-class _Values(ValuesView[Output]):
+class _TableValues(ValuesView[Output]):
     _mapping: OutputTable
 
     def __iter__(self) -> Iterator[Output]:

@@ -264,8 +264,9 @@ def _noise_between(one: Signature, other: Signature) -> float:
 def _most_noise(sketches: Sketches) -> float:
     """The most that `_noise_between` gives for any two of them."""
     sizes = sketches["size"]
-    lossless, resized = sketches["lossless"].all(), (sizes != sizes[0]).any()
-    return _noise(int(sizes.min()), lossless=lossless, resized=resized, clip=sketches["kind"].any())
+    lossless, resized = bool(sketches["lossless"].all()), bool((sizes != sizes[0]).any())
+    clip = bool(sketches["kind"].any())
+    return _noise(int(sizes.min()), lossless=lossless, resized=resized, clip=clip)
 
 
 def _kind(signature: Signature) -> int:

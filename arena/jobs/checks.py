@@ -91,7 +91,8 @@ def _notable(files: pa.ChunkedArray, media_at: Callable[[Rows], list[Media]], db
     values = (b"".join(as_list(chunk)) for chunk in stored["value"].chunks)
     old = np.frombuffer(b"".join(values), SKETCH)
     places = places_in(files, stored["key"])
-    unseen, new, added = np.flatnonzero(places < 0), {}, [old]
+    unseen, added = np.flatnonzero(places < 0), [old]
+    new: dict[str, None] = {}
     for start in range(0, len(unseen), _BATCH):
         media = [m for m in media_at(unseen[start : start + _BATCH]) if m.digest not in new]
         signatures = _signatures(media, db, keep=True)

@@ -28,10 +28,10 @@ from arena.judges.estimates import cpu_seconds
 from arena.judges.runner import Runner
 from arena.matchmaking.interface import Stop
 from arena.ranking.results import Leaderboard
-from arena.storage.artifacts import save_fits
 from arena.storage.battles import load_evidence
 from arena.storage.boards import Edition
 from arena.storage.database import sole_run
+from arena.storage.fits import save_fits
 from arena.storage.runs import Run
 
 log = logging.getLogger(__name__)
@@ -179,7 +179,6 @@ def _database(options: RunOptions) -> Iterator[Path]:
 
 
 def _ranked(db: Path, edition: Edition) -> Leaderboard:
-    """New fits are stored, which spares a repeat and every reader the making of them."""
     evidence = load_evidence(db, board=edition.label)
     stored = {part: set(part.fits or ()) for part in (evidence, *evidence.criteria.values())}
     board = rank(evidence)

@@ -74,6 +74,8 @@ def profiles(
     evidence: Evidence, by: Sequence[str] = (), cluster: str | None = None
 ) -> dict[str, tuple[Deviation, ...]]:
     """Each model's deviations, in the categories of the columns `by` and in the criteria."""
+    if not (by or evidence.criteria):
+        return {}
     battles = battles_of(evidence)
     found: dict[str, list[Deviation]] = {str(name): [] for name in battles.names}
     if len(battles):

@@ -1,15 +1,12 @@
 """Fits that need not be made again. On a large board, one takes seconds.
 
-A fit is kept under a hash of all that it was made from, this package's source included. So a kept
-one is what fitting again would give, and none ever has to be withdrawn.
+A fit is kept under a hash of all that it was made from, so a kept one is what fitting again would
+give, and none ever has to be withdrawn.
 """
 
 import hashlib
-import io
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 
@@ -25,16 +22,15 @@ def remembered(
     if fits is None:
         return make()
     if (key := _key(battles, inputs)) not in fits:
-        (fit, meaning), buffer = make(), io.BytesIO()
-        np.savez(buffer, meaning=meaning, **asdict(fit))
-        fits[key] = buffer.getvalue()
-    fields = dict(np.load(io.BytesIO(fits[key])))
+        fit, meaning = make()
+        fits[key] = {**asdict(fit), "meaning": meaning}
+    fields = dict(fits[key])
     meaning, prior = str(fields.pop("meaning")), bool(fields.pop("prior"))
     return Fit(prior=prior, **fields), meaning
 
 
 def _key(battles: Battles, inputs: Iterable[object]) -> str:
-    evidence, digest = battles.evidence, hashlib.sha256(_source())
+    evidence, digest = battles.evidence, hashlib.sha256()
     arrays = battles.prompt, battles.a, battles.b, battles.share, battles.weight, battles.present
     samples = (battles.sample_a, battles.sample_b) if len(battles.samples) > 1 else ()
     facts = (
@@ -49,8 +45,3 @@ def _key(battles: Battles, inputs: Iterable[object]) -> str:
             value = value.shape, value.dtype
         digest.update(repr(value).encode())
     return digest.hexdigest()
-
-
-@cache
-def _source() -> bytes:
-    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))

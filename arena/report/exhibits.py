@@ -11,7 +11,7 @@ from arena.core.content import Part
 from arena.core.media import Media
 from arena.report.analysis import Absent, Analysis
 from arena.report.board import told_apart
-from arena.storage.browse import Catalog, StoredOutput, StoredPrompt
+from arena.storage.contents import Catalog, StoredOutput, StoredPrompt
 
 
 class ShownMedia(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from arena.core.findings import Finding
 from arena.report.analysis import Analysis
 from arena.report.exhibits import Show, ShownPrompt, exhibits, expected_on, shown_parts
-from arena.storage.browse import Catalog
+from arena.storage.contents import Catalog
 
 FIRST_FEW = slice(3)
 _MOST_SAMPLES = 4
@@ -32,6 +32,7 @@ def shown_finding(
     analysis: Analysis, finding: Finding, catalog: Catalog, show: Show, span: slice = FIRST_FEW
 ) -> ShownFinding:
     prompts = prompts_of(finding, catalog) if finding.model is not None else []
+    catalog.fetch(prompts[span])
     examples = [_example(analysis, finding, catalog, show, each) for each in prompts[span]]
     return ShownFinding(finding, len(prompts), examples)
 

@@ -12,7 +12,8 @@ from arena.report.analysis import Absent, Analysis
 from arena.report.board import MODEL, table_of
 from arena.report.exhibits import Exhibit, Show, ShownPrompt, shortened, shown_parts
 from arena.report.topics import battles_on
-from arena.storage.browse import Catalog, load_calls, orders_of
+from arena.storage.browse import load_calls, orders_of
+from arena.storage.contents import Catalog
 
 _EXAMPLES = 3
 _LONGEST_TEXT = 1500
@@ -97,6 +98,7 @@ def _shown(
     analysis: Analysis, battles: pd.DataFrame, catalog: Catalog, show: Show
 ) -> list[ShownPrompt]:
     assert analysis.db is not None
+    catalog.fetch(battles["prompt"])
     rows = (catalog.rows(battles, side, f"sample_{side}") for side in "ab")
     matches = [
         (catalog.prompt(prompt), catalog.output(a), catalog.output(b), share)

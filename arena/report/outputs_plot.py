@@ -17,7 +17,7 @@ from arena.report.analysis import Absent, Analysis
 from arena.report.board import counted, for_print, named
 from arena.report.exhibits import expected_on
 from arena.report.figures import GREY, footnote, labels
-from arena.storage.browse import Catalog, load_catalog
+from arena.storage.contents import Catalog
 
 _MOST_MODELS, _MOST_PROMPTS = 12, 30
 _PIXELS, _GAP = 512, 0.04
@@ -34,7 +34,7 @@ def output_grid(analysis: Analysis, most: int) -> Figure:
             f"The figure holds up to {_MOST_MODELS} models and 1 to {_MOST_PROMPTS} prompts. "
             "Choose with --models and --gallery."
         )
-    catalog = load_catalog(analysis.db, analysis.ranking, analysis.shown.names)
+    catalog = Catalog(analysis.db, analysis.ranking, analysis.shown.names)
     ids = sorted(catalog.prompts.index)
     random.Random(analysis.rules.seed).shuffle(ids)
     prompts = [catalog.prompt(each) for each in ids[:most]]

@@ -17,7 +17,7 @@ from arena.report.findings import ShownFinding, shown_finding
 from arena.report.models import ModelPage, model_page, with_cases
 from arena.report.standalone import embedded, standalone
 from arena.report.topics import prompts_by
-from arena.storage.browse import Catalog, load_catalog
+from arena.storage.contents import Catalog
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def page(analysis: Analysis, title: str, most: int) -> str:
     prompts = 0
     findings = [ShownFinding(finding, 0) for finding in analysis.findings]
     if analysis.db is not None and most:
-        catalog = load_catalog(analysis.db, analysis.ranking, analysis.shown.names)
+        catalog = Catalog(analysis.db, analysis.ranking, analysis.shown.names)
         entries, prompts = _gallery(analysis, catalog, most), len(catalog.prompts)
         _warn_of_gaps(entries, min(most, prompts))
         show = partial(_embedded, catalog, _EXAMPLE_SIDE)

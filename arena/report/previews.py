@@ -15,7 +15,7 @@ from arena.core.errors import MediaError
 from arena.core.images import load_image
 from arena.core.media import Media
 from arena.core.media_files import stamp_of
-from arena.storage.browse import Catalog
+from arena.storage.contents import Catalog
 from arena.suites.suite import Overlay
 
 _FRAMES_A_SECOND = 30

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from arena.storage.boards import Ranking
 from arena.storage.database import exists, reading, writing
 from arena.storage.sql import Connection, now, read_table, register_rows
 
@@ -45,31 +44,10 @@ def save_artifacts(path: Path, maker: str, values: Mapping[str, bytes]) -> None:
     """Store `values` in one transaction, in place of any under the same keys."""
     if values:
         with writing(path) as connection:
-            _store(connection, maker, values)
+            store_artifacts(connection, maker, values)
 
 
-def stored_fits(connection: Connection, ranking: Ranking) -> dict[str, bytes]:
-    """What `save_fits` last kept for this board and judge."""
-    return dict(
-        connection.execute(
-            _OF_MAKER, [_fitter(ranking.edition.board, ranking.fingerprint)]
-        ).fetchall()
-    )
-
-
-def save_fits(path: Path, board: str, judge: str, fits: Mapping[str, bytes]) -> None:
-    """In place of all earlier ones, since only the latest edition is shown often."""
-    if fits:
-        with writing(path) as connection:
-            connection.execute("DELETE FROM artifacts WHERE maker = ?", [_fitter(board, judge)])
-            _store(connection, _fitter(board, judge), fits)
-
-
-def _fitter(board: str, judge: str) -> str:
-    return f"{LOCAL}fits of {board} by {judge}"
-
-
-def _store(connection: Connection, maker: str, values: Mapping[str, bytes]) -> None:
+def store_artifacts(connection: Connection, maker: str, values: Mapping[str, bytes]) -> None:
     register_rows(connection, "batch", "key value", list(values.items()))
     connection.execute(
         "DELETE FROM artifacts WHERE maker = ? AND key IN (SELECT key FROM batch)", [maker]

@@ -15,10 +15,10 @@ from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence, Health
 from arena.core.output_table import NAMES, places_in
 from arena.core.usage import Usage
-from arena.storage.artifacts import stored_fits
 from arena.storage.boards import Ranking, find_edition, find_ranking, rankings, show_ranking
 from arena.storage.database import reading
 from arena.storage.findings import findings_of
+from arena.storage.fits import stored_fits
 from arena.storage.sql import Connection, read_frame, read_table
 from arena.storage.standing import CONTENT, Numbering, standing_matches
 
@@ -109,7 +109,7 @@ def _evidence(connection: Connection, ranking: Ranking, name: str, ties: str) ->
         absent=absent,
         findings=tuple(findings_of(connection, edition, ranking.fingerprint)),
         edition=(edition.board, edition.number),
-        fits=stored_fits(connection, ranking),
+        fits=stored_fits(connection, edition.board, ranking.fingerprint),
     )
 
 

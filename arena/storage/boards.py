@@ -5,22 +5,17 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from arena.core.errors import InputError, listed
 from arena.storage.sql import Connection, now
 
+# Grouping in SQL would take several times as long to plan as all of this takes to run.
 _EDITIONS = """
-SELECT board, edition, origin, prompts, list(model ORDER BY model), list(version ORDER BY model),
-    list(folder ORDER BY model), judge, criteria, created
+SELECT board, edition, origin, prompts, judge, criteria, created, model, version, folder
 FROM editions JOIN members USING (board, edition)
-JOIN (SELECT board, max(created) AS touched
-    FROM (SELECT board, created FROM editions UNION ALL SELECT board, started FROM runs)
-    GROUP BY board) USING (board)
-WHERE $1::TEXT IS NULL OR board = $1
-GROUP BY board, edition, origin, prompts, judge, criteria, created, touched
-ORDER BY touched DESC, board, edition DESC
 """
 _LAST_RUNS = """
 SELECT edition, run, roster, judge, name, pointwise, source, votes, ifnull(notes, []),
@@ -116,36 +111,48 @@ class Ranking:
 
 def editions(connection: Connection, board: str | None = None) -> list[Edition]:
     """A board's editions, or every board's. The board that was run last and its latest lead."""
-    found = []
-    for row in connection.execute(_EDITIONS, [board]).fetchall():
-        name, number, origin, prompts, models, versions, places, judge, criteria, created = row
-        members = dict(zip(models, versions, strict=True))
-        folders = {model: place for model, place in zip(models, places, strict=True) if place}
-        criteria = json.loads(criteria)
-        found.append(
-            Edition(name, number, origin, prompts, members, judge, criteria, created, folders)
-        )
-    return found
+    found: dict[tuple[str, int], Edition] = {}
+    touched = dict(connection.execute("SELECT board, max(started) FROM runs GROUP BY 1").fetchall())
+    rows = sorted(connection.execute(_EDITIONS).fetchall(), key=itemgetter(0, 1, 7))
+    for name, number, origin, prompts, judge, criteria, created, model, version, folder in rows:
+        if (name, number) not in found:
+            found[name, number] = Edition(
+                name, number, origin, prompts, {}, judge, json.loads(criteria), created
+            )
+            touched[name] = max(created, touched.get(name, created))
+        found[name, number].models[model] = version
+        if folder:
+            found[name, number].folders[model] = folder
+    own = [edition for edition in found.values() if board in (None, edition.board)]
+    own.sort(key=lambda edition: (edition.board, -edition.number))
+    return sorted(own, key=lambda edition: touched[edition.board], reverse=True)
 
 
 def boards(connection: Connection) -> list[Edition]:
     """Each board's latest edition, that of the board that was run last first."""
+    return _latest(editions(connection))
+
+
+def _latest(known: list[Edition]) -> list[Edition]:
     latest: dict[str, Edition] = {}
-    for edition in editions(connection):
+    for edition in known:
         latest.setdefault(edition.board, edition)
     return list(latest.values())
 
 
 def find_edition(connection: Connection, board: str | None = None) -> Edition | None:
     """The edition that `NAME[:EDITION]` names. By default the latest, or None if there is none."""
-    found = editions(connection)
-    if board is None or not found:
-        return next(iter(found), None)
-    for edition in found:
-        if board in (edition.board, edition.label):
+    return _named(editions(connection), board)
+
+
+def _named(known: list[Edition], board: str | None) -> Edition | None:
+    for edition in known:
+        if board in (None, edition.board, edition.label):
             return edition
-    known = [f"{e.board} (1 to {e.number})" for e in boards(connection)]
-    raise InputError(f"There is no board {board!r}. The boards and editions are: {listed(known)}.")
+    if not known:
+        return None
+    names = [f"{each.board} (1 to {each.number})" for each in _latest(known)]
+    raise InputError(f"There is no board {board!r}. The boards and editions are: {listed(names)}.")
 
 
 def add_edition(
@@ -185,9 +192,13 @@ def add_edition(
 
 def rankings(connection: Connection, board: str | None = None) -> list[Ranking]:
     """Each judge's last ranking of a board up to `NAME[:EDITION]`. That edition's judge leads."""
-    if (edition := find_edition(connection, board)) is None:
+    return _rankings(connection, editions(connection), board)
+
+
+def _rankings(connection: Connection, known: list[Edition], board: str | None) -> list[Ranking]:
+    if (edition := _named(known, board)) is None:
         return []
-    history = {each.number: each for each in editions(connection, edition.board)}
+    history = {each.number: each for each in known if each.board == edition.board}
     found = []
     for number, *row in connection.execute(_LAST_RUNS, [edition.board, edition.number]).fetchall():
         *plain, judge_settings, settings, stop = row
@@ -196,7 +207,7 @@ def rankings(connection: Connection, board: str | None = None) -> list[Ranking]:
     return sorted(found, key=lambda ranking: ranking.fingerprint != edition.judge)
 
 
-def choose_ranking(found: list[Ranking], judge: str | None, path: Path) -> Ranking:
+def _choose_ranking(found: list[Ranking], judge: str | None, path: Path) -> Ranking:
     """The one with this judge's name, model, rubric or start of a fingerprint; else the first."""
     if not found:
         raise InputError(f"{path} holds no run yet. Make one with `arena run`.")
@@ -225,15 +236,18 @@ def find_ranking(
     connection: Connection, path: Path, board: str | None, judge: str | None
 ) -> Ranking:
     """With no board, that of the board which this judge, or any, was run on last."""
+    known = editions(connection)
     if board is None:
-        found = [each for last in boards(connection) for each in rankings(connection, last.label)]
-        return choose_ranking(found, judge, path)
-    found, wanted = rankings(connection, board), find_edition(connection, board)
+        found = [
+            each for last in _latest(known) for each in _rankings(connection, known, last.label)
+        ]
+        return _choose_ranking(found, judge, path)
+    found, wanted = _rankings(connection, known, board), _named(known, board)
     if (wanted and board == wanted.label) or judge is None:
         found = [each for each in found if each.edition == wanted]
     if wanted and not found:
         raise InputError(f"No judge has ranked {board}. Run: arena run --board {wanted.board}")
-    return choose_ranking(found, judge, path)
+    return _choose_ranking(found, judge, path)
 
 
 def show_edition(connection: Connection, edition: Edition) -> None:

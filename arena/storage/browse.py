@@ -1,26 +1,18 @@
-"""What the report and the viewer read besides battles: content, files, failures and replies."""
+"""What the report and the viewer read besides battles and content: failures, replies and more."""
 
-import json
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from arena.core.content import Part
 from arena.core.hashing import digest_json
-from arena.core.media import Media
-from arena.core.media_files import FileEntry
 from arena.storage.boards import Edition, Ranking, editions, find_ranking, rankings, show_ranking
+from arena.storage.contents import StoredOutput, StoredPrompt
 from arena.storage.database import reading
 from arena.storage.human_votes import STANDING
-from arena.storage.sql import read_frame
-from arena.storage.versions import parts_from
 
 _FAILED = """
 WITH unanswered AS (
@@ -62,48 +54,17 @@ GROUP BY ALL ORDER BY 1, 2, 3
 """
 
 
-Rows = NDArray[np.int64]
-
-
 class Revision(NamedTuple):
     """Values that change whenever the part of the database that they are named for does."""
 
     content: str
     battles: tuple[int, ...]
     findings: str
-    artifacts: int
     votes: int
 
     @property
     def tag(self) -> str:
         return digest_json(self)[:16]
-
-
-class StoredPrompt(NamedTuple):
-    id: str
-    digest: str
-    text: str
-    parts: tuple[Part, ...]
-    columns: dict[str, Any]
-
-    @property
-    def media(self) -> tuple[Media, ...]:
-        return _media(self.parts)
-
-
-class StoredOutput(NamedTuple):
-    """`key` is what the judge's verdicts are stored under. Its media have no path yet."""
-
-    prompt_id: str
-    model: str
-    sample: str
-    key: str
-    digest: str
-    parts: tuple[Part, ...]
-
-    @property
-    def media(self) -> tuple[Media, ...]:
-        return _media(self.parts)
 
 
 class Order(NamedTuple):
@@ -128,75 +89,6 @@ class Call(NamedTuple):
         return 1 / (1 + math.exp(-abs(self.log_odds or 0.0)))
 
 
-class Catalog:
-    """The outputs are numbered rows.
-
-    For each row, `prompt_of` and `model_of` index `prompts` and `models`, and `content` is a
-    number that stands for the content of the output and its prompt.
-    """
-
-    def __init__(self, prompts: pd.DataFrame, outputs: pd.DataFrame, files: pd.DataFrame) -> None:
-        self.prompts = prompts.set_index("prompt_id")
-        self.content: NDArray[np.uint64] = outputs.pop("content").to_numpy()
-        self.prompt_of = _positions(self.prompts.index, outputs["prompt_id"])
-        self.model_of, self.models = pd.factorize(outputs["model"], sort=True)
-        sample_of, self._samples = pd.factorize(outputs["sample"])
-        self._codes = pd.Index(self._code(self.prompt_of, self.model_of, sample_of))
-        self._outputs, self._files = outputs, files
-        self._digests = files.pop("digest").to_numpy(dtype=np.bytes_)
-
-    @cached_property
-    def wording(self) -> pd.Series:
-        """Each prompt's id, text and column values in lower case, to search in."""
-        rows = self.prompts[["text", "columns"]].itertuples()
-        texts = (" ".join(map(str, (*row[:2], *json.loads(row[2]).values()))) for row in rows)
-        return pd.Series([text.lower() for text in texts], dtype=str)
-
-    def prompt(self, prompt_id: str) -> StoredPrompt:
-        digest, text, parts, columns = self.prompts.loc[prompt_id]
-        return StoredPrompt(prompt_id, digest, text, parts_from(parts), json.loads(columns))
-
-    def output(self, row: int) -> StoredOutput:
-        prompt_id, model, sample, key, digest, parts = self._outputs.iloc[row]
-        return StoredOutput(prompt_id, model, sample, key, digest, parts_from(parts))
-
-    def outputs(self, prompt_id: str) -> dict[tuple[str, str], StoredOutput]:
-        """This prompt's outputs, by model and sample."""
-        found = map(self.output, self._rows_of_prompt.get(prompt_id, ()))
-        return {(output.model, output.sample): output for output in found}
-
-    def rows(self, table: pd.DataFrame, model: str = "model", sample: str = "sample") -> Rows:
-        """The output that each row of `table` names by `prompt` and these two columns, else -1."""
-        samples = table[sample] if sample in table else pd.Series("", table.index)
-        found = (
-            _positions(self.prompts.index, table["prompt"]),
-            _positions(self.models, table[model]),
-            _positions(self._samples, samples),
-        )
-        return np.where(np.min(found, axis=0) < 0, -1, self._codes.get_indexer(self._code(*found)))
-
-    def digests(self) -> list[str]:
-        """The hashes of all the files."""
-        return [digest.decode() for digest in np.unique(self._digests)]
-
-    def files(self, digest: str) -> list[FileEntry]:
-        """Every file that had this content when a run last looked."""
-        wanted = digest.encode()
-        first = self._digests.searchsorted(wanted, "left")
-        last = self._digests.searchsorted(wanted, "right")
-        return [
-            FileEntry(stamp, Media(kind, digest, width, height, path=path))
-            for path, stamp, kind, width, height in self._files.iloc[first:last].to_numpy()
-        ]
-
-    @cached_property
-    def _rows_of_prompt(self) -> dict[str, Rows]:
-        return dict(self._outputs.groupby("prompt_id", sort=False).indices)
-
-    def _code(self, prompt: Rows, model: Rows, sample: Rows) -> Rows:
-        return (prompt * len(self.models) + model) * len(self._samples) + sample
-
-
 def load_revision(path: Path) -> tuple[Revision, list[Edition]]:
     """How far the database has got, and the editions of all its boards, the latest first."""
     with reading(path) as connection:
@@ -211,7 +103,7 @@ def load_revision(path: Path) -> tuple[Revision, list[Edition]]:
             (SELECT count(*) FROM matches), (SELECT count(*) FROM failures),
             (SELECT count(*) FROM artifacts)"""
         ).fetchall()[0]
-        return Revision(content, tuple(counts), findings, counts[-1], votes), editions(connection)
+        return Revision(content, tuple(counts), findings, votes), editions(connection)
 
 
 def load_progress(path: Path) -> dict[tuple[str, str], tuple[int, int]]:
@@ -232,23 +124,6 @@ def load_choice(path: Path, board: str | None, judge: str | None) -> tuple[Ranki
     if board == ranking.edition.label:
         found = [each for each in found if each.edition == ranking.edition]
     return ranking, found
-
-
-def load_catalog(path: Path, ranking: Ranking, names: Mapping[str, str] | None = None) -> Catalog:
-    """`names` are new names for some models."""
-    with reading(path) as connection:
-        show_ranking(connection, ranking)
-        read = partial(read_frame, connection)
-        prompts = read("SELECT prompt_id, prompt, text, parts, columns FROM live_prompts")
-        outputs = read(
-            """SELECT prompt_id, model, sample, key, digest, parts,
-                hash(prompt || digest) AS content
-            FROM live ORDER BY 1, 2, length(sample), 3"""
-        )
-        files = read("SELECT digest, path, stamp, kind, width, height FROM files ORDER BY 1, 2")
-    if names:
-        outputs["model"] = outputs["model"].replace(dict(names))
-    return Catalog(prompts, outputs, files)
 
 
 def load_other_scores(path: Path, ranking: Ranking) -> dict[str, pd.DataFrame]:
@@ -333,13 +208,3 @@ def search_replies(path: Path, ranking: Ranking, words: str) -> pd.DataFrame:
                 "words": words,
             },
         ).df()
-
-
-def _positions(index: pd.Index, names: pd.Series) -> Rows:
-    """Looks each distinct name up once, which spares making a Python string for every row."""
-    codes, distinct = pd.factorize(names, use_na_sentinel=False)
-    return np.asarray(index.get_indexer(distinct)[codes], dtype=np.int64)
-
-
-def _media(parts: tuple[Part, ...]) -> tuple[Media, ...]:
-    return tuple(part for part in parts if isinstance(part, Media))

@@ -8,11 +8,12 @@ writes opens it, works and closes it, and whoever finds it busy waits. That is w
 import os
 import re
 import secrets
+import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
 
@@ -21,13 +22,14 @@ from filelock import FileLock, Timeout
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from arena.core.errors import InputError, listed
+from arena.core.media_files import stamp_of
 from arena.storage import migration
 from arena.storage.locks import file_lock, is_database
-from arena.storage.schema import FORMATS
+from arena.storage.schema import FORMATS, LATEST
 from arena.storage.sql import Connection
 
 BUSY_SECONDS = 60
-_MEMORY = ":memory:"
+_MEMORY, _COPY = ":memory:", "copy.duckdb"
 _attachments = count()
 
 
@@ -40,6 +42,11 @@ def exists(path: Path) -> bool:
     return path.exists() and not (path.is_file() and path.stat().st_size == 0)
 
 
+def stamp(path: Path) -> tuple[str | None, ...]:
+    """It changes whenever the database does."""
+    return stamp_of(str(path)), stamp_of(f"{path}.wal")
+
+
 @contextmanager
 def reading(path: Path, *, trusted: bool = True) -> Iterator[Connection]:
     """A short-lived connection that never changes the file. Do not nest it in another."""
@@ -48,13 +55,17 @@ def reading(path: Path, *, trusted: bool = True) -> Iterator[Connection]:
     with _connected(path, read_only=True) as connection:
         if not trusted:
             _refuse_foreign_sql(connection, path)
-        if migration.version(connection, path):
-            migration.show_as_latest(connection, path)
+        found = migration.version(connection, path)
+        if found == LATEST:
             yield connection
-            return
-    with _attached(_MEMORY) as connection:
-        migration.migrate(connection, path)
-        yield connection
+        elif found:
+            copy = _migrated_copy(path.resolve(), stamp(path))
+            with _attached(os.path.join(copy.name, _COPY), read_only=True) as migrated:
+                yield migrated
+        else:
+            with _attached(_MEMORY) as empty:
+                migration.migrate(empty, path)
+                yield empty
 
 
 @contextmanager
@@ -67,7 +78,6 @@ def writing(path: Path, *, keep: bool = True) -> Iterator[Connection]:
         _create(path)
     opened = _connected(path, read_only=False) if exists(path) else _attached(_MEMORY)
     with opened as connection:
-        connection.begin()
         if migration.migrate(connection, path) and keep:
             connection.commit()
             connection.begin()
@@ -108,13 +118,34 @@ def is_running(path: Path) -> bool:
         return False
 
 
+@lru_cache(2)
+def _migrated_copy(path: Path, _stamp: object) -> tempfile.TemporaryDirectory[str]:
+    """A folder with the file in today's format, for readers. The file must be held meanwhile."""
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="arena-")
+        copy = os.path.join(folder.name, _COPY)
+        with suppress(FileNotFoundError):
+            shutil.copyfile(f"{path}.wal", f"{copy}.wal")
+        shutil.copyfile(path, copy)  # Last, since closing the file gives up our hold on it.
+    except OSError as error:
+        raise InputError(
+            f"{path} has an earlier format, which is read from a temporary copy: {error}. Make "
+            "room, or set TMPDIR."
+        ) from None
+    with _attached(copy) as connection:
+        found = migration.version(connection, path)
+        migration.migrate(connection, path)
+        connection.execute("DELETE FROM arena_format WHERE version > ?", [found])  # For `status`.
+        connection.commit()
+    return folder
+
+
 def _create(path: Path) -> None:
     """Build it under another name, since a file killed before its header is written never opens."""
     draft = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}.new")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with _attached(str(draft)) as connection:
-            connection.begin()
             migration.migrate(connection, path)
             connection.commit()
         if not is_database(path):
@@ -180,13 +211,17 @@ def _engine(pid: int) -> Connection:
 
 
 def _refuse_foreign_sql(connection: Connection, path: Path) -> None:
-    """A macro, or a view in place of a table, would be someone else's SQL, run with our rights."""
+    """A macro, a trigger, or a view in place of a table would be another's SQL, with our rights."""
     rows = connection.execute(
         """SELECT view_name FROM system.main.duckdb_views()
         WHERE NOT internal AND lower(view_name) IN (SELECT unnest(?))
         UNION SELECT function_name FROM system.main.duckdb_functions() WHERE NOT internal""",
         [re.findall(r"CREATE TABLE (\w+)", "".join(step.tables for step in FORMATS.values()))],
     ).fetchall()
+    with suppress(duckdb.CatalogException):  # DuckDB 1 has no triggers.
+        rows += connection.execute(
+            "SELECT trigger_name FROM system.main.duckdb_triggers()"
+        ).fetchall()
     if rows:
         names = listed(sorted(name for (name,) in rows))
         raise InputError(f"{path} defines SQL of its own: {names}. Drop that first.")

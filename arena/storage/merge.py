@@ -103,6 +103,7 @@ def upgrade(source: Path, folder: Path, written_in: int) -> None:
                 )
             # Boards are named after their runs' source, which a bundle hides.
             connection.execute("UPDATE runs SET source = ?", [source.stem])
+            connection.commit()
             migrate(connection, source)
         except _DAMAGE as error:
             raise _damaged(source, error) from None

@@ -17,23 +17,27 @@ from arena.storage.versions import find_versions, stage, store_versions
 LOST_PROMPT = "(The text of this prompt was not kept.)"
 
 _STATES = """
-CREATE TEMP TABLE old_sides AS
-    SELECT DISTINCT run, old_outputs.* FROM old_outputs JOIN (
+CREATE TEMP TABLE old_played AS
+    SELECT DISTINCT run, old_outputs.rowid AS output FROM old_outputs JOIN (
         SELECT judge, run, prompt_id, prompt, a AS model, sample_a AS sample, a_key AS key
         FROM matches
-        UNION SELECT judge, run, prompt_id, prompt, b, sample_b, b_key FROM matches)
+        UNION ALL SELECT judge, run, prompt_id, prompt, b, sample_b, b_key FROM matches)
     USING (judge, prompt_id, prompt, model, sample, key);
+CREATE TEMP VIEW old_sides AS
+    SELECT run, old_outputs.* FROM old_played JOIN old_outputs ON output = old_outputs.rowid;
 CREATE TEMP TABLE old_last AS SELECT judge, max(run) AS run FROM old_runs GROUP BY judge;
-CREATE TEMP TABLE old_states AS
-    SELECT run, old_outputs.* FROM old_outputs JOIN old_last USING (judge) WHERE present
-    UNION ALL
+CREATE TEMP TABLE old_earlier AS
+    SELECT run FROM old_sides WHERE NOT present EXCEPT SELECT run FROM old_last;
+CREATE TEMP TABLE old_past AS
     SELECT past.run, side.* EXCLUDE (run)
     FROM (SELECT DISTINCT judge, run, prompt_id, prompt FROM old_sides
-        WHERE run IN (SELECT run FROM old_sides WHERE NOT present EXCEPT SELECT run FROM old_last)
-    ) past
+        SEMI JOIN old_earlier USING (run)) past
     JOIN old_sides side USING (judge, prompt_id, prompt) WHERE side.run <= past.run
     QUALIFY row_number()
         OVER (PARTITION BY past.run, prompt_id, model, sample ORDER BY side.run DESC) = 1;
+CREATE TEMP VIEW old_states AS
+    SELECT run, old_outputs.* FROM old_outputs JOIN old_last USING (judge) WHERE present
+    UNION ALL FROM old_past;
 INSERT INTO keys SELECT DISTINCT roster, prompt_id, model, sample, key
     FROM old_states JOIN old_runs USING (run) WHERE key != digest;
 """
@@ -44,8 +48,10 @@ INSERT INTO findings SELECT NULL, NULL, judge, 'unproven_judge', NULL, count(*),
 FROM verdicts WHERE judge IN (SELECT judge FROM judges WHERE name LIKE 'mesh:%') GROUP BY judge;
 """
 _SHARING = """
-SELECT DISTINCT runs FROM (SELECT list_sort(list(DISTINCT run)) AS runs
-    FROM (FROM old_states UNION ALL FROM old_sides) GROUP BY prompt, digest)
+WITH uses AS (SELECT run, hash(prompt, digest) AS content FROM old_states
+    UNION ALL SELECT run, hash(prompt, digest) FROM old_sides)
+SELECT DISTINCT run, earliest FROM uses
+JOIN (SELECT content, min(run) AS earliest FROM uses GROUP BY content) USING (content)
 """
 _STAGE = (
     """INSERT INTO staged SELECT model, prompt_id, sample, 'sound', NULL, digest
@@ -108,7 +114,7 @@ def make_boards(connection: Connection) -> None:
 def _sets(connection: Connection, runs: list[_OldRun]) -> list[list[_OldRun]]:
     """The runs that share outputs, each group in order."""
     group = {run.number: {run.number} for run in runs}
-    for (sharing,) in connection.execute(_SHARING).fetchall():
+    for sharing in connection.execute(_SHARING).fetchall():
         joined = set().union(*(group[number] for number in sharing))
         group.update(dict.fromkeys(joined, joined))
     firsts = [run for run in runs if run.number == min(group[run.number])]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from arena.core.content import Dataset, Key, Output, Prompt
 from arena.core.hashing import digest_json
 from arena.core.output_table import NAMES, Mask, OutputTable, Rows, as_list, places_in
-from arena.storage.boards import Edition, Ranking, rankings, show_edition, show_ranking
+from arena.storage.boards import Edition, Ranking, rankings, show_ranking
 from arena.storage.ledger import StoredJudge, register_judge
 from arena.storage.sql import Connection, now, read_batches, read_table
 from arena.storage.standing import CONTENT, Numbering, standing_matches
@@ -127,7 +127,6 @@ def start_run(
             # The schedule replays from its start over the stored verdicts, which is free, and so
             # ends where an unbroken run would.
             connection.execute("DELETE FROM matches WHERE run = ?", [last.run])
-    _store_keys(connection, edition, digest)
     connection.execute(
         """INSERT INTO runs (run, board, edition, judge, source, settings, roster, votes, started)
         SELECT ifnull(max(run), 0) + 1, ?, ?, ?, ?, ?, ?, ?, ? FROM runs""",
@@ -135,6 +134,8 @@ def start_run(
     )
     ranking = _last_ranking(connection, edition, fingerprint)
     assert ranking
+    show_ranking(connection, ranking)
+    _store_keys(connection, digest)
     matches, calls = standing_matches(connection, ranking, numbering)
     settled, seen = _states(connection, numbering, wanted)
     is_fresh = np.zeros(len(roster), bool)
@@ -164,9 +165,9 @@ def finish_run(
     for column, chosen in (("prompt_id", prompts), ("model", models)):
         if chosen is not None:
             done &= places_in(run.outputs[column], pa.array(chosen, pa.string())) >= 0
-    show_ranking(connection, run.ranking)
     connection.register("done", run.outputs.filter(done))
     if (done & run.seen).any():
+        show_ranking(connection, run.ranking)
         connection.execute(
             f"DELETE FROM {_SETTLED} AND ({_OUTPUT}) IN (SELECT ({_OUTPUT}) FROM done)"
         )
@@ -224,8 +225,7 @@ def _hash_of(outputs: pa.Table) -> str:
     return digest
 
 
-def _store_keys(connection: Connection, edition: Edition, roster: str) -> None:
-    show_edition(connection, edition)
+def _store_keys(connection: Connection, roster: str) -> None:
     own = "SELECT $1, prompt_id, model, sample, key FROM roster WHERE key != digest"
     sound = "FROM expected WHERE state = 'sound'"
     some_left_out = f"SELECT count(*) > (SELECT count(*) FROM roster) {sound}"
@@ -243,8 +243,8 @@ def _places(
     places, values = [], []
     query = f"SELECT prompt_id, model, sample, {CONTENT}, {value} FROM {source}"
     for batch in read_batches(connection, query, given):
-        *names, content, own = batch.columns
-        places.append(numbering.rows(*names, content.to_numpy()))
+        prompt, model, sample, content, own = batch.columns
+        places.append(numbering.rows(prompt, model, sample, content.to_numpy()))
         values.append(np.asarray(own))
     return np.concatenate(places), np.concatenate(values)
 
@@ -252,7 +252,7 @@ def _places(
 def _states(connection: Connection, numbering: Numbering, settings: str) -> tuple[Mask, Mask]:
     """`Run.settled` and `Run.seen`, of the ranking on show."""
     places, is_same = _places(connection, numbering, _SETTLED, "settings = ?", settings)
-    settled, seen = np.zeros((2, len(numbering.content) + 1), bool)  # The last stands for -1.
+    settled, seen = np.zeros((2, len(numbering) + 1), bool)  # The last stands for -1.
     settled[places], seen[places] = is_same, True
     return settled[:-1], seen[:-1]
 

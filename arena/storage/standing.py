@@ -5,15 +5,17 @@ time and memory that joining a million rows by their texts takes.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from arena.core.output_table import NAMES, Rows, places_in
 from arena.core.verdicts import tie_of
-from arena.storage.boards import Ranking, show_ranking
+from arena.storage.boards import Ranking
 from arena.storage.sql import Connection, read_batches
 
 # 64 bits stand for a prompt's hash and a key. Names are not hashed: DuckDB's hash is too weak for
@@ -32,23 +34,31 @@ FROM (FROM verdicts WHERE judge = $judge UNION ALL BY NAME FROM failures WHERE j
 
 
 class Numbering:
-    """Finds the rows of a table of outputs, which has their names and `CONTENT`.
-
-    content: for each, a small number that is equal where the prompt and the key are.
-    """
+    """Finds the rows of a table of outputs, which has their names and a hash of their `content`."""
 
     def __init__(self, outputs: pa.Table) -> None:
         self._names = [outputs[name].unique() for name in NAMES]
         self._codes = pd.Index(self._code(*(outputs[name] for name in NAMES)))
-        self.content, distinct = pd.factorize(outputs["content"].to_numpy())
-        self._contents = pd.Index(distinct)
+        self.hashes: NDArray[np.uint64] = outputs["content"].to_numpy()
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+    @cached_property
+    def content(self) -> Rows:
+        """For each, a small number that is equal where the hashes are."""
+        return self.contents(self.hashes)
+
+    @cached_property
+    def _contents(self) -> pd.Index:
+        return pd.Index(pd.unique(self.hashes))
 
     def rows(self, prompt: Any, model: Any, sample: Any, content: Any = None) -> Rows:
         """The output that each row of these columns names; -1 if none, or with another content."""
         rows = np.asarray(self._codes.get_indexer(self._code(prompt, model, sample)), np.int64)
-        if content is None or not len(self.content):
+        if content is None or not len(self):
             return rows
-        return np.where(self._contents.to_numpy()[self.content[rows]] == content, rows, -1)
+        return np.where(self.hashes[rows] == content, rows, -1)
 
     def contents(self, hashes: Any) -> Rows:
         return np.asarray(self._contents.get_indexer(hashes), np.int64)
@@ -74,10 +84,9 @@ class StandingMatches(NamedTuple):
 def standing_matches(
     connection: Connection, ranking: Ranking, outputs: Numbering, ties: str = "margin"
 ) -> StandingMatches:
-    """It leaves the ranking on show."""
-    show_ranking(connection, ranking)
+    """The ranking must be on show."""
     pairs = np.concatenate([np.zeros((0, 2), np.int64), *_played(connection, outputs)])
-    size = len(outputs.content)
+    size = len(outputs)
     pairs = pairs[np.argsort(pairs @ [size, 1])]
     # Two databases that were merged may hold one match with its sides exchanged.
     a, b = pairs[~pd.Index(np.sort(pairs) @ [size, 1]).duplicated()].T

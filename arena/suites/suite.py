@@ -79,6 +79,6 @@ class Suite:
         """By name, the scores that the report and the viewer show beside this ranking."""
         return {}
 
-    def stored_overlay(self, db: Path, digests: list[str]) -> Overlay | None:
-        """What the viewer can draw over any of these images."""
+    def stored_overlay(self, db: Path) -> Overlay | None:
+        """What the viewer can draw over images that the database knows."""
         return None

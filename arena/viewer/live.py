@@ -4,14 +4,13 @@ import logging
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from arena.jobs.options import RatingRules
 from arena.report.analysis import AnalysisPlan
-from arena.storage.database import is_running
+from arena.storage.database import is_running, stamp
 from arena.viewer.snapshot import Snapshot, take_snapshot
 
 log = logging.getLogger(__name__)
@@ -22,8 +21,6 @@ _REST_PER_SECOND_READ = 4
 _BRIEF_SECONDS, _PATIENT_SECONDS = 0.5, 30.0
 
 _MOST_HELD = 8
-
-_Stamp = tuple[tuple[int, int], ...]
 
 
 class View(NamedTuple):
@@ -43,7 +40,7 @@ class Live:
         self.db = db
         self.problem: str | None = None
         self._plan = plan
-        self._held: dict[View, tuple[_Stamp, Snapshot | None]] = {}
+        self._held: dict[View, tuple[object, Snapshot | None]] = {}
         self._reading = threading.Lock()
         self._rested_at = 0.0
         self._reader = ThreadPoolExecutor(1)
@@ -57,7 +54,7 @@ class Live:
         if held is None:
             with self._reading:
                 return self._read(view)
-        if held[0] != self._stamp():
+        if held[0] != stamp(self.db):
             is_patient = current and not is_running(self.db)
             if is_patient or (view not in self._pending and time.monotonic() >= self._rested_at):
                 self._pending.add(view)
@@ -82,10 +79,10 @@ class Live:
         return replace(self._plan, rating=rules)
 
     def _read(self, view: View) -> Snapshot | None:
-        stamp = self._stamp()  # Taken first, so that a write during the read is noticed later.
+        before = stamp(self.db)  # Taken first, so that a write during the read is noticed later.
         _, last = self._held.get(view, ((), None))
         snapshot = take_snapshot(self.db, self._plan_for(view), last)
-        self._held[view] = stamp, snapshot
+        self._held[view] = before, snapshot
         if len(self._held) > _MOST_HELD:
             del self._held[next(each for each in self._held if each != _HOME)]
         return snapshot
@@ -94,7 +91,7 @@ class Live:
         started = time.monotonic()
         try:
             with self._reading:
-                if view not in self._held or self._held[view][0] != self._stamp():
+                if view not in self._held or self._held[view][0] != stamp(self.db):
                     self._read(view)
                     self.problem = None
         except Exception as error:  # noqa: BLE001 - stale results must never pass for fresh ones
@@ -105,11 +102,3 @@ class Live:
             now = time.monotonic()
             self._rested_at = now + min(30, _REST_PER_SECOND_READ * (now - started))
             self._pending.discard(view)
-
-    def _stamp(self) -> _Stamp:
-        stamps = []
-        for path in (self.db, Path(f"{self.db}.wal")):
-            with suppress(OSError):
-                status = path.stat()
-                stamps.append((status.st_mtime_ns, status.st_size))
-        return tuple(stamps)

@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from arena.core.output_table import Mask, Rows
 from arena.ranking.design import Floats
 from arena.ranking.results import Leaderboard
 from arena.report.references import Reference
-from arena.storage.browse import Catalog, Rows, StoredOutput
-
-Mask = NDArray[np.bool_]
+from arena.storage.contents import Catalog, StoredOutput
 
 
 class Filter(NamedTuple):

@@ -8,14 +8,16 @@ import pandas as pd
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from arena.core.output_table import Mask
 from arena.report.exhibits import ShownMedia, exhibits, expected_on, shown_parts
 from arena.report.findings import prompts_of, shown_finding
 from arena.report.models import model_page
 from arena.report.references import Reference
 from arena.report.topics import prompts_by
-from arena.storage.browse import StoredOutput, StoredPrompt, load_calls, orders_of
+from arena.storage.browse import load_calls, orders_of
+from arena.storage.contents import StoredOutput, StoredPrompt
 from arena.viewer.history import history
-from arena.viewer.match_list import Mask, MatchRow
+from arena.viewer.match_list import MatchRow
 from arena.viewer.visit import Visit
 
 _CARDS = 24
@@ -113,6 +115,9 @@ def battles(visit: Visit) -> Response:
     if name == "all" and visit.given("in") == "rationales" and visit.given("q").strip():
         found[name] = np.flatnonzero(wanted)  # With the failed matches whose replies were found.
     page = visit.page(len(found[name]), _CARDS)
+    snapshot.catalog.fetch(
+        snapshot.catalog.prompts.index[snapshot.matches.prompt[found[name][page.span]]]
+    )
     return visit.answer(
         "battles",
         chosen=name,
@@ -151,6 +156,7 @@ def prompts(visit: Visit) -> Response:
     catalog = visit.snapshot.catalog
     found = catalog.prompts.index[visit.snapshot.prompts_with(visit.given("q"))]
     page = visit.page(len(found), _CARDS)
+    catalog.fetch(found[page.span])
     cards = []
     for prompt_id in found[page.span]:
         prompt, outputs = catalog.prompt(prompt_id), list(catalog.outputs(prompt_id).values())

@@ -10,23 +10,22 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache
 
+from arena.core.output_table import Mask
 from arena.report.analysis import Analysis, AnalysisPlan
 from arena.storage.battles import load_evidence
 from arena.storage.boards import Edition, Ranking
 from arena.storage.browse import (
-    Catalog,
     Revision,
-    StoredOutput,
-    load_catalog,
     load_choice,
     load_failed_matches,
     load_revision,
     search_replies,
 )
+from arena.storage.contents import Catalog, StoredOutput
 from arena.storage.database import exists
 from arena.suites import SUITES
 from arena.suites.suite import Overlay
-from arena.viewer.match_list import Filter, Mask, MatchList, ReferenceOpinion
+from arena.viewer.match_list import Filter, MatchList, ReferenceOpinion
 
 # Up to this many battles, a page waits for a search of the replies.
 _QUICK_SEARCH = 50_000
@@ -57,7 +56,7 @@ class Snapshot:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return load_catalog(self.db, self.ranking)
+        return Catalog(self.db, self.ranking)
 
     @cached_property
     def matches(self) -> MatchList:
@@ -68,8 +67,8 @@ class Snapshot:
 
     @cached_property
     def overlay(self) -> Overlay | None:
-        for suite in SUITES if self.revision.artifacts else ():
-            if found := suite.stored_overlay(self.db, self.catalog.digests()):
+        for suite in SUITES:
+            if found := suite.stored_overlay(self.db):
                 return found
         return None
 

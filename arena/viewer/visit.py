@@ -15,7 +15,7 @@ from arena.core.media import Media
 from arena.report.exhibits import Exhibit, ShownMedia, is_wide
 from arena.report.previews import browser_type, locate
 from arena.report.rendering import environment
-from arena.storage.browse import StoredOutput
+from arena.storage.contents import StoredOutput
 from arena.viewer.live import Live, View
 from arena.viewer.snapshot import Snapshot
 

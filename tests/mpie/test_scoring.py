@@ -56,7 +56,8 @@ def test_given_bodies_become_scores_overlays_and_sources(mesh, scenes, tmp_path)
     db, image = tmp_path / "arena.duckdb", media_from_file(scenes / "outputs/fused/p1.png")
     assert list(source.stored(db)) == ["mesh:anatomy", "mesh:interaction"]
     assert list(ratings(arena.leaderboard(f"{db}#interaction"))) == ["sound", "fused"]
-    assert SUITE.stored_overlay(db, [image.digest, "other"]).digests == {image.digest}
+    measured = {media_from_file(path).digest for path in scenes.glob("outputs/*/*.png")}
+    assert SUITE.stored_overlay(db).digests == measured
     assert overlay.stored_overlay(db, image).size == (768, 768)
 
 

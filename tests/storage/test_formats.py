@@ -98,8 +98,7 @@ def test_a_killed_migration_loses_nothing(name, tmp_path):
 import os, sys
 from pathlib import Path
 from arena.storage import database, migration
-fill = migration._FILLS[3]
-migration._FILLS[3] = lambda connection: (fill(connection), os.kill(os.getpid(), 9))
+migration._FILLS[3].append(lambda connection: os.kill(os.getpid(), 9))
 with database.writing(Path(sys.argv[1])):
     pass
 """

@@ -87,10 +87,10 @@ class Mpie(Suite):
 
         return source.stored(db, ranking)
 
-    def stored_overlay(self, db: Path, digests: list[str]) -> Overlay | None:
+    def stored_overlay(self, db: Path) -> Overlay | None:
         from arena.suites.mpie import cache, overlay
 
-        found = cache.Cache(db).sighted(digests)
+        found = cache.Cache(db).sighted()
         return Overlay("mesh", overlay.LEGEND, found, overlay.stored_overlay) if found else None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from arena.core.hashing import digest_bytes
-from arena.storage.artifacts import load_artifacts, save_artifacts
+from arena.storage.artifacts import artifact_keys, load_artifacts, save_artifacts
 from arena.suites.mpie.bodies import Bodies, unpack
 
 _SECONDS_BETWEEN_WRITES = 5
@@ -83,11 +83,12 @@ class Cache:
             self.put(_FACES, digest, faces)
         self.put(_BODIES, key, digest.encode() + people)
 
-    def sighted(self, digests: Iterable[str]) -> set[str]:
-        """Those of these images that have been measured. Preloads their sightings."""
-        wanted = list(digests)
-        self.preload(_SIGHTINGS, wanted)
-        return {digest for digest in wanted if self.get(_SIGHTINGS, digest)}
+    def preload_sightings(self, digests: Iterable[str]) -> None:
+        self.preload(_SIGHTINGS, list(digests))
+
+    def sighted(self) -> set[str]:
+        """The images that have been measured."""
+        return artifact_keys(self._db, _SIGHTINGS)
 
     def sighting(self, digest: str) -> Sighting | None:
         value = self.get(_SIGHTINGS, digest)

@@ -67,7 +67,7 @@ class Measurer:
         return Subject(image, Sighting(key, people, self._track), npz)
 
     def preload(self, subjects: Sequence[Subject]) -> None:
-        self._cache.sighted(subject.image.digest for subject in subjects)
+        self._cache.preload_sightings(subject.image.digest for subject in subjects)
         self._cache.preload(_MEASUREMENTS, (subject.measured_key for subject in subjects))
 
     async def measure(self, subject: Subject) -> Measurements:

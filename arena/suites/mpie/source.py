@@ -9,8 +9,8 @@ from arena.core.errors import InputError, listed
 from arena.core.evidence import Evidence
 from arena.core.findings import Finding
 from arena.storage.boards import Ranking
-from arena.storage.browse import load_catalog
 from arena.storage.catalogue import load_rankings
+from arena.storage.contents import Catalog
 from arena.storage.locks import is_database
 from arena.suites.mpie import pack, records
 from arena.suites.mpie.front_ends import OPEN, UNRANKED
@@ -83,9 +83,10 @@ def _current(sheet: Sheet, db: Path, ranking: Ranking | None) -> Sheet:
     """Scores meet battles by prompt and model, so those of an image not judged must go."""
     if ranking is None or not sheet.rows:
         return sheet
-    catalog = load_catalog(db, ranking)
+    catalog = Catalog(db, ranking)
+    outputs = catalog.fetch(sheet.prompts)
     for prompt in sheet.prompts:
-        for judged in catalog.outputs(prompt).values():
+        for judged in outputs.get(prompt, {}).values():
             key = ImageKey(prompt, judged.model, judged.sample)
             scored = sheet.rows.get(key, {}).get("image_digest")
             if scored and [media.digest for media in Output(judged.parts).media] != [scored]:
