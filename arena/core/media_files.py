@@ -93,12 +93,16 @@ class FileIndex:
 
     def locate(self, digests: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
         """For each content, the path of a stored file that still has it, or null."""
-        rows = self._stored.filter(pc.is_in(self._stored["digest"], digests))
+        rows = self._stored.select(["path", "stamp", "digest"])
+        rows = rows.filter(pc.is_in(rows["digest"], digests))
         same = _are_unchanged(rows)
         # A file that was only touched has another stamp. It is read if no other will do.
         doubtful = np.flatnonzero(~same)
-        needed = places_in(rows["digest"].take(doubtful), rows["digest"].filter(same)) < 0
-        for row in doubtful[needed].tolist():
+        if len(doubtful):
+            doubtful = doubtful[
+                places_in(rows["digest"].take(doubtful), rows["digest"].filter(same)) < 0
+            ]
+        for row in doubtful.tolist():
             with suppress(MediaError):
                 same[row] = (
                     self.media(rows["path"][row].as_py()).digest == rows["digest"][row].as_py()

@@ -1,5 +1,6 @@
-"""Limits on the memory that all threads together spend on reading and decoding media."""
+"""Limits on the memory that all threads together spend on media, and the garbage collector."""
 
+import gc
 import os
 import threading
 from collections.abc import Iterator
@@ -50,3 +51,15 @@ def room_for_pixels(count: int) -> AbstractContextManager[None]:
         # would come to hold one image's worth. Blocks this large go back to the system.
         allocator.set_block_size(_BLOCK_BYTES)
     return _PIXELS.taken(count)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work that makes millions of objects and no cycles. Collecting would double its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

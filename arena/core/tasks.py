@@ -2,16 +2,20 @@
 
 import asyncio
 import concurrent.futures
+import math
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _CLEAN_UP_SECONDS = 30
+_WORTH_A_THREAD = 0.0005  # Seconds.
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
@@ -86,3 +90,16 @@ async def map_concurrently(
 
     await together(worker() for _ in range(min(at_once, len(items))))
     return [done[number] for number in range(len(items))]
+
+
+def map_blocking(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """In order, and in threads wherever an item takes longer than handing it to one."""
+    waiting = iter(items)
+    with concurrent.futures.ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
+        while batch := list(islice(waiting, 256)):
+            quickest = math.inf
+            for item in batch[:2]:
+                started, result = time.perf_counter(), work(item)
+                quickest = min(quickest, time.perf_counter() - started)
+                yield result
+            yield from (pool.map if quickest > _WORTH_A_THREAD else map)(work, batch[2:])

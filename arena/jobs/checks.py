@@ -1,8 +1,6 @@
 """Checking a board's outputs with no judge, reading each picture or clip at most once ever."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -26,11 +24,11 @@ from arena.core.signatures import (
     of_image,
     sketches_of,
 )
+from arena.core.tasks import map_blocking
 from arena.storage.artifacts import LOCAL, load_all_artifacts, load_artifacts, save_artifacts
 
 _SKETCHES = f"{LOCAL}sketches of {SIGNATURES}"
 _BATCH = 20_000
-_WORTH_A_THREAD = 100 * 100  # Pixels.
 
 _decoded: dict[str, Signature] = {}
 
@@ -69,9 +67,9 @@ def check_outputs(dataset: Dataset, db: Path) -> list[Finding]:
         own = _media_in(pictures.take(places[places < len(pictures)]).values())
         return own + [loose[place - len(pictures)] for place in places[len(own) :].tolist()]
 
-    notable = _notable(files, media_at, db)
-    first = places_in(files, files)
-    suspect = (notable | (np.bincount(first)[first] > 1))[: len(pictures)]
+    places, notable = _notable(files, media_at, db)
+    copied = np.bincount(places + 1)[places + 1] > 1  # Also those that could not be read.
+    suspect = (notable | copied)[: len(pictures)]
     # Beside clips, a still picture may be a frozen one.
     filmed = {key[0] for key, output in outputs.others.items() if is_clip(output)}
     suspect |= pictures.places("prompt_id", filmed) >= 0
@@ -85,8 +83,10 @@ def check_outputs(dataset: Dataset, db: Path) -> list[Finding]:
     return find_faults(replace(dataset, outputs=rest), signatures, cleared)
 
 
-def _notable(files: pa.ChunkedArray, media_at: Callable[[Rows], list[Media]], db: Path) -> Mask:
-    """Which of these files have a fault, or may equal another one that the database has seen."""
+def _notable(
+    files: pa.ChunkedArray, media_at: Callable[[Rows], list[Media]], db: Path
+) -> tuple[Rows, Mask]:
+    """A number for each file's sketch, or -1, and whether that is notable."""
     stored = load_all_artifacts(db, _SKETCHES)
     values = (b"".join(as_list(chunk)) for chunk in stored["value"].chunks)
     old = np.frombuffer(b"".join(values), SKETCH)
@@ -107,8 +107,9 @@ def _notable(files: pa.ChunkedArray, media_at: Callable[[Rows], list[Media]], db
         sketches["notable"] |= near
         rows = zip(as_list(keys.take(changed)), sketches[changed], strict=True)
         save_artifacts(db, _SKETCHES, {key: sketch.tobytes() for key, sketch in rows})
-        places = places_in(files, keys)
-    return np.asarray(np.append(sketches["notable"], False)[places])
+        found = places_in(files.take(unseen), keys[len(old) :])
+        places[unseen] = np.where(found < 0, -1, found + len(old))
+    return places, np.append(sketches["notable"], False)[places]
 
 
 def _media_in(contents: Iterable[Prompt | Output]) -> list[Media]:
@@ -124,19 +125,11 @@ def _signatures(media: Iterable[Media], db: Path, *, keep: bool) -> dict[str, Si
     stored = load_artifacts(db, SIGNATURES, wanted)
     fresh = {key: shared for key in wanted if key not in stored and (shared := _decoded.get(key))}
     unread = [each for key, each in wanted.items() if key not in stored and key not in fresh]
-    fresh |= {each.digest: found for each, found in _read_all(unread) if found}
+    read = zip(unread, map_blocking(_read, unread), strict=True)
+    fresh |= {each.digest: signature for each, signature in read if signature}
     if keep:
         save_artifacts(db, SIGNATURES, {key: value.to_bytes() for key, value in fresh.items()})
     return {key: Signature.from_bytes(value) for key, value in stored.items()} | fresh
-
-
-def _read_all(media: list[Media]) -> Iterator[tuple[Media, Signature | None]]:
-    """Threads help only where decoding takes longer than handing the work to them."""
-    small = [each for each in media if each.width * each.height < _WORTH_A_THREAD]
-    large = [each for each in media if each.width * each.height >= _WORTH_A_THREAD]
-    yield from zip(small, map(_read, small), strict=True)
-    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
-        yield from zip(large, pool.map(_read, large), strict=True)
 
 
 def _read(media: Media) -> Signature | None:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +32,7 @@ from arena.ranking.results import Leaderboard
 from arena.storage.battles import load_evidence
 from arena.storage.boards import Edition
 from arena.storage.database import sole_run
-from arena.storage.fits import save_fits
+from arena.storage.memos import Memos
 from arena.storage.runs import Run
 
 log = logging.getLogger(__name__)
@@ -93,38 +94,52 @@ def dry_run(options: RunOptions) -> Plan:
         return wait_for(_plan(options, aim(options, db, keep=False)))
 
 
+class _Played(NamedTuple):
+    """`stop` is why the run ended, if it had to yield a battle."""
+
+    edition: Edition
+    calls: int = 0
+    last_failure: str | None = None
+    stop: Stop | None = None
+
+
 async def play(options: RunOptions) -> Leaderboard:
-    with _database(options) as db, sole_run(db), sharing_decodes():
-        target = await asyncio.to_thread(aim, options, db, keep=True)
-        if options.only_drops:
-            edition = await asyncio.to_thread(store_drop, target)
-            return await asyncio.to_thread(_ranked, db, edition)
-        async with _begun(options, target, keep=True) as (runner, lineup, runs, tournament):
-            try:
-                stop = (
-                    await tournament.play() if tournament else Stop("complete", lineup.idle or "")
-                )
-            except BlindJudgeError as error:
-                stop = Stop("blind", str(error))
-        models = tournament.models if tournament else None
-        await asyncio.to_thread(store_finish, target, lineup, runs, stop, models)
-        if stop.reason == "blind":
-            raise JudgeError(stop.message)
-        board = await asyncio.to_thread(_ranked, db, runs[-1].ranking.edition)
-    if not board.battles and runner.last_failure:
+    with _database(options) as db, sole_run(db):
+        with sharing_decodes():
+            played = await _played(options, db)
+        board = await asyncio.to_thread(_ranked, db, played.edition)
+    if not board.battles and played.last_failure:
         raise JudgeError(
-            f"No battle could be judged. The last cause: {runner.last_failure}\n"
+            f"No battle could be judged. The last cause: {played.last_failure}\n"
             "`arena status` shows the replies."
         )
-    # With few prompts or a small budget, a shard may be empty.
-    if not (board.battles or options.shard or lineup.idle):
-        raise InputError(f"No match was played. {stop.message}")
-    if runner.last_failure:
+    if not board.battles and played.stop:
+        raise InputError(f"No match was played. {played.stop.message}")
+    if played.last_failure:
         log.warning(
             "Some matches have no battle. Run again to retry them. The last cause: %s",
-            runner.last_failure,
+            played.last_failure,
         )
-    return replace(board, calls=runner.calls)
+    return replace(board, calls=played.calls)
+
+
+async def _played(options: RunOptions, db: Path) -> _Played:
+    """A function of its own, so that the outputs' memory is free again when they are ranked."""
+    target = await asyncio.to_thread(aim, options, db, keep=True)
+    if options.only_drops:
+        return _Played(await asyncio.to_thread(store_drop, target))
+    async with _begun(options, target, keep=True) as (runner, lineup, runs, tournament):
+        try:
+            stop = await tournament.play() if tournament else Stop("complete", lineup.idle or "")
+        except BlindJudgeError as error:
+            stop = Stop("blind", str(error))
+    models = tournament.models if tournament else None
+    await asyncio.to_thread(store_finish, target, lineup, runs, stop, models)
+    if stop.reason == "blind":
+        raise JudgeError(stop.message)
+    # With few prompts or a small budget, a shard may be empty.
+    owed = None if options.shard or lineup.idle else stop
+    return _Played(runs[-1].ranking.edition, runner.calls, runner.last_failure, owed)
 
 
 async def _plan(options: RunOptions, target: Target) -> Plan:
@@ -179,12 +194,12 @@ def _database(options: RunOptions) -> Iterator[Path]:
 
 
 def _ranked(db: Path, edition: Edition) -> Leaderboard:
-    evidence = load_evidence(db, board=edition.label)
+    evidence = load_evidence(db, board=edition.label, remember=True)
     stored = {part: set(part.fits or ()) for part in (evidence, *evidence.criteria.values())}
     board = rank(evidence)
     for part, keys in stored.items():
         new = {key: fit for key, fit in (part.fits or {}).items() if key not in keys}
-        save_fits(db, edition.board, part.settings["fingerprint"], new)
+        Memos(edition.board, part.settings["fingerprint"]).save_fits(db, new)
     return board
 
 

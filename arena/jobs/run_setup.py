@@ -208,12 +208,11 @@ def _scorable(prompts: tuple[Prompt, ...], outputs: OutputTable, referee: Refere
 
 def _playable(roster: Roster, referees: list[Referee], *, is_new: bool) -> Mask:
     """An output whose files are gone can still play if its scores are stored."""
-    has_inputs = np.array([prompt.is_readable for prompt in roster.dataset.prompts], bool)
-    playable: Mask = has_inputs[roster.prompt] & roster.outputs.readable
+    playable = roster.readable
     if all(referee.judge.pointwise for referee in referees):
         for place in np.flatnonzero(~playable).tolist():
             playable[place] = not any(each.unpaid(*roster.entrant(place)) for each in referees)
-    if gone := sorted(roster.outputs.take(~playable).distinct("model")):
+    if gone := sorted(roster.where(~playable).distinct("model")):
         if is_new:
             raise InputError(
                 f"{referees[-1].judge.name} is new to this board and must see every model, but "
@@ -238,7 +237,7 @@ def _has_opponents(roster: Roster, playable: Mask, models: Collection[str]) -> b
 
 def _seeds(roster: Roster) -> Ints:
     """A number for each output's sample name. 0042 and 42 are one seed."""
-    samples = as_list(roster.outputs.rows["sample"])
+    samples = as_list(roster.column("sample"))
     names = pd.Series([re.sub(r"(?<!\d)0+(?=\d)", "", sample) for sample in samples])
     outputs = pd.DataFrame({"prompt": roster.prompt, "model": roster.model, "seed": names})
     if outputs.duplicated().any():

@@ -93,7 +93,7 @@ def store_finish(
         blind = Finding("blind_judge", None, len(lineup.roster), stop.message, True)
         stated[runs[-1].ranking.fingerprint].append(blind)
     elif lineup.options.shard:
-        prompts = lineup.roster.outputs.take(lineup.assigned).distinct("prompt_id")
+        prompts = lineup.roster.where(lineup.assigned).distinct("prompt_id")
     with writing(target.db) as connection:
         for each in runs:
             judge = each.ranking.fingerprint

@@ -75,7 +75,9 @@ class Forecast:
         sample = rows[:: math.ceil(len(rows) / _MOST_SAMPLED)]
         links = np.zeros((n, n))
         for block in blocks_of(sample, n):
-            links += pair_weights(pairs(block) * self.slopes, self._ratio).sum(axis=0)
+            laplacians = pairs(block) * -self.slopes
+            np.einsum("pii->pi", laplacians)[:] = -laplacians.sum(axis=2)
+            links += pair_weights(laplacians, self._ratio).sum(axis=0)
         # The ridge keeps what no battle links finite, though huge.
         covariance = np.linalg.inv(laplacian(links * len(rows) / len(sample)) + 1e-6 * np.eye(n))
         gaps = gap_variances(np.asarray(covariance, dtype=float))

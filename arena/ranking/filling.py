@@ -19,23 +19,55 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from arena.ranking.design import Floats, Ints
 
 _CELLS_PER_BLOCK = 250_000
+_WORTH_A_CALL = 20  # Models.
 _LEAST_SLOPE = 1e-3
 # The additivity assumed before any cycle is measured, and the number of cycles that it counts for.
 _ASSUMED_ADDITIVITY, _ASSUMED_CYCLES = 0.75, 4
 
 
+class Links(NamedTuple):
+    """Pairs of outputs in a block of prompts: the prompt's row, and two models."""
+
+    row: Ints
+    a: Ints
+    b: Ints
+
+    def gaps(self, levels: Floats) -> Floats:
+        return np.asarray(levels[self.row, self.a] - levels[self.row, self.b])
+
+    def sums(self, values: Floats, shape: tuple[int, ...]) -> Floats:
+        """For each output: added where it is a, and subtracted where it is b."""
+        size, first = shape[0] * shape[1], self.row * shape[1]
+        sums = np.bincount(first + self.a, values, size) - np.bincount(first + self.b, values, size)
+        return np.asarray(sums, float).reshape(shape)
+
+    def laplacians(self, strength: Floats, shape: tuple[int, ...]) -> Floats:
+        (rows, n), a, b = shape, self.a, self.b
+        cells = self.row * n * n + np.array([a * n + b, b * n + a, a * n + a, b * n + b])
+        values = np.outer([-1, -1, 1, 1], strength)
+        return np.asarray(np.bincount(cells.ravel(), values.ravel(), rows * n * n), float).reshape(
+            rows, n, n
+        )
+
+
 class Filled(NamedTuple):
-    """A block of prompts. The other fields are prompts by models by models."""
+    """A block of prompts. A pair's residual is its slope times the gap of the `levels`.
+
+    misfit: what the residual of each `judged` pair has beyond that.
+    weight: prompts by models by models.
+    """
 
     prompts: Ints
-    judged: NDArray[np.bool_]
-    residual: Floats
+    levels: Floats
+    judged: Links
+    misfit: Floats
     weight: Floats
 
 
@@ -63,38 +95,32 @@ class Filler:
         self._prompt, self._a, self._b = prompt[order], a[order], b[order]
         self._residual = share[order] - chances[self._a, self._b]
         self._levels = np.zeros(present.shape)
-        for prompts, counts, sums in self._blocks():
-            self._levels[prompts] = levels_of(counts * self.slopes, sums.sum(axis=2))
+        for prompts, judged, residual in self._blocks():
+            surplus = judged.sums(residual, (len(prompts), len(chances)))
+            self._levels[prompts] = levels_of(judged, self.slopes[judged.a, judged.b], surplus)
         self.cycles = self._count_cycles()
         self.additivity = self._measure_additivity()
 
     def __iter__(self) -> Iterator[Filled]:
+        """For battles of which no two are of one pair on one prompt."""
         ratio = noise_ratio(self.additivity, self.slopes[self._a, self._b])
-        for prompts, counts, sums in self._blocks():
-            levels, judged = self._levels[prompts], counts > 0
-            residual = self.slopes * (levels[:, :, None] - levels[:, None, :])
-            np.divide(sums, counts, out=residual, where=judged)
-            # In a round robin an output's weight grows with the number of its opponents.
-            sizes = self.present[prompts].sum(axis=1)[:, None, None]
-            weight = pair_weights(counts * self.slopes, ratio)
+        for prompts, judged, residual in self._blocks():
+            levels, slopes = self._levels[prompts], self.slopes[judged.a, judged.b]
+            weight = pair_weights(judged.laplacians(slopes, levels.shape), ratio)
             if self._even:
                 connected = (weight > 0).sum(axis=2)
                 gaps = (connected / (connected + 1)).sum(axis=1)
                 weight *= (gaps / weight.sum(axis=(1, 2)))[:, None, None]
-            yield Filled(prompts, judged, residual, sizes * weight)
+            # In a round robin an output's weight grows with the number of its opponents.
+            weight *= self.present[prompts].sum(axis=1, dtype=float)[:, None, None]
+            yield Filled(prompts, levels, judged, residual - slopes * judged.gaps(levels), weight)
 
-    def _blocks(self) -> Iterator[tuple[Ints, Floats, Floats]]:
-        """Prompts that have battles, with each pair's count of them and sum of residuals."""
-        n = len(self.chances)
-        for prompts in blocks_of(np.unique(self._prompt), n):
+    def _blocks(self) -> Iterator[tuple[Ints, Links, Floats]]:
+        """Prompts that have battles, with those battles and their residuals."""
+        for prompts in blocks_of(np.flatnonzero(np.bincount(self._prompt)), len(self.chances)):
             rows = slice(*np.searchsorted(self._prompt, [prompts[0], prompts[-1] + 1]))
             place = np.searchsorted(prompts, self._prompt[rows])
-            cell = (place * n + self._a[rows]) * n + self._b[rows]
-            counts, sums = (
-                np.bincount(cell, values, len(prompts) * n * n).reshape(-1, n, n).astype(float)
-                for values in (None, self._residual[rows])
-            )
-            yield prompts, counts + counts.swapaxes(1, 2), sums - sums.swapaxes(1, 2)
+            yield prompts, Links(place, self._a[rows], self._b[rows]), self._residual[rows]
 
     def _count_cycles(self) -> int:
         """The battles beyond those needed to connect the outputs."""
@@ -132,21 +158,31 @@ def blocks_of(prompts: Ints, n_models: int) -> Iterator[Ints]:
     return (prompts[start : start + step] for start in range(0, len(prompts), step))
 
 
-def levels_of(links: Floats, surplus: Floats) -> Floats:
+def levels_of(links: Links, strength: Floats, surplus: Floats) -> Floats:
     """On each prompt, the levels whose differences along `links` add up to each `surplus`."""
-    ridge = 1e-9 * links.max()  # Only differences matter; this picks the levels nearest to zero.
-    return np.asarray(np.linalg.solve(_laplacians(links, ridge), surplus[..., None])[..., 0], float)
+    laplacians = links.laplacians(strength, surplus.shape)
+    # Only differences matter; this picks the levels nearest to zero.
+    np.einsum("pii->pi", laplacians)[:] += 1e-9 * strength.max()
+    return np.asarray(np.linalg.solve(laplacians, surplus[..., None])[..., 0], float)
 
 
-def pair_weights(links: Floats, ratio: float) -> Floats:
-    """On each prompt, how well the battles tell each pair apart; 0 if none connect the two."""
-    weights: Floats = ratio * np.linalg.inv(_laplacians(links, ratio))
+def pair_weights(laplacians: Floats, ratio: float) -> Floats:
+    """On each prompt, how well the battles tell each pair apart; 0 if none connect the two.
+
+    It overwrites `laplacians`.
+    """
+    np.einsum("pii->pi", laplacians)[:] += ratio
+    weights = _inverses(laplacians)
+    weights *= ratio
     weights[weights < 1e-12] = 0.0
     np.einsum("pii->pi", weights)[:] = 0.0
     return weights
 
 
-def _laplacians(links: Floats, ridge: float) -> Floats:
-    result = -links
-    np.einsum("pii->pi", result)[:] = links.sum(axis=2) + ridge
-    return result
+def _inverses(matrices: Floats) -> Floats:
+    """Right but for the diagonal. Cholesky's way takes half the time, but a call for each."""
+    if matrices.shape[1] < _WORTH_A_CALL:
+        return np.asarray(np.linalg.inv(matrices), float)
+    for matrix in matrices:
+        lapack.dpotri(lapack.dpotrf(matrix.T, overwrite_a=True)[0], overwrite_c=True)
+    return matrices + matrices.swapaxes(1, 2)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from arena.ranking.battles import Battles
 from arena.ranking.design import Design, Floats, Ints, design_of, win_chances
-from arena.ranking.filling import Filled, Filler, levels_of
+from arena.ranking.filling import Filled, Filler, Links, levels_of
 from arena.ranking.solve import solve
 
 AS_PLAYED = "Ratings describe the battles as played."
@@ -121,9 +121,12 @@ def _balanced_rows(filler: Filler) -> Iterator[Rows]:
     judged_weight, inferred = 0.0, 0
     for block in filler:
         weights += block.weight.sum(axis=0)
-        surplus += (block.weight * block.residual).sum(axis=0)
-        judged_weight += block.weight[block.judged].sum() / 2
-        inferred += int(np.count_nonzero(block.weight) - np.count_nonzero(block.judged)) // 2
+        of_judged = block.weight[block.judged]
+        pull = filler.slopes * np.einsum("pab,pa->ab", block.weight, block.levels)
+        np.add.at(pull, block.judged[1:], of_judged * block.misfit)
+        surplus += pull - pull.T
+        judged_weight += of_judged.sum()
+        inferred += int(np.count_nonzero(block.weight)) // 2 - len(of_judged)
 
     # Adding one battle's weight to the divisor limits the scale of a pair that is barely known.
     together = filler.present.T.astype(float) @ filler.present
@@ -135,21 +138,35 @@ def _balanced_rows(filler: Filler) -> Iterator[Rows]:
     kept = max(_MOST_INFERRED, filler.battles) / max(inferred, 1)
     rng = np.random.default_rng(0)
     for block in filler:
-        block = block._replace(weight=block.weight * scale)
-        if kept < 1:
-            block = _thinned(block, filler.slopes, kept, rng)
-        where = row, a, b = np.nonzero(np.triu(block.weight))
-        yield block.prompts[row], a, b, centre[a, b] + block.residual[where], block.weight[where]
+        pairs, residual, weight = _pairs_of(block, scale, filler.slopes, kept, rng)
+        yield block.prompts[pairs.row], pairs.a, pairs.b, centre[pairs[1:]] + residual, weight
 
 
-def _thinned(block: Filled, slopes: Floats, kept: float, rng: np.random.Generator) -> Filled:
-    """Keep a random part of the inferred rows, shifted so that each output scores as before."""
-    drawn = np.triu(rng.random(block.weight.shape) < kept)
-    weight = block.weight * np.where(block.judged, 1.0, (drawn | drawn.swapaxes(1, 2)) / kept)
-    lost = ((block.weight - weight) * block.residual).sum(axis=2)
-    shift = levels_of(weight * slopes, lost)
-    residual = block.residual + slopes * (shift[:, :, None] - shift[:, None, :])
-    return block._replace(weight=weight, residual=residual)
+def _pairs_of(
+    block: Filled, scale: Floats, slopes: Floats, kept: float, rng: np.random.Generator
+) -> tuple[Links, Floats, Floats]:
+    """The connected pairs, with their residuals and weights.
+
+    Only a random part of the inferred ones is `kept`, shifted so that each output scores as before.
+    """
+    weights, levels = block.weight * scale, block.levels
+    row, a, b = block.judged
+    judged = np.ravel_multi_index((row, np.minimum(a, b), np.maximum(a, b)), weights.shape)
+    chosen = rng.random(weights.shape) < kept if kept < 1 else np.ones(weights.shape, bool)
+    chosen &= (weights > 0) & np.triu(np.ones(slopes.shape, bool))
+    chosen.flat[judged] = True
+    cells = np.flatnonzero(chosen)
+    pairs, of_judged = Links(*np.unravel_index(cells, weights.shape)), cells.searchsorted(judged)
+    weight, slope = weights.ravel()[cells] / min(kept, 1), slopes[pairs[1:]]
+    weight[of_judged] *= min(kept, 1)
+    if kept < 1:
+        weights *= slopes
+        scores = weights.sum(axis=2) * levels - (weights @ levels[..., None])[..., 0]
+        lost = scores - pairs.sums(weight * slope * pairs.gaps(levels), levels.shape)
+        levels = levels + levels_of(pairs, weight * slope, lost)
+    residual = slope * pairs.gaps(levels)
+    residual[of_judged] += np.where(a < b, block.misfit, -block.misfit)
+    return pairs, residual, weight
 
 
 def _describe(filler: Filler) -> str:

@@ -2,7 +2,9 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from arena.core.usage import Usage
 from arena.storage.boards import Ranking, find_edition, find_ranking, rankings, show_ranking
 from arena.storage.database import reading
 from arena.storage.findings import findings_of
-from arena.storage.fits import stored_fits
+from arena.storage.memos import FEWEST_BATTLES, Memos
 from arena.storage.sql import Connection, read_frame, read_table
 from arena.storage.standing import CONTENT, Numbering, standing_matches
 
@@ -30,12 +32,29 @@ SELECT prompt_id, model, sample, length, resolution, images, {CONTENT},
     if(key = '', 'missing', state) AS state
 FROM keyed ORDER BY 1, 2, 3
 """
+# It changes whenever the matches or the calls of the ranking on show do. Matches are only added,
+# or else deleted and played again by a later run.
+_STAMP = """
+FROM (SELECT count(*), sum(run) FROM played),
+    (SELECT count(*), bit_xor(hash(log_odds, created))
+        FROM verdicts WHERE judge = getvariable('judge')),
+    (SELECT count(*) FROM failures WHERE judge = getvariable('judge'))
+"""
 
 
 def load_evidence(
-    path: Path, *, board: str | None = None, judge: str | None = None, ties: str = "margin"
+    path: Path,
+    *,
+    board: str | None = None,
+    judge: str | None = None,
+    ties: str = "margin",
+    remember: bool = False,
 ) -> Evidence:
-    """One judge's battles on one edition, and its criteria's. Judges are never pooled."""
+    """One judge's battles on one edition, and its criteria's. Judges are never pooled.
+
+    With `remember`, what was derived is stored for the next reader.
+    """
+    unsaved: list[Callable[[Path], None]] = []
     if ties not in TIE_RULES:
         raise InputError(f"The tie rule is {ties!r}. Use one of: {', '.join(TIE_RULES)}.")
     with reading(path) as connection:
@@ -44,10 +63,12 @@ def load_evidence(
         latest = find_edition(connection, ranking.edition.board)
         together = {ranking.fingerprint, *ranking.criteria.values()}
         read = {
-            each.fingerprint: _evidence(connection, each, str(path), ties)
+            each.fingerprint: _evidence(connection, each, str(path), ties, unsaved)
             for each in found
             if each.fingerprint in together and each.edition == ranking.edition
         }
+    for save in unsaved if remember else ():
+        save(path)
     evidence = read[ranking.fingerprint]
     criteria = {name: read[each] for name, each in ranking.criteria.items() if each in read}
     notes, others = evidence.notes, [o.label for o in found if o.fingerprint not in together]
@@ -65,21 +86,33 @@ def load_evidence(
     return replace(evidence, notes=notes, criteria=criteria)
 
 
-def _evidence(connection: Connection, ranking: Ranking, name: str, ties: str) -> Evidence:
+def _evidence(
+    connection: Connection,
+    ranking: Ranking,
+    name: str,
+    ties: str,
+    unsaved: list[Callable[[Path], None]],
+) -> Evidence:
+    """What stores its memo, if it is worth one and has none, is added to `unsaved`."""
     edition = ranking.edition
     show_ranking(connection, ranking)
     prompts = read_frame(
         connection, "SELECT prompt_id, prompt, columns FROM live_prompts ORDER BY 1"
     )
     ids = pd.Index(prompts["prompt_id"], name="prompt")
-    expected = read_table(connection, _EXPECTED)
-    absent = _absent(expected, ids, list(edition.models))
-    live = expected.filter(pc.equal(expected["state"], "sound")).drop_columns("state")
-    matches, calls = standing_matches(connection, ranking, Numbering(live), ties)
-    outputs = live.drop_columns("content").to_pandas().rename(columns={"prompt_id": "prompt"})
-    if not (outputs["sample"] != "").any():
-        del outputs["sample"]
-    judged, failed = matches[matches["share"].notna()], matches[matches["share"].isna()]
+    memos, tables, fits = Memos(edition.board, ranking.fingerprint), {}, None
+    stamp = connection.execute(_STAMP).fetchall()[0]
+    if is_large := stamp[0] >= FEWEST_BATTLES:
+        judging = ranking.roster, ranking.votes, "same_seed" in ranking.settings, ties
+        made_from = stamp, edition.prompts, edition.models, judging
+        tables, fits = memos.tables(connection, made_from), memos.fits(connection)
+    if not tables:
+        tables = _derived(connection, ranking, ids, ties)
+        if is_large:
+            unsaved.append(partial(memos.save_tables, made_from=made_from, tables=tables))
+    outputs, absent, matches = tables["outputs"], tables["absent"], tables["matches"]
+    failed = matches[matches["share"].isna()]
+    judged = matches.drop(failed.index) if len(failed) else matches
     # A score fails for one output, but a comparison for two.
     lacks_a, lacks_b = failed["forward"].isna().to_numpy(), failed["reverse"].isna().to_numpy()
     blame = np.where(ranking.pointwise & (lacks_a != lacks_b), np.where(lacks_a, "a", "b"), "")
@@ -94,7 +127,7 @@ def _evidence(connection: Connection, ranking: Ranking, name: str, ties: str) ->
         failed=len(failed),
         failures=_named(failed, outputs).assign(blame=blame),
         unfinished=stop is None or ranking.open_prompts > 0,
-        health=_health(judged[~judged["same"]], ranking.pointwise, calls),
+        health=_health(judged, ranking.pointwise, tables["usage"]),
         settings={
             **ranking.settings,
             "judge": ranking.name,
@@ -109,8 +142,25 @@ def _evidence(connection: Connection, ranking: Ranking, name: str, ties: str) ->
         absent=absent,
         findings=tuple(findings_of(connection, edition, ranking.fingerprint)),
         edition=(edition.board, edition.number),
-        fits=stored_fits(connection, edition.board, ranking.fingerprint),
+        fits=fits,
     )
+
+
+def _derived(
+    connection: Connection, ranking: Ranking, ids: pd.Index, ties: str
+) -> dict[str, pd.DataFrame]:
+    live = read_table(connection, _EXPECTED)
+    absent = _absent(live, ids, list(ranking.edition.models))
+    if len(absent):
+        live = live.filter(pc.equal(live["state"], "sound"))
+    live = live.drop_columns("state")
+    matches, totals, bills = standing_matches(connection, ranking, Numbering(live), ties)
+    outputs = live.drop_columns("content").to_pandas().rename(columns={"prompt_id": "prompt"})
+    if not (outputs["sample"] != "").any():
+        del outputs["sample"]
+    cost = math.fsum(bills["cost"].to_numpy()) if len(bills) else math.nan
+    usage = totals.sum().to_frame().T.assign(cost=cost)
+    return {"outputs": outputs, "absent": absent, "matches": matches, "usage": usage}
 
 
 def _absent(expected: pa.Table, ids: pd.Index, models: list[str]) -> pd.DataFrame:
@@ -136,18 +186,19 @@ def _named(matches: pd.DataFrame, outputs: pd.DataFrame, *kept: str) -> pd.DataF
     return pd.DataFrame(names | {column: matches[column].to_numpy() for column in kept})
 
 
-def _health(judged: pd.DataFrame, pointwise: bool, calls: pd.DataFrame) -> Health:
+def _health(judged: pd.DataFrame, pointwise: bool, usage: pd.DataFrame) -> Health:
     bias = first_rate = consistency = None
-    if not pointwise and len(judged):
-        choices = judged[["forward_majority", "reverse_majority"]].to_numpy()
-        first_rate = float(choices.mean() + 1) / 2
-        consistency = float(np.mean(choices[:, 0] == -choices[:, 1]))
-        if judged["soft"].any():
-            bias = float(judged.loc[judged["soft"], ["forward", "reverse"]].to_numpy().mean())
-    costs = calls["cost"].dropna()
-    tokens = int(calls["prompt_tokens"].sum()), int(calls["completion_tokens"].sum())
-    usage = Usage(*tokens, math.fsum(costs.to_numpy()) if len(costs) else None)
-    return Health(int(calls["log_odds"].count()), bias, first_rate, consistency, usage)
+    asked = ~judged["same"].to_numpy()
+    if not pointwise and asked.any():
+        ahead, behind = judged["ahead"].to_numpy()[asked], judged["behind"].to_numpy()[asked]
+        first_rate = float((ahead.mean() + behind.mean()) / 2 + 1) / 2
+        consistency = float(np.mean(ahead == -behind))
+        if (soft := asked & judged["soft"].to_numpy()).any():
+            bias = float((judged["forward"] + judged["reverse"]).to_numpy()[soft].mean() / 2)
+    (totals,) = usage.to_dict("records")
+    cost = None if math.isnan(totals["cost"]) else totals["cost"]
+    used = Usage(totals["prompt_tokens"], totals["completion_tokens"], cost)
+    return Health(totals["verdicts"], bias, first_rate, consistency, used)
 
 
 def _ending(ranking: Ranking, prompts: int) -> tuple[dict[str, Any] | None, list[str]]:

@@ -14,7 +14,7 @@ from arena.core.media_files import FILES, FileIndex
 from arena.core.output_table import OutputTable, as_list
 from arena.storage.boards import Edition, show_edition
 from arena.storage.database import exists, reading, writing
-from arena.storage.sql import read_table
+from arena.storage.sql import read_table, release_memory
 from arena.storage.versions import parts_from
 
 _OUTPUTS = """
@@ -42,7 +42,9 @@ def load_file_index(path: Path) -> FileIndex:
     if not exists(path):
         return FileIndex()
     with reading(path) as connection:
-        return FileIndex(read_table(connection, f"SELECT {', '.join(FILES.names)} FROM files"))
+        index = FileIndex(read_table(connection, f"SELECT {', '.join(FILES.names)} FROM files"))
+    release_memory()
+    return index
 
 
 def save_file_index(path: Path, index: FileIndex) -> None:

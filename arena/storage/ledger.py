@@ -7,6 +7,7 @@ import logging
 import threading
 import time
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -32,6 +33,7 @@ _HASHED = """
 SELECT (hash >> 64)::UBIGINT AS high, (hash & 18446744073709551615)::UBIGINT AS low, log_odds, soft
 FROM (SELECT md5_number(concat_ws(' ', prompt, first, second, vote)) AS hash, * FROM verdicts)
 """
+_WANTED = "WHERE judge = $1 AND ($2 OR prompt IN (SELECT unnest($3::TEXT[])))"
 # Another process, such as a best-of-N loop, may have stored the same verdict meanwhile.
 _INSERT_NEW_VERDICTS = """
 INSERT INTO verdicts BY NAME SELECT $1 AS judge, * FROM batch
@@ -86,9 +88,13 @@ def register_judge(connection: Connection, judge: StoredJudge) -> None:
 class _StoredVerdicts:
     """Sorted by the two halves of their keys' MD5 hashes: 25 bytes each, where a dict takes 250."""
 
-    def __init__(self, batches: Iterable[pa.RecordBatch] = ()) -> None:
+    def __init__(
+        self, batches: Iterable[pa.RecordBatch] = (), failed: Iterable[object] = ()
+    ) -> None:
+        self.failed = set(failed)
         rows = pa.Table.from_batches(batches, _STORED)
         order = np.argsort(rows["high"].to_numpy())
+        self.get = lru_cache(4096)(self._find)  # A match asks for each key several times.
         self._high, self._low, self._log_odds, self._soft = (
             c.to_numpy()[order] for c in rows.columns
         )
@@ -96,7 +102,7 @@ class _StoredVerdicts:
     def __len__(self) -> int:
         return len(self._high)
 
-    def get(self, key: VerdictKey) -> Verdict | None:
+    def _find(self, key: VerdictKey) -> Verdict | None:
         if not len(self._high):
             return None
         digest = hashlib.md5("{} {} {} {}".format(*key).encode(), usedforsecurity=False).digest()
@@ -120,13 +126,12 @@ class StoredLedger:
         self, path: Path, judge: StoredJudge, *, prompts: Collection[str] | None = None
     ) -> None:
         """With `prompts`, only the verdicts on prompts with those hashes are read."""
-        self._prompts = None if prompts is None else list(prompts)
+        self._wanted = [judge.fingerprint, prompts is None, list(prompts or ())]
+        self._is_whole = prompts is None
         self._path = path
         self._judge = judge
-        self._stored = _StoredVerdicts()
         self._soft: dict[VerdictKey, float] = {}
         self._hard: dict[VerdictKey, float] = {}
-        self._failed_before: set[VerdictKey] = set()
         self._verdicts: list[tuple[object, ...]] = []
         self._failures: list[tuple[object, ...]] = []
         self._matches: list[tuple[object, ...]] = []
@@ -135,7 +140,8 @@ class StoredLedger:
         self._error: Exception | None = None
 
     async def __aenter__(self) -> Self:
-        await asyncio.to_thread(self.load)
+        if not self._is_whole:  # All of a judge's are read when needed: a repeat needs none.
+            await asyncio.to_thread(lambda: self._stored)
         self._writer.start()
         return self
 
@@ -145,19 +151,15 @@ class StoredLedger:
             await asyncio.sleep(0.005)
         self._check()
 
-    def load(self) -> None:
-        """Read the stored verdicts, without their replies."""
+    @cached_property
+    def _stored(self) -> _StoredVerdicts:
         if not exists(self._path):
-            return
+            return _StoredVerdicts()
         with reading(self._path) as connection:
-            wanted = "judge = $1 AND ($2 OR prompt IN (SELECT unnest($3::TEXT[])))"
-            values = [self._judge.fingerprint, self._prompts is None, self._prompts or []]
-            failed = f"SELECT prompt, first, second, vote FROM failures WHERE {wanted}"
-            self._failed_before = set(
-                map(VerdictKey._make, connection.execute(failed, values).fetchall())
-            )
-            self._stored = _StoredVerdicts(
-                read_batches(connection, f"{_HASHED} WHERE {wanted}", values)
+            failed = f"SELECT prompt, first, second, vote FROM failures {_WANTED}"
+            failures = connection.execute(failed, self._wanted).fetchall()
+            return _StoredVerdicts(
+                read_batches(connection, _HASHED + _WANTED, self._wanted), failures
             )
 
     @property
@@ -181,7 +183,7 @@ class StoredLedger:
 
     def failed_before(self, key: VerdictKey) -> bool:
         """Whether this call failed in an earlier run."""
-        return key in self._failed_before
+        return key in self._stored.failed
 
     def played(self, match: PlayedMatch) -> None:
         """Add a match to the judge's arena, in the same batch as its verdicts or a later one."""

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from arena.core.content import Dataset, Key, Output, Prompt
-from arena.core.hashing import digest_json
+from arena.core.hashing import digest_bytes
 from arena.core.output_table import NAMES, Mask, OutputTable, Rows, as_list, places_in
 from arena.storage.boards import Edition, Ranking, rankings, show_ranking
 from arena.storage.ledger import StoredJudge, register_judge
@@ -30,7 +30,6 @@ class Roster:
     """A dataset's outputs in a fixed order: by prompt, then model, then sample.
 
     prompt, model: each one's index into the dataset's prompts and models.
-    at: the names and the output in a place.
     """
 
     def __init__(self, dataset: Dataset) -> None:
@@ -39,26 +38,43 @@ class Roster:
         model = outputs.places("model", dataset.models)
         samples = outputs.places("sample", sorted(outputs.distinct("sample")))
         order = np.lexsort((samples, model, prompt))
-        self.prompt, self.model, self.outputs = prompt[order], model[order], outputs.take(order)
-        self.at = lru_cache(1 << 14)(self.outputs.at)
+        self.prompt, self.model = prompt[order], model[order]
+        self._outputs, self._order = outputs, order
+        self._at = lru_cache(4096)(lambda place: outputs.at(order.item(place)))
 
     def __len__(self) -> int:
         return len(self.prompt)
 
     def name(self, place: int) -> Key:
-        return self.at(place)[0]
+        return self._at(place)[0]
 
     def entrant(self, place: int) -> tuple[Prompt, Output]:
-        return self.dataset.prompts[self.prompt[place]], self.at(place)[1]
+        return self.dataset.prompts[self.prompt[place]], self._at(place)[1]
 
     def contestants(self, match: tuple[int, int]) -> tuple[Prompt, Output, Output]:
-        return *self.entrant(match[0]), self.at(match[1])[1]
+        return *self.entrant(match[0]), self._at(match[1])[1]
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        """One of an `OutputTable`'s."""
+        return self._outputs.rows[name].take(self._order)
+
+    def where(self, chosen: Mask) -> OutputTable:
+        return self._outputs.take(self._order[chosen])
+
+    @property
+    def readable(self) -> Mask:
+        """Those whose images and videos, and those of their prompts, are all at hand."""
+        prompts = np.array([prompt.is_readable for prompt in self.dataset.prompts], bool)
+        return np.asarray(prompts[self.prompt] & self._outputs.readable[self._order])
 
     def keyed(self, judge: StoredJudge) -> pa.Table:
         """Each output's names, its `prompt`'s hash, its `digest`, and the judge's `key` of it."""
-        prompts, rows = self.dataset.prompts, self.outputs.rows.select([*NAMES, "digest"])
-        asked = ~self.outputs.is_picture | (not judge.plain_on_pictures)
-        entrants = zip(self.prompt[asked].tolist(), self.outputs.take(asked).values(), strict=True)
+        prompts, rows = (
+            self.dataset.prompts,
+            pa.table({name: self.column(name) for name in (*NAMES, "digest")}),
+        )
+        asked = ~self._outputs.is_picture[self._order] | (not judge.plain_on_pictures)
+        entrants = zip(self.prompt[asked].tolist(), self.where(asked).values(), strict=True)
         own = pa.array([judge.key(prompts[row], output) for row, output in entrants], pa.string())
         keys = pc.replace_with_mask(rows["digest"], asked, own) if len(own) else rows["digest"]
         hashes = pa.array([prompt.digest for prompt in prompts], pa.string()).take(self.prompt)
@@ -136,11 +152,11 @@ def start_run(
     assert ranking
     show_ranking(connection, ranking)
     _store_keys(connection, digest)
-    matches, calls = standing_matches(connection, ranking, numbering)
+    matches, _, bills = standing_matches(connection, ranking, numbering)
     settled, seen = _states(connection, numbering, wanted)
     is_fresh = np.zeros(len(roster), bool)
     is_fresh[numbering.content[~settled if assigned is None else ~settled & assigned]] = True
-    spent = float(calls["cost"][is_fresh[calls["first"]] & is_fresh[calls["second"]]].sum())
+    spent = float(bills["cost"][is_fresh[bills["first"]] & is_fresh[bills["second"]]].sum())
     pairs = matches[["a", "b"]].to_numpy()
     share = np.where(pairs[:, 0] < pairs[:, 1], matches["share"], 1 - matches["share"])
     pairs = np.sort(pairs)
@@ -218,11 +234,25 @@ def _last_ranking(connection: Connection, edition: Edition, judge: str) -> Ranki
 
 def _hash_of(outputs: pa.Table) -> str:
     """As in format 1, which had no samples: its runs must still be recognised."""
-    digest, columns = "", outputs.select(["prompt_id", "model", "prompt", "key", "sample"])
+    digest = ""
     for start in range(0, len(outputs), 20_000):
-        rows = zip(*map(as_list, columns.slice(start, 20_000).columns), strict=True)
-        digest = digest_json([digest, [row if row[4] else row[:4] for row in rows]])
+        chunk = outputs.slice(start, 20_000)
+        # The text that `digest_json` would make of the digest so far and a list of rows.
+        id_, model, sample = (_as_json(chunk[name]) for name in NAMES)
+        prompt, key = (
+            pc.binary_join_element_wise('"', chunk[n], '"', "") for n in ("prompt", "key")
+        )
+        sample = pc.if_else(pc.equal(sample, '""'), None, sample)
+        rows = pc.binary_join_element_wise(
+            id_, model, prompt, key, sample, ",", null_handling="skip"
+        )
+        digest = digest_bytes(f'["{digest}",[[{"],[".join(as_list(rows))}]]]'.encode())
     return digest
+
+
+def _as_json(texts: pa.ChunkedArray) -> pa.Array:
+    distinct = texts.unique()
+    return pa.array(map(json.dumps, as_list(distinct))).take(places_in(texts, distinct))
 
 
 def _store_keys(connection: Connection, roster: str) -> None:

@@ -9,7 +9,10 @@ import pyarrow as pa
 
 Connection = duckdb.DuckDBPyConnection
 
-_BATCH_ROWS = 100_000
+_BATCH_ROWS = 50_000
+
+# With an allocator of its own, Arrow cannot use what NumPy and DuckDB free: a third more memory.
+pa.set_memory_pool(pa.system_memory_pool())
 
 
 def now() -> datetime:
@@ -31,7 +34,10 @@ def register_rows(
 
 def read_table(connection: Connection, query: str, *values: object) -> pa.Table:
     """A large result. Through Arrow, no Python object is made for each cell."""
-    return pa.table(connection.sql(query, params=values or None))
+    table = pa.table(connection.sql(query, params=values or None))
+    if len(table) > _BATCH_ROWS:
+        release_memory()
+    return table
 
 
 def read_batches(
@@ -41,6 +47,12 @@ def read_batches(
     reader = connection.sql(query, params=values or None).to_arrow_reader(_BATCH_ROWS)
     yield pa.RecordBatch.from_pylist([], reader.schema)
     yield from reader
+    release_memory()
+
+
+def release_memory() -> None:
+    """Give back what is free. Left alone, each thread's allocator keeps the most that it held."""
+    pa.system_memory_pool().release_unused()
 
 
 def read_frame(connection: Connection, query: str, *values: object) -> pd.DataFrame:

@@ -13,8 +13,9 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from arena.core.output_table import NAMES, Rows, places_in
+from arena.core.output_table import NAMES, Mask, Rows, places_in
 from arena.core.verdicts import tie_of
+from arena.ranking.design import Floats
 from arena.storage.boards import Ranking
 from arena.storage.sql import Connection, read_batches
 
@@ -27,8 +28,7 @@ SELECT prompt_id, a, b, sample_a, sample_b, hash(prompt, a_key), hash(prompt, b_
 # A failure has no log-odds, and a score has itself as `second`.
 _CALLS = """
 SELECT hash(prompt, first) AS first, hash(prompt, if(second = '', first, second)) AS second,
-    vote < $votes AND log_odds IS NOT NULL AS counts, log_odds, ifnull(soft, false) AS soft,
-    prompt_tokens, completion_tokens, cost
+    vote, log_odds, ifnull(soft, false) AS soft, prompt_tokens, completion_tokens, cost
 FROM (FROM verdicts WHERE judge = $judge UNION ALL BY NAME FROM failures WHERE judge = $judge)
 """
 
@@ -74,66 +74,86 @@ class StandingMatches(NamedTuple):
     """Outputs are rows of a `Numbering`.
 
     matches: in order, with `a`, `b`, and `share`, which is NaN if the match failed.
-    calls: every call on the outputs, with the contents `first` and `second`.
+    totals: rows that add up to the `verdicts` on the outputs, and to all their calls' tokens.
+    bills: each of those calls that has a `cost`, with the contents `first` and `second`.
     """
 
     matches: pd.DataFrame
-    calls: pd.DataFrame
+    totals: pd.DataFrame
+    bills: pd.DataFrame
 
 
 def standing_matches(
     connection: Connection, ranking: Ranking, outputs: Numbering, ties: str = "margin"
 ) -> StandingMatches:
     """The ranking must be on show."""
-    pairs = np.concatenate([np.zeros((0, 2), np.int64), *_played(connection, outputs)])
     size = len(outputs)
-    pairs = pairs[np.argsort(pairs @ [size, 1])]
+    a, b = np.divmod(np.sort(np.concatenate(list(_played(connection, outputs)))), max(size, 1))
     # Two databases that were merged may hold one match with its sides exchanged.
-    a, b = pairs[~pd.Index(np.sort(pairs) @ [size, 1]).duplicated()].T
-    calls = pd.concat(_calls(connection, ranking, outputs), ignore_index=True)
-    orders = _orders(calls, size, ranking.votes)
+    once = ~pd.Index(np.minimum(a, b) * size + np.maximum(a, b)).duplicated()
+    a, b = a[once], b[once]
+    votes, totals, bills = zip(*_calls(connection, ranking, outputs), strict=True)
+    orders = _Orders(*map(np.concatenate, zip(*votes, strict=True)), ranking.votes)
+    del votes
     one, other = outputs.content[a], outputs.content[b]
-    forward = orders.reindex(one * size + (one if ranking.pointwise else other))
-    reverse = orders.reindex(other * size + (other if ranking.pointwise else one))
-    matches = pd.DataFrame({"a": a, "b": b, "same": one == other}).assign(
-        soft=(forward["hard"].to_numpy() == 0) & (reverse["hard"].to_numpy() == 0),
-        forward=forward["mean"].to_numpy(),
-        reverse=reverse["mean"].to_numpy(),
-        forward_majority=forward["majority"].to_numpy(),
-        reverse_majority=reverse["majority"].to_numpy(),
+    forward, ahead, is_soft = orders.of(one * size + (one if ranking.pointwise else other))
+    reverse, behind, also_soft = orders.of(other * size + (other if ranking.pointwise else one))
+    del orders
+    matches = {"a": a, "b": b, "same": one == other, "soft": is_soft & also_soft}
+    matches |= {"forward": forward, "reverse": reverse, "ahead": ahead, "behind": behind}
+    combined = _combine(
+        pd.DataFrame(matches, copy=False), ranking.pointwise, ties, tie_of(ranking.judge_settings)
     )
-    tie = tie_of(ranking.judge_settings)
-    return StandingMatches(_combine(matches, ranking.pointwise, ties, tie), calls)
+    return StandingMatches(combined, pd.DataFrame(totals), pd.concat(bills))
+
+
+class _Orders:
+    """Verdicts by a number for the two contents as they were shown."""
+
+    def __init__(self, shown: Rows, log_odds: Floats, soft: Mask, votes: int) -> None:
+        order = np.argsort(shown)
+        self._shown, self._log_odds, self._soft = shown[order], log_odds[order], soft[order]
+        self._votes = votes
+
+    def of(self, shown: Rows) -> tuple[Floats, Floats, Mask]:
+        """The mean log-odds, the majority's sign, and whether all are soft. NaN if a vote lacks."""
+        first = self._shown.searchsorted(shown)
+        whole = self._shown.searchsorted(shown, "right") - first == self._votes
+        votes = first[whole, None] + np.arange(self._votes)
+        (mean, majority), soft = np.full((2, len(shown)), np.nan), whole.copy()
+        mean[whole] = self._log_odds[votes].mean(axis=1)
+        majority[whole] = np.sign(np.sign(self._log_odds[votes]).sum(axis=1))
+        soft[whole] = self._soft[votes].all(axis=1)
+        return mean, majority, soft
 
 
 def _played(connection: Connection, outputs: Numbering) -> Iterator[Rows]:
     for batch in read_batches(connection, _PLAYED):
         prompt, a, b, sample_a, sample_b, of_a, of_b = batch.columns
         sides = (a, sample_a, of_a.to_numpy()), (b, sample_b, of_b.to_numpy())
-        pairs = np.column_stack([outputs.rows(prompt, *side) for side in sides])
-        yield pairs[pairs.min(axis=1) >= 0]
+        first, second = (outputs.rows(prompt, *side) for side in sides)
+        yield (first * len(outputs) + second)[(first >= 0) & (second >= 0)]
 
 
-def _calls(connection: Connection, ranking: Ranking, outputs: Numbering) -> Iterator[pd.DataFrame]:
-    values = {"judge": ranking.fingerprint, "votes": ranking.votes}
+def _calls(
+    connection: Connection, ranking: Ranking, outputs: Numbering
+) -> Iterator[tuple[Any, ...]]:
+    """Batch by batch, what `_Orders` takes, the totals and the bills."""
+    values = {"judge": ranking.fingerprint}
     for batch in read_batches(connection, _CALLS, values):
-        calls = batch.to_pandas()
+        calls = {name: np.asarray(batch[name]) for name in batch.schema.names}
         first, second = outputs.contents(calls["first"]), outputs.contents(calls["second"])
-        yield calls.assign(first=first, second=second)[(first >= 0) & (second >= 0)]
-
-
-def _orders(calls: pd.DataFrame, size: int, votes: int) -> pd.DataFrame:
-    """By a number for the two contents as they were shown, those that have all their votes."""
-    counts = calls["counts"].to_numpy()
-    log_odds, soft = calls["log_odds"].to_numpy()[counts], calls["soft"].to_numpy()[counts]
-    order, shown = pd.factorize((calls["first"] * size + calls["second"]).to_numpy()[counts])
-    whole = np.bincount(order) == votes
-    columns = {
-        "mean": np.bincount(order, log_odds)[whole] / votes,
-        "majority": np.sign(np.bincount(order, np.sign(log_odds))[whole]),
-        "hard": np.bincount(order, ~soft)[whole],
-    }
-    return pd.DataFrame(columns, index=shown[whole], dtype=float, copy=False)
+        ours = (first >= 0) & (second >= 0)
+        answered, paid = ours & ~np.isnan(calls["log_odds"]), ours & ~np.isnan(calls["cost"])
+        counted = answered & (calls["vote"] < ranking.votes)
+        votes = first * len(outputs) + second, calls["log_odds"], calls["soft"]
+        totals = {name: calls[name][ours].sum() for name in ("prompt_tokens", "completion_tokens")}
+        bills = {"first": first[paid], "second": second[paid], "cost": calls["cost"][paid]}
+        yield (
+            [each[counted] for each in votes],
+            totals | {"verdicts": answered.sum()},
+            pd.DataFrame(bills),
+        )
 
 
 def _combine(matches: pd.DataFrame, pointwise: bool, ties: str, tie: float) -> pd.DataFrame:
@@ -145,7 +165,7 @@ def _combine(matches: pd.DataFrame, pointwise: bool, ties: str, tie: float) -> p
         winner = np.sign(margin)
     else:
         margin = (forward - reverse) / 2
-        ahead, behind = matches[["forward_majority", "reverse_majority"]].to_numpy().T
+        ahead, behind = matches["ahead"].to_numpy(), matches["behind"].to_numpy()
         winner = np.where(ahead == -behind, ahead, 0 * margin)  # NaN if an order is missing.
         forward, reverse = np.where(soft, forward, ahead), np.where(soft, reverse, behind)
     by_margin = soft & (ties == "margin")

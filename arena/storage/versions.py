@@ -26,7 +26,8 @@ INSERT INTO staged (model, prompt_id, sample, state)
 WITH models AS (SELECT unnest($given::TEXT[]) AS model),
 before AS (FROM earlier SEMI JOIN staged_prompts USING (prompt_id) WHERE state != 'missing'),
 idle AS (
-    SELECT model FROM staged x FULL JOIN (FROM before SEMI JOIN models USING (model)) y
+    SELECT model FROM (FROM staged SEMI JOIN models USING (model)) x
+    FULL JOIN (FROM before SEMI JOIN models USING (model)) y
     USING (model, prompt_id, sample) GROUP BY model
     HAVING bool_and((x.state, x.digest) IS NOT DISTINCT FROM (y.state, y.digest))),
 asked AS (
@@ -35,7 +36,8 @@ asked AS (
     SEMI JOIN idle USING (model) SEMI JOIN staged_prompts USING (prompt_id)),
 counts AS (
     SELECT model, prompt_id, count(*) AS held
-    FROM (FROM staged UNION ALL FROM before WHERE list_contains($kept::TEXT[], model))
+    FROM (FROM staged SEMI JOIN models USING (model)
+        UNION ALL FROM before WHERE list_contains($kept::TEXT[], model))
     GROUP BY ALL),
 usual AS (SELECT model, quantile_disc(held, 0.75) AS usual FROM counts GROUP BY model),
 several AS (FROM usual WHERE usual > 1),
@@ -101,8 +103,10 @@ def store_edition(
     new = connection.execute("SELECT model FROM versions WHERE new").fetchall()
     others = {out.digest: out for name, out in outputs.others.items() if (name[1],) in new}
     _insert(connection, "described", map(_described, others.values()))
-    connection.execute(_DESCRIBE_PICTURES)
+    if new:
+        connection.execute(_DESCRIBE_PICTURES)
     prompts = store_versions(connection)
+    connection.execute("DROP TABLE staged; DROP TABLE described")  # They are large.
     if last:
         models |= {model: last.models[model] for model in kept}
     return add_edition(
@@ -119,7 +123,13 @@ def find_versions(
     connection: Connection, given: Collection[str], kept: Collection[str] = ()
 ) -> dict[str, str]:
     """Add the missing outputs to those in `staged`, and return each model's version."""
-    connection.execute(_ADD_MISSING, {"given": list(given), "kept": list(kept)})
+    # A model with one lone output for each prompt lacks none, and says nothing of the others.
+    whole = connection.execute(
+        """SELECT model FROM staged GROUP BY model
+        HAVING max(sample) = '' AND count(*) = (SELECT count(*) FROM staged_prompts)"""
+    ).fetchall()
+    if doubtful := [model for model in given if (model,) not in whole]:
+        connection.execute(_ADD_MISSING, {"given": doubtful, "kept": list(kept)})
     connection.execute(_VERSIONS)
     return dict(connection.execute("SELECT model, version FROM versions").fetchall())
 

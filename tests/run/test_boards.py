@@ -7,6 +7,7 @@ import pytest
 
 import arena
 from arena.storage.battles import load_evidence
+from arena.storage.database import writing
 from tests.fakes import FakeJudge, FakeScorer, ratings, write_model, write_outputs
 from tests.run.conftest import MODELS
 
@@ -156,3 +157,24 @@ def test_a_repeat_keeps_the_findings_and_does_not_check_again(run, folder, monke
     found = run().findings
     monkeypatch.setattr("arena.jobs.run_store.check_outputs", None)
     assert found and run().findings == found
+
+
+def test_memos_give_what_deriving_gives_and_never_outlive_it(run, folder, db, monkeypatch):
+    def shown():
+        return arena.leaderboard(db).to_dict()
+
+    (folder / "outputs/poor/p3.png").unlink()
+    failing = FakeJudge(fails=lambda prompt, first, _: (prompt.id, first.model) == ("p0", "best"))
+    monkeypatch.setattr("arena.storage.battles.FEWEST_BATTLES", 0)
+    run(failing)
+    with monkeypatch.context() as patch:
+        patch.setattr("arena.storage.battles.standing_matches", None)
+        patch.setattr("arena.ranking.rating._fit", None)
+        remembered = shown()
+    with writing(db) as connection:
+        connection.execute("UPDATE verdicts SET log_odds = -log_odds")
+    assert shown()["models"][0]["model"] == "worst"
+    with writing(db) as connection:
+        connection.execute("UPDATE verdicts SET log_odds = -log_odds")
+    monkeypatch.setattr("arena.storage.battles.FEWEST_BATTLES", 10**9)
+    assert remembered["failed"] and remembered == shown()

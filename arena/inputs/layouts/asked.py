@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from arena.core.content import Prompt
+from arena.core.memory import collector_paused
 from arena.inputs.cells import names_media
 from arena.inputs.ids import ID, PromptIds, PromptTexts, choose_ids
 from arena.inputs.layouts.folders import GENERIC
@@ -102,13 +103,14 @@ def _from_file(
 def _names_in(found: Sequence[Found], layout: Layout) -> set[str]:
     """What may be ids. An unlikely number is left out: it would shift the rows' numbers."""
     names = set()
-    for file in found:
-        for rank, way in enumerate(file.ways):
+    for ways in {id(file.ways): file.ways for file in found}.values():
+        for rank, way in enumerate(ways):
             if "id" in way and (rank == 0 or layout.parts or not way["id"].isdecimal()):
                 names.add(way["id"])
     return names
 
 
+@collector_paused()
 def pair_with(prompts: Sequence[Prompt], found: Sequence[Found], layout: Layout) -> list[Paired]:
     ids, by_id = PromptIds(prompt.id for prompt in prompts), {p.id: p for p in prompts}
     columns = _columns_named(prompts, Pattern(layout.pattern).columns)
@@ -136,13 +138,17 @@ def pair_with(prompts: Sequence[Prompt], found: Sequence[Found], layout: Layout)
                 return None
         return id_
 
-    def paired(file: Found) -> Paired:
+    def reading(file: Found) -> tuple[str | None, Fields]:
         for way in file.ways:
             if id_ := id_of(file, way):
-                return Paired(file, id_, way)
-        return Paired(file, None, file.ways[0])
+                return id_, way
+        return None, file.ways[0]
 
-    return list(map(paired, found))
+    if longest:
+        return [Paired(file, *reading(file)) for file in found]
+    # Then the model does not matter, so files that share their ways share the answer.
+    read = {ways: reading(file) for ways, file in {id(f.ways): f for f in found}.items()}
+    return [Paired(file, *read[id(file.ways)]) for file in found]
 
 
 def with_groups(

@@ -2,8 +2,10 @@
 
 import os
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,7 +78,8 @@ def walk(folder: str | Path, depth: int, shown: Collection[str] = ()) -> Iterato
             if depth and (entry.name in shown or not is_hidden(entry.name)):
                 yield from (f"{entry.name}/{file}" for file in walk(entry.path, depth - 1, shown))
         elif not is_hidden(entry.name) or entry.name[0] == "_":
-            yield entry.name  # An id may start with an underscore, as YouTube's do.
+            # An id may start with an underscore, as YouTube's do. Models' folders share names.
+            yield sys.intern(entry.name)
 
 
 def look_like_seeds(models: Collection[str]) -> bool:
@@ -97,6 +100,6 @@ def look_like_seeds(models: Collection[str]) -> bool:
 def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            return sorted(entries, key=lambda entry: entry.name)
+            return sorted(entries, key=attrgetter("name"))
     except OSError as error:
         raise InputError(f"{folder} cannot be read: {error.strerror}. Check the path.") from None

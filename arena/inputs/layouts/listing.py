@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from arena.core.errors import ArrayError, InputError, MediaError, listed
 from arena.core.media_files import FileIndex
 from arena.core.output_table import OutputTable
 from arena.core.pixels import ValueRange
+from arena.core.tasks import map_blocking
 from arena.inputs.cells import media_of, prose_of
 from arena.inputs.files import read_text
 from arena.inputs.prompts import FaultsError
@@ -174,10 +174,4 @@ def _checked(
         except InputError as error:
             return key, str(error)
 
-    keys, workers = iter(listing), min(8, os.cpu_count() or 1)
-    with ThreadPoolExecutor(workers) as pool:
-        read = 0
-        while batch := list(islice(keys, 256)):
-            # Files that the index knows cost a `stat`, which threads only slow down.
-            busy, read = len(files.fresh) - read > len(batch) // 2, len(files.fresh)
-            yield from pool.map(check, batch) if busy else map(check, batch)
+    return map_blocking(check, listing)

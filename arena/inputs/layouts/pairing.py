@@ -11,6 +11,7 @@ from pathlib import Path
 from arena.core.content import Dataset, Key, Prompt
 from arena.core.errors import InputError, listed
 from arena.core.media import MEDIA_SUFFIXES
+from arena.core.memory import collector_paused
 from arena.inputs.ids import PromptIds, UnclearNumbersError, is_one_off
 from arena.inputs.layouts import sources
 from arena.inputs.layouts.asked import Paired, pair_with, prompts_for, with_groups
@@ -208,6 +209,7 @@ def _strays(paired: Sequence[Paired], prompts: Sequence[Prompt]) -> tuple[list[s
     return problems, faults
 
 
+@collector_paused()
 def _listing(paired: Sequence[Paired], layout: Layout) -> tuple[Listing, list[str]]:
     """Each output's files, and a fault where several claim to be one output."""
     listing: dict[Key, Sequence[str]] = {}
@@ -277,12 +279,15 @@ def _lost(
     pattern = Pattern(layout.pattern)
     is_text = bool(paired) and paired[-1].file.path.lower().endswith(_TEXT)
     kinds = (*_MEDIA, *_UNSUPPORTED, *_TEXT) if is_text else (*_MEDIA, *_UNSUPPORTED)
+    suffixes, ordinary = (pattern.suffix, *_TEXT), pattern.suffix or _MEDIA
     lost, problems = [], []
     for home in homes:
+        if home.name in read and all(file.endswith(ordinary) for file in home.files):
+            continue
         unread = [file for file in home.files if file.lower().endswith(kinds)]
         if foreign := [file for file in unread if file.lower().endswith(_UNSUPPORTED)]:
             problems.append(f"{home.name}: convert {listed(foreign, 3)} to PNG, JPEG or MP4.")
-        others = [file for file in unread if not file.lower().endswith((pattern.suffix, *_TEXT))]
+        others = [file for file in unread if not file.lower().endswith(suffixes)]
         if fitting := [file.path for file in find([home._replace(files=others)], pattern)]:
             problems.append(f"{listed(fitting, 3)} fit but for the suffix. End the layout with .*")
         if home.name not in read:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from arena.core.errors import InputError
 from arena.core.media import MEDIA_SUFFIXES
+from arena.core.memory import collector_paused
 from arena.inputs.layouts.folders import Home
 from arena.inputs.layouts.listing import TEXT_SUFFIXES
 from arena.inputs.values import text_of
@@ -69,6 +70,7 @@ class Pattern:
         return found
 
 
+@collector_paused()
 def find(homes: Iterable[Home], *patterns: Pattern) -> list[Found]:
     """The files that fit any of the patterns, whatever their suffix."""
     inside = patterns[0].in_model_folders
