@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import arena
-from benchmarks.default_head import rated
+from benchmarks.rated_sets import rated
 
 
 def main() -> None:

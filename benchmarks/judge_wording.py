@@ -21,7 +21,7 @@ from arena.judges.spec import JudgeSpec
 from arena.judges.vlm import embedded
 from arena.judges.vlm.judge import vlm_judge
 from arena.judges.vlm.rubric import Form, Rubric
-from benchmarks.default_head import rated
+from benchmarks.rated_sets import rated
 
 YES = ("Yes", "No")
 WORDINGS = {

@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 from arena.judges.backends.local.precision import VARIABLE
-from benchmarks.default_head import SETS, rated
 from benchmarks.judge_agreement import accuracy, accuracy_gap, pairs_of, scores
+from benchmarks.rated_sets import SETS, rated
 
 DTYPES = ("float32", "bfloat16")
 

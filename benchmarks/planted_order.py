@@ -20,6 +20,7 @@ from arena.inputs.layouts.registry import load_dataset
 from arena.jobs.audit.copies import Planter
 from arena.judges.runner import Runner
 from arena.report.audits import with_interval
+from benchmarks.rated_sets import in_bfloat16
 
 SHARPNESS = f"python:{__file__}:sharpness"
 JUDGES = [SHARPNESS, "clip:google/siglip2-base-patch16-224", "trained", "default"]
@@ -44,7 +45,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("outputs", type=Path)
     parser.add_argument("--judge", action="append")
-    parser.add_argument("--db", type=Path, default=Path("rated.duckdb"))
+    parser.add_argument("--db", type=Path, default=Path("bfloat16.duckdb"))
     args = parser.parse_args()
     planter = Planter(load_dataset(args.outputs), "image", seed=0)
     pairs = [
@@ -76,4 +77,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with in_bfloat16():
+        main()

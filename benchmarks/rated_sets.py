@@ -7,6 +7,7 @@ from unittest import mock
 import pandas as pd
 
 from arena.judges.backends.local import weights
+from arena.judges.scorers.features import ENCODER
 
 SETS = ("agiqa-t2i", "tifa-t2i")  # Those that the shipped heads were fitted on.
 
@@ -27,7 +28,7 @@ def kept_out(rows: pd.DataFrame) -> pd.Series:
 
 @contextmanager
 def in_bfloat16():
-    """Encoders take a third of the time on a CPU that has it. Give them a database of their own."""
+    """The encoder takes a third of the time on a CPU that has it. Give it its own database."""
     load = weights.pretrained
 
     def widened(tower, inputs, output):
@@ -35,6 +36,8 @@ def in_bfloat16():
         output.hidden_states = [each.float() for each in output.hidden_states or ()]
 
     def pretrained(kind, checkpoint, device, dtype):
+        if checkpoint.name != ENCODER:
+            return load(kind, checkpoint, device, dtype)
         model = load(kind, checkpoint, device, "bfloat16")
         model.vision_model.register_forward_hook(widened)
         model.text_model.register_forward_hook(widened)

@@ -17,10 +17,13 @@ from arena.planted.setting import Setting
 
 PLAIN = 1.0  # The strength of damage that any person sees.
 STRENGTHS = {"slight": 0.25, "moderate": 0.5, "plain": PLAIN}
-_WORDS_WANTED = (
+# Prompts that may ask for lettering.
+WORDS_WANTED = (
     r"[\"“”«「]|(^|\s)['\u2018]\w.*['\u2019]"
     r"|\b(text|words?|writ|letter|caption|says?\b|saying|reads?\b|spell"
-    r"|signs?\b|title|subtitle|logo|poster|meme|typograph|font|label|slogan|headline|banner)"
+    r"|signs?\b|title|subtitle|logo|poster|meme|typograph|font|label|slogan|headline|banner"
+    r"|print|inscri|engrav|graffiti|billboard|menu|diagram|infographic|flyer|quot(e|ation)"
+    r"|(book|album|magazine) cover|(greeting|birthday|business|post) ?card)"
 )
 
 
@@ -82,7 +85,7 @@ def _named(*faults: Fault) -> Mapping[str, Fault]:
 _WRONG_PICTURE = Fault("wrong_prompt", pictures.wrong_prompt, graded=False)
 _BLUR = Fault("blur", pictures.blur, unless=r"\b(blur|out.of.focus|defocus|unfocus)")
 _NOISE = Fault("noise", pictures.noise, unless=r"\b(noise|noisy|grainy|film grain)")
-_CAPTION = Fault("caption", pictures.caption, unless=_WORDS_WANTED)
+_CAPTION = Fault("caption", pictures.caption, unless=WORDS_WANTED)
 _HARMLESS = (
     Fault("recompressed", pictures.recompressed, graded=False, harmless=True),
     Fault("trimmed", pictures.trimmed, graded=False, harmless=True),

@@ -1,6 +1,7 @@
 """Which judge serves when none is named, and how well the shipped head does."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,9 +12,12 @@ from arena.core.content import Output, Prompt
 from arena.core.errors import InputError
 from arena.core.media_files import media_from_bytes, media_from_file
 from arena.core.tasks import wait_for
-from arena.judges.scorers.head import SHIPPED, load_head, save_head
+from arena.judges.scorers.head import SHIPPED, FaultDetector, Head, load_head, save_head
+from arena.planted import pictures
 from arena.planted.faults import FAULTS, PLAIN
 from arena.planted.setting import Setting
+from benchmarks.rated_sets import rated
+from tests.train.pictures import write_set
 
 
 def test_text_has_no_default_and_the_judges_that_serve_are_named():
@@ -36,7 +40,7 @@ def test_the_shipped_head_is_pinned():
         assert judge.fingerprint == "17ace7492353ae99f5bfac057b2e67aa"
     assert len(load_head(SHIPPED / "trained.json").prompts) == 319
     with arena.load_judge() as judge:
-        assert judge.for_task("image").fingerprint == "9ce15ff619c65f9f88b029e86e917b10"
+        assert judge.for_task("image").fingerprint == "eb98db88f503f30887b933945e53dfe4"
 
 
 def test_a_file_of_the_first_format_keeps_its_fingerprint(tmp_path):
@@ -55,40 +59,81 @@ def test_the_default_judge_says_what_it_was_trained_on():
     assert {"caption", "warp", "oversaturation"} <= set(trained_on) <= set(FAULTS["image"])
 
 
-@pytest.mark.parametrize(
-    ("prompt", "any_words_cost", "lines_cost"),
-    [
-        ("A dog's bowl beside the cats' basket", True, True),
-        ("A red car, no text, without captions", True, True),
-        ("A shop with 'OPEN' in its window", False, True),
-        ("A stop sign", False, True),
-        ('A card: "Many happy returns of the day"', False, False),
-        ("A labelled diagram of a lung", False, False),
-    ],
-)
-def test_words_cost_nothing_where_the_prompt_asks_for_them(prompt, any_words_cost, lines_cost):
-    captions = [d for d in load_head(SHIPPED / "image.json").detectors if d.fault == "caption"]
-    assert [each.applies(prompt) for each in captions] == [any_words_cost, lines_cost]
+def test_detectors_add_up_and_take_nothing_unless_they_find_a_fault_that_is_not_asked_for():
+    one, other = FaultDetector("blur", -1, (1.0,)), FaultDetector("blur", -2, (1.0,), "misty")
+    head = Head("image", "", 0.0, weights=(0.0,), detectors=(one, other))
+    assert [head.score([value], "A lake") for value in (0.9, 1.5, 3)] == [0, -0.5, -3]
+    assert head.score([3], "A misty lake") == -2
 
 
-@pytest.mark.real
-def test_the_default_judge_sees_plain_faults_and_the_end_of_a_prompt(data):
+def test_training_on_images_keeps_the_default_judges_detectors(
+    tmp_path, small_encoder, monkeypatch
+):
+    folder, out = write_set(tmp_path / "set", 6), tmp_path / "mine.json"
+    human = f"{folder}/human.csv#+red"
+    arena.train(folder, human=human, out=out)
+    # The shipped head is for another encoder, so this one stands in for it.
+    head = load_head(out)
+    assert head.features == load_head(SHIPPED / "image.json").features
+    caption = FaultDetector("caption", 0.0, (*[0.0] * (len(head.weights) - 3), 9.0, 0.0, 0.0))
+    monkeypatch.setattr("arena.jobs.train.job.SHIPPED", tmp_path)
+    for seen in ((), head.prompts):
+        save_head(replace(head, detectors=(caption,), prompts=seen), tmp_path / "image.json")
+        result = arena.train(folder, human=human, out=out)
+        assert load_head(out).detectors == (caption,)
+        # Weights that have seen these prompts would flatter the accuracy on those left out.
+        assert ("default" in result.judges) == (not seen)
+        assert any("only its detectors" in note for note in result.notes) == bool(seen)
+
+
+@pytest.fixture(scope="module")
+def default_score():
     def score(text, image):
-        image.save(file := io.BytesIO(), "PNG")
+        image.save(file := io.BytesIO(), "BMP")
         output = Output((media_from_bytes(file.getvalue()),))
         return wait_for(judge.score(Prompt((text,)), output)).log_odds
 
-    car, bear = (Image.open(data / f"avt-t2i/outputs/dall-e/{n}.jpg") for n in ("p01", "p03"))
-    setting = Setting(np.random.default_rng(0), "A red colored car", other=bear)
     with arena.load_judge() as default:
         judge = default.for_task("image")
-        sound = score(setting.prompt, car)
-        for name in judge.trained_on:
-            copy = FAULTS["image"][name].plant(car, PLAIN, setting)
-            assert score(setting.prompt, copy) < sound, name
-        style = "masterpiece, best quality, soft light, fine detail, sharp focus, " * 6
-        assert score(f"{style}a red car", car) > score(f"{style}a red car", bear)
-        assert score(f"{style}a bird and a bear", car) < score(f"{style}a bird and a bear", bear)
+        yield score
+
+
+def rated_well(data):
+    """Three pictures of AVT, with their prompts."""
+    rows = rated(data / "avt-t2i").nlargest(3, "mean")
+    return [(row.prompt, Image.open(row.file)) for row in rows.itertuples()]
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("fault", ["caption", "oversaturation", "blocks", "warp", "blur", "noise"])
+def test_a_good_picture_beats_its_damaged_copy(data, default_score, fault):
+    for seed, (prompt, image) in enumerate(rated_well(data)):
+        copy = FAULTS["image"][fault].plant(
+            image, PLAIN, Setting(np.random.default_rng(seed), prompt)
+        )
+        assert default_score(prompt, copy) < default_score(prompt, image), prompt
+
+
+@pytest.mark.real
+def test_words_that_the_prompt_asks_for_do_not_lose(data, default_score):
+    for seed, (prompt, image) in enumerate(rated_well(data)):
+        copy = pictures.caption(image, PLAIN, Setting(np.random.default_rng(seed), "Grand opening"))
+        for asking in (f'{prompt}, with "Grand opening"', f"{prompt}. It says grand opening."):
+            assert default_score(asking, copy) > default_score(asking, image), asking
+
+
+@pytest.mark.real
+def test_the_subject_counts_after_a_long_prefix(data, default_score):
+    car, bear = (Image.open(data / f"avt-t2i/outputs/dall-e/{n}.jpg") for n in ("p01", "p03"))
+    style = "masterpiece, best quality, soft light, fine detail, sharp focus, " * 6
+    for subject, right, wrong in (("a red car", car, bear), ("a bird and a bear", bear, car)):
+        assert default_score(style + subject, right) > default_score(style + subject, wrong) + 1
+
+
+@pytest.mark.real
+def test_a_sound_picture_scores_as_with_the_head_on_ratings(data, default_score):
+    path = data / "agiqa-t2i/outputs/DALLE2_normal/p000.jpg"
+    assert default_score("statue of a man", Image.open(path)) == pytest.approx(-0.3045, abs=0.02)
 
 
 @pytest.mark.real

@@ -51,6 +51,7 @@ class Signals:
     features: of each output that could be encoded, by the hashes of its prompt and itself.
     basis: what `Features.basis` gives. It and `encoder` are empty if no features were read.
     default: the default judge's head, if it reads the same features. The fit builds on it.
+        It has no weights if it was fitted on any of these prompts.
     judges: each judge's name, and its margin for each example. NaN marks a missing one.
     failure: the cause of the last call that failed.
     """

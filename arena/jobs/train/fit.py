@@ -82,7 +82,7 @@ def fit(
         raise InputError(f"Too few prompts are left to train on. {cause}")
     judges = [(name, margins[known]) for name, margins in signals.judges]
     found = fit_head(kept, replace(signals, judges=judges), task, members, seed)
-    if signals.default:
+    if signals.default and signals.default.weights:
         judges.append(("default", _gaps(kept, signals, signals.default)))
     elif found.similarity is not None:
         judges.append((f"clip:{signals.encoder}", found.similarity))

@@ -24,7 +24,7 @@ from arena.jobs.train.examples import Example, Signals, gather_features, margins
 from arena.jobs.train.fit import LEAST_PROMPTS, Training, fit
 from arena.judges.runner import Runner
 from arena.judges.scorers import features
-from arena.judges.scorers.head import SHIPPED, Member, load_head, save_head
+from arena.judges.scorers.head import SHIPPED, Head, Member, load_head, save_head, short_hash
 from arena.judges.spec import flag_of
 from arena.storage.database import sole_run
 from arena.storage.files import load_file_index, save_file_index
@@ -145,10 +145,22 @@ async def _read_outputs(options: TrainOptions, task: Task, examples: list[Exampl
     if (path := SHIPPED / f"{task}.json").exists():
         default = load_head(path)
         if (default.features, default.encoder) == (name, signals.encoder):
-            directions, units = signals.basis
-            signals.basis = np.vstack([directions, default.weights], dtype=np.float32), units
-            signals.default = default
+            _build_on(default, examples, signals)
     return signals
+
+
+def _build_on(default: Head, examples: list[Example], signals: Signals) -> None:
+    if set(default.prompts).isdisjoint(short_hash(each.prompt) for each in examples):
+        directions, units = signals.basis
+        signals.basis = np.vstack([directions, default.weights], dtype=np.float32), units
+        signals.default = default
+        return
+    # With its weights, the prompts that the fit leaves out would not be new to it.
+    signals.default = replace(default, weights=())
+    signals.notes.append(
+        "The default judge was fitted on some of these prompts, so only its detectors of faults "
+        "are kept."
+    )
 
 
 async def _ask_judges(

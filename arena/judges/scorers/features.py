@@ -15,8 +15,7 @@ ENCODER = "google/siglip2-base-patch16-224"
 # Each set's name in a head's file, and its class in this package.
 FEATURES = {
     "image-1": "features:Features",
-    "image-2": "image:WholePromptFeatures",
-    "image-2-grain": "image:GrainFeatures",
+    "image-2": "image:ImageFeatures",
     "edit-1": "edit:EditFeatures",
     "video-1": "video:VideoFeatures",
 }
@@ -27,7 +26,7 @@ FOR_TASK: dict[Task, str] = {
     "video": "video-1",
     "anatomy": "image-1",
 }
-_USUAL_COSINE = 0.155
+USUAL_COSINE = 0.155
 # A head starts from these directions of the embedding, so that a hundred votes are enough to learn.
 _GOOD_AND_BAD = (
     ("a high quality image", "a low quality image"),
@@ -76,7 +75,7 @@ class Features:
         text = await self.text(prompt, embedding)
         cosine = embedding @ text
         to_inputs = sum(embedding @ each[: len(embedding)] / len(inputs) for each in inputs)
-        match = cosine - _USUAL_COSINE
+        match = cosine - USUAL_COSINE
         parts = np.array([cosine, to_inputs]), embedding, match * embedding, match * text
         return np.concatenate([*parts, spread], dtype=np.float32)
 

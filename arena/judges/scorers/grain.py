@@ -6,6 +6,7 @@ from PIL import Image
 
 Plane = NDArray[np.float32]
 
+COUNT = 97
 _SIDE = 448  # Larger pictures are shrunk to it, so that a fault counts by its share of the picture.
 _TILES = 14
 _OCTAVES = 4

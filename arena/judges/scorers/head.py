@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -81,12 +82,12 @@ class Head:
     detectors: tuple[FaultDetector, ...] = ()
 
     def penalties(self, features: ArrayLike, prompt: str) -> dict[str, float]:
-        """What each detector takes off the score, by its fault."""
-        return {
-            each.fault: max(0.0, float(np.dot(features, each.weights) + each.bias))
-            for each in self.detectors
-            if each.applies(prompt)
-        }
+        """What the detectors take off the score, by fault. A fault may have several."""
+        found: dict[str, float] = defaultdict(float)
+        for each in self.detectors:
+            if each.applies(prompt):
+                found[each.fault] += max(0.0, float(np.dot(features, each.weights) + each.bias))
+        return found
 
     def score(self, features: ArrayLike, prompt: str) -> float:
         """Without the members."""

@@ -1,29 +1,42 @@
 """A prompt that is longer than the encoder reads, in pieces."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
+from scipy.special import softmax
 
-from arena.judges.backends.encoder import Encoder, Vector
+from arena.core.content import Prompt
+from arena.core.findings import Finding
+from arena.judges.backends.encoder import Vector
 from arena.judges.panel import all_or_gravest
+from arena.judges.scorers.features import Features
 
 _PIECE_BYTES = 120  # About 25 tokens, so that a subject is not drowned by the words around it.
+_UNLIKE = 0.05  # A cosine with the other pieces that is lower by so much weighs e times more.
 _BREAKS = (r"[.!?;:]\s|[\n。]", r",\s|[、\uff0c]", r"\s", r".")  # The best first.
 
 
-async def whole_text(encoder: Encoder, text: str, embedding: Vector) -> Vector:
-    """The text's embedding, to set beside a picture's `embedding`.
+class WholePromptFeatures(Features):
+    """The first set, but no prompt is cut."""
 
-    Of a long text, half is the mean of its pieces, so that each counts. The other half is the piece
-    that fits the picture best, since a subject would be lost among many words on style.
-    """
-    encoded = await encoder.text(text)
-    if not encoded.cut:
-        return encoded.embedding
-    parts = await all_or_gravest([encoder.text(piece) for piece in pieces(text)])
-    table = np.array([part.embedding for part in parts])
-    blend: Vector = (table.mean(axis=0) + table[np.argmax(table @ embedding)]) / 2
-    return blend
+    async def text(self, prompt: Prompt, embedding: Vector) -> Vector:
+        """Of a long text, half is the piece that fits the picture best, and half a mean of all.
+
+        In that mean a piece weighs more if it is unlike the rest, since a subject would be lost
+        among many words on style.
+        """
+        encoded = await self.encoder.text(prompt.text)
+        if not encoded.cut:
+            return encoded.embedding
+        parts = await all_or_gravest([self.encoder.text(piece) for piece in pieces(prompt.text)])
+        table = np.array([part.embedding for part in parts])
+        weights = softmax(-table @ table.mean(axis=0) / _UNLIKE)
+        blend: Vector = (weights @ table + table[np.argmax(table @ embedding)]) / 2
+        return blend
+
+    def findings(self, prompts: Iterable[Prompt]) -> tuple[Finding, ...]:
+        return ()
 
 
 def pieces(text: str) -> list[str]:

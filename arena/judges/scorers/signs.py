@@ -3,7 +3,7 @@
 import numpy as np
 
 from arena.judges.backends.encoder import Vector
-from arena.judges.scorers.image import WholePromptFeatures
+from arena.judges.scorers.long_text import WholePromptFeatures
 
 
 class SignFeatures(WholePromptFeatures):
