@@ -166,7 +166,11 @@ def board_rows(folder, checkout=OURS, prompts=10_000):
         write_model(checkpoint, prompts, 1, random.Random(1))
     first = folder / ("arena.duckdb" if checkout == OURS else "release.duckdb")
     db, budget = folder / "measured.duckdb", 2 * MODELS * len(os.listdir(checkpoint))
-    rows = {} if first.exists() else {"first run": run(checkout, outputs, first, budget=budget)}
+    rows = {}
+    if not first.exists():
+        rows["first run"] = run(checkout, outputs, first, budget=budget)
+    elif checkout == OURS:  # It may have been written by other code, whose memos are not used.
+        run(checkout, outputs, first, budget=budget)
     shutil.copy(first, db)
     rows["repeat"] = run(checkout, outputs, db, budget=budget)
     rows["add a checkpoint"] = run(checkout, checkpoint, db, add=True)

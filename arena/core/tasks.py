@@ -15,7 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _CLEAN_UP_SECONDS = 30
-_WORTH_A_THREAD = 0.0005  # Seconds.
+_TIMED, _WORTH_A_THREAD = 2, 0.001  # Items, and seconds for the quicker one.
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
@@ -98,8 +98,8 @@ def map_blocking(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     with concurrent.futures.ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
         while batch := list(islice(waiting, 256)):
             quickest = math.inf
-            for item in batch[:2]:
+            for item in batch[:_TIMED]:
                 started, result = time.perf_counter(), work(item)
                 quickest = min(quickest, time.perf_counter() - started)
                 yield result
-            yield from (pool.map if quickest > _WORTH_A_THREAD else map)(work, batch[2:])
+            yield from (pool.map if quickest > _WORTH_A_THREAD else map)(work, batch[_TIMED:])

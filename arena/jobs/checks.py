@@ -30,14 +30,14 @@ from arena.storage.artifacts import LOCAL, load_all_artifacts, load_artifacts, s
 _SKETCHES = f"{LOCAL}sketches of {SIGNATURES}"
 _BATCH = 20_000
 
-_decoded: dict[str, Signature] = {}
+_decoded: dict[str, bytes] = {}
 
 
 @contextmanager
 def sharing_decodes() -> Iterator[None]:
     """Within this, an image that is decoded for any reason need not be decoded for its check."""
     try:
-        with images.watching(_decoded, of_image):
+        with images.watching(_decoded, lambda miniature: of_image(miniature).to_bytes()):
             yield
     finally:
         _decoded.clear()
@@ -128,12 +128,12 @@ def _signatures(media: Iterable[Media], db: Path, *, keep: bool) -> dict[str, Si
     read = zip(unread, map_blocking(_read, unread), strict=True)
     fresh |= {each.digest: signature for each, signature in read if signature}
     if keep:
-        save_artifacts(db, SIGNATURES, {key: value.to_bytes() for key, value in fresh.items()})
-    return {key: Signature.from_bytes(value) for key, value in stored.items()} | fresh
+        save_artifacts(db, SIGNATURES, fresh)
+    return {key: Signature.from_bytes(value) for key, value in (stored | fresh).items()}
 
 
-def _read(media: Media) -> Signature | None:
+def _read(media: Media) -> bytes | None:
     if media.is_readable:
         with suppress(MediaError):  # A judge that is shown it fails, and names the cause.
-            return signature_of(media)
+            return signature_of(media).to_bytes()
     return None

@@ -20,8 +20,10 @@ from arena.matchmaking.layers import Layers
 from arena.matchmaking.pairing import RING_PLAYS, Pairer
 from arena.matchmaking.played import NO_MATCHES, PlayedPairs
 from arena.matchmaking.stopping import rules_of
-from arena.ranking.design import Ints
+from arena.ranking.design import Floats, Ints, design_of, win_chances
+from arena.ranking.filling import slopes_of
 from arena.ranking.fit import AFTER_TOP
+from arena.ranking.solve import solve
 
 # No goal is tested on fewer prompts than this, where there are as many: intervals need them.
 FIRST_PROMPTS = 32
@@ -35,6 +37,9 @@ _LEAST_APPEAL = 0.15
 _GROWTH, _TOP_GROWTH, _LEAST_GROWTH = 0.5, 0.3, 0.1
 # So many matches keep a server of 64 slots busy while the ones before them come in.
 _OVERLAP = 64
+# Beyond so many earlier matches a forecast takes seconds, so none is made that can be spared: a
+# round, which is long, is planned once all of the last has come in.
+_LARGE_HISTORY = 100_000
 
 _OLDER_NOT_REOPENED = Stop(
     "complete",
@@ -75,6 +80,7 @@ class Adaptive(Schedule):
             self._left, self._spent = min(self._left, int(owed.sum()) // 2), _CAPPED
 
         self._matches, self._horizon = field.history, 0
+        self._is_large = len(field.history) > _LARGE_HISTORY
         self._shares: list[float] = field.shares.tolist()  # Of every match handed out so far.
         self._waiting: dict[ScheduledMatch, int] = {}  # Their places in that list, in order.
         self._stop: Stop | None = None
@@ -119,6 +125,9 @@ class Adaptive(Schedule):
         """Book the next round. It is empty where the rest of this one must come in first."""
         final = self._horizon == len(self._matches)
         matches, wanted = NO_MATCHES, False
+        if self._covering and self._is_large and len(matches := self._cover_roughly()):
+            self._book(matches)
+            return
         forecast = self._refit() if self._left or final else None
         if self._covering:
             matches, self._covering = self._pairer.rings(self._order, self._left), False
@@ -138,16 +147,30 @@ class Adaptive(Schedule):
             return None
         widening = AFTER_TOP if self._goal.top else 1.0
         forecast = Forecast(self._played, self._matches[known], shares[known], widening)
-        # Neyman's allocation: a pair meets in proportion to the scatter of its results.
-        self._pairer.favour(np.maximum(2 * np.sqrt(forecast.slopes), _LEAST_APPEAL))
+        self._favour(forecast.slopes)
         return forecast
+
+    def _cover_roughly(self) -> Ints:
+        """The rings need only each pair's slope, and the battles as played give that at once."""
+        shares = np.array(self._shares[: self._horizon])
+        known = np.flatnonzero(np.isfinite(shares))
+        a, b = self._field.model[self._matches[known]].T
+        solution = solve(design_of(a, b, shares[known], n_models=self._field.n_models))
+        self._favour(slopes_of(win_chances(solution.strengths)))
+        self._covering = False
+        return self._pairer.rings(self._order, self._left)
+
+    def _favour(self, slopes: Floats) -> None:
+        """Neyman's allocation: a pair meets in proportion to the scatter of its results."""
+        self._pairer.favour(np.maximum(2 * np.sqrt(slopes), _LEAST_APPEAL))
 
     def _book(self, matches: Ints) -> None:
         """Queue a round, and put the horizon shortly before its end."""
         count = len(matches)
         self._matches = np.concatenate([self._matches, matches])
         self._left -= count
-        self._horizon = len(self._matches) - min(count // 2, max(_OVERLAP, count // 16))
+        overlap = 0 if self._is_large else min(count // 2, max(_OVERLAP, count // 16))
+        self._horizon = len(self._matches) - overlap
 
     def _opening(self) -> Ints:
         """A ring on the first prompts, before any result is known."""

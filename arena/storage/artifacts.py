@@ -37,7 +37,7 @@ def load_all_artifacts(path: Path, maker: str) -> pa.Table:
     if not exists(path):
         return pa.schema({"key": "string", "value": "binary"}).empty_table()
     with reading(path) as connection:
-        return read_table(connection, _OF_MAKER, maker)
+        return read_table(connection, _OF_MAKER, [maker])
 
 
 def save_artifacts(path: Path, maker: str, values: Mapping[str, bytes]) -> None:

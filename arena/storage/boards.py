@@ -33,7 +33,8 @@ CREATE OR REPLACE TEMP VIEW expected AS
     SEMI JOIN live_prompts USING (prompt_id, prompt)
     WHERE board = getvariable('board') AND edition = getvariable('edition');
 """
-_RANKING_VIEWS = """
+_OUTPUT = "hash(prompt_id, model, sample, prompt, key)"  # A tenth of the memory of the texts.
+_RANKING_VIEWS = f"""
 CREATE OR REPLACE TEMP VIEW keyed AS
     SELECT expected.*, if(state = 'sound', ifnull(key, digest), NULL) AS key FROM expected
     LEFT JOIN (FROM keys WHERE roster = getvariable('roster')) USING (prompt_id, model, sample);
@@ -43,11 +44,9 @@ CREATE OR REPLACE TEMP VIEW played AS
         WHERE board = getvariable('board') AND edition <= getvariable('edition')
         AND json_exists(settings, 'same_seed') = getvariable('same_seed'));
 CREATE OR REPLACE TEMP VIEW standing AS
-    SELECT m.* FROM played m
-    SEMI JOIN live x ON x.prompt_id = m.prompt_id AND x.prompt = m.prompt
-        AND x.model = m.a AND x.sample = m.sample_a AND x.key = m.a_key
-    SEMI JOIN live y ON y.prompt_id = m.prompt_id AND y.prompt = m.prompt
-        AND y.model = m.b AND y.sample = m.sample_b AND y.key = m.b_key;
+    FROM played
+    WHERE hash(prompt_id, a, sample_a, prompt, a_key) IN (SELECT {_OUTPUT} FROM live)
+    AND hash(prompt_id, b, sample_b, prompt, b_key) IN (SELECT {_OUTPUT} FROM live);
 """
 
 

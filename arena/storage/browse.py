@@ -13,6 +13,7 @@ from arena.storage.boards import Edition, Ranking, editions, find_ranking, ranki
 from arena.storage.contents import StoredOutput, StoredPrompt
 from arena.storage.database import reading
 from arena.storage.human_votes import STANDING
+from arena.storage.sql import read_table
 
 _FAILED = """
 WITH unanswered AS (
@@ -30,18 +31,15 @@ WHERE a_key != b_key AND coalesce(f.cause, r.cause) IS NOT NULL ORDER BY ALL
 # The options of the expression: any letter case, and no character is special.
 _SAYING = """
 WITH found AS MATERIALIZED (
-    SELECT prompt, first, second FROM verdicts
+    SELECT hash(prompt, first, second) FROM verdicts
     WHERE judge = $judge AND vote < $votes AND regexp_matches(reply, $words, 'il')
-    UNION ALL SELECT prompt, first, second
+    UNION ALL SELECT hash(prompt, first, second)
     FROM failures ANTI JOIN verdicts USING (judge, prompt, first, second, vote)
     WHERE judge = $judge AND vote < $votes
-        AND (regexp_matches(reply, $words, 'il') OR regexp_matches(cause, $words, 'il'))),
-near AS (FROM standing SEMI JOIN found USING (prompt)),
-sides AS (
-    SELECT *, a_key AS first, if($pointwise, '', b_key) AS second FROM near
-    UNION ALL SELECT *, b_key, if($pointwise, '', a_key) FROM near)
-SELECT prompt_id AS prompt, a, b, sample_a, sample_b
-FROM sides SEMI JOIN found USING (prompt, first, second)
+        AND (regexp_matches(reply, $words, 'il') OR regexp_matches(cause, $words, 'il')))
+SELECT prompt_id AS prompt, a, b, sample_a, sample_b FROM standing
+WHERE hash(prompt, a_key, if($pointwise, '', b_key)) IN (FROM found)
+    OR hash(prompt, b_key, if($pointwise, '', a_key)) IN (FROM found)
 """
 
 _SCORES = """
@@ -149,10 +147,7 @@ def load_other_scores(path: Path, ranking: Ranking) -> dict[str, pd.DataFrame]:
 
 def load_failed_matches(path: Path, ranking: Ranking) -> pd.DataFrame:
     """The matches that lack a verdict because a call failed, each with its `cause`."""
-    values = {"judge": ranking.fingerprint, "votes": ranking.votes, "pointwise": ranking.pointwise}
-    with reading(path) as connection:
-        show_ranking(connection, ranking)
-        return connection.execute(_FAILED, values).df()
+    return _matches(path, ranking, _FAILED)
 
 
 def orders_of(
@@ -197,14 +192,11 @@ def load_calls(path: Path, ranking: Ranking, orders: Sequence[Order]) -> dict[Or
 
 def search_replies(path: Path, ranking: Ranking, words: str) -> pd.DataFrame:
     """The matches in which a reply or a failure's cause holds `words`, in any letter case."""
+    return _matches(path, ranking, _SAYING, words=words)
+
+
+def _matches(path: Path, ranking: Ranking, query: str, **values: object) -> pd.DataFrame:
+    values |= {"judge": ranking.fingerprint, "votes": ranking.votes, "pointwise": ranking.pointwise}
     with reading(path) as connection:
         show_ranking(connection, ranking)
-        return connection.execute(
-            _SAYING,
-            {
-                "judge": ranking.fingerprint,
-                "votes": ranking.votes,
-                "pointwise": ranking.pointwise,
-                "words": words,
-            },
-        ).df()
+        return read_table(connection, query, values).to_pandas()

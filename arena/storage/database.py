@@ -26,10 +26,11 @@ from arena.core.media_files import stamp_of
 from arena.storage import migration
 from arena.storage.locks import file_lock, is_database
 from arena.storage.schema import FORMATS, LATEST
-from arena.storage.sql import Connection
+from arena.storage.sql import Connection, release_memory
 
 BUSY_SECONDS = 60
 _MEMORY, _COPY = ":memory:", "copy.duckdb"
+_MEMORY_LIMIT, _LARGE_BYTES = "1GB", 20 << 20
 _attachments = count()
 
 
@@ -196,6 +197,10 @@ def _attached(place: str, *, read_only: bool = False) -> Iterator[Connection]:
         finally:
             with suppress(duckdb.FatalException):
                 keeper.execute(f"DETACH {name}")
+                if os.path.isfile(place) and os.path.getsize(place) > _LARGE_BYTES:
+                    # Setting it again is what makes DuckDB give back the memory that it has freed.
+                    keeper.execute(f"SET memory_limit = '{_MEMORY_LIMIT}'")
+                    release_memory()
 
 
 @cache
@@ -204,7 +209,7 @@ def _engine(pid: int) -> Connection:
     return duckdb.connect(
         config={
             "autoinstall_known_extensions": False,  # They are downloaded, and we need none.
-            "memory_limit": "1GB",
+            "memory_limit": _MEMORY_LIMIT,
             "temp_directory": os.path.join(tempfile.gettempdir(), f"arena-{secrets.token_hex(8)}"),
         }
     )

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from arena.core.hashing import digest_bytes, digest_json
 from arena.storage.artifacts import LOCAL, store_artifacts
@@ -20,6 +21,8 @@ from arena.storage.sql import Connection
 
 # With fewer, deriving takes less time than storing.
 FEWEST_BATTLES = 20_000
+
+_PACKING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 Fits = dict[str, dict[str, Any]]
 
@@ -42,14 +45,19 @@ class Memos(NamedTuple):
 
     def tables(self, connection: Connection, made_from: object) -> dict[str, pd.DataFrame]:
         found = self._load(connection, "tables", made_from)
-        return {name: pd.read_feather(io.BytesIO(value)) for name, value in found.items()}
+        return {
+            name: pa.ipc.open_stream(value).read_pandas(split_blocks=True)
+            for name, value in found.items()
+        }
 
     def save_tables(
         self, path: Path, made_from: object, tables: Mapping[str, pd.DataFrame]
     ) -> None:
         packed = {name: io.BytesIO() for name in tables}
         for name, table in tables.items():
-            table.to_feather(packed[name])
+            rows = pa.Table.from_pandas(table, preserve_index=False)
+            with pa.ipc.new_stream(packed[name], rows.schema, options=_PACKING) as stream:
+                stream.write_table(rows)
         self._save(path, "tables", made_from, packed)
 
     def _load(self, connection: Connection, kind: str, made_from: object) -> dict[str, bytes]:

@@ -32,7 +32,7 @@ def register_rows(
     connection.register(name, pa.table(arrays, names=names))
 
 
-def read_table(connection: Connection, query: str, *values: object) -> pa.Table:
+def read_table(connection: Connection, query: str, values: object = None) -> pa.Table:
     """A large result. Through Arrow, no Python object is made for each cell."""
     table = pa.table(connection.sql(query, params=values or None))
     if len(table) > _BATCH_ROWS:
@@ -55,8 +55,8 @@ def release_memory() -> None:
     pa.system_memory_pool().release_unused()
 
 
-def read_frame(connection: Connection, query: str, *values: object) -> pd.DataFrame:
-    return read_table(connection, query, *values).to_pandas()
+def read_frame(connection: Connection, query: str) -> pd.DataFrame:
+    return read_table(connection, query).to_pandas()
 
 
 def _array(values: list[object]) -> pa.Array:
