@@ -64,5 +64,8 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # This makes the new objects old without a look at them.
+            gc.freeze()
+            gc.unfreeze()
         if was_on:
             gc.enable()

@@ -89,6 +89,7 @@ class OutputTable(Mapping[Key, Output]):
         readable[others] = [output.is_readable for output in self.take(others).values()]
         return readable
 
+    @cached_property
     def specimens(self) -> Self:
         """One picture for each prompt, and all the other outputs."""
         chosen, pictures = ~self.is_picture, np.flatnonzero(self.is_picture)

@@ -174,7 +174,7 @@ def _precedent(options: RunOptions, target: Target, ranking: Ranking) -> Precede
 
 def _task_of(dataset: Dataset) -> Task:
     return dataset.task or task_of(
-        dataset.prompts, OutputTable.of(dataset.outputs).specimens().values()
+        dataset.prompts, OutputTable.of(dataset.outputs).specimens.values()
     )
 
 
@@ -200,7 +200,7 @@ async def _refuse_a_change_of_task(
 
 def _scorable(prompts: tuple[Prompt, ...], outputs: OutputTable, referee: Referee) -> OutputTable:
     by_id = {prompt.id: prompt for prompt in prompts}
-    asked = outputs.specimens() if referee.judge.plain_on_pictures else outputs
+    asked = outputs.specimens if referee.judge.plain_on_pictures else outputs
     entrants = ((name, by_id[name[0]], output) for name, output in asked.items())
     unknown = referee.left_out(entrants, lambda n: "/".join(filter(None, (n[1], n[0], n[2]))))
     return outputs.take(np.array([name not in unknown for name in outputs])) if unknown else outputs

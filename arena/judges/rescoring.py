@@ -1,6 +1,7 @@
 """Telling whether a scorer has changed, by scoring a few stored outputs again."""
 
 import json
+import math
 from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -12,12 +13,14 @@ import numpy as np
 from arena.core.content import Dataset, Output, Part, Prompt
 from arena.core.errors import MediaError, VerdictError
 from arena.core.media_files import media_from_bytes
+from arena.core.output_table import OutputTable
 from arena.core.verdicts import Verdict
 from arena.judges.interface import BaseJudge
 from arena.storage.artifacts import artifact_keys, load_artifacts, save_artifacts
 from arena.storage.judges import stored_scores
 
 SAMPLES, _WITNESSES = 8, 4
+_OUTPUTS_AT_ONCE = 10_000
 # Another machine or batch size moves a score a little: by this share of the scores' spread, and
 # by this share of their size.
 _JITTER, _ROUNDING = 0.01, 1e-5
@@ -68,20 +71,34 @@ def stored(
     """Outputs that have a stored score and can still be read, from the lowest to the highest."""
     if shown is None:
         return []
-    prompts = {prompt.id: prompt for prompt in shown.prompts}
-    scores = stored_scores(db, fingerprint, [prompt.digest for prompt in shown.prompts])
+    outputs, ordered = OutputTable.of(shown.outputs), []
+    parts = math.ceil(len(outputs) / _OUTPUTS_AT_ONCE)
+    for part in range(parts):
+        ordered += _scored(db, fingerprint, judge, shown.prompts[part::parts], outputs)
+        if len(ordered) >= count:
+            break
+    ordered.sort(key=lambda sample: sample.score)
+    places = np.linspace(0, len(ordered) - 1, min(count, len(ordered)))
+    return [ordered[round(place)] for place in places]
+
+
+def _scored(
+    db: Path, fingerprint: str, judge: BaseJudge, asked: Sequence[Prompt], outputs: OutputTable
+) -> list[Sample]:
+    prompts = {prompt.id: prompt for prompt in asked}
+    if not (scores := stored_scores(db, fingerprint, [prompt.digest for prompt in asked])):
+        return []
     readable: dict[tuple[str, str], tuple[Prompt, Output]] = {}
-    for (id_, *_), output in shown.outputs.items():
+    for (id_, *_), output in outputs.take(outputs.places("prompt_id", list(prompts)) >= 0).items():
         prompt = prompts[id_]
-        if all(media.path or media.data for media in (*prompt.media, *output.media)):
+        if prompt.is_readable and output.is_readable:
             readable[prompt.digest, judge.key(prompt, output)] = prompt, output
     ordered = []
     for (digest, *keys), score in sorted(scores.items(), key=lambda item: item[::-1]):
         found = [readable[digest, key] for key in keys if (digest, key) in readable]
         if len(found) == len(keys):
             ordered.append(Sample(found[0][0], tuple(output for _, output in found), score))
-    places = np.linspace(0, len(ordered) - 1, min(count, len(ordered)))
-    return [ordered[round(place)] for place in places]
+    return ordered
 
 
 def keep_witnesses(db: Path, judge: BaseJudge, shown: Dataset | None) -> None:

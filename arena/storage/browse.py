@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
 from arena.core.hashing import digest_json
 from arena.storage.boards import Edition, Ranking, editions, find_ranking, rankings, show_ranking
 from arena.storage.contents import StoredOutput, StoredPrompt
 from arena.storage.database import reading
 from arena.storage.human_votes import STANDING
-from arena.storage.sql import read_table
+from arena.storage.sql import Connection, read_table
 
 _FAILED = """
 WITH unanswered AS (
@@ -28,12 +29,16 @@ LEFT JOIN unanswered r ON r.prompt = m.prompt AND r.first = b_key AND r.second =
 WHERE a_key != b_key AND coalesce(f.cause, r.cause) IS NOT NULL ORDER BY ALL
 """
 
+# A connection keeps all that it has read in memory, and keeps a run from saving.
+_SEARCHED_AT_ONCE = 100_000
 # The options of the expression: any letter case, and no character is special.
 _SAYING = """
+SELECT hash(prompt, first, second) AS shown FROM verdicts WHERE rowid >= $start AND rowid < $stop
+AND judge = $judge AND vote < $votes AND regexp_matches(reply, $words, 'il')
+"""
+_SAYING_MATCHES = """
 WITH found AS MATERIALIZED (
-    SELECT hash(prompt, first, second) FROM verdicts
-    WHERE judge = $judge AND vote < $votes AND regexp_matches(reply, $words, 'il')
-    UNION ALL SELECT hash(prompt, first, second)
+    FROM saying UNION ALL SELECT hash(prompt, first, second)
     FROM failures ANTI JOIN verdicts USING (judge, prompt, first, second, vote)
     WHERE judge = $judge AND vote < $votes
         AND (regexp_matches(reply, $words, 'il') OR regexp_matches(cause, $words, 'il')))
@@ -131,23 +136,27 @@ def load_other_scores(path: Path, ranking: Ranking) -> dict[str, pd.DataFrame]:
     """
     found: dict[str, pd.DataFrame] = {}
     with reading(path) as connection:
-        show_ranking(connection, ranking)
-        connection.execute(
-            "CREATE OR REPLACE TEMP TABLE own AS SELECT prompt_id, model, sample, prompt, digest "
-            "FROM live"
-        )
-        for other in rankings(connection, ranking.edition.board):
-            is_wanted = other.pointwise and other.fingerprint != ranking.fingerprint
-            if is_wanted and other.name not in found:
+        others = rankings(connection, ranking.edition.board)
+        others = [
+            each for each in others if each.pointwise and each.fingerprint != ranking.fingerprint
+        ]
+        if others:
+            show_ranking(connection, ranking)
+            connection.execute(
+                "CREATE TEMP TABLE own AS SELECT prompt_id, model, sample, prompt, digest FROM live"
+            )
+        for other in others:
+            if other.name not in found:
                 show_ranking(connection, other)
                 values = [other.fingerprint, other.votes]
-                found[other.name] = connection.execute(_SCORES, values).df()
+                found[other.name] = read_table(connection, _SCORES, values).to_pandas()
     return {name: scores for name, scores in found.items() if len(scores)}
 
 
 def load_failed_matches(path: Path, ranking: Ranking) -> pd.DataFrame:
     """The matches that lack a verdict because a call failed, each with its `cause`."""
-    return _matches(path, ranking, _FAILED)
+    with reading(path) as connection:
+        return _matches(connection, ranking, _FAILED)
 
 
 def orders_of(
@@ -192,11 +201,21 @@ def load_calls(path: Path, ranking: Ranking, orders: Sequence[Order]) -> dict[Or
 
 def search_replies(path: Path, ranking: Ranking, words: str) -> pd.DataFrame:
     """The matches in which a reply or a failure's cause holds `words`, in any letter case."""
-    return _matches(path, ranking, _SAYING, words=words)
-
-
-def _matches(path: Path, ranking: Ranking, query: str, **values: object) -> pd.DataFrame:
-    values |= {"judge": ranking.fingerprint, "votes": ranking.votes, "pointwise": ranking.pointwise}
     with reading(path) as connection:
-        show_ranking(connection, ranking)
-        return read_table(connection, query, values).to_pandas()
+        rows = connection.execute("SELECT ifnull(max(rowid), 0) + 1 FROM verdicts").fetchall()[0][0]
+    values, saying = {"judge": ranking.fingerprint, "votes": ranking.votes, "words": words}, []
+    for start in range(0, rows, _SEARCHED_AT_ONCE):
+        with reading(path) as connection:
+            span = {"start": start, "stop": start + _SEARCHED_AT_ONCE}
+            saying.append(read_table(connection, _SAYING, values | span))
+    with reading(path) as connection:
+        connection.register("saying", pa.concat_tables(saying))
+        return _matches(connection, ranking, _SAYING_MATCHES, words=words)
+
+
+def _matches(
+    connection: Connection, ranking: Ranking, query: str, **values: object
+) -> pd.DataFrame:
+    values |= {"judge": ranking.fingerprint, "votes": ranking.votes, "pointwise": ranking.pointwise}
+    show_ranking(connection, ranking)
+    return read_table(connection, query, values).to_pandas()

@@ -61,10 +61,12 @@ class MatchList:
         a, b = np.hstack([self._sides(table) for table in (battles, failed) if len(table.columns)])
         # A new run may have begun between the reads of the catalog and of the battles.
         known = (a >= 0) & (b >= 0)
-        self.a, self.b, self.judged = a[known], b[known], int(known[: len(battles)].sum())
+        self.a, self.b = a[known].astype(np.int32), b[known].astype(np.int32)
+        self.judged = int(known[: len(battles)].sum())
         self.prompt = catalog.prompt_of[self.a]
         self.share, self._forward, self._reverse = (
-            both[name].to_numpy(dtype=float)[known] for name in ("share", "forward", "reverse")
+            (both[name] if known.all() else both[name][known]).to_numpy(dtype=float)
+            for name in ("share", "forward", "reverse")
         )
         self._causes = both["cause"][known].iloc[self.judged :].to_list() if len(failed) else []
         self._keys = self._key(self.a, self.b)
@@ -157,7 +159,7 @@ class MatchList:
 
     def _key(self, a: Rows, b: Rows) -> Rows:
         """One number for an unordered pair of outputs; -1 if either is unknown."""
-        low, high = np.minimum(a, b), np.maximum(a, b)
+        low, high = np.minimum(a, b, dtype=np.int64), np.maximum(a, b)
         return np.where(low < 0, -1, low * len(self._catalog.content) + high)
 
 
