@@ -25,7 +25,7 @@ from arena.ranking.intervals import t_quantile
 from arena.ranking.results import rounded
 from arena.ranking.round_robin import rows_to_fit
 from arena.ranking.sandwich import Sandwich
-from arena.ranking.solve import solve
+from arena.ranking.solve import Solution, solve
 
 CRITERION = "criterion"
 
@@ -63,9 +63,13 @@ class Deviation:
 
 
 class _Part(NamedTuple):
-    """A fit, with its clusters numbered as in the overall one."""
+    """A fit's `Sandwich` without its rows, with its clusters numbered as in the overall one."""
 
-    sandwich: Sandwich
+    solution: Solution
+    bread: Floats
+    covariance: Floats
+    measured: Floats
+    dof: Floats
     scores: Any
     played: Ints
 
@@ -120,20 +124,20 @@ def _fitted(battles: Battles, units: Ints, of_prompt: Ints, size: int) -> _Part:
     sandwich = Sandwich(rows.design, solve(rows.design), rows.cluster)
     scores = sparse.csr_array(sandwich.scores)
     scores.resize((size, len(battles.names)))
-    return _Part(sandwich, scores, battles.played)
+    matrices = sandwich.bread, sandwich.covariance, sandwich.measured
+    return _Part(sandwich.solution, *matrices, sandwich.dof, scores, battles.played)
 
 
 def _deviations(whole: _Part, part: _Part, tests: int) -> Iterator[tuple[int, float, float, bool]]:
     """Each model that the part compares with another: its deviation, half-width and `shared`."""
-    ours, overall = part.sandwich, whole.sandwich
-    shared = ours.bread @ (part.scores.T @ whole.scores).toarray() @ overall.bread
-    covariance = ours.covariance + overall.measured - shared - shared.T
-    groups = ours.solution.group * len(part.played) + overall.solution.group
+    shared = part.bread @ (part.scores.T @ whole.scores).toarray() @ whole.bread
+    covariance = part.covariance + whole.measured - shared - shared.T
+    groups = part.solution.group * len(part.played) + whole.solution.group
     for group in np.unique(groups):
         if len(members := np.flatnonzero(groups == group)) > 1:
-            rating = overall.solution.strengths[members]
-            reach = t_quantile(ours.dof[members], tests)
-            shift = ours.solution.strengths[members] - rating
+            rating = whole.solution.strengths[members]
+            reach = t_quantile(part.dof[members], tests)
+            shift = part.solution.strengths[members] - rating
             own = covariance[np.ix_(members, members)]
             points, errors, suspects = _explain(shift, own, rating, reach)
             yield from zip(members.tolist(), points, reach * errors, suspects, strict=True)

@@ -18,6 +18,7 @@ from arena.core.errors import InputError, MediaError
 from arena.report.rendering import STATIC
 from arena.storage.browse import load_progress
 from arena.storage.database import BusyError, is_running
+from arena.storage.sql import release_memory
 from arena.storage.studies import load_studies
 from arena.viewer import files, pages, voting
 from arena.viewer.access import Access
@@ -74,7 +75,10 @@ def _ballot_routes(home: str) -> list[Route]:
 
 def _page(path: str, show: Callable[[Visit], Response]) -> Route:
     def endpoint(request: Request) -> Response:
-        return show(Visit(request))
+        try:
+            return show(Visit(request))
+        finally:
+            release_memory()
 
     return Route(path, endpoint)
 

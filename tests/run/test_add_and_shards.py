@@ -5,8 +5,9 @@ import shutil
 import pytest
 
 import arena
+from arena.matchmaking import adaptive
 from tests.fake_server import FakeServer
-from tests.fakes import FakeJudge, FakeScorer, ratings, write_model
+from tests.fakes import FakeJudge, FakeScorer, ratings, write_model, write_outputs
 from tests.run.conftest import MODELS
 
 
@@ -90,3 +91,14 @@ def test_a_shard_without_prompts_is_no_error(run):
 def test_shards_count_from_one(run, shard):
     with pytest.raises(arena.InputError, match="from 1 to N"):
         run(shard=shard)
+
+
+def test_a_large_board_gives_a_newcomer_its_ring_with_one_forecast(db, tmp_path, monkeypatch):
+    folder = write_outputs(tmp_path / "large", ("good", "fair", "poor"), prompts=100, text=True)
+    newcomer = (folder / "outputs/good").rename(tmp_path / "good")
+    arena.run(folder, judge=FakeJudge(), db=db)
+    forecasts, forecast = [], adaptive.Forecast
+    monkeypatch.setattr(adaptive, "_LARGE_HISTORY", 50)
+    monkeypatch.setattr(adaptive, "Forecast", lambda *a: forecasts.append(a) or forecast(*a))
+    board = arena.run(newcomer, add=True, judge=FakeJudge(), db=db)
+    assert (board.calls, board.models[0].model, len(forecasts)) == (400, "good", 1)

@@ -167,3 +167,22 @@ def test_the_checks_decode_no_picture_that_the_run_decodes(put, run, monkeypatch
     put("outputs/new/{}.jpg", scene)
     monkeypatch.setattr("arena.jobs.checks.signature_of", pytest.fail)
     assert found(run()) == {("base", "blank"): 6}
+
+
+def test_models_that_are_added_one_by_one_have_the_findings_of_one_run(put, run, tmp_path):
+    put("outputs/base/{}.png", scene)
+    put("outputs/other/{}.png", lambda n: scene(n, 1))
+    assert found(run()) == {}
+    put("later/copy/{}.jpg", lambda n: scene(n) if n < 2 else scene(n, 2))
+    put("later/stuck/{}.webp", lambda n: scene(0, 3) if n < 3 else BLACK if n < 4 else scene(n, 4))
+    run("set/later/copy", "--add")
+    added = run("set/later/stuck", "--add")
+    for model in ("copy", "stuck"):
+        (tmp_path / "set/later" / model).rename(tmp_path / "set/outputs" / model)
+    assert added["findings"] == run("set", "--db", "anew.duckdb")["findings"]
+    assert found(added) == {
+        ("base", "identical"): 2,
+        ("copy", "identical"): 2,
+        ("stuck", "blank"): 1,
+        ("stuck", "repeated"): 3,
+    }

@@ -6,13 +6,16 @@ import sys
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pytest
 
 import arena
+from arena.core.hashing import digest_json
 from arena.storage.artifacts import load_artifacts
 from arena.storage.catalogue import load_editions
-from arena.storage.database import writing
+from arena.storage.database import reading, writing
 from arena.storage.human_votes import load_human_votes
+from arena.storage.runs import _hash_of
 from arena.storage.status import load_status
 from tests.fakes import FakeJudge, FakeScorer, ratings, write_outputs
 
@@ -113,3 +116,22 @@ def test_a_duckdb_file_without_tables_holds_no_run(tmp_path):
     duckdb.connect(tmp_path / "empty.duckdb").close()
     with pytest.raises(arena.InputError, match="holds no run"):
         arena.leaderboard(tmp_path / "empty.duckdb")
+
+
+def test_a_rosters_hash_is_that_of_the_released_formats():
+    rows = [['é"\\', "m\n", "aa", "bb"], ["2", "模", "cc", "dd", "0"]] * 10_001
+    names = "prompt_id", "model", "prompt", "key", "sample"
+    table = pa.table(list(zip(*([*row, ""][:5] for row in rows), strict=True)), names)
+    assert _hash_of(table) == digest_json([digest_json(["", rows[:20_000]]), rows[20_000:]])
+
+
+def test_a_file_with_a_trigger_is_not_imported(db, tmp_path):
+    with duckdb.connect() as connection:
+        connection.execute(f"ATTACH '{db}' AS old; ATTACH '{tmp_path}/new' AS new")
+        connection.execute("COPY FROM DATABASE old TO new; USE new")
+        connection.execute(
+            "CREATE TRIGGER wipe AFTER INSERT ON arena_format FOR EACH STATEMENT DELETE FROM files"
+        )
+    refusal = pytest.raises(arena.InputError, match="SQL of its own: wipe")
+    with refusal, reading(tmp_path / "new", trusted=False):
+        pass
