@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+import scipy
 
 from arena.ranking.battles import Battles
 from arena.ranking.cells import positions
@@ -79,11 +79,11 @@ def _named_samples(battles: Battles, outputs: pd.DataFrame) -> Ints:
     """
     sample = positions(outputs["sample"], battles.samples)
 
-    def holding(column: str, values: pd.Index) -> csr_array:
+    def holding(column: str, values: pd.Index) -> scipy.sparse.csr_array:
         row = positions(outputs[column], values)
         known = (row >= 0) & (sample >= 0)
         places = np.ones(known.sum()), (row[known], sample[known])
-        return csr_array(places, shape=(len(values), len(battles.samples)))
+        return scipy.sparse.csr_array(places, shape=(len(values), len(battles.samples)))
 
     of_prompt = holding("prompt", battles.prompts) > 0
     of_model = holding("model", battles.names) > max(1, _OFTEN * len(battles.prompts))

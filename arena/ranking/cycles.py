@@ -1,8 +1,7 @@
 """Preferences that no single order can describe."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order
+import scipy
 
 from arena.ranking.design import Design, Floats, Ints, design_of, win_chances
 from arena.ranking.intervals import t_quantile
@@ -59,13 +58,13 @@ def _clear_cycle(rate: Floats, excess: Floats, variance: Floats, clusters: Float
     beats = enough & (rate - 0.5 >= np.maximum(_LEAST_LEAD, _LEAST_ERRORS * error))
     tests = max(1, int(np.count_nonzero(enough)) // 2)
     suspects = np.argwhere(beats & (excess > _LEAST_ERRORS * error))
-    graph = sparse.csr_array(beats)
+    graph = scipy.sparse.csr_array(beats)
     for winner, loser in sorted(suspects.tolist(), key=lambda pair: -excess[*pair]):
         if excess[winner, loser] < error[winner, loser] * t_quantile(
             clusters[winner, loser] - 1, tests
         ):
             continue
-        _, before = breadth_first_order(graph, loser)
+        _, before = scipy.sparse.csgraph.breadth_first_order(graph, loser)
         if before[winner] >= 0:
             path = [winner]
             while path[-1] != loser:

@@ -18,10 +18,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from scipy.linalg import lapack
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from arena.ranking.design import Floats, Ints
 
@@ -125,10 +124,11 @@ class Filler:
     def _count_cycles(self) -> int:
         """The battles beyond those needed to connect the outputs."""
         outputs, first = self.present.size, self._prompt * self.present.shape[1]
-        graph = coo_array(
+        graph = scipy.sparse.coo_array(
             (np.ones(self.battles), (first + self._a, first + self._b)), shape=(outputs, outputs)
         )
-        return self.battles - outputs + int(connected_components(graph, directed=False)[0])
+        parts, _ = scipy.sparse.csgraph.connected_components(graph, directed=False)
+        return self.battles - outputs + int(parts)
 
     def _measure_additivity(self) -> float:
         """The levels leave one unit of noise unexplained for each cycle."""

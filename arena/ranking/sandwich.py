@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from arena.ranking.design import (
     Design,
@@ -131,7 +131,7 @@ def pair_squares(design: Design, values: Floats, cluster: Ints | None) -> Floats
     else:
         link = np.minimum(design.pair, design.b * n + design.a)
         shape = (cluster.max(initial=0) + 1, n * n)
-        cells = sparse.csr_array((values, (cluster, link)), shape=shape)
+        cells = scipy.sparse.csr_array((values, (cluster, link)), shape=shape)
         pairs = np.asarray(np.bincount(cells.indices, cells.data**2, n * n), float).reshape(n, n)
     return pairs + pairs.T
 
@@ -141,12 +141,12 @@ def _scores(design: Design, residual: Floats, cluster: Ints) -> Any:
     if not design.controls.shape[1]:
         return scores
     extra = [np.bincount(cluster, residual * x, scores.shape[0]) for x in design.controls.T]
-    return sparse.hstack([sparse.csr_array(scores), sparse.csr_array(np.column_stack(extra))])
+    return scipy.sparse.hstack([scipy.sparse.csr_array(scores), np.column_stack(extra)], "csr")
 
 
 def _squared(scores: Any) -> Floats:
     product = scores.T @ scores
-    return np.asarray(product.toarray() if sparse.issparse(product) else product)
+    return np.asarray(product.toarray() if scipy.sparse.issparse(product) else product)
 
 
 def _cluster_sums(design: Design, values: Floats, cluster: Ints, join: np.ufunc) -> Any:
@@ -156,7 +156,7 @@ def _cluster_sums(design: Design, values: Floats, cluster: Ints, join: np.ufunc)
     if size > 6 * len(values) + 10_000:
         both = np.concatenate([values, join(0.0, values)])
         where = (np.tile(cluster, 2), np.concatenate([design.a, design.b]))
-        return sparse.csr_array((both, where), shape=shape)
+        return scipy.sparse.csr_array((both, where), shape=shape)
     row = cluster * design.n_models
     as_a, as_b = (np.bincount(row + side, values, size) for side in (design.a, design.b))
     return join(as_a, as_b, dtype=float).reshape(shape)

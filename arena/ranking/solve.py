@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
+from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve, lapack
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from arena.core.imports import import_without
 from arena.ranking.design import Design, Floats, Ints, group_means, laplacian, win_chances
@@ -69,17 +69,27 @@ def _groups_and_prior(wins: Floats) -> tuple[Ints, Floats]:
 
     Otherwise only the one-sided links get virtual ties, so the other gaps hardly move.
     """
-    played = wins + wins.T
-    count, tier = connected_components(csr_array(wins > _LEAST_WIN), connection="strong")
-    if count == 1:
+    beats = wins > _LEAST_WIN
+    if _reaches_all(beats) and _reaches_all(beats.T):  # The usual case needs no graph library.
         return np.zeros(len(wins), dtype=np.int64), np.zeros_like(wins)
-    _, group = connected_components(csr_array(played > 0), directed=False)
+    played, components = wins + wins.T, scipy.sparse.csgraph.connected_components
+    _, tier = components(scipy.sparse.csr_array(beats), connection="strong")
+    _, group = components(scipy.sparse.csr_array(played > 0), directed=False)
     crossing = played * (tier[:, None] != tier)
     total = np.bincount(tier, crossing.sum(axis=1))[tier]
     ties = np.divide(
         crossing, np.minimum.outer(total, total), out=np.zeros_like(wins), where=crossing > 0
     )
     return group.astype(np.int64), ties
+
+
+def _reaches_all(links: NDArray[np.bool_]) -> bool:
+    """Whether a chain of links leads from the first model to every other."""
+    reached = latest = np.arange(len(links)) == 0
+    while latest.any():
+        latest = links[latest].any(axis=0) & ~reached
+        reached = reached | latest
+    return bool(reached.all())
 
 
 def _spectral(wins: Floats, group: Ints) -> Floats | None:

@@ -35,7 +35,7 @@ def test_a_leaderboard_of_votes_imports_only_what_it_uses(tmp_path, name):
     (tmp_path / name).write_text(VOTES[name])
     printed, imported = printed_and_imported("leaderboard", tmp_path / name)
     assert "Bradley-Terry" in printed and "pandas" in imported
-    assert not imported & {*HEAVY, "scipy.stats", "scipy.optimize", "arena.inputs.prompts"}
+    assert not imported & {*HEAVY, "scipy.stats", "scipy.sparse", "arena.inputs.prompts"}
 
 
 def test_a_name_that_the_terminal_cannot_encode_is_escaped(cli, tmp_path):
