@@ -1,13 +1,12 @@
-"""The client's CPU time a battle, beside GenArena's, against a server that answers at once.
-
-    python -m benchmarks.client_cost --genarena peer/bin/genarena
+"""The client's CPU time beside GenArena's, against a server that answers at once.
 
 Both play a round robin of 8 models on synthetic 1024 px PNGs that compress as photographs do.
+`benchmarks.speed` runs it.
 """
 
-import argparse
 import json
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -33,40 +32,19 @@ def write_images(folder: Path, prompts: int) -> dict[str, list[Path]]:
     return files
 
 
-def measure(genarena: str, files: dict[str, list[Path]], prompts: int, home: Path):
-    battles = prompts * MODELS * (MODELS - 1) // 2
+def measure(genarena: str, images: Path, prompts: int, rounds: int = 1) -> dict[str, float]:
+    """Each tool's CPU seconds, start-up included, in its best round."""
+    files = write_images(images, prompts)
     texts = [f"Scene {number}" for number in range(prompts)]
-    peer.lay_out(home, texts, {model: paths[:prompts] for model, paths in files.items()})
     tools = {
-        "arena": lambda url: peer.run_arena(home, url),
-        "GenArena": lambda url: peer.run_genarena(genarena, home, url, "fake-vlm"),
+        "arena": peer.run_arena,
+        "GenArena": lambda home, url: peer.run_genarena(genarena, home, url, "fake-vlm"),
     }
-    cpu = {}
-    for name, run in tools.items():
-        with peer.fake_server() as url:
-            cpu[name] = run(url).cpu
-            stats = json.loads(peer.get(url, "/stats"))
-        assert stats["calls"] == 2 * battles, stats
-        print(
-            f"{prompts} prompts, {name}: {cpu[name]:.1f} CPU s, "
-            f"{1000 * cpu[name] / battles:.1f} ms a battle, "
-            f"{stats['bytes'] / stats['calls'] / 1e6:.2f} MB a call",
-            flush=True,
-        )
-    print(f"{prompts} prompts: {cpu['GenArena'] / cpu['arena']:.1f} times less CPU", flush=True)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--genarena", required=True, help="GenArena's program.")
-    parser.add_argument("--prompts", type=int, nargs="+", default=[6, 40])
-    parser.add_argument("--images", type=Path, help="A folder that keeps the images between runs.")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        files = write_images(options.images or Path(scratch, "images"), max(options.prompts))
-        for prompts in options.prompts:
-            measure(options.genarena, files, prompts, Path(scratch, str(prompts)))
-
-
-if __name__ == "__main__":
-    main()
+    seconds = {name: [] for name in tools}
+    for _, (name, run) in product(range(rounds), tools.items()):
+        with tempfile.TemporaryDirectory() as home, peer.fake_server() as url:
+            peer.lay_out(Path(home), texts, files)
+            seconds[name].append(run(Path(home), url).cpu)
+            calls = json.loads(peer.get(url, "/stats"))["calls"]
+        assert calls == prompts * MODELS * (MODELS - 1), calls
+    return {name: min(each) for name, each in seconds.items()}

@@ -36,6 +36,7 @@ def timed(command, env=None):
 
     cpu, wall = children(), time.perf_counter()
     env = {**os.environ, **(env or {})}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # Else each round would compile its imports again.
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=env)
     if done.returncode:
         sys.exit(f"{command[0]} failed:\n{done.stderr[-3000:]}")

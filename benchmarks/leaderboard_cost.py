@@ -1,17 +1,13 @@
 """CPU time of a leaderboard with intervals: on three votes, and on 1M votes beside two peers.
 
-    python -m venv peers && peers/bin/pip install arena-rank evalica
-    python -m benchmarks.leaderboard_cost --peers peers/bin/python --release FOLDER
-
-The votes are simulated, on 100 models. With a prompt and a rater, arena's intervals allow for both,
-and arena-rank's for neither. evalica gives no intervals here.
+`benchmarks.speed` runs it. The votes are simulated, on 100 models. With a prompt and a rater,
+arena's intervals allow for both, and arena-rank's for neither. evalica gives no intervals here.
 
 As a command, a fresh interpreter reads the file and prints the ratings. The commands take turns,
 and each counts with its best round. The peers have no command, so a short script stands in. In
 process is the second call from a DataFrame of names to ratings.
 """
 
-import argparse
 import json
 import os
 import resource
@@ -180,19 +176,3 @@ def measure(peers=None, release=None, rounds=2):
         if peers:
             figures += in_process(folder, peers)
         return figures + million_votes(folder, peers, rounds)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", help="A Python that has arena-rank and evalica.")
-    parser.add_argument("--release", help="An earlier release's source, which this Python can run.")
-    parser.add_argument("--rounds", type=int, default=2, help="Of the commands on 1M votes.")
-    for work, seconds, other, other_seconds in measure(**vars(parser.parse_args())):
-        print(
-            f"{work}: {seconds:.2f} CPU s; {other}: {other_seconds:.2f}. "
-            f"Ratio {seconds / other_seconds:.2f}, or 1 to {other_seconds / seconds:.1f}."
-        )
-
-
-if __name__ == "__main__":
-    main()
