@@ -6,7 +6,7 @@ import threading
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,8 +30,6 @@ _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _LOSSLESS = ("PNG", "BMP", "TIFF")
 _CACHE_BYTES = 256 << 20
 _STRIP_ROWS = 256
-_CHEAP_TO_DECODE = 64 * 64  # Pixels. For so few, reading the file again would cost more.
-_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +72,6 @@ def inspect_image(data: bytes, name: str, digest: str) -> tuple[int, int, bool]:
         animated = is_animated(image)
         if image.format == "PNG" and not animated:
             image.verify()  # Checksums find damage at a fraction of the cost of decoding.
-            if _watchers and width * height <= _CHEAP_TO_DECODE:
-                with suppress(*_DAMAGE):  # Whoever decodes it next names the fault.
-                    _show_watchers(digest, _drafted(_open(data)), (width, height), "PNG")
         elif _watchers and not animated:
             _show_watchers(digest, _drafted(image), (width, height), image.format)
         else:
@@ -192,7 +187,7 @@ def _opened(data: bytes, name: str) -> Iterator[Image.Image]:
         raise MediaError(
             f"{name} is not a readable image ({', '.join(_FORMATS)}). Replace or remove it."
         ) from None
-    except _DAMAGE as error:
+    except (OSError, SyntaxError, ValueError, EOFError, IndexError) as error:
         raise MediaError(f"{name} is damaged ({error}). Replace or remove it.") from None
 
 

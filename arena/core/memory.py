@@ -19,9 +19,6 @@ class _Allowance:
     @contextmanager
     def taken(self, amount: int) -> Iterator[None]:
         amount = min(amount, self._total)
-        if amount < self._total >> 14:  # Waiting would cost more than the work.
-            yield
-            return
         with self._returned:
             self._returned.wait_for(lambda: self._free >= amount)
             self._free -= amount

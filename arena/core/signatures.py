@@ -128,11 +128,10 @@ def of_image(miniature: Miniature) -> Signature:
     box = (0, 0, min(image.width, width / scale), min(image.height, height / scale))
     cells = image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, box).convert("YCbCr")
     light, blue, red = cells.split()
-    view = light.tobytes() + blue.reduce(2).tobytes() + red.reduce(2).tobytes()
-    if min(image.size) - 2 >= _REGIONS:
-        edges = _edges(image)
-        view += _detail(edges) + _grain(edges)
-    return Signature(width, height, lossless, view.ljust(_GRAIN.stop, b"\0"))
+    edges = _edges(image)
+    colour = blue.reduce(2).tobytes() + red.reduce(2).tobytes()
+    view = light.tobytes() + colour + _detail(edges) + _grain(edges)
+    return Signature(width, height, lossless, view)
 
 
 def of_video(frames: Sequence[Signature]) -> Signature:
