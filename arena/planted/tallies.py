@@ -121,12 +121,10 @@ def findings_on(judge: str, audits: Iterable[Sequence[PlantedTrial]]) -> list[Fi
 
 def _by_fault(trials: Iterable[PlantedTrial], *, harmless: bool) -> dict[str, list[PlantedTrial]]:
     """Without those that failed, and those of a fault that another release planted."""
-    groups: dict[str, list[PlantedTrial]] = {}
-    for trial in trials:
-        groups = {name: [] for name in FAULTS[trial.kind]} | groups  # In the order of the list.
-        fault = FAULTS[trial.kind].get(trial.fault)
-        if fault and fault.harmless == harmless and trial.lead is not None:
-            groups[trial.fault].append(trial)
+    answered = [trial for trial in trials if trial.lead is not None]
+    faults = FAULTS[answered[0].kind].values() if answered else ()
+    names = [fault.name for fault in faults if fault.harmless == harmless]
+    groups = {name: [trial for trial in answered if trial.fault == name] for name in names}
     return {name: own for name, own in groups.items() if own}
 
 

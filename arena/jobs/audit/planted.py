@@ -18,6 +18,7 @@ from arena.core.media_files import FileIndex
 from arena.core.plain import Result
 from arena.core.tasks import map_concurrently, wait_for
 from arena.core.usage import NO_USAGE
+from arena.core.verdicts import Verdict, tie_of, verdict_of_scores
 from arena.inputs.layouts.registry import load_dataset
 from arena.jobs.audit.copies import PlantedPair, Planter
 from arena.jobs.audit.options import PLANTED_PROMPTS, AuditOptions
@@ -290,11 +291,17 @@ class _Sitting:
 
 
 async def _lead(referee: Referee, pair: PlantedPair) -> float:
-    """How far the original is ahead, over both orders: in scores, log-odds or else wins."""
+    """How far the original is ahead, over both orders: in scores, log-odds or else wins.
+
+    Scores that a board would tie, tie here too.
+    """
     if referee.judge.pointwise:
         said = await referee.verdicts(pair.prompt, pair.original, pair.copy)
-        scores = [verdict.log_odds for verdict in said]
-        return fmean(scores[: referee.votes]) - fmean(scores[referee.votes :]) if said else 0.0
+        if not said:
+            return 0.0
+        sides = said[: referee.votes], said[referee.votes :]
+        original, copy = (Verdict(fmean(vote.log_odds for vote in side)) for side in sides)
+        return verdict_of_scores(original, copy, tie_of(referee.judge.settings)).log_odds
     battle = await referee.battle(pair.prompt, pair.original, pair.copy)
     return 2 * battle.share - 1 if math.isnan(battle.margin) else battle.margin
 
