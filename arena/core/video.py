@@ -68,14 +68,14 @@ def duration(media: Media) -> float:
         return float((timeline.end - timeline.starts[0]) * stream.time_base)
 
 
-def thumbnails(media: Media, side: int) -> list[Image.Image]:
-    """Every frame, squeezed into a small square. Blocking."""
+def thumbnails(media: Media, count: int, side: int) -> list[Image.Image]:
+    """The frames that `frames` picks at even steps, each squeezed into a square. Blocking."""
 
-    def shrink(frame: Image.Image) -> Image.Image:
-        return frame.resize((side, side), Image.Resampling.BOX, reducing_gap=2)
+    def squeezed(frame: Image.Image) -> Image.Image:
+        return frame.resize((side, side), Image.Resampling.BILINEAR)
 
     with room_for_file(media.path):
-        return _sample(media.read(), media.path or "A video", MAX_FRAMES, shrink)
+        return _sample(media.read(), media.path or "A video", count, squeezed, side=side)
 
 
 def video_signature(media: Media) -> Signature:
@@ -204,9 +204,17 @@ def _played(path: Path) -> Iterator[tuple[float, float, Callable[[], Image.Image
 
 
 def _sample(
-    data: bytes, name: str, count: int, keep: Callable[[Image.Image], T], chosen: Sequence[int] = ()
+    data: bytes,
+    name: str,
+    count: int,
+    keep: Callable[[Image.Image], T],
+    chosen: Sequence[int] = (),
+    side: int = 0,
 ) -> list[T]:
-    """What `keep` makes of each of `count` frames, so that only one is held at full size."""
+    """What `keep` makes of each of `count` frames, so that only one is held at full size.
+
+    With `side`, a decoder may give squares of that size, which is several times faster.
+    """
     if _is_animation(data):
         *starts, end = _animation_times(data, name)
         with _animation(data, name) as animation:
@@ -219,12 +227,13 @@ def _sample(
         timeline = _timeline(stream, name)
     numbers = list(chosen) or _spread(timeline.starts, timeline.end, count)
     try:
-        return list(map(keep, _container_frames(data, name, timeline, numbers)))
+        return list(map(keep, _container_frames(data, name, timeline, numbers, side)))
     except MediaError:
         if len(timeline.keyframes) < 2:
             raise
     # In an open GOP, frames after a keyframe refer to earlier ones, and a jump looks like damage.
-    return list(map(keep, _container_frames(data, name, timeline._replace(keyframes=[]), numbers)))
+    timeline = timeline._replace(keyframes=[])
+    return list(map(keep, _container_frames(data, name, timeline, numbers, side)))
 
 
 def _spread(starts: Sequence[int], end: int, count: int) -> list[int]:
@@ -273,7 +282,7 @@ def _milliseconds(frame: Image.Image) -> int:
 
 
 def _container_frames(
-    data: bytes, name: str, timeline: _Timeline, numbers: list[int]
+    data: bytes, name: str, timeline: _Timeline, numbers: list[int], side: int
 ) -> Iterator[Image.Image]:
     """These frames, each decoded from the keyframe before it."""
     with _opened(data, name) as stream:
@@ -288,7 +297,7 @@ def _container_frames(
                 frame = next(decoded, None)
                 if frame is None or frame.is_corrupt:
                     raise _damaged(name, f"frame {number + 1:,} cannot be decoded")
-            yield _as_displayed(frame, stream, name)
+            yield _as_displayed(frame, stream, name, side)
 
 
 def _decoded(stream: Any) -> Iterator[Any]:
@@ -379,11 +388,11 @@ def _timeline(stream: Any, name: str) -> _Timeline:
     return _Timeline(sorted(starts), sorted(keyframes), end)
 
 
-def _as_displayed(frame: Any, stream: Any, name: str) -> Image.Image:
+def _as_displayed(frame: Any, stream: Any, name: str, side: int = 0) -> Image.Image:
     """Square the pixels, and turn or mirror the frame as the file asks."""
     width = max(1, math.ceil(frame.width * (stream.sample_aspect_ratio or 1)))
     _check_size(name, 1, width * frame.height)
-    options = {"width": width, "height": frame.height}
+    options = {"width": side or width, "height": side or frame.height}
     if frame.colorspace in _WIDER_COLOURS:
         # Before version 17, PyAV reads the frame's colour space only if another is asked for.
         options["dst_colorspace"] = "ITU601"

@@ -134,21 +134,35 @@ def _edited(image: Pixels, setting: Setting) -> NDArray[np.bool_]:
 def _patched(
     image: Pixels, strength: float, setting: Setting, edited: NDArray[np.bool_]
 ) -> Pixels | None:
-    """The middle of another picture, blended in where it covers least of the edit."""
+    """A patch, pasted or blended in where it covers least of the edit."""
     if setting.other is None:
         return None
-    side = round(_GRID * (0.1 + 0.3 * strength))
+    side = round(_GRID * (0.1 + setting.rng.uniform(0.17, 0.35) * strength))
     corners = setting.rng.integers(_GRID - side, size=(12, 2))
     left, top = min(corners, key=lambda at: edited[at[1] :, at[0] :][:side, :side].sum())
     size = (max(1, image.width * side // _GRID), max(1, image.height * side // _GRID))
-    mask = Image.new("L", size)
-    ImageDraw.Draw(mask).ellipse(
-        [0.05 * size[0], 0.05 * size[1], 0.95 * size[0], 0.95 * size[1]], 255
-    )
+    corner = image.width * int(left) // _GRID, image.height * int(top) // _GRID
+    covered = image.crop((*corner, corner[0] + size[0], corner[1] + size[1]))
+    foreign = ImageOps.fit(setting.other, size, bleed=setting.rng.uniform(0.1, 0.38))
+    flat = Image.new("RGB", size, tuple(setting.rng.choice([0, 128, 255], 3).tolist()))
+    kind = setting.rng.choice(3, p=[0.8, 0.1, 0.1])
+    piece = (foreign, ImageOps.invert(covered), flat)[kind]
     copy = image.copy()
-    copy.paste(
-        ImageOps.fit(setting.other, size, bleed=0.2),
-        (int(image.width * left // _GRID), int(image.height * top // _GRID)),
-        mask.filter(ImageFilter.GaussianBlur(min(size) / 40)),
-    )
+    copy.paste(piece, corner, _outline(setting.rng).resize(size))
     return copy
+
+
+def _outline(rng: np.random.Generator) -> Pixels:
+    """A mask: a box, an oval or a shape with uneven corners, with a hard or a soft edge."""
+    mask = Image.new("L", (200, 200))
+    draw, corners = ImageDraw.Draw(mask), rng.integers(5, 12)
+    match rng.integers(3):
+        case 0:
+            draw.rectangle((12, 12, 188, 188), 255)
+        case 1:
+            draw.ellipse((8, 8, 192, 192), 255)
+        case _:
+            turns = np.exp(2j * np.pi * (np.arange(corners) + rng.random()) / corners)
+            points = 100 + 100j + turns * rng.uniform(70, 100, corners)
+            draw.polygon([(point.real, point.imag) for point in points], 255)
+    return mask.filter(ImageFilter.GaussianBlur(float(rng.choice([0, 0, 4]))))

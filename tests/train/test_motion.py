@@ -1,8 +1,8 @@
 """The default judges of edits and of video, and training on top of them."""
 
 import json
+import shutil
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,16 @@ from PIL import Image, ImageFilter, ImageOps
 from scipy import ndimage
 
 import arena
+from arena.core import video
 from arena.core.content import Output, Prompt
 from arena.core.errors import InputError
-from arena.core.media_files import media_from_file
+from arena.core.images import load_image
 from arena.core.tasks import wait_for
 from arena.core.verdicts import Verdict, combine_scores
 from arena.judges.scorers import changes, edit, movement
 from arena.judges.scorers.head import FaultDetector, load_head, save_head
-from benchmarks import motion_faults
-from benchmarks.motion_faults import as_jpeg, as_mp4
+from benchmarks.motion_cases import load, pixels
+from benchmarks.motion_faults import CLIP_FAULTS, EDIT_FAULTS, Pictures, as_jpeg, as_mp4
 from tests.train.pictures import write_set
 
 
@@ -36,15 +37,15 @@ def with_spot(image, middle=(60, 60)):
     return Image.composite(Image.new("RGB", image.size), image, Image.fromarray(mask))
 
 
-def signs_of(source, result):
-    found = edit._signs(changes.measure(source, result), cosine=0.03, likeness=0.5)
+def signs_of(source, result, fit=0.05):
+    """The regions are as the encoder might see a new subject that has this fit."""
+    region = edit._Region(None, None, fit, fit_before=fit, likeness=0.5)
+    found = edit._signs(changes.measure(*changes.framed(source, result)), region, [region])
     return {name for name, sign in zip(edit.EditFeatures.signs, found, strict=True) if sign > 0.5}
 
 
 SOURCE = scene(0)
 EDITED = with_spot(SOURCE)
-BOXED = EDITED.copy()
-BOXED.paste(Image.new("RGB", (90, 70), "white"), (70, 50))
 NOISY = np.asarray(EDITED) + np.random.default_rng(0).normal(0, 20, (256, 256, 3))
 
 
@@ -54,35 +55,49 @@ NOISY = np.asarray(EDITED) + np.random.default_rng(0).normal(0, 20, (256, 256, 3
         (EDITED, set()),
         (EDITED.resize((640, 400), Image.Resampling.LANCZOS), set()),
         (EDITED.resize((96, 96), Image.Resampling.LANCZOS), set()),
-        (ImageOps.colorize(SOURCE.convert("L"), "brown", "wheat"), set()),
+        (ImageOps.pad(EDITED, (256, 400)), set()),
+        (EDITED.crop((0, 32, 256, 224)), set()),
+        (ImageOps.pad(SOURCE, (400, 256)), {"source_returned"}),
         (SOURCE.resize((300, 300)), {"source_returned"}),
         (scene(1), {"wrong_prompt"}),
         (EDITED.filter(ImageFilter.GaussianBlur(3)), {"blur"}),
         (Image.fromarray(NOISY.clip(0, 255).astype(np.uint8)), {"noise"}),
-        (BOXED, {"pasted_box"}),
-        (with_spot(EDITED, (190, 190)), {"second_change"}),
+        (SOURCE.convert("L").convert("RGB"), {"recoloured"}),
+        (ImageOps.mirror(SOURCE), {"wrong_prompt", "turned"}),
     ],
 )
 def test_each_fault_of_an_edit_has_its_sign_and_a_sound_edit_none(result, signs):
     assert signs_of(SOURCE, result) == signs
 
 
+def test_a_change_that_does_not_fit_the_instruction_is_wrong():
+    assert signs_of(SOURCE, EDITED, fit=0.0) == {"wrong_change"}
+
+
+def test_a_second_change_is_a_region_of_its_own():
+    assert len(changes.measure(SOURCE, EDITED).boxes) == 1
+    boxes = changes.measure(SOURCE, with_spot(EDITED, (190, 190))).boxes
+    assert sorted(left > 0.4 for left, *_ in boxes) == [False, True]
+
+
 @pytest.mark.parametrize("size", [(1, 1), (3, 500), (40, 40)])
 def test_flat_and_tiny_edits_are_measured(size):
-    change = changes.measure(Image.new("RGB", size), Image.new("RGB", (9, 7), "white"))
+    change = changes.measure(
+        *changes.framed(Image.new("RGB", size), Image.new("RGB", (9, 7), "white"))
+    )
     assert np.isfinite(change[1:]).all()
 
 
 def test_the_source_that_was_edited_is_found_among_several():
     sources = [as_jpeg(image, 95) for image in (scene(1), SOURCE, scene(2))]
-    source, change = edit._closest(sources, as_jpeg(EDITED, 95))
-    assert source == sources[1]
-    assert change.box[2] < 0.5
+    change, _ = edit._read(sources, as_jpeg(EDITED, 95))
+    assert change.layout > 0.6
+    assert change.boxes[0][2] < 0.5
 
 
 def panning(length=16):
     picture = np.asarray(scene(0))
-    return np.array([picture[:128:4, start : start + 128 : 4] for start in range(length)])
+    return np.array([picture[:168:3, start : start + 168 : 3] for start in range(length)])
 
 
 def test_a_clips_movement_shows_freezing_shuffling_and_flicker():
@@ -101,6 +116,19 @@ def test_a_clips_movement_shows_freezing_shuffling_and_flicker():
     assert movement.measure(fading).flicker < 2 < 20 < movement.measure(flashing).flicker
 
 
+def test_smooth_motion_has_reach_and_shaking_has_jitter():
+    smooth, shaking = (movement.measure(panning()[order]) for order in (range(16), [0, 3] * 8))
+    assert smooth.jitter < 0.1 < 0.8 < shaking.jitter
+    assert smooth.reach > movement.measure(panning()[:4]).reach > 0
+
+
+def test_a_long_clip_is_read_in_a_bounded_number_of_small_frames():
+    clip = as_mp4([Image.new("RGB", (64, 32), (n, n, n)) for n in range(0, 250, 5)])
+    frames = video.thumbnails(clip, 5, 16)
+    assert [frame.size for frame in frames] == [(16, 16)] * 5
+    assert [f.getpixel((8, 8))[0] for f in frames] == pytest.approx(range(25, 250, 50), abs=4)
+
+
 def test_repeating_frames_for_a_higher_frame_rate_changes_nothing():
     assert movement.measure(panning().repeat(3, axis=0))[1:] == movement.measure(panning())[1:]
 
@@ -110,13 +138,15 @@ def test_only_the_gap_beyond_a_judges_tie_counts(tmp_path):
         pointwise, fingerprint, settings = True, "red", {"tie_within": 1.0}
 
         async def score(self, prompt, output):
-            return Verdict(Image.open(output.media[0].path).getpixel((0, 0))[0] / 256)
+            return Verdict(load_image(output.media[0]).getpixel((0, 0))[0] / 256)
 
     assert combine_scores([Verdict(0.0)], [Verdict(3.0)], 1.0).margin == -2
     folder = write_set(tmp_path / "set", 4)
     assert {row.rating for row in arena.run(folder, judge=Red()).models} == {1000}
     audit = arena.audit(folder, human=f"{folder}/human.csv#+red", judge=Red())
     assert audit.judges[0].overall.accuracy.pair_accuracy.value == 0.5
+    planted = arena.audit(folder, planted=True, limit=1, judge=Red()).planted
+    assert {tally.caught for tally in planted} == {0.5}
 
 
 def test_clips_made_from_media_stop_and_name_the_judges_that_serve():
@@ -154,8 +184,8 @@ def test_training_keeps_the_default_judges_detectors(tmp_path, small_encoder, mo
     arena.train(folder, out=out)
     # The shipped head is for another encoder, so this one stands in for it.
     head = load_head(out)
-    frozen = FaultDetector("frozen", -6.0, tuple(12.0 * (n == 6) for n in range(len(head.weights))))
-    save_head(replace(head, faults=("frozen",), detectors=(frozen,)), out)
+    frozen = FaultDetector("frozen", -6.0, tuple(12.0 * (n == 5) for n in range(len(head.weights))))
+    save_head(replace(head, faults=("frozen",), detectors=(frozen,), prompts=()), out)
     monkeypatch.setattr("arena.jobs.train.job.SHIPPED", tmp_path)
     assert list(arena.train(folder, out=tmp_path / "mine.json").judges) == ["default"]
     assert load_head(tmp_path / "mine.json").detectors == (frozen,)
@@ -170,46 +200,51 @@ def test_training_needs_no_other_judge(tmp_path, small_encoder, task):
     assert audit.judges[0].overall.accuracy.pair_accuracy.value == 1
 
 
+@pytest.fixture(scope="module")
+def default():
+    with arena.load_judge() as judge:
+        yield judge
+
+
+def lead(judge, case, copy):
+    return wait_for(judge.compare(case.prompt, case.output, Output((copy,)))).log_odds
+
+
 @pytest.mark.real
-def test_an_edit_beats_its_faults_and_the_board_names_another_judge(data, tmp_path):
-    folder, rng = data / "magicbrush-edit", np.random.default_rng(0)
-    files = ["outputs/dalle2-inpaint/sample_10546_1.jpg", "sources/sample_10546_1.jpg"]
-    shown = motion_faults.Pictures(
-        *(Image.open(folder / f) for f in [*files, "sources/sample_34_1.jpg"])
+@pytest.mark.parametrize(
+    ("name", "id_"), [("magicbrush-edit", "sample_10546_1"), ("motionedit-unrated", "open027")]
+)
+def test_an_edit_beats_its_faults(data, default, name, id_):
+    cases = load(data / name)
+    case, other = next(each for each in cases if each.prompt.id == id_), cases[0]
+    source, others_source = (load_image(each.prompt.media[0]) for each in (case, other))
+    shown, rng = (
+        Pictures(pixels(case), source, pixels(other), others_source),
+        np.random.default_rng(0),
     )
-    names = ("source returned", "unrelated picture", "pasted rectangle", "blur")
-    made = {name: motion_faults.EDIT_FAULTS[name](shown, rng) for name in names}
-    for name, image in {**made, "sound": shown.result}.items():
-        (tmp_path / "set/outputs" / name).mkdir(parents=True)
-        image.save(tmp_path / "set/outputs" / name / "p.png")
-    shown.source.save(tmp_path / "set/source.png")
-    row = {"id": "p", "prompt": "Add a turtle.", "input_images": ["source.png"]}
+    for fault in ("source returned", "unrelated picture", "pasted blot", "blur or noise"):
+        assert lead(default, case, as_jpeg(EDIT_FAULTS[fault](shown, rng))) > 1, fault
+
+
+@pytest.mark.real
+def test_sound_editors_tie_and_the_board_names_another_judge(data, default, tmp_path):
+    """One of them pads the picture with black bars, which the others do not."""
+    folder = data / "motionedit-unrated"
+    for model in ("flux-kontext", "motionnft"):
+        (place := tmp_path / "set/outputs" / model).mkdir(parents=True)
+        shutil.copy(folder / f"outputs/{model}/open170.jpg", place)
+    shutil.copy(folder / "sources/open170.jpg", tmp_path / "set")
+    row = {"id": "open170", "prompt": "Make the robot wave.", "input_images": ["open170.jpg"]}
     (tmp_path / "set/prompts.jsonl").write_text(json.dumps(row))
-    board = arena.run(tmp_path / "set")
-    assert board.models[0].model == "sound"
-    assert board.models[0].rating > board.models[1].rating + 100
+    board = arena.run(tmp_path / "set", judge=default)
+    assert {row.rating for row in board.models} == {1000}
     (finding,) = (each for each in board.to_dict()["findings"] if each["kind"] == "coarse_judge")
     assert "--judge vllm" in finding["message"]
 
 
 @pytest.mark.real
-def test_sound_editors_tie(data):
-    folder = data / "motionedit-unrated"
-    source = media_from_file(folder / "sources/open107.jpg")
-    prompt = Prompt((source, "The man is drinking from the brown jug."))
-    models = ("bagel", "flux-kontext", "motionnft")
-    outputs = [Output((media_from_file(folder / f"outputs/{m}/open107.jpg"),)) for m in models]
-    with arena.load_judge() as judge:
-        said = [wait_for(judge.compare(prompt, *pair)) for pair in combinations(outputs, 2)]
-    assert [verdict.log_odds for verdict in said] == [0, 0, 0]
-
-
-@pytest.mark.real
-def test_a_clip_beats_its_frozen_shuffled_and_flickering_copies(data):
-    path, rng = data / "fetv-t2v/outputs/zeroscope/v002.mp4", np.random.default_rng(0)
-    frames = [frame for _, frame in arena.core.video.play(path)]
-    prompt, sound = Prompt(("people are dancing",)), Output((media_from_file(path),))
-    with arena.load_judge() as judge:
+def test_a_clip_beats_its_frozen_shuffled_and_flickering_copies(data, default):
+    for case in load(data / "fetv-t2v")[1:4:2]:  # One of them has a watermark.
+        frames, rng = pixels(case), np.random.default_rng(0)
         for fault in ("frozen", "shuffled", "flickering"):
-            copy = Output((as_mp4(motion_faults.CLIP_FAULTS[fault](frames, [], rng)),))
-            assert wait_for(judge.compare(prompt, sound, copy)).log_odds > 1
+            assert lead(default, case, as_mp4(CLIP_FAULTS[fault](frames, [], rng))) > 1, fault

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy import ndimage
 
 Plane = NDArray[np.float32]
@@ -12,67 +12,86 @@ Box = tuple[float, float, float, float]  # Left, top, right and bottom, from 0 t
 WHOLE: Box = (0, 0, 1, 1)
 
 _SIDE, _MAP, _BLOCKS = 256, 96, 16
+_FINE_SIDE, _CELLS = 384, 12
 _CHANGED = 12  # In levels of 255. Compression and resizing stay below it.
-_LINES = 14  # Tried as the sides of a pasted box, in each direction.
-_TWICE = 0.7  # As a logarithm.
+_WINDOW = 40  # The side of the second region, on the map.
 
 
 class Change(NamedTuple):
-    """A share is of the picture, and a ratio is the logarithm of the result's over the source's.
+    """A share is of the picture.
 
-    box: around the largest changed region.
-    peak: the strongest change, in levels. `rest` is the usual change in the quieter half.
-    area: the share that changed. `stray` is the share of the second largest solid region.
-    layout: the correlation of the two pictures' coarse brightness.
-    steepness: the ratio of the sharpest edges. `grain` is that of the smoothest parts' detail.
-    blurred, noisy: the shares that look like the source with blur, or with noise.
-    boxed: the evidence of a pasted rectangle, which is that of its weakest side.
+    boxes: the largest changed region, and the place of the most change besides, if there is one.
+    peak: the strongest change, in levels.
+    area: the share that changed. `tinted` is the share that has another colour.
+    layout: as `layout` gives it. `turned` is the best layout of a mirrored or rotated source.
+    drawing: the correlation of the two pictures' edges.
+    blurred, noisy: the shares that lost their detail, or gained noise.
     """
 
-    box: Box
+    boxes: list[Box]
     peak: float
-    rest: float
     area: float
-    stray: float
+    tinted: float
     layout: float
-    steepness: float
-    grain: float
+    turned: float
+    drawing: float
     blurred: float
     noisy: float
-    boxed: float
+
+
+class _Texture(NamedTuple):
+    """A value for each cell, in levels, so that two pictures need not match pixel by pixel.
+
+    fine, coarse: the strength of its finest and of its wider edges. `grain` is the usual fine one.
+    """
+
+    fine: Plane
+    grain: Plane
+    coarse: Plane
+    contrast: Plane
+
+
+def framed(source: Image.Image, result: Image.Image) -> tuple[Image.Image, Image.Image]:
+    """The part that both show. An editor may stretch a picture to its own shape, crop or pad it."""
+    ways = [
+        (source, result),
+        (_cut_like(source, result), result),
+        (source, _cut_like(result, source)),
+    ]
+    return max(ways, key=lambda both: layout(*both))
+
+
+def layout(source: Image.Image, result: Image.Image) -> float:
+    """The correlation of the two pictures' coarse brightness."""
+    coarse = (
+        i.resize((_BLOCKS, _BLOCKS), Image.Resampling.BOX).convert("L") for i in (source, result)
+    )
+    return _correlation(*map(np.asarray, coarse))
+
+
+def _cut_like(image: Image.Image, other: Image.Image) -> Image.Image:
+    scale = min(image.width / other.width, image.height / other.height)
+    return ImageOps.fit(image, [max(1, round(side * scale)) for side in other.size])
 
 
 def measure(source: Image.Image, result: Image.Image) -> Change:
-    """At a size that neither exceeds, so that a smaller result does not look blurred."""
+    """At sizes that neither exceeds, so that a smaller result does not look blurred."""
     side = max(2 * _BLOCKS, min(_SIDE, *source.size, *result.size) // _BLOCKS * _BLOCKS)
     both = [each.resize((side, side), Image.Resampling.LANCZOS) for each in (source, result)]
-    before, after = (np.asarray(each.convert("L"), np.float32) for each in both)
     change = _change_map(*both)
-    solid = ndimage.minimum_filter(change, 7) > _CHANGED
-    regions = ndimage.label(ndimage.maximum_filter(solid, 5))[0]
-    sizes = sorted([0, 0, *np.bincount(regions.ravel())[1:]])
-    old_edges, new_edges = (np.abs(ndimage.laplace(each)) for each in (before, after))
-    old, new = _blocks(old_edges), _blocks(new_edges)
-    difference = after - before
-    moved = _blocks(np.abs(difference))
-    from_blurred = [_blocks(np.abs(after - ndimage.gaussian_filter(before, s))) for s in (1.2, 3)]
-    textured = old > 8
-    blurred = textured & (new < old / 2) & (np.minimum(*from_blurred) < 0.6 * moved)
-    smooth = ndimage.uniform_filter(difference, 3)
-    white = _blocks(np.abs(difference - smooth)) > _blocks(np.abs(smooth))
-    coarse = np.cov(_blocks(before).ravel(), _blocks(after).ravel())
+    width, height = np.clip(np.minimum(source.size, result.size), 2 * _CELLS, _FINE_SIDE) // _CELLS
+    old, new = (_texture(each, width, height) for each in (source, result))
     return Change(
-        box=_main_box(change),
+        boxes=_boxes(change),
         peak=float(change.max()),
-        rest=float(np.quantile(moved, 0.25)),
         area=float(np.mean(change > _CHANGED)),
-        stray=sizes[-2] / change.size,
-        layout=float((coarse[0, 1] + 1) / np.sqrt((coarse[0, 0] + 1) * (coarse[1, 1] + 1))),
-        steepness=_ratio(old_edges, new_edges, 0.99),
-        grain=_ratio(old, new, 0.2),
-        blurred=float(blurred.sum() / max(_BLOCKS, textured.sum())),
-        noisy=float(np.mean(white & (new > 1.3 * old + 8))),
-        boxed=_boxed(*(np.asarray(each, np.float32) for each in both)),
+        tinted=_tinted(*both),
+        layout=layout(*both),
+        turned=max(layout(both[0].transpose(way), both[1]) for way in Image.Transpose),
+        drawing=_correlation(*map(_edges, both)),
+        # A subject that moves before a soft background blurs as many cells as it sharpens.
+        blurred=_blurred(old, new) - _blurred(new, old),
+        noisy=float(np.mean((new.grain > 1.3 * old.grain + 10) & (new.grain > 13 * new.coarse))),
     )
 
 
@@ -94,6 +113,19 @@ def _change_map(source: Image.Image, result: Image.Image) -> Plane:
     return np.asarray(ndimage.gaussian_filter(np.max(beyond, axis=(0, 3)), 1), np.float32)
 
 
+def _boxes(change: Plane) -> list[Box]:
+    main, besides = _main_box(change), change.copy()
+    left, top, right, bottom = (round(side * _MAP) for side in main)
+    if right - left < 1.5 * _WINDOW:  # In a larger region, one change can hide another.
+        besides[top:bottom, left:right] = 0
+    inside = slice(_WINDOW // 2, -_WINDOW // 2 + 1)
+    means = ndimage.uniform_filter(besides, _WINDOW)[inside, inside]
+    if means.max() < _CHANGED / 2:
+        return [main]
+    row, column = divmod(int(means.argmax()), len(means))
+    return [main, (column / _MAP, row / _MAP, (column + _WINDOW) / _MAP, (row + _WINDOW) / _MAP)]
+
+
 def _main_box(change: Plane) -> Box:
     """A square with some of the surroundings, or the whole picture if that is little larger."""
     regions, count = ndimage.label(ndimage.gaussian_filter(change, 1) > _CHANGED)
@@ -109,42 +141,45 @@ def _main_box(change: Plane) -> Box:
     return left, top, left + side, top + side
 
 
-def _blocks(plane: Plane) -> Plane:
-    step = len(plane) // _BLOCKS
-    return np.asarray(plane.reshape(_BLOCKS, step, _BLOCKS, step).mean(axis=(1, 3)))
+def _tinted(source: Image.Image, result: Image.Image) -> float:
+    """Of the parts that have a colour in either picture."""
+    coarse = (each.resize((_BLOCKS, _BLOCKS), Image.Resampling.BOX) for each in (source, result))
+    old, new = (np.asarray(each.convert("YCbCr"))[..., 1:] - 128.0 for each in coarse)
+    colour = np.linalg.norm([old, new], axis=-1).max(axis=0)
+    other = np.linalg.norm(new - old, axis=-1) > np.maximum(6, 0.7 * colour)
+    return float(other.sum() / max(colour.size / 4, np.sum(colour > 6)))
 
 
-def _ratio(before: Plane, after: Plane, quantile: float) -> float:
-    return float(np.log((np.quantile(after, quantile) + 4) / (np.quantile(before, quantile) + 4)))
+def _correlation(one: Plane, other: Plane) -> float:
+    """It is 1 for two flat pictures."""
+    spread = np.cov(one.ravel(), other.ravel()) + 1
+    return float(spread[0, 1] / np.sqrt(spread[0, 0] * spread[1, 1]))
 
 
-def _boxed(source: Plane, result: Plane) -> float:
-    """Some of the sides may be the picture's own border, but no two that face each other."""
-    ys, across = _seams(source, result)
-    xs, down = _seams(source.swapaxes(0, 1), result.swapaxes(0, 1))
-    sides = []
-    for lines, ends in ((across, xs), (down, ys)):
-        lengths = ends[None, :] - ends[:, None]
-        # A short line is often an edge by chance, so the evidence grows with the length's root.
-        evidence = (lines[:, None, ends] - lines[:, ends, None]) / np.sqrt(np.maximum(lengths, 1))
-        evidence[:, (lengths < len(source) / 12) | (lengths >= len(source) - 1)] = 0
-        sides.append(np.minimum(evidence[:, None], evidence[None, :]))
-    return float(np.minimum(sides[0], sides[1].transpose(2, 3, 0, 1)).max())
+def _edges(image: Image.Image) -> Plane:
+    grey = np.asarray(image.convert("L"), np.float32)
+    return np.asarray(ndimage.uniform_filter(np.abs(ndimage.laplace(grey)), 3))
 
 
-def _seams(source: Plane, result: Plane) -> tuple[NDArray[np.intp], Plane]:
-    """The rows that look most like a seam, and the running sum of the evidence along each.
+def _texture(image: Image.Image, width: int, height: int) -> _Texture:
+    """`width` and `height` are those of a cell."""
+    size = _CELLS * width, _CELLS * height
+    grey = np.asarray(image.convert("L").resize(size, Image.Resampling.LANCZOS), np.float32)
+    smooth = ndimage.gaussian_filter(grey, 2)
 
-    A seam is a thin edge that the source lacks, with change on one side and none on the other.
-    """
-    old, new = (np.abs(np.roll(p, 1, 0) - np.roll(p, -1, 0)).max(axis=2) for p in (source, result))
-    beside = (np.roll(new, 3, 0) + np.roll(new, -3, 0)) / 2
-    edge = np.log((new + 3) / (np.maximum(beside, ndimage.maximum_filter1d(old, 3, 0)) + 3))
-    changed = np.log(np.abs(result - source).max(axis=2) + 4)
-    step = np.abs(np.roll(changed, 1, 0) - np.roll(changed, -1, 0)) - _TWICE
-    evidence = (edge.clip(-_TWICE, _TWICE) + step.clip(-_TWICE, _TWICE)) / 2
-    evidence[[0, -1]] = _TWICE
-    runs = ndimage.uniform_filter1d(evidence, len(evidence) // 5).max(axis=1)
-    runs[runs < ndimage.maximum_filter1d(runs, 3)] = -1
-    rows = np.argsort(-runs, kind="stable")[:_LINES]
-    return rows, evidence[rows].cumsum(axis=1)
+    def cells(plane: Plane) -> Plane:
+        return plane.reshape(_CELLS, height, _CELLS, width).swapaxes(1, 2).reshape(_CELLS**2, -1)
+
+    fine, coarse = (cells(np.abs(ndimage.laplace(each))) for each in (grey, smooth))
+    return _Texture(
+        fine=np.sqrt(np.mean(fine**2, axis=1)),
+        grain=np.median(fine, axis=1),
+        coarse=np.sqrt(np.mean(coarse**2, axis=1)),
+        contrast=cells(smooth).std(axis=1),
+    )
+
+
+def _blurred(old: _Texture, new: _Texture) -> float:
+    """The share of cells that lost their detail. One that lost its contrast too was emptied."""
+    lost = (old.fine > 6) & (new.fine < np.minimum(8, old.fine / 3))
+    return float(np.mean(lost & (new.contrast > 0.3 * old.contrast)))

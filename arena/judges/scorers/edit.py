@@ -1,30 +1,63 @@
-"""The features of an edit. Only the region that changed is encoded, before and after."""
+"""The features of an edit. The whole and the regions that changed are encoded, before and after."""
 
 import asyncio
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from arena.core.content import Output, Prompt, Task
 from arena.core.errors import InputError, VerdictError
-from arena.core.hashing import digest_json
 from arena.core.images import load_image
 from arena.core.media import Media
 from arena.judges.backends.encoder import Vector
 from arena.judges.panel import all_or_gravest
 from arena.judges.scorers import changes, content
-from arena.judges.scorers.signs import SignFeatures, ramp
+from arena.judges.scorers.signs import SIDE, SignFeatures, ramp
 
 _MAX_SIDE = 1024
 
 
-class EditFeatures(SignFeatures):
-    """Of several sources, the one that was edited is that whose layout the result keeps best."""
+class _Region(NamedTuple):
+    """A part of the picture. `change` is the encoder's vector after, less that before.
 
-    measures = ("cosine", "gain", "likeness", "quality", "area")
-    signs = ("source_returned", "wrong_prompt", "blur", "noise", "pasted_box", "second_change")
-    pictures = 2
+    fit, fit_before: with the instruction. `likeness` is the cosine of after and before.
+    """
+
+    after: Vector
+    change: Vector
+    fit: float
+    fit_before: float
+    likeness: float
+
+    @property
+    def gain(self) -> float:
+        return self.fit - self.fit_before
+
+    @property
+    def belonging(self) -> float:
+        """Low where it shows neither what was there nor what was asked for."""
+        return self.likeness + 3 * self.fit
+
+
+class EditFeatures(SignFeatures):
+    """Of several sources, the one that was edited is that whose layout the result keeps best.
+
+    The first measures are of the largest changed region, and `odd` is the one that belongs least.
+    After the signs come the largest region's embedding and its change, the whole picture's change,
+    and the change of the odd region's embedding.
+    """
+
+    measures = (
+        "cosine", "fit", "gain", "likeness", "area", "whole_likeness", "odd_fit", "odd_likeness",
+        "remade",
+    )  # fmt: skip
+    signs = (
+        "source_returned", "wrong_prompt", "blur", "noise", "wrong_change", "recoloured", "turned",
+    )  # fmt: skip
+    layers = (3, 8)
+    pictures = 4
 
     def check_task(self, judge: str, task: Task) -> None:
         content.check_task(judge, task, reads_inputs=True)
@@ -43,35 +76,52 @@ class EditFeatures(SignFeatures):
         result = content.image_of(judge, prompt, output, reads_inputs=True)
         if not prompt.media:
             raise VerdictError(f"{judge} judges edits, and this prompt has no input image.")
-        source, change = await asyncio.to_thread(_closest, prompt.media, result)
-        before, after = await all_or_gravest(self._region(m, change.box) for m in (source, result))
-        text = await self.text(prompt, after)
-        cosine, likeness = float(after @ text), float(after @ before)
-        quality = float((await self.anchors()).mean(axis=0) @ (after - before))
-        measures = [cosine, cosine - float(before @ text), likeness, quality, change.area**0.5]
-        return np.concatenate([measures, _signs(change, cosine, likeness), after], dtype=np.float32)
+        change, crops = await asyncio.to_thread(_read, prompt.media, result)
+        vectors = await all_or_gravest(map(self.encoded, crops))
+        any_text = await self.any_text()
+        size = len(any_text)
+        text = await self.text(prompt, vectors[1][:size])
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        whole, *changed = (_region(*pair, text - any_text) for pair in pairs)
+        main, odd = changed[0], min(changed, key=lambda region: region.belonging)
+        measures = [main.after @ text, main.fit, main.gain, main.likeness, change.area**0.5]
+        measures += [whole.likeness, odd.fit, odd.likeness, _remade(change, whole)]
+        encoded = main.after, main.change, whole.change, odd.change[:size]
+        return np.concatenate(
+            [measures, _signs(change, whole, changed), *encoded], dtype=np.float32
+        )
 
-    async def _region(self, media: Media, box: changes.Box) -> Vector:
-        def crop() -> Image.Image:
-            return changes.cropped(load_image(media, _MAX_SIDE), box)
 
-        return await self.encoder.picture(digest_json([media.digest, box]), crop)
-
-
-def _closest(sources: Sequence[Media], result: Media) -> tuple[Media, changes.Change]:
+def _read(sources: Sequence[Media], result: Media) -> tuple[changes.Change, list[Image.Image]]:
+    """The change, and the whole picture and each changed region, before and then after."""
     after = load_image(result, _MAX_SIDE)
-    found = [(each, changes.measure(load_image(each, _MAX_SIDE), after)) for each in sources]
-    return max(found, key=lambda each: each[1].layout)
+    framed = (changes.framed(load_image(each, _MAX_SIDE), after) for each in sources)
+    both = max(framed, key=lambda pair: changes.layout(*pair))
+    change = changes.measure(*both)
+    crops = (changes.cropped(each, box) for box in (changes.WHOLE, *change.boxes) for each in both)
+    return change, [crop.resize((SIDE, SIDE), Image.Resampling.BILINEAR) for crop in crops]
 
 
-def _signs(change: changes.Change, cosine: float, likeness: float) -> list[float]:
+def _region(before: Vector, after: Vector, asked: Vector) -> _Region:
+    old, new = before[: len(asked)], after[: len(asked)]
+    return _Region(new, after - before, float(new @ asked), float(old @ asked), float(new @ old))
+
+
+def _remade(change: changes.Change, whole: _Region) -> float:
+    """1 where all is new and as asked. That each part is then strange is no sign of a patch."""
+    all_new = min(ramp(change.area, 0.4, 0.6), ramp(whole.likeness, 0.85, 0.75))
+    return min(all_new, ramp(whole.fit, 0.03, 0.06))
+
+
+def _signs(change: changes.Change, whole: _Region, changed: Sequence[_Region]) -> list[float]:
+    returned = ramp(change.peak, 17, 10)
     # A restyled picture keeps the layout, and a subject in a new scene fits the prompt.
-    unrelated = min(ramp(change.layout, 0.6, 0.4), ramp(likeness + 3 * cosine, 1.05, 0.85))
-    # A new style may smooth a texture away, but then it changes the rest too.
-    smoothed = min(ramp(change.blurred, 0.05, 0.2), ramp(change.rest, 17, 11))
-    blur = max(ramp(change.steepness, -0.6, -1), smoothed)
-    noise = max(ramp(change.grain, 0.7, 1.2), ramp(change.noisy, 0.05, 0.18))
-    # Where the whole picture is drawn anew, a second changed region is usual.
-    second = min(ramp(change.stray, 0.008, 0.03), ramp(change.rest, 3, 1.8))
-    pasted = ramp(change.boxed, 1.3, 2.3)
-    return [ramp(change.peak, 22, 10), unrelated, blur, noise, pasted, second]
+    unrelated = min(ramp(change.layout, 0.55, 0.4), ramp(whole.belonging, 0.82, 0.7))
+    blur, noise = ramp(change.blurred, 0.08, 0.2), ramp(change.noisy, 0.05, 0.11)
+    # What was to be removed fits the instruction before the edit.
+    fit = max(max(region.fit, region.fit_before - 0.025) for region in changed)
+    wrong = min(ramp(fit, 0.03, 0.005), ramp(changed[0].likeness, 0.95, 0.9))
+    only_colour = min(ramp(change.tinted, 0.4, 0.6), ramp(change.drawing, 0.7, 0.8))
+    recoloured = min(only_colour, ramp(whole.gain, 0.025, 0.01))
+    turned = min(ramp(change.turned, 0.85, 0.95), ramp(change.turned - change.layout, 0.03, 0.1))
+    return [returned, unrelated, blur, noise, wrong, recoloured, turned]

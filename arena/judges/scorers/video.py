@@ -4,26 +4,26 @@ import asyncio
 from collections.abc import Sequence
 
 import numpy as np
+from PIL import Image
 
 from arena.core import video
 from arena.core.content import Output, Prompt, Task
 from arena.core.errors import InputError, VerdictError
-from arena.core.images import Picture
 from arena.core.media import Media
 from arena.judges.backends.encoder import Vector
 from arena.judges.panel import all_or_gravest
 from arena.judges.scorers import content, movement
-from arena.judges.scorers.signs import SignFeatures, ramp
+from arena.judges.scorers.signs import SIDE, SignFeatures, ramp
 
-_MAX_SIDE = 448
+_MOST_FRAMES = 307  # A prime, so that a longer clip's sample does not fall in step with a flicker.
 
 
 class VideoFeatures(SignFeatures):
-    """A few frames are encoded, and the pixels of all are measured."""
+    """Two frames are encoded, and the pixels of all are measured."""
 
-    measures = ("cosine", "quality", "likeness", "disorder", "unsteadiness")
+    measures = ("cosine", "fit", "steadiness", "motion")
     signs = ("wrong_prompt", "frozen", "shuffled", "flicker")
-    pictures = 4
+    pictures = 2
 
     def check_task(self, judge: str, task: Task) -> None:
         if task != "video":
@@ -39,23 +39,23 @@ class VideoFeatures(SignFeatures):
     async def of(self, judge: str, prompt: Prompt, output: Output) -> Vector:
         if [each.kind for each in output.media] != ["video"] or output.text.strip() or prompt.media:
             raise VerdictError(f"{judge} scores one clip that is made from text. {content.ADVICE}")
-        frames, moves = await asyncio.to_thread(self._read, output.media[0])
-        each = np.array(
-            await all_or_gravest(self.encoder.picture(f.digest, f.decode) for f in frames)
-        )
-        mean = each.mean(axis=0)
+        frames, moves = await asyncio.to_thread(_read, output.media[0])
+        mean = np.mean(await all_or_gravest(map(self.encoded, frames)), axis=0)
         cosine = mean @ await self.text(prompt, mean)
-        quality = (await self.anchors()).mean(axis=0) @ mean
-        likeness = np.sum(each[1:] * each[:-1], axis=1).mean() if len(each) > 1 else 1
-        measures = [cosine, quality, likeness, moves.disorder, np.log1p(moves.flicker)]
+        fit = cosine - mean @ await self.any_text()
+        # People forgive a little jitter, so it counts by its square.
+        measures = [cosine, fit, -(moves.jitter**2), np.log1p(moves.reach)]
         signs = [
-            ramp(cosine, 0.09, 0.02),
-            ramp(moves.still, 0.15, 0.9),
-            ramp(moves.disorder, 0.8, 1.1),
-            ramp(np.log1p(moves.flicker), 1.2, 3.5),
+            ramp(cosine, 0.055, 0.02),
+            ramp(moves.still, 0.5, 0.9),
+            ramp(moves.disorder, 0.9, 1.1),
+            ramp(np.log1p(moves.flicker), 2.4, 3.5),
         ]
         return np.concatenate([measures, signs, mean], dtype=np.float32)
 
-    def _read(self, clip: Media) -> tuple[Sequence[Picture], movement.Movement]:
-        every = np.array(video.thumbnails(clip, movement.SIDE))
-        return video.frames(clip, self.pictures, _MAX_SIDE), movement.measure(every)
+
+def _read(clip: Media) -> tuple[list[Image.Image], movement.Movement]:
+    """The middle frame of each half, and the movement. The clip is decoded only once."""
+    every = video.thumbnails(clip, _MOST_FRAMES, SIDE)
+    moves = movement.measure(np.array([frame.reduce(SIDE // movement.SIDE) for frame in every]))
+    return [every[len(every) // 4], every[3 * len(every) // 4]], moves
