@@ -3,16 +3,13 @@
 python -m benchmarks.output_checks real $ARENA_TEST_DATA
 python -m benchmarks.output_checks planted $ARENA_TEST_DATA
 python -m benchmarks.output_checks cost $ARENA_TEST_DATA
-python -m benchmarks.output_checks scale
 """
 
 import argparse
 import io
 import json
-import resource
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -21,14 +18,10 @@ import pandas as pd
 from PIL import Image, ImageEnhance, ImageFilter
 
 from arena.core import video
-from arena.core.content import Dataset, Output, Prompt
-from arena.core.images import miniature
-from arena.core.media import Media
 from arena.core.media_files import FileIndex, media_from_bytes, signature_of
-from arena.core.signatures import SIGNATURES, group_equal, of_image
+from arena.core.signatures import group_equal
 from arena.inputs.layouts.registry import load_dataset
 from arena.jobs.checks import check_outputs
-from arena.storage.artifacts import save_artifacts
 from benchmarks import genarena_peer as peer
 from benchmarks.client_cost import write_images
 
@@ -192,36 +185,11 @@ def cost(data, scratch):
         )
 
 
-def scale(_, scratch, models=250, prompts=2000):
-    """Simulated signatures: one model copies another, and one gives one picture for all prompts."""
-    rng, signatures, outputs = np.random.default_rng(0), {}, {}
-    template = of_image(miniature(Image.new("RGB", (512, 512)), (512, 512)))
-    for model in range(models):
-        if model != 1:
-            coarse = rng.normal(120, 30, (1 if model == 2 else prompts, 4, 4)).clip(0, 255)
-            light = coarse.astype(np.uint8).repeat(8, axis=1).repeat(8, axis=2)
-        for prompt in range(prompts):
-            digest, view = f"{model}-{prompt}", light[prompt % len(light)].tobytes()
-            signatures[digest] = template._replace(views=view + template.views[len(view) :])
-            media = Media("image", digest, 512, 512)
-            outputs[str(prompt), f"m{model}", ""] = Output((media,), f"m{model}")
-    asked = tuple(Prompt((f"Scene {number}",), str(number)) for number in range(prompts))
-    dataset = Dataset(asked, tuple(f"m{model}" for model in range(models)), outputs)
-    while signatures:
-        batch = [signatures.popitem() for _ in range(min(50_000, len(signatures)))]
-        save_artifacts(scratch / "a.duckdb", SIGNATURES, {k: each.to_bytes() for k, each in batch})
-    started = time.process_time()
-    findings = check_outputs(dataset, scratch / "a.duckdb")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"{len(outputs):,} outputs: {time.process_time() - started:.0f} CPU s, {peak:.1f} GB")
-    print(*(finding.message for finding in findings), sep="\n")
-
-
 def main():
-    parts = {part.__name__: part for part in (real, planted, cost, scale)}
+    parts = {part.__name__: part for part in (real, planted, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("data", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         parts[options.part](options.data, Path(scratch))
