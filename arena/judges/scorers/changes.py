@@ -71,7 +71,8 @@ def layout(source: Image.Image, result: Image.Image) -> float:
 
 def _cut_like(image: Image.Image, other: Image.Image) -> Image.Image:
     scale = min(image.width / other.width, image.height / other.height)
-    return ImageOps.fit(image, [max(1, round(side * scale)) for side in other.size])
+    width, height = (max(1, round(side * scale)) for side in other.size)
+    return ImageOps.fit(image, (width, height))
 
 
 def measure(source: Image.Image, result: Image.Image) -> Change:

@@ -84,7 +84,8 @@ class EditFeatures(SignFeatures):
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
         whole, *changed = (_region(*pair, text - any_text) for pair in pairs)
         main, odd = changed[0], min(changed, key=lambda region: region.belonging)
-        measures = [main.after @ text, main.fit, main.gain, main.likeness, change.area**0.5]
+        cosine = float(main.after @ text)
+        measures = [cosine, main.fit, main.gain, main.likeness, change.area**0.5]
         measures += [whole.likeness, odd.fit, odd.likeness, _remade(change, whole)]
         encoded = main.after, main.change, whole.change, odd.change[:size]
         return np.concatenate(
