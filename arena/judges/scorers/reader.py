@@ -41,7 +41,7 @@ def read(image: Image.Image) -> list[str]:
 
 def _logits(image: Image.Image) -> Maps:
     """Of each symbol, for each cell of 4 pixels down and 2 across."""
-    maps = np.asarray(image, np.float32) / 64 - 2
+    maps: Maps = np.asarray(image, np.float32) / np.float32(64) - np.float32(2)
     *hidden, last = _layers()
     for layer in hidden:
         maps = np.maximum(_convolved(maps, *layer), 0)
