@@ -138,7 +138,7 @@ def show_alarms(head: Head, reader: Reader, cases: Sequence[Case]) -> None:
 
 
 def show_ties(head: Head, reader: Reader, cases: Sequence[Case]) -> None:
-    """Then, simulated: the board of the same prompts, drawn again and again."""
+    """Then, simulated, the ratings on the same prompts drawn again and again: see `fit.QUIRK`."""
     (a, b), found = fits.pairs_of(cases), scores(lambda _: head, reader, cases)
     gaps, names = found[a] - found[b], np.array([case.output.model for case in cases])
     prompts = np.array([case.prompt.id for case in cases])[a]
@@ -148,7 +148,7 @@ def show_ties(head: Head, reader: Reader, cases: Sequence[Case]) -> None:
     drawn = np.random.default_rng(0).choice(np.unique(prompts), SIMULATED_PROMPTS)
     many = pd.concat(votes[prompts == id_].assign(prompt=f"p{n}") for n, id_ in enumerate(drawn))
     for row in arena.leaderboard(many).models:
-        print(f"    {row.model}: {row.rating:.0f}, ranks {row.rank_low} to {row.rank_high}")
+        print(f"    {row.model}: {row.rating:.0f}")
 
 
 def time_the_default(data: Path) -> None:

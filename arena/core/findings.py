@@ -6,6 +6,8 @@ from typing import Any
 
 # The kind of what a judge has to say that is no fault. A run keeps it among its notes.
 NOTE = "note"
+# The kind of a judge that sees only gross faults. Its boards' intervals allow for its quirks.
+COARSE = "coarse_judge"
 # In a note or a message, what follows this is advice to whoever ran arena. Papers leave it out.
 TIP = " Tip: "
 

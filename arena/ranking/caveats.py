@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.core.errors import listed
-from arena.core.findings import Finding
+from arena.core.findings import COARSE, Finding
 from arena.ranking.battles import Battles
 from arena.ranking.results import Leaderboard, Standing
 from arena.ranking.solve import PRIOR
@@ -83,9 +83,20 @@ def earned_stop(board: Leaderboard, settings: Mapping[str, Any]) -> Mapping[str,
         message = f"Nothing can part a model from the one whose outputs it has: {listed(copies)}."
     elif at_stake and not _holds(stop["reason"], board, settings):
         reason, message = MISSING, "More calls would not help: the order turns on what is missing."
+    elif is_coarse(board.findings) and _is_undone_by_quirks(stop["reason"], board, settings):
+        reason, message = COARSE, "More calls would not help: this judge cannot part close models."
     else:
         return settings
     return {**settings, "stop": {**dict.fromkeys(stop), "reason": reason, "message": message}}
+
+
+def is_coarse(findings: Sequence[Finding]) -> bool:
+    return any(finding.kind == COARSE for finding in findings)
+
+
+def _is_undone_by_quirks(reason: str, board: Leaderboard, settings: Mapping[str, Any]) -> bool:
+    """A schedule stops, and counts the prompts that it lacks, by intervals without them."""
+    return reason in ("prompts", "precision") or not _holds(reason, board, settings)
 
 
 def _copies(findings: Sequence[Finding]) -> list[str]:

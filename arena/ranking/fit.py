@@ -15,6 +15,9 @@ from arena.ranking.solve import Solution, solve
 AFTER_TOP = 1.12
 POINTS = 400 / math.log(10)  # Rating points to one unit of log-odds.
 MEAN_RATING = 1000.0
+# A coarse judge's false alarms fall on some models more than on others, and more prompts do not
+# cancel that. This is the standard deviation that it adds to a rating, from `motion_heads`.
+QUIRK = 25 / POINTS
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from arena.ranking.bootstrap import resample
 from arena.ranking.controls import covariates, effects
 from arena.ranking.cycles import find_cycle
 from arena.ranking.design import Floats, Ints
-from arena.ranking.fit import AFTER_TOP, Fit, fit_from
+from arena.ranking.fit import AFTER_TOP, QUIRK, Fit, fit_from
 from arena.ranking.human import correct
 from arena.ranking.missing import Missing, overturned
 from arena.ranking.raters import RatedVotes, allow_for_raters
@@ -100,6 +100,8 @@ def rate(battles: Battles, options: RatingOptions) -> Leaderboard:
 
     if battles.evidence.settings.get("top"):
         fit, bound = _after_top(fit), bound and _after_top(bound)
+    if corrected is None and caveats.is_coarse(battles.evidence.findings):
+        fit, bound = _with_quirks(fit), bound and _with_quirks(bound)
     turned = overturned(fit, bound) if bound else None
 
     table = standings(battles, fit, options.anchor, missing, turned)
@@ -142,6 +144,12 @@ def _fit(
 
 def _after_top(fit: Fit) -> Fit:
     return replace(fit, covariance=fit.covariance * AFTER_TOP**2)
+
+
+def _with_quirks(fit: Fit) -> Fit:
+    linked = fit.group[:, None] == fit.group
+    centring = np.eye(len(linked)) - linked / linked.sum(axis=0)
+    return replace(fit, covariance=fit.covariance + QUIRK**2 * centring)
 
 
 def _wins(battles: Battles) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 
 from arena.core.content import Dataset, Output, Prompt, Task
 from arena.core.errors import InputError, JudgeError
-from arena.core.findings import Finding
+from arena.core.findings import COARSE, Finding
 from arena.core.hashing import digest_json
 from arena.core.verdicts import Verdict, sign
 from arena.judges.interface import BaseJudge, PointwiseJudge
@@ -156,9 +156,10 @@ def _of_training(name: str, head: Head, dataset: Dataset) -> list[Finding]:
         message = (
             f"The judge {name} sees only gross faults, such as the source returned, another "
             "picture or damage, and ties the rest. A tie does not show that two models are equally "
-            f"good. Tip: To rank sound outputs, name a capable VLM with {NAME_A_VLM}."
+            "good, and the intervals allow for its false alarms. "
+            f"Tip: To rank sound outputs, name a capable VLM with {NAME_A_VLM}."
         )
-        findings.append(Finding("coarse_judge", None, len(dataset.outputs), message))
+        findings.append(Finding(COARSE, None, len(dataset.outputs), message))
     prompts = set(map(short_hash, dataset.prompts))
     if seen := len(prompts.intersection(head.prompts)):
         message = (
