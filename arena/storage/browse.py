@@ -14,7 +14,7 @@ from arena.storage.boards import Edition, Ranking, editions, find_ranking, ranki
 from arena.storage.contents import StoredOutput, StoredPrompt
 from arena.storage.database import reading
 from arena.storage.human_votes import STANDING
-from arena.storage.sql import Connection, read_table
+from arena.storage.sql import read_frame, read_table
 
 _FAILED = """
 WITH unanswered AS (
@@ -36,15 +36,16 @@ _SAYING = """
 SELECT hash(prompt, first, second) AS shown FROM verdicts WHERE rowid >= $start AND rowid < $stop
 AND judge = $judge AND vote < $votes AND regexp_matches(reply, $words, 'il')
 """
-_SAYING_MATCHES = """
-WITH found AS MATERIALIZED (
-    FROM saying UNION ALL SELECT hash(prompt, first, second)
-    FROM failures ANTI JOIN verdicts USING (judge, prompt, first, second, vote)
-    WHERE judge = $judge AND vote < $votes
-        AND (regexp_matches(reply, $words, 'il') OR regexp_matches(cause, $words, 'il')))
-SELECT prompt_id AS prompt, a, b, sample_a, sample_b FROM standing
-WHERE hash(prompt, a_key, if($pointwise, '', b_key)) IN (FROM found)
-    OR hash(prompt, b_key, if($pointwise, '', a_key)) IN (FROM found)
+_FAILING = """
+SELECT hash(prompt, first, second) AS shown
+FROM failures ANTI JOIN verdicts USING (judge, prompt, first, second, vote)
+WHERE judge = $judge AND vote < $votes
+    AND (regexp_matches(reply, $words, 'il') OR regexp_matches(cause, $words, 'il'))
+"""
+_PLAYED = """
+SELECT * EXCLUDE (judge, run) FROM played
+WHERE hash(prompt, a_key, if($1, '', b_key)) IN (FROM saying)
+    OR hash(prompt, b_key, if($1, '', a_key)) IN (FROM saying)
 """
 
 _SCORES = """
@@ -155,8 +156,10 @@ def load_other_scores(path: Path, ranking: Ranking) -> dict[str, pd.DataFrame]:
 
 def load_failed_matches(path: Path, ranking: Ranking) -> pd.DataFrame:
     """The matches that lack a verdict because a call failed, each with its `cause`."""
+    values = {"judge": ranking.fingerprint, "votes": ranking.votes, "pointwise": ranking.pointwise}
     with reading(path) as connection:
-        return _matches(connection, ranking, _FAILED)
+        show_ranking(connection, ranking)
+        return read_table(connection, _FAILED, values).to_pandas()
 
 
 def orders_of(
@@ -209,13 +212,15 @@ def search_replies(path: Path, ranking: Ranking, words: str) -> pd.DataFrame:
             span = {"start": start, "stop": start + _SEARCHED_AT_ONCE}
             saying.append(read_table(connection, _SAYING, values | span))
     with reading(path) as connection:
+        saying.append(read_table(connection, _FAILING, values))
+    with reading(path) as connection:
+        show_ranking(connection, ranking)
         connection.register("saying", pa.concat_tables(saying))
-        return _matches(connection, ranking, _SAYING_MATCHES, words=words)
-
-
-def _matches(
-    connection: Connection, ranking: Ranking, query: str, **values: object
-) -> pd.DataFrame:
-    values |= {"judge": ranking.fingerprint, "votes": ranking.votes, "pointwise": ranking.pointwise}
-    show_ranking(connection, ranking)
-    return read_table(connection, query, values).to_pandas()
+        found = read_table(connection, _PLAYED, [ranking.pointwise])
+    with reading(path) as connection:
+        show_ranking(connection, ranking)
+        connection.register("found", found)
+        connection.execute("CREATE OR REPLACE TEMP VIEW played AS FROM found")
+        return read_frame(
+            connection, "SELECT prompt_id AS prompt, a, b, sample_a, sample_b FROM standing"
+        )

@@ -93,8 +93,9 @@ def standing_matches(
     once = ~pd.Index(np.minimum(a, b) * size + np.maximum(a, b)).duplicated()
     a, b = a[once], b[once]
     votes, totals, bills = zip(*_calls(connection, ranking, outputs), strict=True)
-    orders = _Orders(*map(np.concatenate, zip(*votes, strict=True)), ranking.votes)
-    del votes
+    shown, log_odds, soft = map(np.concatenate, zip(*votes, strict=True))
+    orders = _Orders(shown, log_odds, soft, ranking.votes)
+    del votes, shown, log_odds, soft
     one, other = outputs.content[a], outputs.content[b]
     forward, ahead, is_soft = orders.of(one * size + (one if ranking.pointwise else other))
     reverse, behind, also_soft = orders.of(other * size + (other if ranking.pointwise else one))
