@@ -12,32 +12,32 @@ from tests.mpie.posed import write_scenes
 
 MODELS = {"alder": 150, "birch": 132, "cedar": 126, "dogwood": 105}
 CHECKPOINTS = {"base": 115, "step-1000": 125, "step-2000": 145, "step-3000": 95}
-PROMPTS = [f"p{number}" for number in range(1, 25)]
 
 
-def write_sample(folder):
+def write_sample(folder, count):
+    ids = [f"p{number}" for number in range(1, count + 1)]
     rng = np.random.default_rng(0)
     prompts = [
         {"id": id, "prompt": f"A picture of thing {id}", "category": category}
-        for id, category in zip(PROMPTS, itertools.cycle(["people", "objects"]))
+        for id, category in zip(ids, itertools.cycle(["people", "objects"]))
     ]
     for name in ("my-set", "samples"):
         (folder / name).mkdir()
         (folder / name / "prompts.jsonl").write_text("\n".join(map(json.dumps, prompts)))
 
     liked = {}
-    for model, id in itertools.product(MODELS, PROMPTS):
+    for model, id in itertools.product(MODELS, ids):
         light = paint(folder / f"my-set/outputs/{model}/{id}.png", MODELS[model], rng)
         liked[id, model] = round(light / 40 + rng.normal(0, 0.4), 1)
-    for checkpoint, id in itertools.product(CHECKPOINTS, PROMPTS):
+    for checkpoint, id in itertools.product(CHECKPOINTS, ids):
         paint(folder / f"runs/{checkpoint}/{id}.png", CHECKPOINTS[checkpoint], rng)
-    for id, seed in itertools.product(PROMPTS, range(3)):
+    for id, seed in itertools.product(ids, range(3)):
         paint(folder / f"samples/outputs/mine/{id}/{seed}.png", 128, rng)
     for name, light in {"a": 80, "b": 180, "c": 130}.items():
         paint(folder / f"{name}.png", light, rng)
     write_scenes(folder / "people")
     seeded = np.random.default_rng(1)
-    for id, seed, model in itertools.product(PROMPTS, range(2), ("base", "step-2000")):
+    for id, seed, model in itertools.product(ids, range(2), ("base", "step-2000")):
         paint(folder / f"seeds/{model}/{id}_{seed}.png", CHECKPOINTS[model], seeded)
 
     ratings = [(id, model, rating) for (id, model), rating in liked.items()]
@@ -45,10 +45,12 @@ def write_sample(folder):
         folder / "ratings.csv", index=False
     )
     votes = []
-    for id, (a, b) in itertools.product(PROMPTS, itertools.combinations(MODELS, 2)):
+    for id, (a, b) in itertools.product(ids, itertools.combinations(MODELS, 2)):
         lead = liked[id, a] - liked[id, b] + rng.normal(0, 0.3)
         votes.append({"prompt_id": id, "model_a": a, "model_b": b, "winner": a if lead > 0 else b})
-    pd.DataFrame(votes).sample(80, random_state=0).to_csv(folder / "votes.csv", index=False)
+    pd.DataFrame(votes).sample(min(80, len(votes)), random_state=0).to_csv(
+        folder / "votes.csv", index=False
+    )
 
 
 def paint(path, light, rng):

@@ -61,11 +61,12 @@ class Reader:
 
 
 @pytest.fixture
-def reader(command, capsys, tmp_path, monkeypatch):
+def reader(command, capsys, tmp_path, monkeypatch, request):
     for name in [name for name in os.environ if name.endswith("_API_KEY")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("COLUMNS", "100")
-    write_sample(tmp_path)
+    # A real model takes a second a picture, and its blocks show no output.
+    write_sample(tmp_path, 8 if request.node.get_closest_marker("real") else 24)
     with ExitStack() as stack:
         yield Reader(command, capsys, stack)
 
