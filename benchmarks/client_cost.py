@@ -32,7 +32,7 @@ def write_images(folder: Path, prompts: int) -> dict[str, list[Path]]:
     return files
 
 
-def measure(genarena: str, images: Path, prompts: int, rounds: int = 1) -> dict[str, float]:
+def measure(genarena: str, images: Path, prompts: int = 6, rounds: int = 2) -> dict[str, float]:
     """Each tool's CPU seconds, start-up included, in its best round."""
     files = write_images(images, prompts)
     texts = [f"Scene {number}" for number in range(prompts)]

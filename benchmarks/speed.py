@@ -31,14 +31,9 @@ def main():
     print("| Work | arena | Beside | Ratio |\n|---|---|---|---|")
     for figure in leaderboard_cost.measure(given.peers, given.release):
         row(*figure)
-    for prompts, rounds in ((6, 3), (40, 1)) if given.genarena else ():
-        seconds = client_cost.measure(given.genarena, given.folder / "pictures", prompts, rounds)
-        row(
-            f"The client, {28 * prompts:,} battles",
-            seconds["arena"],
-            "GenArena",
-            seconds["GenArena"],
-        )
+    if given.genarena:
+        seconds = client_cost.measure(given.genarena, given.folder / "pictures")
+        row("The client, 168 battles", seconds["arena"], "GenArena", seconds["GenArena"])
     if given.release:
         ours = size.board_rows(given.folder)
         theirs = size.board_rows(given.folder, given.release)

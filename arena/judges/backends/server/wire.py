@@ -3,10 +3,11 @@
 import json
 import math
 import re
-from base64 import b64encode
 from collections.abc import Collection, Mapping, Sequence
 from secrets import token_hex
 from typing import Any, NamedTuple
+
+from pybase64 import b64encode
 
 from arena.core.images import Picture
 from arena.core.usage import Usage
