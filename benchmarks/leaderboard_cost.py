@@ -14,6 +14,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -144,14 +145,13 @@ def million_votes(folder, peers, rounds):
     rivals = (
         [("plain", "arena-rank"), ("plain", "evalica"), ("rated", "arena-rank")] if peers else []
     )
-    commands = {
-        (shape, kind): [leaderboard(f"{shape}.{kind}")]
-        for shape in _SHAPES
-        for kind in ("csv", "jsonl", "parquet")
-    }
+    commands = {(shape, "csv"): [leaderboard(f"{shape}.csv")] for shape in _SHAPES}
     for shape, tool in rivals:
         commands[shape, tool] = [[peers, "-c", _TOOLS[tool] + _READ + _ONCE, f"{shape}.csv"]]
-    best = best_times(folder, commands, rounds)
+    kinds = product(_SHAPES, ("jsonl", "parquet"))
+    formats = {(shape, kind): [leaderboard(f"{shape}.{kind}")] for shape, kind in kinds}
+    # These take a second or two, where noise counts for more.
+    best = best_times(folder, commands, rounds) | best_times(folder, formats, 2 * rounds)
     figures = []
     for shape, tool in rivals:
         work = f"{_SHAPES[shape]}, as a command on CSV"

@@ -29,18 +29,18 @@ def main():
     parser.add_argument("--release", type=Path, help="An earlier release's checkout.")
     given = parser.parse_args()
     print("| Work | arena | Beside | Ratio |\n|---|---|---|---|")
-    for figure in leaderboard_cost.measure(given.peers, given.release):
-        row(*figure)
-    if given.genarena:
-        seconds = client_cost.measure(given.genarena, given.folder / "pictures")
-        row("The client, 168 battles", seconds["arena"], "GenArena", seconds["GenArena"])
-    if given.release:
+    if given.release:  # First, since a child's peak memory is never below its parent's size.
         ours = size.board_rows(given.folder)
         theirs = size.board_rows(given.folder, given.release)
         for stage in (stage for stage in ours if stage in theirs):
             work, mine, other = f"1,000,000 verdicts, {stage}", ours[stage], theirs[stage]
             row(f"{work} ({mine.said})", mine.seconds, f"the release ({other.said})", other.seconds)
             row(f"{work}, peak", mine.memory, "the release", other.memory, "MB")
+    for figure in leaderboard_cost.measure(given.peers, given.release):
+        row(*figure)
+    if given.genarena:
+        seconds = client_cost.measure(given.genarena, given.folder / "pictures")
+        row("The client, 168 battles", seconds["arena"], "GenArena", seconds["GenArena"])
 
 
 if __name__ == "__main__":
