@@ -19,6 +19,9 @@ from arena.ranking.results import (
 # Standard errors: a 95% interval's half-width, and the margin that is met 8 times in 10.
 _HALF, _POWER = float(ndtri(0.975)), float(ndtri(0.8))
 _MOST_GROWTH = 100
+# Points, for ten losses to one win. An interval widens without bound as the wins run out, so the
+# worst candidates of all would pass on few prompts.
+_ROUT = 400
 
 
 def check_baseline(
@@ -55,6 +58,11 @@ def check_baseline(
         elif tolerance is None:
             if turned or bound.high < 0:
                 doubts.append(_turns_on_missing(f"{name} passes", bound))
+            elif plain.gap < -_ROUT:
+                doubts.append(
+                    f"{name} loses nearly every battle, and stands at {plain.gap:+.0f} points from "
+                    f"{baseline}. The prompts are too few to be sure of that, so add more."
+                )
         elif plain.low < allowed:
             if not _undermining(board, baseline, [name]):  # Or a narrower interval is no cure.
                 deciding = plain if plain.gap > allowed else strict

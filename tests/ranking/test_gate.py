@@ -5,8 +5,10 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import arena
 from tests.fake_server import FakeServer
 from tests.fakes import write_outputs
 
@@ -141,3 +143,13 @@ def test_prompts_added_after_a_model_ran_are_not_missing(run, command, outputs, 
     assert (nightly["coverage"], nightly["missing"], nightly["unasked"]) == (1, 0, 30)
     assert not board["doubts"] and "nightly was not asked 30" in done.stdout
     assert command(*GATE, "--candidate", "nightly").returncode == 0
+
+
+@pytest.mark.parametrize("prompts", [6, 8, 12, 20])
+@pytest.mark.parametrize("share", [0.02, 1e-3, 1e-7])
+def test_a_candidate_that_loses_every_battle_never_passes(prompts, share):
+    rows = [(f"p{n}", "new", "old", share * (1 + n % 3)) for n in range(prompts)]
+    votes = pd.DataFrame(rows, columns=["prompt_id", "model_a", "model_b", "share"])
+    gate = arena.leaderboard(votes, baseline="old").gate
+    assert not gate.passed
+    assert gate.worse or prompts < 20
