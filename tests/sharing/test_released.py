@@ -86,6 +86,8 @@ def test_a_second_edition_updates_a_bundle_of_format_2(old, db, tmp_path, writte
     second = old / "owner-again.zip"
     if written == "now":
         (owner := tmp_path / "owner.duckdb").write_bytes((old / "owner.duckdb").read_bytes())
+        # The database names the place where the set lay then.
+        arena.run(old / "set", judge=FakeJudge(), db=owner, schedule="ring")
         write_model(tmp_path / "new", "worst", 250, 8)
         update = tmp_path / "new/outputs/worst"
         arena.run(update, judge=FakeJudge(), db=owner, add=True, schedule="ring")
