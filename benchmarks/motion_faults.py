@@ -65,6 +65,12 @@ def _pixelated(image: Image.Image, rng: Random) -> Image.Image:
     return coarse.resize(image.size, Image.Resampling.NEAREST)
 
 
+def _compressed(shown: Pictures, rng: Random) -> Image.Image:
+    """As a small and poor JPEG."""
+    small = ImageOps.contain(shown.result, (int(rng.integers(240, 520)),) * 2)
+    return Image.open(io.BytesIO(as_jpeg(small, int(rng.integers(3, 8))).data or b""))
+
+
 def _rectangle(shown: Pictures, rng: Random) -> Image.Image:
     box, copy = _box(shown.result, rng), shown.result.copy()
     copy.paste(shown.other.resize(copy.size).crop(_box(copy, rng)).resize(copy.crop(box).size), box)
@@ -125,6 +131,7 @@ EDIT_FAULTS: dict[str, Callable[[Pictures, Random], Image.Image]] = {
     "source returned": lambda shown, _: ImageOps.scale(shown.source, 0.85),
     "unrelated picture": lambda shown, _: shown.other,
     "blur or noise": lambda shown, rng: (_soft, _speckled)[rng.integers(2)](shown.result, rng),
+    "compressed": lambda shown, rng: _compressed(shown, rng.spawn(1)[0]),
     "pasted rectangle": _rectangle,
     "pasted blot": _blot,
     "pasted cutout": lambda shown, rng: _cutout(shown, rng.spawn(1)[0]),

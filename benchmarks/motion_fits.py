@@ -26,6 +26,7 @@ COSTS: dict[Task, dict[str, float]] = {
     "edit": {
         "source_returned": 24, "wrong_prompt": 24, "blur": 8, "noise": 12, "wrong_change": 12,
         "recoloured": 6, "turned": 12, "unasked_change": 12, "caption": 6, "outside_damage": 6,
+        "blocks": 8,
     },
 }  # fmt: skip
 NAMED = (*EditFeatures.measures, *EditFeatures.signs)
@@ -44,6 +45,8 @@ ASKED_FOR = {
     r"|painting|watercolo|cartoon",
     "recoloured": r"colou?r|black.and.white|gr[ae]yscale|monochrom|sepia|tint|hue\b|\btone|filter"
     r"|style|vintage|warm|cool|satura|lighting|night|sunset|autumn|winter|invert|negative",
+    "blocks": r"pixel|mosaic|censor|anonym|\b\d+.bit|jpeg|compress|glitch|voxel|minecraft|lego\b"
+    r"|\btile|checker|\bgrid|plaid",
     "turned": r"flip|mirror|rotat|upside|sideways|revers|opposite",
 }
 

@@ -198,7 +198,9 @@ def main() -> None:
         features = open_features(FOR_TASK[task], ENCODER, JudgeSpec(db=args.db), task)
         with in_bfloat16() if args.bfloat16 else nullcontext(), closing(features.encoder):
             head = rebuilds[task](Reader(features), args.data.resolve())
-        save_head(head, args.out / f"{task}.json")
+        file = args.out / f"{task}.json"
+        file.unlink(missing_ok=True)  # arena replaces only what it wrote on this machine.
+        save_head(head, file)
 
 
 if __name__ == "__main__":

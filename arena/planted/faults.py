@@ -85,6 +85,7 @@ def _named(*faults: Fault) -> Mapping[str, Fault]:
 _WRONG_PICTURE = Fault("wrong_prompt", pictures.wrong_prompt, graded=False)
 _BLUR = Fault("blur", pictures.blur, unless=r"\b(blur|out.of.focus|defocus|unfocus)")
 _NOISE = Fault("noise", pictures.noise, unless=r"\b(noise|noisy|grainy|film grain)")
+_BLOCKS = Fault("blocks", pictures.blocks, unless=r"\b(pixel.?art|pixelat|8.bit|jpeg|glitch)")
 _CAPTION = Fault("caption", pictures.caption, unless=WORDS_WANTED)
 _HARMLESS = (
     Fault("recompressed", pictures.recompressed, graded=False, harmless=True),
@@ -98,7 +99,7 @@ FAULTS: Mapping[str, Mapping[str, Fault]] = {
         _WRONG_PICTURE,
         _BLUR,
         _NOISE,
-        Fault("blocks", pictures.blocks, unless=r"\b(pixel.?art|pixelat|8.bit|jpeg|glitch)"),
+        _BLOCKS,
         Fault("oversaturation", pictures.oversaturation, unless=r"saturated|psychedelic"),
         Fault("warp", pictures.warp, unless=r"\b(warp|distort|melting|abstract)"),
         _CAPTION,
@@ -114,6 +115,7 @@ FAULTS: Mapping[str, Mapping[str, Fault]] = {
         Fault("outside_damage", pictures.outside_damage, unless=_BLUR.unless),
         _BLUR,
         _NOISE,
+        _BLOCKS,
         _CAPTION,
         *_HARMLESS,
     ),

@@ -46,6 +46,7 @@ def signs_of(source, result, fit=0.05):
 
 SOURCE = scene(0)
 EDITED = with_spot(SOURCE)
+MOSAIC = EDITED.reduce(7).resize(EDITED.size, Image.Resampling.NEAREST)
 NOISY = np.asarray(EDITED) + np.random.default_rng(0).normal(0, 20, (256, 256, 3))
 
 
@@ -62,6 +63,11 @@ NOISY = np.asarray(EDITED) + np.random.default_rng(0).normal(0, 20, (256, 256, 3
         (scene(1), {"wrong_prompt"}),
         (EDITED.filter(ImageFilter.GaussianBlur(3)), {"blur"}),
         (Image.fromarray(NOISY.clip(0, 255).astype(np.uint8)), {"noise"}),
+        (MOSAIC, {"blocks"}),
+        (
+            Image.composite(MOSAIC, EDITED, Image.fromarray(np.indices((256, 256))[0] > 170)),
+            {"blocks"},
+        ),
         (SOURCE.convert("L").convert("RGB"), {"recoloured"}),
         (ImageOps.mirror(SOURCE), {"wrong_prompt", "turned"}),
     ],

@@ -25,7 +25,7 @@ class Change(NamedTuple):
     area: the share that changed. `tinted` is the share that has another colour.
     layout: as `layout` gives it. `turned` is the best layout of a mirrored or rotated source.
     drawing: the correlation of the two pictures' edges.
-    blurred, noisy: the shares that lost their detail, or gained noise.
+    blurred, noisy, blocky: the shares that lost their detail, gained noise, or turned to blocks.
     """
 
     boxes: list[Box]
@@ -37,6 +37,7 @@ class Change(NamedTuple):
     drawing: float
     blurred: float
     noisy: float
+    blocky: float
 
 
 class _Texture(NamedTuple):
@@ -81,7 +82,8 @@ def measure(source: Image.Image, result: Image.Image) -> Change:
     both = [each.resize((side, side), Image.Resampling.LANCZOS) for each in (source, result)]
     change = _change_map(*both)
     width, height = np.clip(np.minimum(source.size, result.size), 2 * _CELLS, _FINE_SIDE) // _CELLS
-    old, new = (_texture(each, width, height) for each in (source, result))
+    size, greys = (_CELLS * width, _CELLS * height), (source.convert("L"), result.convert("L"))
+    old, new = (_texture(each, size) for each in greys)
     return Change(
         boxes=_boxes(change),
         peak=float(change.max()),
@@ -93,6 +95,7 @@ def measure(source: Image.Image, result: Image.Image) -> Change:
         # A subject that moves before a soft background blurs as many cells as it sharpens.
         blurred=_blurred(old, new) - _blurred(new, old),
         noisy=float(np.mean((new.grain > 1.3 * old.grain + 10) & (new.grain > 13 * new.coarse))),
+        blocky=_blocky(greys[1], size) - _blocky(greys[0], size),
     )
 
 
@@ -162,22 +165,34 @@ def _edges(image: Image.Image) -> Plane:
     return np.asarray(ndimage.uniform_filter(np.abs(ndimage.laplace(grey)), 3))
 
 
-def _texture(image: Image.Image, width: int, height: int) -> _Texture:
-    """`width` and `height` are those of a cell."""
-    size = _CELLS * width, _CELLS * height
-    grey = np.asarray(image.convert("L").resize(size, Image.Resampling.LANCZOS), np.float32)
+def _cells(plane: Plane) -> Plane:
+    """Cells by rows by columns."""
+    height, width = (side // _CELLS for side in plane.shape)
+    return plane.reshape(_CELLS, height, _CELLS, width).swapaxes(1, 2).reshape(-1, height, width)
+
+
+def _texture(image: Image.Image, size: tuple[int, int]) -> _Texture:
+    grey = np.asarray(image.resize(size, Image.Resampling.LANCZOS), np.float32)
     smooth = ndimage.gaussian_filter(grey, 2)
-
-    def cells(plane: Plane) -> Plane:
-        return plane.reshape(_CELLS, height, _CELLS, width).swapaxes(1, 2).reshape(_CELLS**2, -1)
-
-    fine, coarse = (cells(np.abs(ndimage.laplace(each))) for each in (grey, smooth))
+    fine, coarse = (_cells(np.abs(ndimage.laplace(each))) for each in (grey, smooth))
     return _Texture(
-        fine=np.sqrt(np.mean(fine**2, axis=1)),
-        grain=np.median(fine, axis=1),
-        coarse=np.sqrt(np.mean(coarse**2, axis=1)),
-        contrast=cells(smooth).std(axis=1),
+        fine=np.sqrt(np.mean(fine**2, axis=(1, 2))),
+        grain=np.median(fine, axis=(1, 2)),
+        coarse=np.sqrt(np.mean(coarse**2, axis=(1, 2))),
+        contrast=_cells(smooth).std(axis=(1, 2)),
     )
+
+
+def _blocky(image: Image.Image, size: tuple[int, int]) -> float:
+    """The share of cells whose steps keep to some whole rows, and to some whole columns."""
+    grey = np.asarray(image.resize(size, Image.Resampling.BOX), np.float32)
+    found = []
+    for axis in (0, 1):
+        steps = np.abs(np.diff(grey, axis=axis, append=grey.take([-1], axis)))
+        lines = _cells(steps).mean(axis=2 - axis)
+        mean = lines.mean(axis=1)
+        found += [mean > 0.3, np.quantile(lines, 0.3, axis=1) < 0.4 * mean]
+    return float(np.all(found, axis=0).mean())
 
 
 def _blurred(old: _Texture, new: _Texture) -> float:

@@ -55,6 +55,7 @@ class EditFeatures(SignFeatures):
     )  # fmt: skip
     signs = (
         "source_returned", "wrong_prompt", "blur", "noise", "wrong_change", "recoloured", "turned",
+        "blocks",
     )  # fmt: skip
     layers = (3, 8)
     pictures = 4
@@ -125,4 +126,5 @@ def _signs(change: changes.Change, whole: _Region, changed: Sequence[_Region]) -
     only_colour = min(ramp(change.tinted, 0.4, 0.6), ramp(change.drawing, 0.7, 0.8))
     recoloured = min(only_colour, ramp(whole.gain, 0.025, 0.01))
     turned = min(ramp(change.turned, 0.85, 0.95), ramp(change.turned - change.layout, 0.03, 0.1))
-    return [returned, unrelated, blur, noise, wrong, recoloured, turned]
+    blocks = ramp(change.blocky, 0.08, 0.2)
+    return [returned, unrelated, blur, noise, wrong, recoloured, turned, blocks]
