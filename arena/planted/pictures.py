@@ -94,9 +94,13 @@ def outside_damage(image: Pixels, strength: float, setting: Setting) -> Pixels |
     outside = ~ndimage.binary_dilation(_edited(image, setting), iterations=3)
     if outside.mean() < 0.25:
         return None
-    damage = (blur, noise, warp)[setting.rng.integers(3)]
     mask = Image.fromarray(outside).convert("L").resize(image.size, Image.Resampling.BILINEAR)
-    return Image.composite(damage(image, strength, setting), image, mask)
+    # Nobody sees a sky or a soft background blurred or warped, but anybody sees noise there.
+    for damage in ((blur, noise, warp)[setting.rng.integers(3)], noise):
+        copy = Image.composite(damage(image, strength, setting), image, mask)
+        if changed_share(image, copy, 20 * strength) > 0.05 * strength:
+            return copy
+    return None
 
 
 def recompressed(image: Pixels, strength: float, setting: Setting) -> Pixels:

@@ -90,6 +90,16 @@ def test_damage_outside_an_edit_leaves_the_edit():
     assert plant("edit", "outside_damage").crop((8, 8, 40, 40)) == edited().crop((8, 8, 40, 40))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_damage_outside_an_edit_shows_on_a_smooth_background(seed):
+    source = Image.linear_gradient("L").convert("RGB")
+    result = source.copy()
+    result.paste("red", (8, 8, 40, 40))
+    setting = Setting(np.random.default_rng(seed), "add a red box", None, source)
+    copy = FAULTS["edit"]["outside_damage"].plant(result, PLAIN, setting)
+    assert changed_share(result, copy, 20) > 0.05
+
+
 def test_another_prompt_has_other_content():
     style = "a detailed oil painting in warm evening light of "
     others = ["A red kite!", "two red kites", "a steam train", "a bowl of soup"]
