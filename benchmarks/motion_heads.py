@@ -5,6 +5,7 @@
 
 The heads are fitted on people's ratings and on `arena.planted`'s faults. They are tested on
 `motion_faults`, in sessions and prompts that were kept out. The database keeps the embeddings.
+The edit head rests on the shipped probes: after `edit_probes`, run this too.
 """
 
 import argparse
@@ -29,7 +30,7 @@ from arena.judges.scorers.head import SHIPPED, Head, save_head
 from arena.judges.spec import JudgeSpec
 from arena.ranking.design import Floats
 from benchmarks import motion_fits as fits
-from benchmarks.motion_cases import TRAINING_FAULTS, Case, Reader, another, load, pixels, planted
+from benchmarks.motion_cases import Case, Reader, another, load, pixels
 from benchmarks.motion_faults import CLIP_FAULTS, EDIT_FAULTS, Pictures, as_jpeg, as_mp4
 from benchmarks.rated_sets import in_bfloat16
 
@@ -60,13 +61,9 @@ def rebuild_edit(reader: Reader, data: Path) -> Head:
     sets = {name: load(data / name) for name in (EDITS, EDITORS, RESTYLES)}
     kept_out = {name: list(filter(is_kept_out, cases)) for name, cases in sets.items()}
     seen = {name: [c for c in cases if not is_kept_out(c)] for name, cases in sets.items()}
-    sound = [case for cases in seen.values() for case in cases]
-    counts = {name: count for own in fits.LEARNED.values() for name, count in own.items()}
-    copies = [c for name, n in counts.items() for c in planted(TRAINING_FAULTS[name], n, sound)]
-    detectors = [fits.detector(fault, reader, sound, copies) for fault in fits.LEARNED]
 
     def fitted(reader: Reader, rated: Sequence[Case]) -> Head:
-        return fits.finished(fits.edit_head(reader, rated), reader, detectors, seen[EDITORS])
+        return fits.with_tie(fits.edit_head(reader, rated), reader, seen[EDITORS])
 
     rated, shipped = sets[EDITS], fitted(reader, sets[EDITS])
     heads = heads_without_each_group(fitted, reader, rated, folds=10)

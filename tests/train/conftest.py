@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 
 from arena.judges.backends.encoder import EncoderModel
-from arena.judges.scorers import features
+from arena.judges.scorers import features, probes
 from tests.local.conftest import tiny  # noqa: F401
+from tests.tiny_models import VIT
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +17,7 @@ def own_folders(tmp_path, monkeypatch):
 def small_encoder(tiny, monkeypatch):  # noqa: F811
     """Heads are trained on a tiny SigLIP with random weights."""
     monkeypatch.setattr(features, "ENCODER", tiny("siglip"))
+    monkeypatch.setattr(probes, "shipped", lambda: np.eye(VIT["hidden_size"], len(probes.FAULTS)))
 
 
 @pytest.fixture

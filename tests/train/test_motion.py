@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -17,10 +18,13 @@ from arena.core.errors import InputError
 from arena.core.images import load_image
 from arena.core.tasks import wait_for
 from arena.core.verdicts import Verdict, combine_scores
-from arena.judges.scorers import changes, edit, movement
+from arena.judges.backends.encoder import Encoder
+from arena.judges.scorers import changes, edit, movement, probes
 from arena.judges.scorers.head import FaultDetector, load_head, save_head
+from arena.judges.spec import JudgeSpec
 from benchmarks.motion_cases import load, pixels
 from benchmarks.motion_faults import CLIP_FAULTS, EDIT_FAULTS, Pictures, as_jpeg, as_mp4
+from tests.tiny_models import VIT
 from tests.train.pictures import write_set
 
 
@@ -41,7 +45,8 @@ def signs_of(source, result, fit=0.05):
     """The regions are as the encoder might see a new subject that has this fit."""
     region = edit._Region(None, None, fit, fit_before=fit, likeness=0.5)
     found = edit._signs(changes.measure(*changes.framed(source, result)), region, [region])
-    return {name for name, sign in zip(edit.EditFeatures.signs, found, strict=True) if sign > 0.5}
+    names = edit.EditFeatures.signs[: -len(probes.FAULTS)]
+    return {name for name, sign in zip(names, found, strict=True) if sign > 0.5}
 
 
 SOURCE = scene(0)
@@ -78,6 +83,31 @@ def test_each_fault_of_an_edit_has_its_sign_and_a_sound_edit_none(result, signs)
 
 def test_a_change_that_does_not_fit_the_instruction_is_wrong():
     assert signs_of(SOURCE, EDITED, fit=0.0) == {"wrong_change"}
+
+
+def test_a_probe_answers_for_an_area_and_not_for_a_lone_patch():
+    answers = np.zeros((14, 14, 2))
+    answers[9:12, 2:5, 0] = answers[6, 6, 1] = 1.8
+    assert probes.strongest(answers.reshape(-1, 2)) == pytest.approx([1.8, 0.2])
+
+
+@pytest.mark.parametrize(("fit", "sign"), [(0.0, 1), (0.1, 0)])
+def test_a_picture_made_anew_as_asked_may_have_stranger_parts(fit, sign):
+    whole = edit._Region(None, None, fit, fit_before=0, likeness=0.5)
+    found = edit._probed(changes.measure(SOURCE, scene(1)), whole, np.full(14 * 14 * 3, 1.5))
+    assert found == pytest.approx([sign] * 3)
+
+
+def test_vectors_stored_with_other_probes_are_not_used(tiny, tmp_path):
+    def answers(probe):
+        spec = JudgeSpec(db=tmp_path / "vectors.duckdb")
+        with closing(Encoder(tiny("siglip"), spec, (3, 8), probe)) as encoder:
+            return wait_for(encoder.picture("the source", SOURCE.copy))[3 * len(probe) :]
+
+    probe = np.eye(VIT["hidden_size"], 1, dtype=np.float32)
+    first = answers(probe)
+    assert len(first) == 16 and first.std() > 0
+    assert answers(-probe) == pytest.approx(-first)
 
 
 def test_a_second_change_is_a_region_of_its_own():
@@ -230,6 +260,17 @@ def test_an_edit_beats_its_faults(data, default, name, id_):
     )
     for fault in ("source returned", "unrelated picture", "pasted blot", "blur or noise"):
         assert lead(default, case, as_jpeg(EDIT_FAULTS[fault](shown, rng))) > 1, fault
+
+
+@pytest.mark.real
+def test_a_reply_names_a_pasted_blot(data, default):
+    cases = load(data / "motionedit-unrated")
+    case = next(each for each in cases if each.prompt.id == "open027")
+    shown = Pictures(pixels(case), None, pixels(cases[0]), None)
+    copy = Output((as_jpeg(EDIT_FAULTS["pasted blot"](shown, np.random.default_rng(1))),))
+    judge = default.for_task("edit")
+    sound, blotted = (wait_for(judge.score(case.prompt, each)) for each in (case.output, copy))
+    assert "unasked_change" in blotted.reply and "unasked_change" not in sound.reply
 
 
 @pytest.mark.real

@@ -15,7 +15,7 @@ from PIL import Image
 
 from arena.core.errors import ArenaError, JudgeError, MediaError, VerdictError
 from arena.core.findings import Finding
-from arena.core.hashing import digest_json
+from arena.core.hashing import digest_bytes, digest_json
 from arena.core.images import load_image
 from arena.core.media import Media
 from arena.judges.backends.actors import ThreadActor, actors_for, portable
@@ -46,18 +46,23 @@ class Encoder:
     """Embeddings from memory, else from the database, else from the model, which loads only then.
 
     An image's vector is its embedding, of length 1. For each of the vision tower's `layers`, the
-    standard deviation of each channel over the patches follows.
+    standard deviation of each channel over the patches follows. With `probes`, a matrix, each patch
+    of the last of those layers follows too, standardised and multiplied by it.
     """
 
-    def __init__(self, model: str, spec: JudgeSpec, layers: Sequence[int] = ()) -> None:
+    def __init__(
+        self, model: str, spec: JudgeSpec, layers: Sequence[int] = (), probes: Vector | None = None
+    ) -> None:
         weights.check_device(spec.device)
         self.model = weights.model_name(model, "clip")
         self.settings = {**weights.identity(self.model), "layers": list(layers)}
+        if probes is not None:
+            self.settings["probes"] = digest_bytes(probes.tobytes())
         self.concurrency = 2 * _GPU_BATCH if spec.ray is None else 512
         self.checkpoint, self._db = weights.Checkpoint(self.model), spec.db
         self._maker = partial(_maker, self.settings, self.checkpoint)
         self._remote = spec.ray is not None
-        recipe = self.checkpoint, spec.device, tuple(layers)
+        recipe = self.checkpoint, spec.device, tuple(layers), probes
         self._actors = actors_for(EncoderModel, recipe, spec.ray, gpus=spec.device != "cpu")
         self._store = ThreadActor(_Store, (spec.db, self._maker))
         self._memory: LRUCache[str, Vector] = LRUCache(_MEMORY_BYTES, lambda kept: kept.nbytes)
@@ -193,10 +198,14 @@ class EncoderModel:
     """The loaded model. Blocking. It computes in float32 on every device, so that all agree."""
 
     def __init__(
-        self, checkpoint: weights.Checkpoint, device: str | None, layers: Sequence[int]
+        self,
+        checkpoint: weights.Checkpoint,
+        device: str | None,
+        layers: Sequence[int],
+        probes: Vector | None,
     ) -> None:
         name, options = checkpoint.name, checkpoint.options()
-        self._name, self._layers = name, layers
+        self._name, self._layers, self._probes = name, layers, probes
         with weights.loading(name, device, "an image-text dual encoder") as (transformers, device):
             config = transformers.AutoConfig.from_pretrained(name, **options)
             kind = transformers.MODEL_MAPPING.get(type(config), None)
@@ -272,6 +281,10 @@ class EncoderModel:
             output = tower(**{k: v.to(self._model.device) for k, v in inputs.items()}, **options)
             parts = [torch.nn.functional.normalize(output.pooler_output, dim=-1)]
             parts += [output.hidden_states[layer].std(1) for layer in layers]
+            if layers and self._probes is not None:
+                patches = output.hidden_states[layers[-1]]
+                patches = torch.nn.functional.layer_norm(patches, patches.shape[-1:])
+                parts.append((patches @ patches.new_tensor(self._probes)).flatten(1))
             rows = torch.cat(parts, 1).cpu().numpy()
         failure = VerdictError(f"{self._name} computed NaN. Fetch or save the model again.")
         return [row.copy() if np.isfinite(row).all() else failure for row in rows]

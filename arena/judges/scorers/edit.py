@@ -13,7 +13,7 @@ from arena.core.images import load_image
 from arena.core.media import Media
 from arena.judges.backends.encoder import Vector
 from arena.judges.panel import all_or_gravest
-from arena.judges.scorers import changes, content
+from arena.judges.scorers import changes, content, probes
 from arena.judges.scorers.signs import SIDE, SignFeatures, ramp
 
 _MAX_SIDE = 1024
@@ -35,30 +35,24 @@ class _Region(NamedTuple):
     def gain(self) -> float:
         return self.fit - self.fit_before
 
-    @property
-    def belonging(self) -> float:
-        """Low where it shows neither what was there nor what was asked for."""
-        return self.likeness + 3 * self.fit
-
 
 class EditFeatures(SignFeatures):
     """Of several sources, the one that was edited is that whose layout the result keeps best.
 
-    The first measures are of the largest changed region, and `odd` is the one that belongs least.
-    After the signs come the largest region's embedding and its change, the whole picture's change,
-    and the change of the odd region's embedding.
+    The first measures are of the largest changed region. After the signs come its embedding and
+    its change, and the whole picture's change.
     """
 
-    measures = (
-        "cosine", "fit", "gain", "likeness", "area", "whole_likeness", "odd_fit", "odd_likeness",
-        "remade",
-    )  # fmt: skip
+    measures = ("cosine", "fit", "gain", "likeness", "area", "whole_likeness")
     signs = (
         "source_returned", "wrong_prompt", "blur", "noise", "wrong_change", "recoloured", "turned",
-        "blocks",
+        "blocks", *probes.FAULTS,
     )  # fmt: skip
     layers = (3, 8)
     pictures = 4
+
+    def probes(self) -> Vector:
+        return probes.shipped()
 
     def check_task(self, judge: str, task: Task) -> None:
         content.check_task(judge, task, reads_inputs=True)
@@ -78,20 +72,19 @@ class EditFeatures(SignFeatures):
         if not prompt.media:
             raise VerdictError(f"{judge} judges edits, and this prompt has no input image.")
         change, crops = await asyncio.to_thread(_read, prompt.media, result)
-        vectors = await all_or_gravest(map(self.encoded, crops))
+        encoded = np.array(await all_or_gravest(map(self.encoded, crops)))
         any_text = await self.any_text()
         size = len(any_text)
+        vectors, answers = np.split(encoded, [size * (1 + len(self.layers))], axis=1)
         text = await self.text(prompt, vectors[1][:size])
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
         whole, *changed = (_region(*pair, text - any_text) for pair in pairs)
-        main, odd = changed[0], min(changed, key=lambda region: region.belonging)
+        main = changed[0]
         cosine = float(main.after @ text)
-        measures = [cosine, main.fit, main.gain, main.likeness, change.area**0.5]
-        measures += [whole.likeness, odd.fit, odd.likeness, _remade(change, whole)]
-        encoded = main.after, main.change, whole.change, odd.change[:size]
-        return np.concatenate(
-            [measures, _signs(change, whole, changed), *encoded], dtype=np.float32
-        )
+        measures = [cosine, main.fit, main.gain, main.likeness, change.area**0.5, whole.likeness]
+        signs = _signs(change, whole, changed) + _probed(change, whole, answers[1] - answers[0])
+        parts = measures, signs, main.after, main.change, whole.change
+        return np.concatenate(parts, dtype=np.float32)
 
 
 def _read(sources: Sequence[Media], result: Media) -> tuple[changes.Change, list[Image.Image]]:
@@ -109,16 +102,19 @@ def _region(before: Vector, after: Vector, asked: Vector) -> _Region:
     return _Region(new, after - before, float(new @ asked), float(old @ asked), float(new @ old))
 
 
-def _remade(change: changes.Change, whole: _Region) -> float:
-    """1 where all is new and as asked. That each part is then strange is no sign of a patch."""
+def _probed(change: changes.Change, whole: _Region, answers: Vector) -> list[float]:
+    """Where all is new and as asked, strange parts are to be expected, so the limit is higher."""
     all_new = min(ramp(change.area, 0.4, 0.6), ramp(whole.likeness, 0.85, 0.75))
-    return min(all_new, ramp(whole.fit, 0.03, 0.06))
+    limit = 1 + min(all_new, ramp(whole.fit, 0.03, 0.06)) / 2
+    found = probes.strongest(answers.reshape(-1, len(probes.FAULTS)))
+    return [ramp(each, limit, limit + 0.5) for each in found]
 
 
 def _signs(change: changes.Change, whole: _Region, changed: Sequence[_Region]) -> list[float]:
     returned = ramp(change.peak, 17, 10)
     # A restyled picture keeps the layout, and a subject in a new scene fits the prompt.
-    unrelated = min(ramp(change.layout, 0.55, 0.4), ramp(whole.belonging, 0.82, 0.7))
+    belonging = whole.likeness + 3 * whole.fit
+    unrelated = min(ramp(change.layout, 0.55, 0.4), ramp(belonging, 0.82, 0.7))
     blur, noise = ramp(change.blurred, 0.08, 0.2), ramp(change.noisy, 0.05, 0.11)
     # What was to be removed fits the instruction before the edit.
     fit = max(max(region.fit, region.fit_before - 0.025) for region in changed)

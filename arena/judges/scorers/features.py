@@ -54,8 +54,12 @@ class Features:
     pictures = 1  # That are encoded for each output.
 
     def __init__(self, model: str, spec: JudgeSpec, task: Task) -> None:
-        self.encoder = Encoder(model, spec, self.layers)
+        self.encoder = Encoder(model, spec, self.layers, self.probes())
         self._reads_inputs = task != "image"
+
+    def probes(self) -> Vector | None:
+        """What the encoder is to measure of each patch."""
+        return None
 
     def check_task(self, judge: str, task: Task) -> None:
         """Refuse a whole set before the first call."""
