@@ -14,18 +14,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageChops
+from PIL import Image
 
-from arena.core.hashing import digest_bytes
-from arena.core.images import load_image
 from arena.core.tasks import map_concurrently, wait_for
-from arena.judges.backends.encoder import Encoder, Vector
-from arena.judges.scorers import changes, probes
-from arena.judges.scorers.edit import EditFeatures
+from arena.judges.backends.encoder import Vector
+from arena.judges.scorers import probes
+from arena.judges.scorers.edit import EditFeatures, _read
 from arena.judges.scorers.features import ENCODER
 from arena.judges.scorers.signs import SIDE
 from arena.judges.spec import JudgeSpec
-from benchmarks.motion_cases import TRAINING_FAULTS, Case, another, load, pixels, planted
+from arena.planted.pictures import changed
+from benchmarks.motion_cases import TRAINING_FAULTS, Case, another, load, planted
 from benchmarks.motion_heads import EDITORS, EDITS, RESTYLES, is_kept_out
 
 # For each probe, the number of copies with each planted fault.
@@ -47,22 +46,28 @@ class Example(NamedTuple):
     group: int
 
 
+class EveryChannel(EditFeatures):
+    def probes(self) -> Vector:
+        return np.eye(WIDTH, dtype=np.float32)
+
+
 def fit(sound: Sequence[Case]) -> Vector:
-    rng, every_channel = np.random.default_rng(0), np.eye(WIDTH, dtype=np.float32)
-    with closing(Encoder(ENCODER, JudgeSpec(), EditFeatures.layers, every_channel)) as encoder:
-        kept = _examples(encoder, sound)
-        anew = _examples(encoder, (c._replace(prompt=another(c, sound, rng).prompt) for c in sound))
+    rng, features = np.random.default_rng(0), EveryChannel(ENCODER, JudgeSpec(), "edit")
+    with closing(features.encoder):
+        kept = _examples(features, sound)
+        strangers = (case._replace(prompt=another(case, sound, rng).prompt) for case in sound)
+        anew = _examples(features, strangers)
         columns = []
         for fault in probes.FAULTS:
             made = (planted(TRAINING_FAULTS[name], n, sound) for name, n in COPIES[fault].items())
-            columns.append(_probe(fault, kept, anew, _examples(encoder, chain(*made))))
+            columns.append(_probe(fault, kept, anew, _examples(features, chain(*made))))
     return np.array(columns, np.float32).T
 
 
-def _examples(encoder: Encoder, cases: Iterable[Case]) -> list[Example]:
+def _examples(features: EveryChannel, cases: Iterable[Case]) -> list[Example]:
     async def patches(picture: Image.Image) -> Vector:
-        vector = await encoder.picture(digest_bytes(picture.tobytes()), picture.copy)
-        return vector.reshape(-1, WIDTH)[1 + len(EditFeatures.layers) :]
+        vector = await features.encoded(picture)
+        return vector.reshape(-1, WIDTH)[1 + len(features.layers) :]
 
     async def example(case: Case) -> Example:
         (before, after), (_, unharmed) = _shown(case), _shown(case.original or case)
@@ -76,13 +81,13 @@ def _examples(encoder: Encoder, cases: Iterable[Case]) -> list[Example]:
 
 
 def _shown(case: Case) -> list[Image.Image]:
-    both = changes.framed(load_image(case.prompt.media[0]), pixels(case))
-    return [each.resize((SIDE, SIDE), Image.Resampling.BILINEAR) for each in both]
+    """The whole picture before and after, as the judge frames it."""
+    return _read(case.prompt.media, case.output.media[0])[1][:2]
 
 
 def _share_changed(one: Image.Image, other: Image.Image, levels: int) -> Vector:
-    changed = np.asarray(ImageChops.difference(one, other)).max(axis=2) > levels
-    return changed.reshape(SIDE // PATCH, PATCH, -1, PATCH).mean(axis=(1, 3)).ravel()
+    patches = changed(one, other, levels).reshape(SIDE // PATCH, PATCH, -1, PATCH)
+    return patches.mean(axis=(1, 3)).ravel()
 
 
 def _probe(fault: str, sound: list[Example], anew: list[Example], copies: list[Example]) -> Vector:

@@ -70,7 +70,7 @@ TRAINING_FAULTS = {**FAULTS["image"], **FAULTS["edit"], "anywhere": Fault("anywh
 
 
 def planted(fault: Fault, count: int, edits: Sequence[Case]) -> Iterator[Case]:
-    """Saved without loss, so that the regions that a fault leaves alone are encoded only once."""
+    """Saved without loss, so that a copy differs from its original only where the fault is."""
     rng = np.random.default_rng(list(fault.name.encode()))
     for place in rng.permutation(len(edits))[:count]:
         case = edits[place]

@@ -3,9 +3,9 @@
     python -m benchmarks.motion_heads $ARENA_TEST_DATA [--bfloat16] [--db FILE] [--out FOLDER]
     python -m benchmarks.motion_heads $ARENA_TEST_DATA --time
 
-The heads are fitted on people's ratings and on `arena.planted`'s faults. They are tested on
-`motion_faults`, in sessions and prompts that were kept out. The database keeps the embeddings.
-The edit head rests on the shipped probes: after `edit_probes`, run this too.
+The heads are fitted on people's ratings, and tested on `motion_faults`, in sessions and prompts
+that were kept out. The database keeps the embeddings. The edit head rests on the shipped probes:
+after `edit_probes`, run this too.
 """
 
 import argparse

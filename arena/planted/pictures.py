@@ -118,9 +118,13 @@ def brightened(image: Pixels, strength: float, setting: Setting) -> Pixels:
     return ImageEnhance.Brightness(image).enhance(setting.rng.choice([0.98, 1.02]))
 
 
+def changed(image: Pixels, copy: Pixels, levels: float) -> NDArray[np.bool_]:
+    """The pixels in which a colour differs by more than `levels` of 255."""
+    return np.asarray((np.asarray(ImageChops.difference(image, copy)) > levels).any(axis=2))
+
+
 def changed_share(image: Pixels, copy: Pixels, levels: float) -> float:
-    """The share of pixels in which a colour differs by more than `levels` of 255."""
-    return float((np.asarray(ImageChops.difference(image, copy)) > levels).any(axis=2).mean())
+    return float(changed(image, copy, levels).mean())
 
 
 def _as_jpeg(image: Pixels, quality: int) -> Pixels:
@@ -132,7 +136,7 @@ def _as_jpeg(image: Pixels, quality: int) -> Pixels:
 def _edited(image: Pixels, setting: Setting) -> NDArray[np.bool_]:
     """Where the picture differs from its source, on a coarse map that ignores compression."""
     before, after = (each.resize((_GRID, _GRID)) for each in (setting.source or image, image))
-    return np.asarray(np.asarray(ImageChops.difference(before, after)).max(axis=2) > 24)
+    return changed(before, after, 24)
 
 
 def _patched(
